@@ -1,0 +1,5 @@
+add_subdirectory(core)
+add_subdirectory(backend)
+add_subdirectory(ops)
+add_subdirectory(cpu)
+add_subdirectory(cuda)

@@ -1,0 +1,2 @@
+add_library(sparseops_backend INTERFACE)
+target_link_libraries(sparseops_backend INTERFACE sparseops_core)

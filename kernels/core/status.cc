@@ -1,0 +1,18 @@
+#include "kernels/core/status.h"
+
+#include "absl/strings/escaping.h"
+
+namespace sparseops {
+
+std::string Quoted(std::string_view text) {
+  constexpr size_t kMaxLength = 300;
+  const std::string escaped = absl::Utf8SafeCEscape(std::string(text.substr(0, kMaxLength)));
+  return Cat("'", escaped, text.size() > kMaxLength ? "...'" : "'");
+}
+
+absl::Status Within(std::string_view context, const absl::Status& status) {
+  if (status.ok()) return status;
+  return {status.code(), Cat(context, ": ", status.message())};
+}
+
+}  // namespace sparseops

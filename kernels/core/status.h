@@ -1,0 +1,65 @@
+// Building and passing on errors.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+
+#define RETURN_IF_ERROR(expression)                                         \
+  do {                                                                      \
+    if (absl::Status status_ = (expression); !status_.ok()) return status_; \
+  } while (false)
+
+#define SPARSEOPS_JOIN_(a, b) a##b
+#define SPARSEOPS_JOIN(a, b) SPARSEOPS_JOIN_(a, b)
+// NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
+#define SPARSEOPS_ASSIGN_OR_RETURN(result, target, ...) \
+  auto result = (__VA_ARGS__);                          \
+  if (!result.ok()) return std::move(result).status();  \
+  target = *std::move(result)
+// NOLINTEND(bugprone-macro-parentheses)
+#define ASSIGN_OR_RETURN(target, ...) \
+  SPARSEOPS_ASSIGN_OR_RETURN(SPARSEOPS_JOIN(result_, __LINE__), target, __VA_ARGS__)
+
+namespace sparseops {
+
+// Joins text, numbers and anything that has a ToString.
+template <typename... Pieces>
+std::string Cat(const Pieces&... pieces) {
+  std::string text;
+  const auto append = [&text]<typename T>(const T& piece) {
+    if constexpr (std::is_convertible_v<T, std::string_view>) {
+      text += std::string_view(piece);
+    } else if constexpr (requires { ToString(piece); }) {
+      text += ToString(piece);
+    } else {
+      absl::StrAppend(&text, piece);
+    }
+  };
+  (append(pieces), ...);
+  return text;
+}
+
+template <typename... Pieces>
+[[gnu::cold, gnu::noinline]] absl::Status Invalid(const Pieces&... pieces) {
+  return absl::InvalidArgumentError(Cat(pieces...));
+}
+
+// Users' text made safe for an error or a log line: quoted, escaped and of bounded length.
+std::string Quoted(std::string_view text);
+
+// Puts "context: " before an error's message.
+absl::Status Within(std::string_view context, const absl::Status& status);
+
+template <typename T>
+absl::StatusOr<T> Within(std::string_view context, absl::StatusOr<T> result) {
+  if (!result.ok()) return Within(context, result.status());
+  return result;
+}
+
+}  // namespace sparseops

@@ -1,0 +1,14 @@
+// The CPU kernels, each in the file of its name. See Stream for what they do.
+#pragma once
+
+#include <span>
+
+#include "kernels/backend/device.h"
+
+namespace sparseops::cpu {
+
+void Copy(const CopyJob& job, Workers& workers);
+void Pool(std::span<const PoolJob> jobs, Workers& workers);
+void Step(std::span<const StepJob> jobs, Workers& workers);
+
+}  // namespace sparseops::cpu

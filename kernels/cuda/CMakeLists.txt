@@ -1,0 +1,1 @@
+sparseops_library(sparseops_cuda SOURCES absent.cc LINK sparseops_backend)

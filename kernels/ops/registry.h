@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "kernels/ops/op.h"
+
+namespace sparseops {
+
+// Every op, family by family.
+std::span<const OpDef> AllOps();
+
+absl::StatusOr<const OpDef*> FindOp(std::string_view name);
+
+// The families, each in the file of its name.
+std::vector<OpDef> EmbeddingOps();
+std::vector<OpDef> OptimizerOps();
+std::vector<OpDef> SegmentOps();
+
+}  // namespace sparseops

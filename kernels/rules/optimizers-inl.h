@@ -1,0 +1,122 @@
+// One optimizer step on weights `w`, their slots `s` and their summed gradient `g`.
+
+struct SgdRule {
+  static constexpr int kSlots = 0;
+  template <typename V, typename T>
+  static SPARSEOPS_HD void Step(const StepConstants<T>& c, V g, V& w, V* /*s*/) {
+    w = w - Splat<V>(c.lr) * g;
+  }
+};
+
+// Keras's form, whose slot holds the velocity.
+template <bool kNesterov>
+struct MomentumRule {
+  static constexpr int kSlots = 1;
+  template <typename V, typename T>
+  static SPARSEOPS_HD void Step(const StepConstants<T>& c, V g, V& w, V* s) {
+    const V momentum = Splat<V>(c.momentum);
+    const V push = Splat<V>(c.lr) * g;
+    s[0] = s[0] * momentum - push;
+    w = w + (kNesterov ? s[0] * momentum - push : s[0]);
+  }
+};
+
+struct AdagradRule {
+  static constexpr int kSlots = 1;
+  template <typename V, typename T>
+  static SPARSEOPS_HD void Step(const StepConstants<T>& c, V g, V& w, V* s) {
+    s[0] = s[0] + g * g;
+    w = w - Splat<V>(c.lr) * g / (Sqrt(s[0]) + Splat<V>(c.eps));
+  }
+};
+
+// PyTorch's SparseAdam.
+struct AdamRule {
+  static constexpr int kSlots = 2;
+  template <typename V, typename T>
+  static SPARSEOPS_HD void Step(const StepConstants<T>& c, V g, V& w, V* s) {
+    s[0] = s[0] + Splat<V>(c.m_rate) * (g - s[0]);
+    s[1] = s[1] + Splat<V>(c.v_rate) * (g * g - s[1]);
+    w = w - Splat<V>(c.lr) * (s[0] / (Sqrt(s[1]) + Splat<V>(c.eps)));
+  }
+};
+
+// TensorFlow's SparseApplyFtrlV2. The slots are accum and linear.
+struct FtrlRule {
+  static constexpr int kSlots = 2;
+
+  template <typename V, typename T>
+  static SPARSEOPS_HD V Power(const StepConstants<T>& c, V accum) {
+    return c.power == T{0.5} ? Sqrt(accum) : ExactPow(accum, Splat<V>(c.power));
+  }
+
+  template <typename V, typename T>
+  static SPARSEOPS_HD V Quadratic(const StepConstants<T>& c, V accum_power) {
+    return accum_power * Splat<V>(c.accum_scale) + Splat<V>(c.quadratic);
+  }
+
+  template <typename V, typename T>
+  static SPARSEOPS_HD void Step(const StepConstants<T>& c, V g, V& w, V* s) {
+    const V zero = Splat<V>(0);
+    const V threshold = Splat<V>(c.threshold);
+    const V old_power = Power(c, s[0]);
+    s[0] = s[0] + g * g;
+    const V new_power = Power(c, s[0]);
+    const V shrunk = g + Splat<V>(c.shrinkage) * w;
+    s[1] = s[1] + (shrunk * Splat<V>(c.grad_scale) -
+                   (new_power - old_power) * Splat<V>(c.accum_scale) * w);
+    const V quadratic = Quadratic(c, new_power);
+    const V solved = (CopySign(threshold, s[1]) - s[1]) / quadratic;
+    w = IfThenElse(quadratic == zero, w * Splat<V>(c.idle_keep),
+                   IfThenElse(Abs(s[1]) <= threshold, zero, solved));
+  }
+
+  // The linear slot from which Step would compute the weight `w`.
+  template <typename T>
+  static SPARSEOPS_HD T LinearFor(const StepConstants<T>& c, T w, T accum) {
+    if (w == 0) return 0;
+    return -w * Quadratic(c, Power(c, accum)) - static_cast<T>(copysign(c.threshold, w));
+  }
+};
+
+// FBGEMM's, with L2 weight decay. Its one slot holds a single number for the whole row, so a kernel
+// sums `Square` over the row, calls `Rate` once, and then calls `Step` on every weight.
+struct RowwiseAdagradRule {
+  template <typename V, typename T>
+  static SPARSEOPS_HD V Square(const StepConstants<T>& c, V g, V w) {
+    const V decayed = g + Splat<V>(c.weight_decay) * w;
+    return decayed * decayed;
+  }
+
+  template <typename T>
+  static SPARSEOPS_HD T Rate(const StepConstants<T>& c, T mean_square, T& accum) {
+    accum += mean_square;
+    return c.lr / (scalar::Sqrt(accum) + c.eps);
+  }
+
+  template <typename V, typename T>
+  static SPARSEOPS_HD void Step(const StepConstants<T>& c, T rate, V g, V& w) {
+    w = Splat<V>(1 - rate * c.weight_decay) * w - Splat<V>(rate) * g;
+  }
+};
+
+template <typename Fn>
+auto VisitStepRule(StepRule rule, Fn&& fn) {
+  switch (rule) {
+    case StepRule::kSgd:
+      return fn(SgdRule{});
+    case StepRule::kMomentum:
+      return fn(MomentumRule<false>{});
+    case StepRule::kNesterov:
+      return fn(MomentumRule<true>{});
+    case StepRule::kAdagrad:
+      return fn(AdagradRule{});
+    case StepRule::kRowwiseAdagrad:
+      return fn(RowwiseAdagradRule{});
+    case StepRule::kAdam:
+      return fn(AdamRule{});
+    case StepRule::kFtrl:
+      break;
+  }
+  return fn(FtrlRule{});
+}

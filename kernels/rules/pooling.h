@@ -1,0 +1,13 @@
+#pragma once
+
+#include "kernels/rules/scalar.h"
+
+namespace sparseops {
+
+enum class Reduction : uint8_t { kSum, kMax, kMin };
+
+namespace scalar {
+#include "kernels/rules/pooling-inl.h"
+}  // namespace scalar
+
+}  // namespace sparseops

@@ -1,0 +1,25 @@
+// Messages to and from gRPC buffers, with the `tensors` field handled apart from protobuf.
+// The bytes on the wire are ordinary protobuf.
+#pragma once
+
+#include <google/protobuf/message_lite.h>
+#include <grpcpp/support/byte_buffer.h>
+
+#include <span>
+#include <vector>
+
+#include "kernels/core/tensor.h"
+
+namespace sparseops {
+
+// `message` with `tensors` appended. Large tensors are not copied: the buffer holds on to them.
+grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message,
+                        std::span<const NamedTensor> tensors = {});
+
+// Fills in all of `message` but its tensors, which are returned, each copied once into aligned
+// memory. If the first has the dtype and shape of `into`, that is the memory it is copied into.
+absl::StatusOr<std::vector<NamedTensor>> Decode(const grpc::ByteBuffer& buffer,
+                                                google::protobuf::MessageLite& message,
+                                                const Tensor* into = nullptr);
+
+}  // namespace sparseops
