@@ -22,7 +22,7 @@ function(sparseops_add_protos target)
 endfunction()
 
 # gRPC's headers only: each program chooses between its shared and its static libraries.
-sparseops_library(sparseops_proto LINK sparseops_core protobuf::libprotobuf)
+sparseops_library(sparseops_proto SOURCES codec.cc convert.cc LINK sparseops_core protobuf::libprotobuf)
 sparseops_add_protos(sparseops_proto sparseops/v1/tensor.proto sparseops/v1/service.proto)
 
 sparseops_library(sparseops_health_proto LINK protobuf::libprotobuf gRPC::grpc++)

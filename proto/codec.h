@@ -12,7 +12,12 @@
 
 namespace sparseops {
 
-// `message` with `tensors` appended. Large tensors are not copied: the buffer holds on to them.
+inline constexpr int kMaxTensors = 1 << 16;
+// For all of a message but its tensors. Parsed, a field can take 30 times its size on the wire.
+inline constexpr int kMaxFieldBytes = 4 << 20;
+
+// `message` with `tensors` appended. A large tensor that owns its data is not copied: the buffer
+// holds on to it. A view always is, since gRPC may still be sending after a call has timed out.
 grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message,
                         std::span<const NamedTensor> tensors = {});
 
@@ -20,6 +25,7 @@ grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message,
 // memory. If the first has the dtype and shape of `into`, that is the memory it is copied into.
 absl::StatusOr<std::vector<NamedTensor>> Decode(const grpc::ByteBuffer& buffer,
                                                 google::protobuf::MessageLite& message,
-                                                const Tensor* into = nullptr);
+                                                const Tensor* into = nullptr,
+                                                int max_field_bytes = kMaxFieldBytes);
 
 }  // namespace sparseops

@@ -3,6 +3,8 @@
 
 #include <grpcpp/support/status.h>
 
+#include <optional>
+
 #include "kernels/core/attribute.h"
 #include "kernels/core/status.h"
 #include "sparseops/v1/tensor.pb.h"
@@ -15,6 +17,8 @@ v1::Attribute ToWire(const Attribute& attribute);
 void ToWire(const Attributes& attributes, WireAttributes& wire);
 grpc::Status ToWire(const absl::Status& status);
 
+// Nothing for an attribute without a value.
+std::optional<Attribute> FromWire(const v1::Attribute& wire);
 // Refuses an attribute without a value.
 absl::StatusOr<Attributes> FromWire(const WireAttributes& wire);
 absl::Status FromWire(const grpc::Status& status);

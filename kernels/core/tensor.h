@@ -62,6 +62,7 @@ class Tensor {
   int rank() const { return static_cast<int>(shape_.size()); }
   int64_t dim(int axis) const { return shape_[axis]; }
   bool on_host() const { return location_ == Location::kHost; }
+  bool owns_data() const { return data_.use_count() > 0; }  // false for a view
 
   // The number of elements in the dims from `first_axis` on.
   int64_t size(int first_axis = 0) const {

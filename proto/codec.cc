@@ -1,0 +1,268 @@
+#include "proto/codec.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+#include <grpcpp/support/proto_buffer_reader.h>
+
+#include <algorithm>
+#include <climits>
+#include <string>
+
+#include "absl/container/inlined_vector.h"
+
+namespace sparseops {
+namespace {
+
+using google::protobuf::internal::WireFormatLite;
+using google::protobuf::io::CodedInputStream;
+using google::protobuf::io::CodedOutputStream;
+
+constexpr uint8_t VarintTag(int field) { return field << 3; }
+constexpr uint8_t BytesTag(int field) { return field << 3 | 2; }
+
+constexpr uint8_t kTensorTag = BytesTag(15);
+// The fields of v1::Tensor.
+constexpr uint8_t kNameTag = BytesTag(1);
+constexpr uint8_t kDTypeTag = VarintTag(2);
+constexpr uint8_t kDimTag = VarintTag(3);
+constexpr uint8_t kPackedDimsTag = BytesTag(3);
+constexpr uint8_t kDataTag = BytesTag(4);
+
+// Below this size a copy costs less than a slice of its own.
+constexpr int64_t kMinBorrowedBytes = 8 << 10;
+
+bool IsBorrowed(const Tensor& tensor) {
+  return tensor.owns_data() && tensor.bytes() >= kMinBorrowedBytes;
+}
+
+grpc::Slice Borrow(const Tensor& tensor) {
+  const auto release = [](void* owner) { delete static_cast<Tensor*>(owner); };
+  return {tensor.data(), static_cast<size_t>(tensor.bytes()), release, new Tensor(tensor)};
+}
+
+size_t FieldSize(uint64_t value) { return 1 + CodedOutputStream::VarintSize64(value); }
+
+uint8_t* WriteField(uint8_t tag, uint64_t value, uint8_t* out) {
+  *out++ = tag;
+  return CodedOutputStream::WriteVarint64ToArray(value, out);
+}
+
+size_t EncodedSize(const NamedTensor& named) {
+  const auto& [name, tensor] = named;
+  size_t size = FieldSize(name.size()) + name.size() + FieldSize(static_cast<int>(tensor.dtype()));
+  for (int64_t dim : tensor.shape()) size += FieldSize(dim);
+  return size + FieldSize(tensor.bytes()) + tensor.bytes();
+}
+
+// Writes all that comes before the tensor's data.
+uint8_t* WriteHeader(const NamedTensor& named, uint8_t* out) {
+  const auto& [name, tensor] = named;
+  out = WriteField(kTensorTag, EncodedSize(named), out);
+  out = std::ranges::copy(name, WriteField(kNameTag, name.size(), out)).out;
+  out = WriteField(kDTypeTag, static_cast<int>(tensor.dtype()), out);
+  for (int64_t dim : tensor.shape()) out = WriteField(kDimTag, dim, out);
+  return WriteField(kDataTag, tensor.bytes(), out);
+}
+
+// Reads a buffer from front to back, across its slices.
+class Reader {
+ public:
+  explicit Reader(const grpc::ByteBuffer& buffer)
+      : slices_(const_cast<grpc::ByteBuffer*>(&buffer)), stream_(&slices_) {
+    stream_.PushLimit(static_cast<int>(buffer.Length()));
+  }
+
+  int position() const { return stream_.CurrentPosition(); }
+  CodedInputStream& stream() { return stream_; }
+
+  bool ReadLength(int& length) {
+    return stream_.ReadVarintSizeAsInt(&length) && length <= stream_.BytesUntilLimit();
+  }
+
+  // Calls `read` until the current message or field is used up.
+  template <typename Read>
+  bool ReadAll(Read read) {
+    while (stream_.BytesUntilLimit() > 0) {
+      if (!read()) return false;
+    }
+    return true;
+  }
+
+  template <typename Read>
+  bool ReadDelimited(Read read) {
+    int length = 0;
+    if (!ReadLength(length)) return false;
+    const CodedInputStream::Limit outer = stream_.PushLimit(length);
+    const bool ok = ReadAll(read);
+    stream_.PopLimit(outer);
+    return ok;
+  }
+
+  // The range lies inside the buffer, and at or after the current position.
+  void Copy(int begin, int size, void* out) {
+    if (size == 0) return;
+    stream_.Skip(begin - position());
+    stream_.ReadRaw(out, size);
+  }
+
+ private:
+  grpc::ProtoBufferReader slices_;
+  CodedInputStream stream_;
+};
+
+// A tensor as the sender described it, and where it lies in the buffer.
+struct WireTensor {
+  int begin = 0;
+  int end = 0;
+  std::string name;
+  uint32_t dtype = 0;
+  Shape shape;  // cut off after one dim too many
+  int data_begin = 0;
+  int data_size = 0;
+};
+
+using WireTensors = absl::InlinedVector<WireTensor, 4>;
+
+bool ReadTensorField(Reader& reader, WireTensor& tensor) {
+  CodedInputStream& stream = reader.stream();
+  const auto read_dim = [&] {
+    uint64_t dim = 0;
+    if (!stream.ReadVarint64(&dim)) return false;
+    if (tensor.shape.size() <= kMaxRank) tensor.shape.push_back(static_cast<int64_t>(dim));
+    return true;
+  };
+  switch (const uint32_t tag = stream.ReadTag()) {
+    case kNameTag: {
+      int length = 0;
+      return reader.ReadLength(length) && stream.ReadString(&tensor.name, length);
+    }
+    case kDTypeTag:
+      return stream.ReadVarint32(&tensor.dtype);
+    case kDimTag:
+      return read_dim();
+    case kPackedDimsTag:
+      return reader.ReadDelimited(read_dim);
+    case kDataTag:
+      if (!reader.ReadLength(tensor.data_size)) return false;
+      tensor.data_begin = reader.position();
+      return stream.Skip(tensor.data_size);
+    default:
+      return WireFormatLite::SkipField(&stream, tag);
+  }
+}
+
+absl::Status Check(const WireTensor& tensor) {
+  if (tensor.dtype < 1 || tensor.dtype > std::size(kDTypes)) {
+    return Invalid("dtype ", static_cast<int32_t>(tensor.dtype),
+                   " is not one of the DataTypes 1 to ", std::size(kDTypes));
+  }
+  if (tensor.shape.size() > kMaxRank) return Invalid("shape has more than ", kMaxRank, " dims");
+  const auto dtype = static_cast<DType>(tensor.dtype);
+  ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(dtype, tensor.shape));
+  if (bytes == tensor.data_size) return absl::OkStatus();
+  return Invalid(dtype, " of shape ", tensor.shape, " takes ", bytes, " bytes, but ",
+                 tensor.data_size, " were received");
+}
+
+absl::Status Malformed() { return Invalid("the message is not valid protobuf of its type"); }
+
+// Finds and checks the tensors without touching their data.
+absl::Status FindTensors(const grpc::ByteBuffer& buffer, WireTensors& tensors) {
+  Reader reader(buffer);
+  const bool parsed = reader.ReadAll([&] {
+    const int begin = reader.position();
+    const uint32_t tag = reader.stream().ReadTag();
+    if (tag != kTensorTag) return WireFormatLite::SkipField(&reader.stream(), tag);
+    WireTensor& tensor = tensors.emplace_back();
+    tensor.begin = begin;
+    const bool ok = reader.ReadDelimited([&] { return ReadTensorField(reader, tensor); });
+    tensor.end = reader.position();
+    return ok && tensors.size() <= kMaxTensors;
+  });
+  if (tensors.size() > kMaxTensors) {
+    return Invalid("the message has more than ", kMaxTensors, " tensors");
+  }
+  if (!parsed) return Malformed();
+  for (const WireTensor& tensor : tensors) {
+    if (const absl::Status status = Check(tensor); !status.ok()) {
+      return Within(Cat("tensor ", Quoted(tensor.name)), status);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message,
+                        std::span<const NamedTensor> tensors) {
+  size_t copied_size = message.ByteSizeLong();
+  for (const NamedTensor& named : tensors) {
+    const size_t size = EncodedSize(named);
+    copied_size += FieldSize(size) + size - (IsBorrowed(named.tensor) ? named.tensor.bytes() : 0);
+  }
+  const grpc::Slice copied(copied_size);
+  auto* const start = const_cast<uint8_t*>(copied.begin());
+  uint8_t* out = message.SerializeWithCachedSizesToArray(start);
+
+  absl::InlinedVector<grpc::Slice, 8> slices;
+  size_t sliced = 0;
+  const auto slice_copied = [&] {
+    const size_t written = out - start;
+    if (written > sliced) slices.push_back(copied.sub(std::exchange(sliced, written), written));
+  };
+  for (const NamedTensor& named : tensors) {
+    const Tensor& tensor = named.tensor;
+    out = WriteHeader(named, out);
+    if (IsBorrowed(tensor)) {
+      slice_copied();
+      slices.push_back(Borrow(tensor));
+    } else {
+      out = std::copy_n(static_cast<const uint8_t*>(tensor.data()), tensor.bytes(), out);
+    }
+  }
+  slice_copied();
+  return {slices.data(), slices.size()};
+}
+
+absl::StatusOr<std::vector<NamedTensor>> Decode(const grpc::ByteBuffer& buffer,
+                                                google::protobuf::MessageLite& message,
+                                                const Tensor* into, int max_field_bytes) {
+  if (!buffer.Valid()) return Invalid("the call carried no message");
+  if (buffer.Length() >= INT_MAX) return Invalid("the message is over protobuf's limit of 2 GiB");
+  const int size = static_cast<int>(buffer.Length());
+  WireTensors found;
+  RETURN_IF_ERROR(FindTensors(buffer, found));
+
+  // The other fields are whatever lies between the tensors.
+  int field_bytes = size;
+  for (const WireTensor& wire : found) field_bytes -= wire.end - wire.begin;
+  if (field_bytes > max_field_bytes) {
+    return Invalid("the message has ", field_bytes, " bytes outside its tensors; the limit is ",
+                   max_field_bytes);
+  }
+  std::string fields(field_bytes, '\0');
+  char* next_field = fields.data();
+
+  Reader reader(buffer);
+  std::vector<NamedTensor> tensors;
+  tensors.reserve(found.size());
+  int gap = 0;
+  for (WireTensor& wire : found) {
+    reader.Copy(gap, wire.begin - gap, next_field);
+    next_field += wire.begin - std::exchange(gap, wire.end);
+    const auto dtype = static_cast<DType>(wire.dtype);
+    Tensor tensor;
+    if (tensors.empty() && into && into->dtype() == dtype && into->shape() == wire.shape) {
+      tensor = *into;
+    } else {
+      ASSIGN_OR_RETURN(tensor, Tensor::Allocate(dtype, std::move(wire.shape)));
+    }
+    reader.Copy(wire.data_begin, wire.data_size, tensor.data());
+    tensors.push_back({std::move(wire.name), std::move(tensor)});
+  }
+  reader.Copy(gap, size - gap, next_field);
+  if (!message.ParseFromString(fields)) return Malformed();
+  return tensors;
+}
+
+}  // namespace sparseops
