@@ -6,6 +6,7 @@
 #include <string>
 
 #include "kernels/backend/jobs.h"
+#include "kernels/backend/map_job.h"
 #include "kernels/core/memory.h"
 #include "kernels/core/tensor.h"
 #include "kernels/core/workers.h"
@@ -37,6 +38,7 @@ class Stream {
   // The same limit holds for groups, unless the job is `in_order`.
   virtual absl::Status Step(std::span<const StepJob> jobs) = 0;
   virtual absl::Status Copy(const CopyJob& job) = 0;
+  virtual absl::Status Map(const MapJob& job) = 0;
 };
 
 // Thread-safe. Must outlive its streams and memory.

@@ -17,6 +17,7 @@ class CpuStream final : public Stream {
   absl::Status Finish() override { return absl::OkStatus(); }
 
   absl::Status Copy(const CopyJob& job) override { return Run(cpu::Copy, job); }
+  absl::Status Map(const MapJob& job) override { return Run(cpu::Map, job); }
   absl::Status Pool(std::span<const PoolJob> jobs) override { return Run(cpu::Pool, jobs); }
   absl::Status Step(std::span<const StepJob> jobs) override { return Run(cpu::Step, jobs); }
 

@@ -8,6 +8,7 @@
 namespace sparseops::cpu {
 
 void Copy(const CopyJob& job, Workers& workers);
+void Map(const MapJob& job, Workers& workers);
 void Pool(std::span<const PoolJob> jobs, Workers& workers);
 void Step(std::span<const StepJob> jobs, Workers& workers);
 

@@ -14,6 +14,7 @@ std::span<const OpDef> AllOps();
 absl::StatusOr<const OpDef*> FindOp(std::string_view name);
 
 // The families, each in the file of its name.
+std::vector<OpDef> BinaryOps();
 std::vector<OpDef> EmbeddingOps();
 std::vector<OpDef> OptimizerOps();
 std::vector<OpDef> SegmentOps();

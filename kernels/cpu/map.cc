@@ -1,0 +1,197 @@
+// The broadcast loop. It cuts the result into tiles, and hands each rule consecutive elements of
+// one dtype: an operand that is repeated, or stored as another dtype, goes through a buffer in L1.
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/map_tiles.h"
+#include "kernels/rules/map.h"
+
+namespace sparseops::cpu {
+namespace {
+
+constexpr int64_t kTileSize = 1024;
+
+struct alignas(64) TileBuffer {
+  std::byte bytes[kTileSize * sizeof(double)];
+};
+
+TileFunction Conversion(DType from, DType to) {
+  const TileFunction vector = VectorConversion(from, to);
+  return vector != nullptr ? vector : ScalarConversion(from, to);
+}
+
+// Where an operand is in its walk over the rows of the result, a row being axis 0.
+class Cursor {
+ public:
+  Cursor(const BroadcastLayout& layout, int operand, int64_t row)
+      : layout_(layout), strides_(layout.strides[operand]) {
+    for (int axis = 1; axis < layout.rank; ++axis) {
+      position_[axis] = row % layout.dims[axis];
+      row /= layout.dims[axis];
+      offset_ += position_[axis] * strides_[axis];
+    }
+  }
+
+  int64_t offset() const { return offset_; }
+
+  void NextRow() {
+    for (int axis = 1; axis < layout_.rank; ++axis) {
+      offset_ += strides_[axis];
+      if (++position_[axis] < layout_.dims[axis]) return;
+      offset_ -= position_[axis] * strides_[axis];
+      position_[axis] = 0;
+    }
+  }
+
+ private:
+  const BroadcastLayout& layout_;
+  const int64_t* strides_;
+  int64_t position_[BroadcastLayout::kMaxAxes];
+  int64_t offset_ = 0;
+};
+
+// Gives one operand's values, a tile at a time.
+class OperandReader {
+ public:
+  void Open(const MapJob& job, int operand, DType dtype) {
+    const MapJob::Array& array = job.operands[operand];
+    const DType stored = array.data != nullptr ? array.dtype : dtype;
+    layout_ = &job.broadcast.layout();
+    operand_ = operand;
+    data_ = static_cast<const std::byte*>(
+        array.data != nullptr ? array.data : static_cast<const void*>(&job.constant));
+    width_ = SizeOf(stored);
+    convert_ = stored == dtype ? nullptr : Conversion(stored, dtype);
+    period_ = layout_->size;
+    for (int axis = layout_->rank - 1; axis >= 0 && stride(axis) == 0; --axis) {
+      period_ /= layout_->dims[axis];
+    }
+  }
+
+  const void* Read(int64_t first, int64_t count) {
+    // A scalar or a short bias gives the same tile again and again.
+    const int64_t phase = first < period_ ? first : first % period_;
+    if (phase == phase_ && count <= count_) return values_;
+    phase_ = phase;
+    count_ = count;
+    values_ = Stored(first, count);
+    if (convert_ != nullptr) {
+      convert_(&values_, &converted_, count);
+      values_ = &converted_;
+    }
+    return values_;
+  }
+
+ private:
+  int64_t stride(int axis) const { return layout_->strides[operand_][axis]; }
+
+  const void* Stored(int64_t first, int64_t count) {
+    if (layout_->sizes[operand_] == layout_->size) return data_ + first * width_;
+    const int64_t column = first % layout_->dims[0];
+    const Cursor cursor(*layout_, operand_, first / layout_->dims[0]);
+    if (stride(0) == 1 && column + count <= layout_->dims[0]) {
+      return data_ + (cursor.offset() + column) * width_;
+    }
+    if (width_ == 1) Gather<uint8_t>(cursor, column, count);
+    if (width_ == 2) Gather<uint16_t>(cursor, column, count);
+    if (width_ == 4) Gather<uint32_t>(cursor, column, count);
+    if (width_ == 8) Gather<uint64_t>(cursor, column, count);
+    return &gathered_;
+  }
+
+  template <typename Bits>
+  void Gather(Cursor cursor, int64_t column, int64_t count) {
+    const int64_t row_size = layout_->dims[0];
+    const bool repeats = stride(0) == 0;
+    const std::byte* const data = data_;
+    std::byte* to = gathered_.bytes;
+    for (; count > 0; column = 0, cursor.NextRow()) {
+      const int64_t run = std::min(count, row_size - column);
+      const std::byte* const row = data + cursor.offset() * sizeof(Bits);
+      if (repeats) {
+        Bits value;
+        memcpy(&value, row, sizeof(value));
+        for (int64_t i = 0; i < run; ++i) memcpy(to + i * sizeof(value), &value, sizeof(value));
+      } else {
+        memcpy(to, row + column * sizeof(Bits), run * sizeof(Bits));
+      }
+      to += run * sizeof(Bits);
+      count -= run;
+    }
+  }
+
+  const BroadcastLayout* layout_;
+  int operand_;
+  const std::byte* data_;
+  int64_t width_;
+  TileFunction convert_;
+  int64_t period_;  // the operand's values repeat after this many elements of the result
+
+  // The last tile.
+  const void* values_ = nullptr;
+  int64_t phase_ = 0;
+  int64_t count_ = 0;
+
+  TileBuffer gathered_;
+  TileBuffer converted_;
+};
+
+// The loops that a job runs on each tile.
+struct Pipeline {
+  DType dtype;  // that `tile` reads
+  Tile tile;
+  TileFunction convert_result = nullptr;
+};
+
+Pipeline PipelineOf(const MapJob& job) {
+  if (job.rule == kMapRule<scalar::CopyRule>) {  // in one pass instead of three
+    const DType from = job.operands[0].dtype;
+    return {from, {.function = Conversion(from, job.out.dtype), .arity = 1}};
+  }
+  Tile tile = ScalarRule(job.rule, job.dtype);
+  if (const TileFunction vector = VectorRule(job.rule, job.dtype)) tile.function = vector;
+  const DType result = tile.writes_bool ? DType::kBool : job.dtype;
+  return {job.dtype, tile, result == job.out.dtype ? nullptr : Conversion(result, job.out.dtype)};
+}
+
+void MapRange(const MapJob& job, const Pipeline& pipeline, int64_t first, int64_t end) {
+  const int arity = pipeline.tile.arity;
+  OperandReader readers[kMaxOperands];
+  for (int i = 0; i < arity; ++i) readers[i].Open(job, i, pipeline.dtype);
+  TileBuffer result;
+  const void* const results[] = {&result};
+
+  // A tile is whole rows, or a part of one.
+  const int64_t row_size = job.broadcast.layout().dims[0];
+  const int64_t rows = std::max<int64_t>(kTileSize / row_size, 1);
+  const int64_t width = SizeOf(job.out.dtype);
+  while (first < end) {
+    const int64_t count = std::min({kTileSize, rows * row_size - first % row_size, end - first});
+    const void* operands[kMaxOperands];
+    for (int i = 0; i < arity; ++i) operands[i] = readers[i].Read(first, count);
+    void* const out = static_cast<std::byte*>(job.out.data) + first * width;
+    if (pipeline.convert_result == nullptr) {
+      pipeline.tile.function(operands, out, count);
+    } else {
+      pipeline.tile.function(operands, &result, count);
+      pipeline.convert_result(results, out, count);
+    }
+    first += count;
+  }
+}
+
+}  // namespace
+
+void Map(const MapJob& job, Workers& workers) {
+  // Threads share no cache line of the result, and no complex number.
+  constexpr int64_t kGrain = 64;
+  const int64_t size = job.broadcast.layout().size;
+  const Pipeline pipeline = PipelineOf(job);
+  const int64_t bytes = size * (pipeline.tile.arity + 1) * SizeOf(job.dtype);
+  workers.ParallelFor((size + kGrain - 1) / kGrain, bytes, [&](int64_t begin, int64_t end) {
+    MapRange(job, pipeline, begin * kGrain, std::min(end * kGrain, size));
+  });
+}
+
+}  // namespace sparseops::cpu

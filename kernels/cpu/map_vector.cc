@@ -1,0 +1,155 @@
+// The float32 loops of the Map kernel, for AVX2 and AVX-512. Older machines use the plain loops.
+#include <algorithm>
+#include <utility>
+
+#include "kernels/core/broadcast_layout.h"
+#include "kernels/cpu/map_tiles.h"
+#include "kernels/rules/map.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/map_vector.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sparseops::cpu::HWY_NAMESPACE {
+#if HWY_TARGET <= HWY_AVX2
+
+#include "kernels/cpu/vector-inl.h"
+// The rules come after what they call.
+#include "kernels/rules/map-inl.h"
+
+constexpr hn::DFromV<Floats> kFloats;
+constexpr hn::RebindToSigned<decltype(kFloats)> kInts;
+
+template <typename T>
+HWY_INLINE Floats Read(const T* from) {
+  if constexpr (std::is_same_v<T, BoolByte>) {
+    const auto bytes = hn::LoadU(hn::Rebind<uint8_t, decltype(kInts)>(), &from->byte);
+    return hn::ConvertTo(kFloats, hn::Min(hn::PromoteTo(kInts, bytes), hn::Set(kInts, 1)));
+  } else {
+    return LoadAs<Floats>(from);
+  }
+}
+
+HWY_INLINE void Write(float* to, Floats x) { StoreTo(to, x); }
+
+HWY_INLINE void Write(BoolByte* to, hn::Mask<decltype(kFloats)> mask) {
+  const hn::Rebind<uint8_t, decltype(kInts)> bytes;
+  const auto ones = hn::IfThenElseZero(hn::RebindMask(kInts, mask), hn::Set(kInts, 1));
+  hn::StoreU(hn::DemoteTo(bytes, ones), bytes, &to->byte);
+}
+
+HWY_INLINE void Write(Float16* to, Floats x) {
+  const hn::Rebind<uint16_t, decltype(kFloats)> bits;
+  const auto halves = hn::DemoteTo(hn::Rebind<hwy::float16_t, decltype(kFloats)>(), x);
+  hn::StoreU(hn::BitCast(bits, halves), bits, &to->bits);
+}
+
+// Highway's own conversion truncates.
+HWY_INLINE void Write(BFloat16* to, Floats x) {
+  const hn::RebindToUnsigned<decltype(kFloats)> d;
+  const hn::Rebind<uint16_t, decltype(d)> bits;
+  const auto wide = hn::BitCast(d, x);
+  const auto rounded = wide + hn::Set(d, 0x7fff) + (hn::ShiftRight<16>(wide) & hn::Set(d, 1));
+  const auto result =
+      hn::IfThenElse(hn::RebindMask(d, hn::IsNaN(x)), wide | hn::Set(d, 0x400000), rounded);
+  hn::StoreU(hn::DemoteTo(bits, hn::BitCast(kInts, hn::ShiftRight<16>(result))), bits, &to->bits);
+}
+
+HWY_INLINE Complex<Floats> ReadPairs(const float* from) {
+  Complex<Floats> pairs;
+  hn::LoadInterleaved2(kFloats, from, pairs.re, pairs.im);
+  return pairs;
+}
+
+// Runs a tile that is shorter than one step of its loop.
+template <typename In, typename Out>
+HWY_NOINLINE void RunPadded(TileFunction function, int arity, const void* const* operands,
+                            void* out, int64_t count) {
+  constexpr int64_t kPadded = 2 * kLanes<Floats>;
+  In in[kMaxOperands][kPadded] = {};
+  Out result[kPadded];
+  const void* const padded[] = {in[0], in[1], in[2]};
+  for (int i = 0; i < arity; ++i) memcpy(in[i], operands[i], count * sizeof(In));
+  function(padded, result, kPadded);
+  memcpy(out, result, count * sizeof(Out));
+}
+
+// The last step overlaps the one before, so every element goes through the same instructions.
+template <typename Rule, typename In, typename Out, size_t... kOperand>
+void ApplyRule(const void* const* operands, void* out, int64_t count) {
+  constexpr int64_t kStep = (kIsComplex<Rule> ? 2 : 1) * kLanes<Floats>;
+  if (count < kStep) {
+    return RunPadded<In, Out>(ApplyRule<Rule, In, Out, kOperand...>, sizeof...(kOperand), operands,
+                              out, count);
+  }
+  const In* const in[] = {static_cast<const In*>(operands[kOperand])...};
+  Out* const to = static_cast<Out*>(out);
+  for (int64_t next = 0; next < count; next += kStep) {
+    const int64_t i = std::min(next, count - kStep);
+    if constexpr (kIsComplex<Rule>) {
+      const Complex<Floats> result = Rule::Apply(ReadPairs(in[kOperand] + i)...);
+      hn::StoreInterleaved2(result.re, result.im, kFloats, to + i);
+    } else {
+      Write(to + i, Rule::Apply(Read(in[kOperand] + i)...));
+    }
+  }
+}
+
+template <typename Rule, size_t... kOperand>
+constexpr TileFunction FunctionOf(std::index_sequence<kOperand...> /*operands*/) {
+  if constexpr (kRuleTakes<Rule, float>) {
+    using Out = std::conditional_t<kIsPredicate<Rule>, BoolByte, float>;
+    return ApplyRule<Rule, float, Out, kOperand...>;
+  } else {
+    return nullptr;
+  }
+}
+
+template <typename... Rules>
+TileFunction FunctionOf(RuleList<Rules...> /*rules*/, int rule) {
+  static constexpr TileFunction kFunctions[] = {
+      FunctionOf<Rules>(std::make_index_sequence<kArity<Rules>>())...};
+  return kFunctions[rule];
+}
+
+TileFunction FindRule(int rule) { return FunctionOf(MapRules(), rule); }
+
+TileFunction FindConversion(DType from, DType to) {
+  if (to == DType::kFloat32) {
+    if (from == DType::kBool) return ApplyRule<CopyRule, BoolByte, float, 0>;
+    if (from == DType::kFloat16) return ApplyRule<CopyRule, Float16, float, 0>;
+    if (from == DType::kBFloat16) return ApplyRule<CopyRule, BFloat16, float, 0>;
+  } else if (from == DType::kFloat32) {
+    if (to == DType::kFloat16) return ApplyRule<CopyRule, float, Float16, 0>;
+    if (to == DType::kBFloat16) return ApplyRule<CopyRule, float, BFloat16, 0>;
+  }
+  return nullptr;
+}
+
+#else
+
+TileFunction FindRule(int /*rule*/) { return nullptr; }
+TileFunction FindConversion(DType /*from*/, DType /*to*/) { return nullptr; }
+
+#endif
+}  // namespace sparseops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sparseops::cpu {
+
+HWY_EXPORT(FindRule);
+HWY_EXPORT(FindConversion);
+
+TileFunction VectorRule(int rule, DType dtype) {
+  return dtype == DType::kFloat32 ? HWY_DYNAMIC_DISPATCH(FindRule)(rule) : nullptr;
+}
+
+TileFunction VectorConversion(DType from, DType to) {
+  return HWY_DYNAMIC_DISPATCH(FindConversion)(from, to);
+}
+
+}  // namespace sparseops::cpu
+#endif

@@ -1,0 +1,88 @@
+#include "kernels/ops/map.h"
+
+namespace sparseops {
+namespace {
+
+std::vector<InputSpec> InputSpecs(const RuleTraits& rule, const MapOpSpec& spec) {
+  std::vector<InputSpec> inputs;
+  std::string_view leader;
+  for (std::string_view name : spec.inputs) {
+    if (spec.typing == Typing::kCondition && inputs.empty()) {
+      inputs.push_back({name, {DType::kBool}});
+      continue;
+    }
+    inputs.push_back({name, rule.dtypes, leader});
+    if (leader.empty() && spec.typing != Typing::kExponent) leader = name;
+  }
+  return inputs;
+}
+
+// The dtype to compute in. Only an exponent can differ from its base.
+DType CommonDType(DType a, DType b) {
+  if (Widen(a) == Widen(b)) return Widen(a);
+  return kIntegerTypes.contains(a) && kIntegerTypes.contains(b) ? DType::kInt64 : DType::kFloat64;
+}
+
+absl::StatusOr<uint64_t> ConstantBits(std::string_view name, const Attribute& value, DType dtype) {
+  const auto* const integer = std::get_if<int64_t>(&value);
+  if (integer == nullptr && !kFloatTypes.contains(dtype)) {
+    return Invalid(name, " = ", Describe(value), " is a float, but must be an int for inputs of ",
+                   "dtype ", dtype);
+  }
+  return VisitDType(dtype, [&]<typename T>(T) {
+    const T converted = integer != nullptr ? scalar::Convert<T>(*integer)
+                                           : scalar::Convert<T>(std::get<double>(value));
+    uint64_t bits = 0;
+    memcpy(&bits, &converted, sizeof(converted));
+    return bits;
+  });
+}
+
+absl::StatusOr<Tensors> RunMap(const RuleTraits& rule, const MapOpSpec& spec, OpCall& call) {
+  const size_t count = spec.inputs.size();
+  Broadcast::Operand shapes[kMaxOperands];
+  for (size_t i = 0; i < count; ++i) {
+    shapes[i] = {spec.inputs[i], &call.Input(spec.inputs[i]).shape()};
+  }
+  ASSIGN_OR_RETURN(Broadcast broadcast, Broadcast::Of({shapes, count}));
+  if (spec.check != nullptr) RETURN_IF_ERROR(spec.check(call, broadcast));
+
+  const DType dtype = call.Input(spec.inputs[spec.typing == Typing::kCondition ? 1 : 0]).dtype();
+  MapJob job = {.rule = rule.number,
+                .dtype = CommonDType(dtype, call.Input(spec.inputs.back()).dtype()),
+                .broadcast = std::move(broadcast)};
+  if (spec.constant) {
+    const std::string_view name = spec.constant->name;
+    ASSIGN_OR_RETURN(job.constant, ConstantBits(name, call.attributes().Get(name), job.dtype));
+  }
+
+  Tensors results(1);
+  Tensor& out = results[0];
+  ASSIGN_OR_RETURN(out,
+                   call.NewOutput(rule.is_predicate ? DType::kBool : dtype, job.broadcast.shape()));
+  if (out.size() == 0) return results;
+  job.out = {out.data(), out.dtype()};
+  Tensor operands[kMaxOperands];
+  for (size_t i = 0; i < count; ++i) {
+    ASSIGN_OR_RETURN(operands[i], call.OnDevice(spec.inputs[i]));
+    job.operands[i] = {operands[i].data(), operands[i].dtype()};
+  }
+  RETURN_IF_ERROR(call.stream().Map(job));
+  return results;
+}
+
+}  // namespace
+
+OpDef MapOp(RuleTraits rule, MapOpSpec spec) {
+  OpDef op = {.name = spec.name,
+              .summary = spec.summary,
+              .inputs = InputSpecs(rule, spec),
+              .outputs = {spec.output},
+              .notes = spec.notes,
+              .dtype_advice = spec.dtype_advice};
+  if (spec.constant) op.attributes = {*spec.constant};
+  op.run = [rule, spec = std::move(spec)](OpCall& call) { return RunMap(rule, spec, call); };
+  return op;
+}
+
+}  // namespace sparseops

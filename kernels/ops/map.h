@@ -1,0 +1,47 @@
+// Makes a registry entry from an element-wise rule.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "kernels/ops/op.h"
+#include "kernels/rules/map.h"
+
+namespace sparseops {
+
+// Which inputs share a dtype.
+enum class Typing : uint8_t {
+  kAllAlike,
+  kCondition,  // all but the first, which is bool
+  kExponent,   // none; the result has the first one's
+};
+
+// The fields that an OpDef has too mean the same here.
+struct MapOpSpec {
+  std::string_view name;
+  std::string_view summary;
+  std::vector<std::string_view> inputs = {"x"};  // the rule's arguments, which broadcast
+  std::optional<AttributeSpec> constant;         // a number that is the rule's last argument
+  std::string_view output = "y";
+  Typing typing = Typing::kAllAlike;
+  // What else must hold, once the shapes are known to broadcast.
+  absl::Status (*check)(const OpCall&, const Broadcast&) = nullptr;
+  std::string_view notes;
+  std::string_view (*dtype_advice)(std::span<const DType>) = nullptr;
+};
+
+struct RuleTraits {
+  int number;
+  DTypeSet dtypes;
+  bool is_predicate;
+};
+
+OpDef MapOp(RuleTraits rule, MapOpSpec spec);
+
+template <typename Rule>
+OpDef MapOp(MapOpSpec spec) {
+  return MapOp({kMapRule<Rule>, Rule::kTypes, kIsPredicate<Rule>}, std::move(spec));
+}
+
+}  // namespace sparseops
