@@ -1,0 +1,214 @@
+#include "client/cpp/client.h"
+
+#include <google/protobuf/arena.h>
+
+#include <climits>
+
+#include "client/cpp/connection.h"
+#include "client/cpp/messages.h"
+#include "proto/codec.h"
+#include "proto/convert.h"
+
+namespace sparseops::client {
+namespace {
+
+using google::protobuf::MessageLite;
+
+// A message on the stack, with its parts: a batch has dozens of features, each else a malloc.
+template <typename Message>
+class OnStack {
+ public:
+  Message& operator*() { return *message_; }
+  Message* operator->() { return message_; }
+
+ private:
+  alignas(8) char block_[8 << 10];
+  google::protobuf::Arena arena_{block_, sizeof(block_)};
+  Message* message_ = google::protobuf::Arena::CreateMessage<Message>(&arena_);
+};
+
+// One call, from messages to messages.
+struct Rpc {
+  absl::StatusOr<std::vector<NamedTensor>> Run(const MessageLite& request, MessageLite& reply,
+                                               const Tensor* into = nullptr) const {
+    constexpr int64_t kMaxTensorBytes = INT_MAX - 2 * kMaxFieldBytes;
+    int64_t bytes = 0;
+    for (const auto& [name, tensor] : tensors) {
+      ASSIGN_OR_RETURN(const int64_t size, Within(name, ByteSize(tensor.dtype(), tensor.shape())));
+      if ((bytes += size) > kMaxTensorBytes) {
+        return absl::ResourceExhaustedError(
+            Cat(name, " brings the request to ", bytes, " bytes; no message can reach 2 GiB"));
+      }
+    }
+    ASSIGN_OR_RETURN(const grpc::ByteBuffer buffer,
+                     connection.Call(method, Encode(request, tensors), options));
+    auto outputs = Decode(buffer, reply, into, INT_MAX);
+    if (outputs.ok() || !absl::IsInvalidArgument(outputs.status())) return outputs;
+    return absl::InternalError(Cat("the server's reply: ", outputs.status().message()));
+  }
+
+  // `count` is how many outputs the caller is promised, if it knows.
+  absl::StatusOr<Outputs> RunForOutputs(const MessageLite& request, std::optional<size_t> count,
+                                        const Tensor* into = nullptr) const {
+    v1::TensorsReply reply;
+    ASSIGN_OR_RETURN(std::vector<NamedTensor> named, Run(request, reply, into));
+    if (count && named.size() != *count) {
+      return absl::InternalError(
+          Cat("the server's reply has ", named.size(), " tensors, not ", *count));
+    }
+    Outputs outputs{.device = reply.device()};
+    outputs.tensors.reserve(named.size());
+    for (NamedTensor& output : named) outputs.tensors.push_back(std::move(output.tensor));
+    return outputs;
+  }
+
+  template <typename Request>
+  absl::Status RunWithId(Request& request, const std::string& id, MessageLite& reply) const {
+    request.set_request_id(id.empty() ? NewRequestId() : id);
+    const absl::Status status = Run(request, reply).status();
+    return status.ok() ? status : WithRequestId(status, request.request_id());
+  }
+
+  template <typename Request>
+  absl::StatusOr<Change> RunChange(Request& request, const std::string& id) const {
+    v1::ChangeReply reply;
+    RETURN_IF_ERROR(RunWithId(request, id, reply));
+    return Change{request.request_id(), reply.device()};
+  }
+
+  const Connection& connection;
+  const ClientOptions& options;
+  Method method;
+  std::vector<NamedTensor> tensors;
+};
+
+}  // namespace
+
+absl::StatusOr<Client> Client::Connect(const std::string& address, ClientOptions options) {
+  ASSIGN_OR_RETURN(auto connection, Connection::Open(address));
+  return Client(std::move(connection), std::move(options));
+}
+
+Client Client::WithTimeout(Timeout timeout) const {
+  Client client = *this;
+  client.options_.timeout = timeout;
+  return client;
+}
+
+absl::StatusOr<TableInfo> Client::CreateTable(const std::string& name, const TableSpec& spec,
+                                              const CreateOptions& options) const {
+  v1::CreateTableRequest request;
+  request.set_name(name);
+  ToMessage(spec, *request.mutable_spec());
+  request.set_device(options.device);
+  request.set_exist_ok(options.exist_ok);
+  v1::TableInfo reply;
+  const Rpc rpc{*connection_, options_, Method::kCreateTable};
+  RETURN_IF_ERROR(rpc.RunWithId(request, options.request_id, reply));
+  return FromMessage(reply);
+}
+
+absl::StatusOr<Change> Client::DropTable(const std::string& name,
+                                         const ChangeOptions& options) const {
+  v1::DropTableRequest request;
+  request.set_name(name);
+  return Rpc{*connection_, options_, Method::kDropTable}.RunChange(request, options.request_id);
+}
+
+absl::StatusOr<TableInfo> Client::GetTable(const std::string& name) const {
+  v1::GetTableRequest request;
+  request.set_name(name);
+  v1::TableInfo reply;
+  const Rpc rpc{*connection_, options_, Method::kGetTable};
+  RETURN_IF_ERROR(rpc.Run(request, reply).status());
+  return FromMessage(reply);
+}
+
+absl::StatusOr<std::vector<TableInfo>> Client::ListTables() const {
+  v1::ListTablesReply reply;
+  const Rpc rpc{*connection_, options_, Method::kListTables};
+  RETURN_IF_ERROR(rpc.Run(v1::ListTablesRequest(), reply).status());
+  std::vector<TableInfo> tables;
+  for (const v1::TableInfo& table : reply.tables()) {
+    ASSIGN_OR_RETURN(tables.emplace_back(), FromMessage(table));
+  }
+  return tables;
+}
+
+absl::StatusOr<Outputs> Client::Lookup(const Batch& batch, const LookupOptions& options) const {
+  const bool split = HasOutputPerFeature(batch.features);
+  const Tensor* out = options.out ? &*options.out : nullptr;
+  if (out && split) return Invalid("lookup: out cannot be used with the pooling none");
+  if (out) RETURN_IF_ERROR(CheckDType("lookup: out", *out, {DType::kFloat32}));
+
+  OnStack<v1::LookupRequest> request;
+  ToMessage(batch.features, *request->mutable_features());
+  request->set_missing(static_cast<v1::Missing>(options.missing));
+  Rpc rpc{*connection_, options_, Method::kLookup};
+  AddTensors(batch, rpc.tensors);
+  ASSIGN_OR_RETURN(Outputs outputs,
+                   rpc.RunForOutputs(*request, split ? batch.features.size() : 1, out));
+  if (out) RETURN_IF_ERROR(CheckShape("lookup: out", *out, outputs.tensors[0].shape()));
+  return outputs;
+}
+
+absl::StatusOr<Change> Client::Update(const Batch& batch, std::span<const Tensor> grads,
+                                      const UpdateOptions& options) const {
+  OnStack<v1::UpdateRequest> request;
+  ToMessage(batch.features, *request->mutable_features());
+  if (options.lr) request->set_lr(*options.lr);
+  request->set_in_order(options.in_order);
+  Rpc rpc{*connection_, options_, Method::kUpdate};
+  AddTensors(batch, rpc.tensors);
+  for (const Tensor& grad : grads) rpc.tensors.push_back({"grad", grad});
+  return rpc.RunChange(*request, options.request_id);
+}
+
+absl::StatusOr<Outputs> Client::Read(const std::string& table, const Tensor& keys,
+                                     const ReadOptions& options) const {
+  v1::ReadRequest request;
+  request.set_table(table);
+  request.set_slot(options.slot);
+  request.set_missing(static_cast<v1::Missing>(options.missing));
+  const Rpc rpc{*connection_, options_, Method::kRead, {{"keys", Narrowed(keys)}}};
+  return rpc.RunForOutputs(request, 1);
+}
+
+absl::StatusOr<Change> Client::Write(const std::string& table, const Tensor& keys,
+                                     const Tensor& rows, const WriteOptions& options) const {
+  v1::WriteRequest request;
+  request.set_table(table);
+  request.set_slot(options.slot);
+  const Rpc rpc{*connection_, options_, Method::kWrite, {{"keys", Narrowed(keys)}, {"rows", rows}}};
+  return rpc.RunChange(request, options.request_id);
+}
+
+absl::StatusOr<Change> Client::Delete(const std::string& table, const Tensor& keys,
+                                      const ChangeOptions& options) const {
+  v1::DeleteRequest request;
+  request.set_table(table);
+  const Rpc rpc{*connection_, options_, Method::kDelete, {{"keys", Narrowed(keys)}}};
+  return rpc.RunChange(request, options.request_id);
+}
+
+absl::StatusOr<Outputs> Client::CallOp(const std::string& op,
+                                       const std::vector<NamedTensor>& inputs,
+                                       const Attributes& attributes,
+                                       const std::string& device) const {
+  v1::CallOpRequest request;
+  request.set_op(op);
+  ToWire(attributes, *request.mutable_attributes());
+  request.set_device(device);
+  return Rpc{*connection_, options_, Method::kCallOp, inputs}.RunForOutputs(request, std::nullopt);
+}
+
+absl::StatusOr<std::vector<OpInfo>> Client::ListOps() const {
+  v1::ListOpsReply reply;
+  const Rpc rpc{*connection_, options_, Method::kListOps};
+  RETURN_IF_ERROR(rpc.Run(v1::ListOpsRequest(), reply).status());
+  std::vector<OpInfo> ops;
+  for (const v1::OpInfo& op : reply.ops()) ops.push_back(FromMessage(op));
+  return ops;
+}
+
+}  // namespace sparseops::client

@@ -1,0 +1,18 @@
+// The ids that let a change be repeated safely.
+#pragma once
+
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace sparseops::client {
+
+// Unique across threads, processes and machines. Starts with the Unix time in milliseconds.
+std::string NewRequestId();
+
+// The id of the change that failed with `status`; empty for any other call.
+std::string RequestIdOf(const absl::Status& status);
+
+absl::Status WithRequestId(absl::Status status, const std::string& request_id);
+
+}  // namespace sparseops::client
