@@ -1,0 +1,26 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+# Tests are cheap to run and many to compile.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
+
+sparseops_library(sparseops_test_support
+  SOURCES support/backends.cc support/tensors.cc
+  LINK sparseops_ops sparseops_cpu GTest::gmock)
+
+function(sparseops_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_link_libraries(${name} PRIVATE ${ARG_LINK} sparseops_test_support GTest::gtest_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
+endfunction()
+
+# The tests that run on every back end. A program links them with its own Backends().
+add_library(sparseops_backend_suite OBJECT
+  kernels/embedding_test.cc
+  kernels/segment_test.cc
+  kernels/sparse_apply_test.cc
+)
+target_link_libraries(sparseops_backend_suite PUBLIC sparseops_test_support)
+
+sparseops_test(backend_tests SOURCES support/native_backends.cc LINK sparseops_backend_suite)

@@ -13,7 +13,12 @@
 
 namespace sparseops {
 
-// Gather and reduce: out row b is the reduction of bag b's rows, taken in order.
+// An optional array, from its entry `count` on.
+inline const void* Skip(const void* array, DType dtype, int64_t count) {
+  return array == nullptr ? nullptr : static_cast<const char*>(array) + count * SizeOf(dtype);
+}
+
+// Gather and reduce: out row b is the reduction of bag b's rows, in a fixed order.
 // Weights, divisors and the output have the type Widen(dtype).
 struct PoolJob {
   RowList rows;  // bags.total() of them
@@ -25,12 +30,25 @@ struct PoolJob {
   const void* divisors = nullptr;  // for a sum: divides each bag; a divisor of 0 gives zeros
   double fill = 0;                 // the result of an empty bag
   Strided out;
+
+  int64_t size() const { return bags.size(); }
+  int64_t bytes() const { return (rows.size() + size()) * dim * SizeOf(dtype); }
+
+  PoolJob Slice(int64_t first, int64_t count) const {
+    PoolJob slice = *this;
+    slice.bags = bags.Slice(first, count);
+    slice.rows = rows.Slice(bags.start(first), slice.bags.total());
+    slice.weights = Skip(weights, Widen(dtype), bags.start(first));
+    slice.divisors = Skip(divisors, Widen(dtype), first);
+    slice.out = out.Shifted(first * out.stride);
+    return slice;
+  }
 };
 
 // Backward pass and optimizer step: row r is stepped with the sum, in order, of group r's
 // gradients.
 struct StepJob {
-  RowList rows;                          // distinct, within the job and across the jobs of a call
+  RowList rows;  // with ids; distinct, within the job and across the jobs of a call
   std::array<Strided, kMaxSlots> slots;  // reached with the ids of `rows`
   DType dtype;                           // float32 or float64: rows, slots, gradients and scales
   int64_t dim;
@@ -40,6 +58,18 @@ struct StepJob {
   bool in_order = false;         // one step for each gradient instead of one for their sum
   StepRule rule;
   StepConstants<double> constants;
+
+  int64_t size() const { return rows.size(); }
+  int64_t bytes() const { return (gradients.size() + 2 * size()) * dim * SizeOf(dtype); }
+
+  StepJob Slice(int64_t first, int64_t count) const {
+    StepJob slice = *this;
+    slice.rows = rows.Slice(first, count);
+    slice.groups = groups.Slice(first, count);
+    slice.gradients = gradients.Slice(groups.start(first), slice.groups.total());
+    slice.scales = Skip(scales, dtype, groups.start(first));
+    return slice;
+  }
 };
 
 // Copies the first `bytes` of each row of `from` to the same entry of `to`, whose rows are

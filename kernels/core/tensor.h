@@ -10,6 +10,7 @@
 #include "absl/container/inlined_vector.h"
 #include "kernels/core/dtype.h"
 #include "kernels/core/status.h"
+#include "kernels/core/strided.h"
 
 namespace sparseops {
 
@@ -89,6 +90,11 @@ class Tensor {
 };
 
 using Tensors = std::vector<Tensor>;
+
+// A tensor of at least one dim, as rows along its first.
+inline Strided RowsOf(const Tensor& tensor) {
+  return Strided::Over(tensor.data(), tensor.size(1) * SizeOf(tensor.dtype()));
+}
 
 struct NamedTensor {
   std::string name;

@@ -1,9 +1,12 @@
 sparseops_library(sparseops_cpu
   SOURCES
+    copy.cc
     device.cc
     map.cc
     map_scalar.cc
     map_vector.cc
+    pool.cc
+    step.cc
   LINK sparseops_backend hwy::hwy)
 # That leaves AVX-512, AVX2, and plain code for everything older.
 target_compile_definitions(sparseops_cpu PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")

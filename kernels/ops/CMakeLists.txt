@@ -3,6 +3,13 @@ sparseops_library(sparseops_ops
     attributes.cc
     binary.cc
     cast.cc
+    embedding.cc
     map.cc
     op.cc
+    optimizer.cc
+    pool.cc
+    registry.cc
+    segment.cc
+    sparse_apply.cc
+    step.cc
   LINK sparseops_backend)

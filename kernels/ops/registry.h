@@ -16,7 +16,7 @@ absl::StatusOr<const OpDef*> FindOp(std::string_view name);
 // The families, each in the file of its name.
 std::vector<OpDef> BinaryOps();
 std::vector<OpDef> EmbeddingOps();
-std::vector<OpDef> OptimizerOps();
+std::vector<OpDef> SparseApplyOps();
 std::vector<OpDef> SegmentOps();
 
 }  // namespace sparseops

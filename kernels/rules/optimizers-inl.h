@@ -73,9 +73,9 @@ struct FtrlRule {
 
   // The linear slot from which Step would compute the weight `w`.
   template <typename T>
-  static SPARSEOPS_HD T LinearFor(const StepConstants<T>& c, T w, T accum) {
+  static SPARSEOPS_HD T LinearFor(const StepConstants<T>& c, T w, T accum_power) {
     if (w == 0) return 0;
-    return -w * Quadratic(c, Power(c, accum)) - static_cast<T>(copysign(c.threshold, w));
+    return -w * Quadratic(c, accum_power) - scalar::CopySign(c.threshold, w);
   }
 };
 
