@@ -1,1 +1,4 @@
 add_subdirectory(cpp)
+if(SPARSEOPS_PYTHON)
+  add_subdirectory(python)
+endif()

@@ -1,0 +1,18 @@
+class Error(Exception):
+    """A call that failed.
+
+    `code` is the name of its gRPC code, such as "INVALID_ARGUMENT". A refused call has changed
+    nothing. After "DEADLINE_EXCEEDED", "UNAVAILABLE" or "CANCELLED" the outcome of a change is
+    unknown: repeat it with this error's `request_id` and it is applied at most once.
+    """
+
+    __module__ = "sparseops"
+
+    def __init__(self, code: str, message: str, request_id: str | None = None) -> None:
+        super().__init__(code, message, request_id)  # pickle rebuilds an error from these
+        self.code = code
+        self.message = message
+        self.request_id = request_id
+
+    def __str__(self) -> str:
+        return self.message

@@ -1,0 +1,73 @@
+"""The optimizers that a table can be trained with. The server checks their settings."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    name: ClassVar[str]  # on the wire
+    lr: float
+
+
+@dataclass(frozen=True)
+class Sgd(Optimizer):
+    """Plain gradient descent."""
+
+    name = "sgd"
+
+
+@dataclass(frozen=True)
+class Momentum(Optimizer):
+    """Keras's form of momentum. Slot: `accum`."""
+
+    name = "momentum"
+    momentum: float
+    nesterov: bool = False
+
+
+@dataclass(frozen=True)
+class Adagrad(Optimizer):
+    """Slot: `accum`."""
+
+    name = "adagrad"
+    eps: float = 1e-10
+    initial_accumulator: float = 0
+
+
+@dataclass(frozen=True)
+class RowwiseAdagrad(Optimizer):
+    """Adagrad with one accumulator for a whole row, as in FBGEMM. Slot: `accum`."""
+
+    name = "rowwise_adagrad"
+    eps: float = 1e-8
+    weight_decay: float = 0
+
+
+@dataclass(frozen=True)
+class Adam(Optimizer):
+    """PyTorch's SparseAdam. Slots: `m`, `v`."""
+
+    name = "adam"
+    beta1: float = 0.9
+    beta2: float = 0.999
+    eps: float = 1e-8
+
+
+@dataclass(frozen=True)
+class Ftrl(Optimizer):
+    """TensorFlow's FTRL. Slots: `accum`, `linear`."""
+
+    name = "ftrl"
+    l1: float = 0
+    l2: float = 0
+    l2_shrinkage: float = 0
+    lr_power: float = -0.5
+    beta: float = 0
+    initial_accumulator: float = 0.1
+    multiply_linear_by_lr: bool = False
+
+
+def from_wire(name: str, settings: dict[str, Any]) -> Optimizer:
+    kinds = {kind.name: kind for kind in (Sgd, Momentum, Adagrad, RowwiseAdagrad, Adam, Ftrl)}
+    return kinds[name](**settings)

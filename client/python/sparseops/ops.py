@@ -1,0 +1,5 @@
+from sparseops._op_caller import OpCaller
+
+
+class Ops(OpCaller):
+    """The server's stateless ops."""
