@@ -18,6 +18,8 @@ endfunction()
 # The tests that run on every back end. A program links them with its own Backends().
 add_library(sparseops_backend_suite OBJECT
   kernels/embedding_test.cc
+  kernels/map_accuracy_test.cc
+  kernels/map_test.cc
   kernels/segment_test.cc
   kernels/sparse_apply_test.cc
 )

@@ -13,14 +13,22 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace sparseops::cpu::HWY_NAMESPACE {
+namespace {
 #if HWY_TARGET <= HWY_AVX2
 
+// Each file uses those before it.
+// clang-format off
 #include "kernels/cpu/vector-inl.h"
-// The rules come after what they call.
+#include "kernels/cpu/math-inl.h"
+#include "kernels/rules/pooling-inl.h"
 #include "kernels/rules/map-inl.h"
+// clang-format on
 
 constexpr hn::DFromV<Floats> kFloats;
 constexpr hn::RebindToSigned<decltype(kFloats)> kInts;
+
+// Two vectors a step: one long formula at a time would leave the processor waiting.
+constexpr int64_t kStep = 2 * kLanes<Floats>;
 
 template <typename T>
 HWY_INLINE Floats Read(const T* from) {
@@ -34,7 +42,7 @@ HWY_INLINE Floats Read(const T* from) {
 
 HWY_INLINE void Write(float* to, Floats x) { StoreTo(to, x); }
 
-HWY_INLINE void Write(BoolByte* to, hn::Mask<decltype(kFloats)> mask) {
+HWY_INLINE void Write(BoolByte* to, FloatMask mask) {
   const hn::Rebind<uint8_t, decltype(kInts)> bytes;
   const auto ones = hn::IfThenElseZero(hn::RebindMask(kInts, mask), hn::Set(kInts, 1));
   hn::StoreU(hn::DemoteTo(bytes, ones), bytes, &to->byte);
@@ -67,19 +75,17 @@ HWY_INLINE Complex<Floats> ReadPairs(const float* from) {
 template <typename In, typename Out>
 HWY_NOINLINE void RunPadded(TileFunction function, int arity, const void* const* operands,
                             void* out, int64_t count) {
-  constexpr int64_t kPadded = 2 * kLanes<Floats>;
-  In in[kMaxOperands][kPadded] = {};
-  Out result[kPadded];
+  In in[kMaxOperands][kStep] = {};
+  Out result[kStep];
   const void* const padded[] = {in[0], in[1], in[2]};
   for (int i = 0; i < arity; ++i) memcpy(in[i], operands[i], count * sizeof(In));
-  function(padded, result, kPadded);
+  function(padded, result, kStep);
   memcpy(out, result, count * sizeof(Out));
 }
 
 // The last step overlaps the one before, so every element goes through the same instructions.
 template <typename Rule, typename In, typename Out, size_t... kOperand>
 void ApplyRule(const void* const* operands, void* out, int64_t count) {
-  constexpr int64_t kStep = (kIsComplex<Rule> ? 2 : 1) * kLanes<Floats>;
   if (count < kStep) {
     return RunPadded<In, Out>(ApplyRule<Rule, In, Out, kOperand...>, sizeof...(kOperand), operands,
                               out, count);
@@ -92,7 +98,10 @@ void ApplyRule(const void* const* operands, void* out, int64_t count) {
       const Complex<Floats> result = Rule::Apply(ReadPairs(in[kOperand] + i)...);
       hn::StoreInterleaved2(result.re, result.im, kFloats, to + i);
     } else {
-      Write(to + i, Rule::Apply(Read(in[kOperand] + i)...));
+      const auto first = Rule::Apply(Read(in[kOperand] + i)...);
+      const auto second = Rule::Apply(Read(in[kOperand] + i + kLanes<Floats>)...);
+      Write(to + i, first);
+      Write(to + i + kLanes<Floats>, second);
     }
   }
 }
@@ -134,6 +143,7 @@ TileFunction FindRule(int /*rule*/) { return nullptr; }
 TileFunction FindConversion(DType /*from*/, DType /*to*/) { return nullptr; }
 
 #endif
+}  // namespace
 }  // namespace sparseops::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -1,5 +1,6 @@
 sparseops_library(sparseops_ops
   SOURCES
+    activations.cc
     attributes.cc
     binary.cc
     cast.cc
@@ -12,4 +13,5 @@ sparseops_library(sparseops_ops
     segment.cc
     sparse_apply.cc
     step.cc
+    unary.cc
   LINK sparseops_backend)

@@ -1,4 +1,4 @@
-// Element-wise ops on two inputs that broadcast.
+// Element-wise ops on several inputs that broadcast.
 #include <algorithm>
 
 #include "kernels/ops/map.h"
@@ -33,11 +33,23 @@ absl::Status CheckDivisor(const OpCall& call, const Broadcast& broadcast) {
   return Invalid("b", b.rank() == 0 ? "" : ToString(position), " = 0: integer division by zero");
 }
 
+absl::Status CheckPairs(const OpCall& call, const Broadcast& /*broadcast*/) {
+  for (std::string_view name : {"a", "b"}) {
+    const Shape& shape = call.Input(name).shape();
+    if (shape.empty() || shape.back() != 2) {
+      return Invalid(name, " has shape ", shape, ", but its last dim must be 2 (real, imaginary)");
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::vector<OpDef> BinaryOps() {
   const std::vector<std::string_view> ab = {"a", "b"};
   const AttributeSpec alpha = {"alpha", AttributeType::kNumber, int64_t{1}};
+  constexpr std::string_view kPairs =
+      "The last dim is (real, imaginary), and the others broadcast.";
   return {
       MapOp<scalar::AddRule>(
           {.name = "add",
@@ -63,6 +75,58 @@ std::vector<OpDef> BinaryOps() {
            .check = CheckDivisor,
            .notes = "Integers truncate toward zero, as in ONNX. An integer divisor of 0 is an "
                     "error, and the lowest integer divided by -1 wraps to itself."}),
+      MapOp<scalar::ModRule>({.name = "mod",
+                              .summary = "The remainder of a / b, with the sign of a.",
+                              .inputs = ab,
+                              .check = CheckDivisor,
+                              .notes = "C's fmod, and ONNX's Mod with fmod=1. An integer divisor "
+                                       "of 0 is an error, and the lowest integer modulo -1 is 0."}),
+      MapOp<scalar::PowRule>(
+          {.name = "pow",
+           .summary = "a to the power b.",
+           .inputs = ab,
+           .typing = Typing::kExponent,
+           .notes =
+               "b may have another dtype; the result has a's. Integer powers are exact and wrap. A "
+               "negative integer exponent gives 0, unless a is 1 or -1, as in PyTorch. An integer "
+               "to a float power is computed in float64 and converted as by cast."}),
+      MapOp<scalar::MinimumRule>({.name = "min",
+                                  .summary = "The smaller of a and b.",
+                                  .inputs = ab,
+                                  .notes = "NaN if either is NaN."}),
+      MapOp<scalar::MaximumRule>({.name = "max",
+                                  .summary = "The larger of a and b.",
+                                  .inputs = ab,
+                                  .notes = "NaN if either is NaN."}),
+      MapOp<scalar::EqualRule>({.name = "equal", .summary = "Whether a == b.", .inputs = ab}),
+      MapOp<scalar::LessRule>({.name = "less", .summary = "Whether a < b.", .inputs = ab}),
+      MapOp<scalar::LessOrEqualRule>(
+          {.name = "less_or_equal", .summary = "Whether a <= b.", .inputs = ab}),
+      MapOp<scalar::GreaterRule>({.name = "greater", .summary = "Whether a > b.", .inputs = ab}),
+      MapOp<scalar::GreaterOrEqualRule>(
+          {.name = "greater_or_equal", .summary = "Whether a >= b.", .inputs = ab}),
+      MapOp<scalar::AndRule>(
+          {.name = "logical_and", .summary = "Whether both a and b are true.", .inputs = ab}),
+      MapOp<scalar::OrRule>(
+          {.name = "logical_or", .summary = "Whether a or b is true.", .inputs = ab}),
+      MapOp<scalar::XorRule>({.name = "logical_xor",
+                              .summary = "Whether exactly one of a and b is true.",
+                              .inputs = ab}),
+      MapOp<scalar::ComplexMulRule>({.name = "complex_mul",
+                                     .summary = "The complex product of a and b.",
+                                     .inputs = ab,
+                                     .check = CheckPairs,
+                                     .notes = kPairs}),
+      MapOp<scalar::ComplexMulConjRule>(
+          {.name = "complex_mul_conj",
+           .summary = "The complex product of a and the conjugate of b.",
+           .inputs = ab,
+           .check = CheckPairs,
+           .notes = kPairs}),
+      MapOp<scalar::WhereRule>({.name = "where",
+                                .summary = "a where condition is true, and b elsewhere.",
+                                .inputs = {"condition", "a", "b"},
+                                .typing = Typing::kCondition}),
   };
 }
 

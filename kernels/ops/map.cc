@@ -43,6 +43,10 @@ absl::StatusOr<Tensors> RunMap(const RuleTraits& rule, const MapOpSpec& spec, Op
   Broadcast::Operand shapes[kMaxOperands];
   for (size_t i = 0; i < count; ++i) {
     shapes[i] = {spec.inputs[i], &call.Input(spec.inputs[i]).shape()};
+    if (spec.same_shapes && *shapes[i].shape != *shapes[0].shape) {
+      return Invalid(shapes[i].name, " has shape ", *shapes[i].shape, " but ", shapes[0].name,
+                     " has ", *shapes[0].shape, ", and they must match");
+    }
   }
   ASSIGN_OR_RETURN(Broadcast broadcast, Broadcast::Of({shapes, count}));
   if (spec.check != nullptr) RETURN_IF_ERROR(spec.check(call, broadcast));

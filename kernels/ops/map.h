@@ -25,6 +25,7 @@ struct MapOpSpec {
   std::optional<AttributeSpec> constant;         // a number that is the rule's last argument
   std::string_view output = "y";
   Typing typing = Typing::kAllAlike;
+  bool same_shapes = false;  // instead of broadcasting
   // What else must hold, once the shapes are known to broadcast.
   absl::Status (*check)(const OpCall&, const Broadcast&) = nullptr;
   std::string_view notes;

@@ -7,10 +7,12 @@ namespace sparseops {
 std::span<const OpDef> AllOps() {
   static const auto* const ops = [] {
     constexpr std::vector<OpDef> (*kFamilies[])() = {
+        ActivationOps,
         BinaryOps,
         EmbeddingOps,
         SparseApplyOps,
         SegmentOps,
+        UnaryOps,
     };
     auto* all = new std::vector<OpDef>;
     for (const auto family : kFamilies) std::ranges::move(family(), std::back_inserter(*all));

@@ -14,9 +14,11 @@ std::span<const OpDef> AllOps();
 absl::StatusOr<const OpDef*> FindOp(std::string_view name);
 
 // The families, each in the file of its name.
+std::vector<OpDef> ActivationOps();
 std::vector<OpDef> BinaryOps();
 std::vector<OpDef> EmbeddingOps();
 std::vector<OpDef> SparseApplyOps();
 std::vector<OpDef> SegmentOps();
+std::vector<OpDef> UnaryOps();
 
 }  // namespace sparseops

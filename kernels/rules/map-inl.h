@@ -1,49 +1,20 @@
-// The element-wise rules. See map.h for their form.
+// Every element-wise rule. See map.h for their form.
 
-// With the conversions around it, this is `cast`.
-struct CopyRule {
-  static constexpr DTypeSet kTypes = kAllTypes;
-  template <typename V>
-  static SPARSEOPS_HD V Apply(V x) {
-    return x;
-  }
-};
+#include "kernels/rules/binary-inl.h"
+#include "kernels/rules/unary-inl.h"
+// These build on the rules above.
+#include "kernels/rules/activations-inl.h"
 
-struct AddRule {
-  static constexpr DTypeSet kTypes = kAllTypes;
-  template <typename V>
-  static SPARSEOPS_HD V Apply(V a, V b, V alpha) {
-    return V(Wrapping<V>(a) + Wrapping<V>(alpha) * Wrapping<V>(b));
-  }
-};
-
-struct SubRule {
-  static constexpr DTypeSet kTypes = kNumberTypes;
-  template <typename V>
-  static SPARSEOPS_HD V Apply(V a, V b, V alpha) {
-    return V(Wrapping<V>(a) - Wrapping<V>(alpha) * Wrapping<V>(b));
-  }
-};
-
-struct MulRule {
-  static constexpr DTypeSet kTypes = kAllTypes;
-  template <typename V>
-  static SPARSEOPS_HD V Apply(V a, V b) {
-    const Wrapping<V> product = Wrapping<V>(a) * Wrapping<V>(b);
-    return V(product);
-  }
-};
-
-// Validation refuses an integer divisor of 0, but it could change afterwards in shared memory.
-struct DivRule {
-  static constexpr DTypeSet kTypes = kNumberTypes;
-  template <typename V>
-  static SPARSEOPS_HD V Apply(V a, V b) {
-    if constexpr (std::is_integral_v<V>) {
-      if (b == 0 || (std::is_signed_v<V> && b == V(-1))) return MulRule::Apply(a, b);
-    }
-    return V(a / b);
-  }
-};
-
-using MapRules = RuleList<CopyRule, AddRule, SubRule, MulRule, DivRule>;
+// Each back end compiles the rules in this list, and a MapJob names one by its position.
+using MapRules = RuleList<
+    // binary-inl.h
+    AddRule, SubRule, MulRule, DivRule, ModRule, PowRule, MinimumRule, MaximumRule, EqualRule,
+    LessRule, LessOrEqualRule, GreaterRule, GreaterOrEqualRule, AndRule, OrRule, XorRule, WhereRule,
+    ComplexMulRule, ComplexMulConjRule,
+    // unary-inl.h
+    CopyRule, NegRule, AbsRule, SignRule, CeilRule, FloorRule, RoundRule, ReciprocalRule, SqrtRule,
+    ExpRule, LogRule, ErfRule, SinRule, CosRule, NotRule,
+    // activations-inl.h
+    ReluRule, ReluGradRule, LeakyReluRule, PReluRule, LeakyReluGradRule, SigmoidRule,
+    SigmoidGradRule, TanhRule, TanhGradRule, GeluRule, GeluGradRule, FastGeluRule,
+    FastGeluGradRule>;

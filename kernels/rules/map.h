@@ -6,7 +6,8 @@
 #pragma once
 
 #include "kernels/rules/convert.h"
-#include "kernels/rules/scalar.h"
+#include "kernels/rules/math.h"
+#include "kernels/rules/pooling.h"
 
 namespace sparseops {
 

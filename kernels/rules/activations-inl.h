@@ -1,0 +1,141 @@
+// Element-wise rules for activations and their gradients.
+
+struct ReluRule {
+  static constexpr DTypeSet kTypes = kNumberTypes;
+  template <typename V>
+  static SPARSEOPS_HD V Apply(V x) {
+    return AtLeast(x, Splat<V>(0));
+  }
+};
+
+struct ReluGradRule {
+  static constexpr DTypeSet kTypes = kFloatTypes;
+  template <typename V>
+  static SPARSEOPS_HD V Apply(V dy, V x) {
+    return IfThenElse(x > Splat<V>(0), dy, Splat<V>(0));
+  }
+};
+
+struct LeakyReluRule {
+  static constexpr DTypeSet kTypes = kFloatTypes;
+  template <typename V>
+  static SPARSEOPS_HD V Apply(V x, V slope) {
+    return IfThenElse(x > Splat<V>(0), x, MulRule::Apply(x, slope));
+  }
+};
+
+struct PReluRule : LeakyReluRule {
+  static constexpr DTypeSet kTypes = kFloatTypes | kIndexTypes;
+};
+
+struct LeakyReluGradRule {
+  static constexpr DTypeSet kTypes = kFloatTypes;
+  template <typename V>
+  static SPARSEOPS_HD V Apply(V dy, V y, V slope) {
+    return IfThenElse(y > Splat<V>(0), dy, dy * slope);
+  }
+};
+
+struct SigmoidRule {
+  static constexpr DTypeSet kTypes = kFloatTypes;
+  template <typename V>
+  static SPARSEOPS_HD V Apply(V x) {
+    return Sigmoid(x);
+  }
+};
+
+struct SigmoidGradRule {
+  static constexpr DTypeSet kTypes = kFloatTypes;
+  template <typename V>
+  static SPARSEOPS_HD V Apply(V dy, V y) {
+    return dy * (y * (Splat<V>(1) - y));
+  }
+};
+
+struct TanhRule {
+  static constexpr DTypeSet kTypes = kFloatTypes;
+  template <typename V>
+  static SPARSEOPS_HD V Apply(V x) {
+    return Tanh(x);
+  }
+};
+
+struct TanhGradRule {
+  static constexpr DTypeSet kTypes = kFloatTypes;
+  template <typename V>
+  static SPARSEOPS_HD V Apply(V dy, V y) {
+    return dy * ((Splat<V>(1) - y) * (Splat<V>(1) + y));
+  }
+};
+
+// The standard normal distribution at a distance `a` from its mean. Working from the tail avoids
+// the cancellation in 1 + erf(x).
+struct Normal {
+  // |x|, cut off where the density has become 0.
+  template <typename V>
+  static SPARSEOPS_HD V Distance(V x) {
+    return AtMost(Abs(x), Splat<V>(std::is_same_v<V, double> ? 40 : 14.5));
+  }
+
+  // scale * P(X > a).
+  template <typename V>
+  static SPARSEOPS_HD V Tail(V a, V scale) {
+    if constexpr (std::is_same_v<V, double>) {
+      return scale * 0.5 * erfc(a * 0.7071067811865476);
+    } else {  // a minimax fit of P(X > a) / Bell(a) on [0, 14.5]
+      const V p = Polynomial(a, 0.5f, 0.43759495f, 0.18269013f, 0.040441807f, 0.0040856004f);
+      const V q =
+          Polynomial(a, 1.0f, 1.6730747f, 1.2002969f, 0.46802494f, 0.101379156f, 0.010240959f);
+      return scale * p / q * Bell(a);
+    }
+  }
+};
+
+struct GeluRule {
+  static constexpr DTypeSet kTypes = kFloatTypes;
+  template <typename V>
+  static SPARSEOPS_HD V Apply(V x) {
+    const V a = Normal::Distance(x);
+    return CopySign(AtLeast(x, Splat<V>(0)) - Normal::Tail(a, a), x);
+  }
+};
+
+struct GeluGradRule {
+  static constexpr DTypeSet kTypes = kFloatTypes;
+  template <typename V>
+  static SPARSEOPS_HD V Apply(V dy, V x) {
+    const V a = Normal::Distance(x);
+    const V left = Normal::Tail(a, Splat<V>(1)) - a * Splat<V>(0.3989422804014327) * Bell(a);
+    return dy * IfThenElse(x < Splat<V>(0), left, Splat<V>(1) - left);
+  }
+};
+
+// The tanh form of GELU, as x * sigmoid(z) with z = kLinear * x + kCubic * x^3.
+struct FastGeluRule {
+  static constexpr DTypeSet kTypes = kFloatTypes;
+  static constexpr double kLinear = 1.5957691216057308;  // 2 * sqrt(2 / pi)
+  static constexpr double kCubic = kLinear * 0.044715;
+  static constexpr double kFlat = 30;  // past it, the sigmoid is 0 or 1
+
+  template <typename V>
+  static SPARSEOPS_HD V Z(V x) {
+    return x * Polynomial(x * x, kLinear, kCubic);
+  }
+
+  template <typename V>
+  static SPARSEOPS_HD V Apply(V x) {
+    return AtLeast(x, Splat<V>(-kFlat)) * Sigmoid(Z(x));
+  }
+};
+
+struct FastGeluGradRule {
+  static constexpr DTypeSet kTypes = kFloatTypes;
+  template <typename V>
+  static SPARSEOPS_HD V Apply(V dy, V x) {
+    const V a = AtMost(Abs(x), Splat<V>(FastGeluRule::kFlat));
+    const V sigmoid = Sigmoid(Neg(FastGeluRule::Z(a)));
+    const V dz = Polynomial(a * a, FastGeluRule::kLinear, 3 * FastGeluRule::kCubic);
+    const V left = sigmoid * (Splat<V>(1) - a * dz * (Splat<V>(1) - sigmoid));
+    return dy * IfThenElse(x < Splat<V>(0), left, Splat<V>(1) - left);
+  }
+};
