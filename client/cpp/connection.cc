@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "absl/synchronization/mutex.h"
 #include "proto/convert.h"
 
 namespace sparseops::client {
@@ -29,6 +30,7 @@ constexpr const char* kPaths[] = {
     "/sparseops.v1.SparseOps/ListOps",
 };
 
+constexpr auto kQuickCall = std::chrono::microseconds(200);
 constexpr Seconds kInterruptPeriod = std::chrono::milliseconds(50);
 constexpr Seconds kForever = std::chrono::years(10);
 
@@ -44,6 +46,8 @@ absl::Status CheckNotForked() {
 
 void SetUpProcess() {
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  // Debian builds Abseil with this debugging aid on, and gRPC takes dozens of locks in a call.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // glibc returns large blocks to the system, so every large message would page-fault afresh.
   // Freeing one block raises its thresholds to that size.
   void* volatile block = std::malloc(16 << 20);
@@ -57,16 +61,17 @@ grpc::ChannelArguments Arguments() {
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // a socket of its own
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  arguments.SetInt(GRPC_ARG_MINIMAL_STACK, 1);  // Call enforces the deadline itself
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  // A whole reply fits one frame and one window, with no pings to find that out.
-  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, (16 << 20) - 1);
-  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 64 << 20);
+  // The default bandwidth probe stays on: without it the connection's window stays at 64 KiB
+  // whatever else is set, and each larger message costs another round trip.
   return arguments;
 }
 
 gpr_timespec After(Seconds wait) {
+  if (wait.count() == 0) return gpr_inf_past(GPR_CLOCK_MONOTONIC);  // "now" is rounded up by 1 ms
   return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
                       gpr_time_from_micros(static_cast<int64_t>(wait.count() * 1e6), GPR_TIMESPAN));
 }
@@ -78,6 +83,16 @@ struct PendingCall {
     void* tag = nullptr;
     bool ok = false;
     return queue.AsyncNext(&tag, &ok, After(wait)) == grpc::CompletionQueue::GOT_EVENT;
+  }
+
+  // The same without sleeping. One thread of the process does it at a time; others give up.
+  bool PollUntilDone(Clock::time_point end) {
+    static std::atomic_flag polling;
+    if (polling.test_and_set()) return false;
+    bool done = false;
+    while (!done && Clock::now() < end) done = WaitUntilDone(Seconds(0));
+    polling.clear();
+    return done;
   }
 
   grpc::CompletionQueue queue;
@@ -135,6 +150,7 @@ absl::StatusOr<std::shared_ptr<const Connection>> Connection::Open(const std::st
 
 Connection::Connection(const std::string& address)
     : address_(address),
+      quick_(std::size(kPaths)),
       channel_(
           grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), Arguments())) {
   for (const char* path : kPaths) {
@@ -162,14 +178,19 @@ absl::StatusOr<grpc::ByteBuffer> Connection::Call(Method method, const grpc::Byt
   reader->StartCall();
   reader->Finish(&call->reply, &call->status, call.get());
 
-  for (Seconds left = timeout; !call->WaitUntilDone(std::min(left, kInterruptPeriod));) {
-    left = timeout - (Clock::now() - start);
+  // Waking from sleep is a large part of a small call, so poll while calls are that small.
+  std::atomic<bool>& quick = quick_[static_cast<int>(method)];
+  bool done = quick && call->PollUntilDone(start + kQuickCall);
+  while (!done) {
+    const Seconds left = timeout - (Clock::now() - start);
+    done = call->WaitUntilDone(std::clamp(left, Seconds(0), kInterruptPeriod));
     const bool expired = left.count() <= 0;
-    if (expired || (options.interrupted && options.interrupted())) {
+    if (!done && (expired || (options.interrupted && options.interrupted()))) {
       CancelledCalls::Get().Add(std::move(call));
       return expired ? timed_out() : absl::CancelledError("the call was interrupted");
     }
   }
+  quick = Clock::now() - start < kQuickCall;
 
   switch (call->status.error_code()) {
     case grpc::OK:

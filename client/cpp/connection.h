@@ -5,6 +5,7 @@
 #include <grpcpp/impl/rpc_method.h>
 #include <grpcpp/support/byte_buffer.h>
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <vector>
@@ -40,6 +41,7 @@ class Connection {
   explicit Connection(const std::string& address);
 
   std::string address_;
+  mutable std::vector<std::atomic<bool>> quick_;  // by Method: whether its last call was
   std::shared_ptr<grpc::Channel> channel_;
   std::vector<grpc::internal::RpcMethod> methods_;  // by Method
 };
