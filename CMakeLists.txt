@@ -6,6 +6,7 @@ option(SPARSEOPS_PYTHON "Build the Python module" ON)
 option(SPARSEOPS_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/Compiler.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(kernels)

@@ -28,3 +28,6 @@ target_link_libraries(sparseops_backend_suite PUBLIC sparseops_test_support)
 sparseops_test(backend_tests SOURCES support/native_backends.cc LINK sparseops_backend_suite)
 
 sparseops_test(proto_tests SOURCES proto/codec_test.cc LINK sparseops_proto gRPC::grpc++)
+
+add_subdirectory(support/cuda_emulator)
+add_subdirectory(kernels/cuda)

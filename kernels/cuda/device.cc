@@ -1,0 +1,216 @@
+#include "kernels/cuda/device.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+
+#include "kernels/cuda/copy.h"
+#include "kernels/cuda/kernels.h"
+
+namespace sparseops {
+namespace cuda {
+namespace {
+
+class CudaStream final : public Stream {
+ public:
+  CudaStream(Context& context, Slot& slot, std::function<void()> give_back)
+      : context_(context), slot_(slot), give_back_(std::move(give_back)) {}
+
+  ~CudaStream() override {
+    context_.Enter().IgnoreError();  // a lost device's slot goes back too, to wake those who wait
+    slot_.Reset();
+    give_back_();
+  }
+
+  absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) override {
+    RETURN_IF_ERROR(context_.Enter());
+    return slot_.Allocate(dtype, std::move(shape));
+  }
+  absl::StatusOr<Tensor> Import(const Tensor& tensor) override {
+    RETURN_IF_ERROR(context_.Enter());
+    return slot_.Import(tensor);
+  }
+  absl::StatusOr<Tensor> Export(const Tensor& tensor) override {
+    RETURN_IF_ERROR(context_.Enter());
+    return slot_.Export(tensor);
+  }
+  absl::Status Finish() override {
+    RETURN_IF_ERROR(context_.Enter());
+    return slot_.Finish();
+  }
+
+  absl::Status Copy(const CopyJob& job) override { return Run(PrepareCopy, job); }
+  absl::Status Map(const MapJob& /*job*/) override {
+    return absl::UnimplementedError("element-wise ops have no CUDA kernel");
+  }
+  absl::Status Pool(std::span<const PoolJob> jobs) override { return Run(PreparePool, jobs); }
+  absl::Status Step(std::span<const StepJob> jobs) override { return Run(PrepareStep, jobs); }
+
+ private:
+  template <typename Prepare, typename Job>
+  absl::Status Run(Prepare prepare, const Job& job) {
+    RETURN_IF_ERROR(context_.Enter());
+    return slot_.Run(prepare(job, slot_));
+  }
+
+  Context& context_;
+  Slot& slot_;
+  std::function<void()> give_back_;
+};
+
+class CudaDevice final : public Device {
+ public:
+  // Tables cannot take the whole budget, or no call could run on them.
+  CudaDevice(int index, int64_t limit)
+      : context_(index, limit),
+        rows_budget_(limit - std::min(limit / 8, int64_t{2} << 30),
+                     "the tables' share of --device-memory-limit") {}
+
+  absl::Status Start(const CudaOptions& options) {
+    const int64_t share = context_.memory_limit() / options.streams;
+    const int64_t buffer_bytes =
+        std::clamp<int64_t>(share / 32 / Staging::kBuffers / 256 * 256, 256, 1 << 20);
+    const Arena arena(context_, std::min<int64_t>(share / 4, 512 << 20), options.exact_allocations);
+    ASSIGN_OR_RETURN(zeroing_stream_, context_.CreateStream());
+    for (int i = 0; i < options.streams; ++i) {
+      ASSIGN_OR_RETURN(Staging staging, Staging::Create(context_, buffer_bytes));
+      idle_.push_back(
+          &slots_.emplace_back(context_, std::move(staging), arena, [this] { FreeIdleMemory(); }));
+    }
+    return absl::OkStatus();
+  }
+
+  const std::string& name() const override { return context_.name(); }
+  absl::Status Health() const override { return context_.Health(); }
+
+  absl::StatusOr<Memory> AllocateRows(int64_t bytes) override {
+    RETURN_IF_ERROR(context_.Enter());
+    if (bytes == 0) return Memory();
+    RETURN_IF_ERROR(Within(name(), rows_budget_.Reserve(bytes)));
+    absl::StatusOr<Memory> rows = AllocateZeroed(bytes);
+    if (!rows.ok()) {
+      rows_budget_.Release(bytes);
+      return rows;
+    }
+    return Memory(rows->get(), [this, bytes, owner = *rows](void* /*rows*/) mutable {
+      owner.reset();
+      rows_budget_.Release(bytes);
+    });
+  }
+
+  absl::StatusOr<std::unique_ptr<Stream>> Lease() override {
+    RETURN_IF_ERROR(Health());
+    Slot& slot = TakeSlot();
+    auto stream = std::make_unique<CudaStream>(context_, slot, [this, &slot] { GiveBack(slot); });
+    RETURN_IF_ERROR(Health());
+    return stream;
+  }
+
+ private:
+  // Uses no slot, because the caller may already hold the last one.
+  absl::StatusOr<Memory> AllocateZeroed(int64_t bytes) {
+    absl::StatusOr<Memory> memory = context_.Allocate(bytes);
+    if (absl::IsResourceExhausted(memory.status())) {
+      FreeIdleMemory();
+      memory = context_.Allocate(bytes);
+    }
+    RETURN_IF_ERROR(memory.status());
+    cudaStream_t stream = zeroing_stream_.get();
+    RETURN_IF_ERROR(
+        context_.Require(cudaMemsetAsync(memory->get(), 0, bytes, stream), "zeroing rows"));
+    RETURN_IF_ERROR(context_.Require(cudaStreamSynchronize(stream), "zeroing rows"));
+    return memory;
+  }
+
+  // The slot used last goes out first, since its scratch is likeliest to fit.
+  Slot& TakeSlot() {
+    std::unique_lock lock(mutex_);
+    slot_returned_.wait(lock, [this] { return !idle_.empty(); });
+    Slot* slot = idle_.back();
+    idle_.pop_back();
+    return *slot;
+  }
+
+  void GiveBack(Slot& slot) {
+    const std::lock_guard lock(mutex_);
+    idle_.push_back(&slot);
+    slot_returned_.notify_one();
+  }
+
+  void FreeIdleMemory() {
+    const std::lock_guard lock(mutex_);
+    for (Slot* slot : idle_) slot->FreeUnused();
+  }
+
+  Context context_;
+  MemoryBudget rows_budget_;
+  StreamHandle zeroing_stream_;
+  std::deque<Slot> slots_;
+
+  std::mutex mutex_;
+  std::condition_variable slot_returned_;
+  std::vector<Slot*> idle_;
+};
+
+template <typename... Pieces>
+absl::Status Unusable(const Pieces&... reason) {
+  return absl::FailedPreconditionError(Cat(reason...));
+}
+
+std::string VersionName(int version) { return Cat(version / 1000, ".", version % 1000 / 10); }
+
+absl::Status FindGpu(int index) {
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  if (driver == 0) return Unusable("no NVIDIA driver is installed");
+  int count = 0;
+  const cudaError_t error = cudaGetDeviceCount(&count);
+  if (error == cudaErrorInsufficientDriver) {
+    return Unusable("the NVIDIA driver is too old: it supports CUDA ", VersionName(driver),
+                    " and this build needs ", VersionName(CUDART_VERSION));
+  }
+  if (error == cudaErrorNoDevice) return Unusable("no GPU is visible");
+  if (error != cudaSuccess) return Unusable("the NVIDIA driver failed: ", Describe(error));
+  if (index < 0 || index >= count) {
+    return Unusable("there is no GPU cuda:", index, "; the number of visible GPUs is ", count);
+  }
+  return absl::OkStatus();
+}
+
+// Starts CUDA on the GPU, checks that the kernels load there, and returns its free bytes.
+absl::StatusOr<int64_t> StartGpu(int index) {
+  cudaDeviceProp gpu = {};
+  size_t free = 0;
+  size_t total = 0;
+  cudaError_t error = cudaGetDeviceProperties(&gpu, index);
+  if (error == cudaSuccess) error = cudaSetDevice(index);
+  if (error == cudaSuccess) error = LoadCopyKernel();
+  if (error == cudaSuccess) error = cudaMemGetInfo(&free, &total);
+  if (error == cudaSuccess) return static_cast<int64_t>(free);
+
+  const std::string name = Cat("cuda:", index, " (", static_cast<const char*>(gpu.name), ")");
+  if (error == cudaErrorNoKernelImageForDevice || error == cudaErrorInvalidDeviceFunction) {
+    return Unusable(name, " is not supported: this build has no kernels for compute capability ",
+                    gpu.major, ".", gpu.minor);
+  }
+  return Unusable(name, " cannot be used: ", Describe(error));
+}
+
+}  // namespace
+}  // namespace cuda
+
+absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(const CudaOptions& options) {
+  if (options.streams < 1) return Invalid("streams = ", options.streams, " must be at least 1");
+  RETURN_IF_ERROR(cuda::FindGpu(options.index));
+  ASSIGN_OR_RETURN(const int64_t free, cuda::StartGpu(options.index));
+  // The rest is for the driver, which loads each kernel when it is first launched.
+  const int64_t limit = options.memory_limit.value_or(free - free / 10);
+  auto device = std::make_unique<cuda::CudaDevice>(options.index, limit);
+  if (const absl::Status status = device->Start(options); !status.ok()) {
+    return cuda::Unusable(std::string(status.message()));
+  }
+  return device;
+}
+
+}  // namespace sparseops

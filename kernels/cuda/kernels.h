@@ -1,0 +1,16 @@
+// The host's half of each kernel family. Each takes scratch and uploads the job's arrays, but
+// launches nothing, so running out of memory leaves the rows as they were.
+#pragma once
+
+#include <span>
+
+#include "kernels/backend/jobs.h"
+#include "kernels/cuda/slot.h"
+
+namespace sparseops::cuda {
+
+absl::StatusOr<Launches> PrepareCopy(const CopyJob& job, Slot& slot);
+absl::StatusOr<Launches> PreparePool(std::span<const PoolJob> jobs, Slot& slot);
+absl::StatusOr<Launches> PrepareStep(std::span<const StepJob> jobs, Slot& slot);
+
+}  // namespace sparseops::cuda

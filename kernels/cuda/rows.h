@@ -1,0 +1,23 @@
+// Describing rows and bags to a kernel.
+#pragma once
+
+#include "kernels/core/offsets.h"
+#include "kernels/core/row_list.h"
+#include "kernels/cuda/device_rows.h"
+#include "kernels/cuda/parcel.h"
+
+namespace sparseops::cuda {
+
+// `on_device` is complete once the parcel has been uploaded, and must not move until then.
+void AddRows(const RowList& rows, Parcel& parcel, DeviceRows* on_device);
+void AddBags(const Bags& bags, Parcel& parcel, DeviceBags* on_device);
+
+// The largest power of two, up to kWideBytes, that divides `bytes` and the address of every row.
+int Alignment(Strided layout, int64_t bytes);
+// The same for the rows of `layout` that the ids of `rows` name.
+int Alignment(Strided layout, const RowList& rows, int64_t bytes);
+inline int Alignment(const RowList& rows, int64_t bytes) {
+  return Alignment(rows.layout(), rows, bytes);
+}
+
+}  // namespace sparseops::cuda

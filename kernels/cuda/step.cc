@@ -1,0 +1,76 @@
+#include "kernels/cuda/step.h"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+
+#include "kernels/cuda/kernels.h"
+#include "kernels/cuda/rows.h"
+#include "kernels/cuda/task_list.h"
+
+namespace sparseops::cuda {
+namespace {
+
+// The slots that hold a number for each column.
+int FullSlots(StepRule rule) {
+  return scalar::VisitStepRule(rule, []<typename Rule>(Rule /*rule*/) {
+    if constexpr (std::is_same_v<Rule, scalar::RowwiseAdagradRule>) {
+      return 0;
+    } else {
+      return Rule::kSlots;
+    }
+  });
+}
+
+bool IsWide(const StepJob& job) {
+  const int64_t bytes = job.dim * SizeOf(job.dtype);
+  int alignment = std::min(Alignment(job.rows, bytes), Alignment(job.gradients, bytes));
+  for (int s = 0; s < FullSlots(job.rule); ++s) {
+    alignment = std::min(alignment, Alignment(job.slots[s], job.rows, bytes));
+  }
+  return alignment == kWideBytes;
+}
+
+int64_t ThreadsPerRow(const StepJob& job, bool wide) {
+  const int64_t pieces = CeilDiv(job.dim * SizeOf(job.dtype), kWideBytes);
+  if (job.rule != StepRule::kRowwiseAdagrad) return wide ? pieces : job.dim;
+  return std::bit_ceil<uint32_t>(std::min<int64_t>(pieces, kWarpThreads));
+}
+
+void AddTask(const StepJob& job, TaskList<StepTask>& tasks, Parcel& parcel) {
+  const bool wide = IsWide(job);
+  const int64_t threads_per_row = ThreadsPerRow(job, wide);
+  StepTask& task = tasks.Add(job.rows.size() * threads_per_row);
+  std::ranges::copy(job.slots, task.slots);
+  task.dim = job.dim;
+  task.float_constants = job.constants.As<float>();
+  task.double_constants = job.constants;
+  task.threads_per_row = threads_per_row;
+  task.wide = wide;
+  task.in_order = job.in_order;
+  AddRows(job.rows, parcel, &task.rows);
+  AddBags(job.groups, parcel, &task.groups);
+  AddRows(job.gradients, parcel, &task.gradients);
+  parcel.AddBytes(job.scales, job.gradients.size() * SizeOf(job.dtype), &task.scales);
+}
+
+}  // namespace
+
+absl::StatusOr<Launches> PrepareStep(std::span<const StepJob> jobs, Slot& slot) {
+  std::map<std::pair<DType, StepRule>, TaskList<StepTask>> kernels;
+  Parcel parcel;
+  for (const StepJob& job : jobs) {
+    if (job.rows.size() == 0 || job.dim == 0) continue;
+    AddTask(job, kernels.try_emplace({job.dtype, job.rule}, jobs.size()).first->second, parcel);
+  }
+  for (auto& [kind, tasks] : kernels) tasks.AddTo(parcel);
+  RETURN_IF_ERROR(slot.Upload(parcel));
+
+  Launches launches;
+  for (const auto& [kind, tasks] : kernels) {
+    launches.emplace_back(std::bind_front(LaunchStep, kind.first, kind.second, tasks.grid()));
+  }
+  return launches;
+}
+
+}  // namespace sparseops::cuda

@@ -1,0 +1,12 @@
+#include "kernels/cuda/device.h"
+#include "tests/support/backends.h"
+
+namespace sparseops {
+
+std::vector<Backend> Backends() {
+  return {{"CudaEmulated", [](Workers& /*workers*/, MemoryBudget& /*budget*/) {
+             return OpenCudaDevice({.streams = 2, .exact_allocations = true});
+           }}};
+}
+
+}  // namespace sparseops
