@@ -1,6 +1,7 @@
 # A family of kernels is NAME.cu for the device, NAME.cc for the host and NAME.h between them.
 set(families
   copy
+  map
   pool
   step
 )

@@ -41,9 +41,7 @@ class CudaStream final : public Stream {
   }
 
   absl::Status Copy(const CopyJob& job) override { return Run(PrepareCopy, job); }
-  absl::Status Map(const MapJob& /*job*/) override {
-    return absl::UnimplementedError("element-wise ops have no CUDA kernel");
-  }
+  absl::Status Map(const MapJob& job) override { return Run(PrepareMap, job); }
   absl::Status Pool(std::span<const PoolJob> jobs) override { return Run(PreparePool, jobs); }
   absl::Status Step(std::span<const StepJob> jobs) override { return Run(PrepareStep, jobs); }
 

@@ -5,11 +5,13 @@
 #include <span>
 
 #include "kernels/backend/jobs.h"
+#include "kernels/backend/map_job.h"
 #include "kernels/cuda/slot.h"
 
 namespace sparseops::cuda {
 
 absl::StatusOr<Launches> PrepareCopy(const CopyJob& job, Slot& slot);
+absl::StatusOr<Launches> PrepareMap(const MapJob& job, Slot& slot);
 absl::StatusOr<Launches> PreparePool(std::span<const PoolJob> jobs, Slot& slot);
 absl::StatusOr<Launches> PrepareStep(std::span<const StepJob> jobs, Slot& slot);
 

@@ -7,14 +7,14 @@ namespace sparseops {
 absl::StatusOr<Tensor> CastCopy(Stream& stream, const Tensor& x, DType dtype) {
   ASSIGN_OR_RETURN(const Tensor from, stream.Import(x));
   ASSIGN_OR_RETURN(Tensor to, stream.Allocate(dtype, x.shape()));
-  // A plain copy moves bytes, which keeps every NaN as it is. Bools are still normalised.
-  const bool plain = x.dtype() == dtype && dtype != DType::kBool;
-  const DType from_dtype = plain ? DType::kUInt8 : x.dtype();
+  // A plain copy of 16-bit floats moves bytes, since a trip through float32 can change a NaN.
+  const bool as_bytes = x.dtype() == dtype && dtype != Widen(dtype);
+  const DType from_dtype = as_bytes ? DType::kUInt8 : x.dtype();
   RETURN_IF_ERROR(stream.Map({.rule = kMapRule<scalar::CopyRule>,
                               .dtype = Widen(from_dtype),
-                              .broadcast = Broadcast::Flat(plain ? x.bytes() : x.size()),
+                              .broadcast = Broadcast::Flat(as_bytes ? x.bytes() : x.size()),
                               .operands = {{{from.data(), from_dtype}}},
-                              .out = {to.data(), plain ? DType::kUInt8 : dtype}}));
+                              .out = {to.data(), as_bytes ? DType::kUInt8 : dtype}}));
   return to;
 }
 

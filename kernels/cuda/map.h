@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "kernels/core/broadcast_layout.h"
+#include "kernels/core/dtype.h"
+
+namespace sparseops::cuda {
+
+// A MapJob.
+struct MapArgs {
+  struct Array {
+    int64_t address;  // 0 for the constant
+    DType dtype;
+  };
+
+  int rule;
+  DType dtype;
+  BroadcastLayout layout;
+  Array operands[kMaxOperands];
+  Array out;
+  uint64_t constant;
+};
+
+cudaError_t LaunchMap(const MapArgs& args, cudaStream_t stream);
+
+}  // namespace sparseops::cuda
