@@ -27,3 +27,5 @@ sparseops_add_protos(sparseops_proto sparseops/v1/tensor.proto sparseops/v1/serv
 
 sparseops_library(sparseops_health_proto LINK protobuf::libprotobuf gRPC::grpc++)
 sparseops_add_protos(sparseops_health_proto GRPC grpc/health/v1/health.proto)
+
+add_subdirectory(checkpoint)

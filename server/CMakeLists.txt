@@ -1,0 +1,13 @@
+add_subdirectory(tables)
+add_subdirectory(engine)
+add_subdirectory(rpc)
+
+# All of the program but its CUDA back end.
+add_library(sparseops_main OBJECT flags.cc main.cc)
+target_link_libraries(sparseops_main PUBLIC sparseops_rpc PRIVATE CLI11::CLI11)
+target_compile_definitions(sparseops_main PRIVATE SPARSEOPS_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)  # runs once; slow to optimise
+
+add_executable(sparseops-server)
+# With glibc's allocator each large message would fault its pages in afresh.
+target_link_libraries(sparseops-server PRIVATE mimalloc sparseops_main sparseops_cuda)

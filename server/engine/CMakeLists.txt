@@ -1,0 +1,13 @@
+# Its users add sparseops_cuda themselves, so that tests can put an emulated device in its place.
+sparseops_library(sparseops_engine
+  SOURCES
+    batch.cc
+    engine.cc
+    load.cc
+    lookup.cc
+    machine.cc
+    placement.cc
+    rows.cc
+    thread_pool.cc
+    update.cc
+  LINK sparseops_tables sparseops_checkpoint sparseops_cpu spdlog::spdlog Threads::Threads)

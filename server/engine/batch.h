@@ -1,0 +1,55 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "server/engine/requests.h"
+#include "server/tables/streams.h"
+
+namespace sparseops {
+
+inline constexpr size_t kMaxFeatures = 1 << 16;
+
+// Puts the table's name before an error's message.
+absl::Status InTable(const Table& table, const absl::Status& status);
+
+// A batch that fits its tables: what a lookup and its update share.
+class CheckedBatch {
+ public:
+  struct Part {
+    Table* table;
+    BagSet bags;
+    IndexName keys_name;
+    size_t output;   // which output holds the feature
+    int64_t column;  // and where in each row
+
+    // The feature's part of a lookup's outputs, or of their gradients.
+    Strided Columns(const Tensors& outputs) const {
+      return RowsOf(outputs[output]).Shifted(column * SizeOf(DType::kFloat32));
+    }
+  };
+
+  // A lookup checks the range of its keys as it finds their rows, so it need not be done here too.
+  enum class Keys : uint8_t { kCheckNow, kCheckedLater };
+
+  // `tables` has the table of each feature, and outlives the result.
+  static absl::StatusOr<CheckedBatch> Check(const Batch& batch, std::span<const TablePtr> tables,
+                                            const Streams& streams, Keys keys);
+
+  // One for each feature.
+  std::span<const Part> parts() const { return parts_; }
+  std::span<const Shape> output_shapes() const { return output_shapes_; }
+
+ private:
+  CheckedBatch() = default;
+
+  absl::Status ReadTensors(const Batch& batch, const Streams& streams);
+
+  Tensor keys_;
+  std::optional<Tensor> weights_;
+  Offsets offsets_;
+  std::vector<Part> parts_;
+  std::vector<Shape> output_shapes_;
+};
+
+}  // namespace sparseops

@@ -1,0 +1,213 @@
+#include "server/engine/engine.h"
+
+#include <spdlog/spdlog.h>
+
+#include "kernels/ops/registry.h"
+#include "server/engine/load.h"
+#include "server/engine/lookup.h"
+#include "server/engine/rows.h"
+#include "server/engine/update.h"
+
+namespace sparseops {
+namespace {
+
+// A change to the catalog rather than to rows.
+class CatalogChange final : public Change {
+ public:
+  explicit CatalogChange(std::function<absl::Status()> apply) : apply_(std::move(apply)) {}
+  absl::Status Apply(const Streams& /*streams*/) override { return apply_(); }
+
+ private:
+  const std::function<absl::Status()> apply_;
+};
+
+// Runs `body`, and puts the call's name before its error.
+template <typename Body>
+auto Named(std::string_view call, Body body) {
+  return Within(call, body());
+}
+
+Fingerprint& AddTensor(Fingerprint& fingerprint, const Tensor& tensor) {
+  return fingerprint.Add(tensor.data(), tensor.bytes());
+}
+
+}  // namespace
+
+Engine::Engine(const EngineOptions& options)
+    : max_message_bytes_(options.max_message_bytes),
+      workers_(options.threads),
+      memory_(options.memory_limit, "--memory-limit") {}
+
+absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& options) {
+  std::unique_ptr<Engine> engine(new Engine(options));
+  ASSIGN_OR_RETURN(Placement placement,
+                   Placement::Open(options.device, options.device_memory_limit,
+                                   {engine->workers_, engine->memory_, options.max_message_bytes}));
+  engine->placement_.emplace(std::move(placement));
+  return engine;
+}
+
+OutputBudget Engine::ReplyBudget() const { return {max_message_bytes_, "--max-message-size"}; }
+
+absl::StatusOr<std::vector<TablePtr>> Engine::FindTables(const Batch& batch) const {
+  std::vector<std::string_view> names;
+  names.reserve(batch.features.size());
+  for (const Feature& feature : batch.features) names.push_back(feature.table);
+  return catalog_.Find(names);
+}
+
+absl::Status Engine::Commit(RequestLedger::Claim& claim, Change& change,
+                            std::span<const TablePtr> tables) {
+  ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(tables));
+  return Transaction(claim, tables, streams).Commit(change, tables);
+}
+
+absl::StatusOr<TablePtr> Engine::CreateTable(const CreateTableRequest& request) {
+  const auto existing = [&]() -> absl::StatusOr<TablePtr> {
+    ASSIGN_OR_RETURN(TablePtr table, catalog_.Find(request.name));
+    if (!request.exist_ok) return TableExistsError(request.name);
+    if (table->spec() == request.spec) return table;
+    return absl::AlreadyExistsError(
+        Cat(TableExistsError(request.name).message(), ", with other settings"));
+  };
+  return Named("create_table", [&]() -> absl::StatusOr<TablePtr> {
+    ASSIGN_OR_RETURN(
+        RequestLedger::Claim claim,
+        ledger_.Begin(request.request_id, Fingerprint().Add("create").Add(request.name)));
+    if (claim.is_repeat()) return catalog_.Find(request.name);
+    if (auto table = existing(); !absl::IsNotFound(table.status())) return table;
+
+    ASSIGN_OR_RETURN(TablePtr table,
+                     placement_->NewTable(request.name, request.spec, request.device,
+                                          Table::Start::kInitialized));
+    CatalogChange add([&] { return catalog_.Add(table); });
+    const absl::Status status = Commit(claim, add, {&table, 1});
+    if (absl::IsAlreadyExists(status)) return existing();  // another call was quicker
+    RETURN_IF_ERROR(status);
+    spdlog::info("created table {} on {}", Quoted(table->name()), table->device().name());
+    return table;
+  });
+}
+
+absl::StatusOr<Reply> Engine::DropTable(std::string_view name, std::string_view request_id) {
+  return Named("drop_table", [&]() -> absl::StatusOr<Reply> {
+    ASSIGN_OR_RETURN(RequestLedger::Claim claim,
+                     ledger_.Begin(request_id, Fingerprint().Add("drop").Add(name)));
+    if (claim.is_repeat()) return Reply{};
+    ASSIGN_OR_RETURN(const TablePtr table, catalog_.Find(name));
+    CatalogChange remove([&] { return catalog_.Remove(table); });
+    RETURN_IF_ERROR(Commit(claim, remove, {&table, 1}));
+    spdlog::info("dropped table {}", Quoted(name));
+    return Reply{.device = table->device().name()};
+  });
+}
+
+absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
+  return Named("lookup", [&]() -> absl::StatusOr<Reply> {
+    ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, FindTables(request.batch));
+    ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(tables));
+    ASSIGN_OR_RETURN(
+        const CheckedBatch batch,
+        CheckedBatch::Check(request.batch, tables, streams, CheckedBatch::Keys::kCheckedLater));
+    OutputBudget budget = ReplyBudget();
+    const TableLocks locks(TableLocks::Kind::kRead, tables, streams);
+    ASSIGN_OR_RETURN(const Tensors outputs, PoolBatch(batch, request.missing, streams, budget));
+    Reply reply = {.device = placement_->Describe(tables)};
+    for (const Tensor& output : outputs) {
+      ASSIGN_OR_RETURN(Tensor host, streams.ToHost(output));
+      reply.tensors.push_back({"output", std::move(host)});
+    }
+    return reply;
+  });
+}
+
+absl::StatusOr<Reply> Engine::Update(const UpdateRequest& request) {
+  return Named("update", [&]() -> absl::StatusOr<Reply> {
+    Fingerprint fingerprint;
+    for (const Feature& feature : request.batch.features) fingerprint.Add(feature.table);
+    ASSIGN_OR_RETURN(RequestLedger::Claim claim,
+                     ledger_.Begin(request.request_id,
+                                   AddTensor(fingerprint, request.batch.keys).Add("update")));
+    if (claim.is_repeat()) return Reply{};
+    ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, FindTables(request.batch));
+    ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(tables));
+    UpdateChange change;
+    RETURN_IF_ERROR(change.Add(request, tables, streams));
+    RETURN_IF_ERROR(change.Group());
+    RETURN_IF_ERROR(Transaction(claim, tables, streams).Commit(change, tables));
+    return Reply{.device = placement_->Describe(tables)};
+  });
+}
+
+absl::StatusOr<Reply> Engine::Read(const RowsRequest& request) const {
+  return Named("read", [&]() -> absl::StatusOr<Reply> {
+    ASSIGN_OR_RETURN(const TablePtr table, catalog_.Find(request.table));
+    ASSIGN_OR_RETURN(const Streams streams, placement_->Lease({&table, 1}));
+    OutputBudget budget = ReplyBudget();
+    const TableLocks locks(TableLocks::Kind::kRead, {&table, 1}, streams);
+    absl::StatusOr<Tensor> rows = ReadRows(*table, request, streams.On(table->device()), budget);
+    RETURN_IF_ERROR(InTable(*table, rows.status()));
+    return Reply{{{"rows", *std::move(rows)}}, table->device().name()};
+  });
+}
+
+absl::StatusOr<Reply> Engine::ChangeRows(std::string_view call, RowsCheck check,
+                                         const RowsRequest& request) {
+  return Named(call, [&]() -> absl::StatusOr<Reply> {
+    Fingerprint fingerprint;
+    AddTensor(fingerprint, request.keys).Add(call).Add(request.table).Add(request.slot);
+    ASSIGN_OR_RETURN(RequestLedger::Claim claim, ledger_.Begin(request.request_id, fingerprint));
+    if (claim.is_repeat()) return Reply{};
+    ASSIGN_OR_RETURN(const TablePtr table, catalog_.Find(request.table));
+    const absl::StatusOr<std::unique_ptr<Change>> change = check(*table, request);
+    RETURN_IF_ERROR(InTable(*table, change.status()));
+    RETURN_IF_ERROR(Commit(claim, **change, {&table, 1}));
+    return Reply{.device = table->device().name()};
+  });
+}
+
+absl::StatusOr<Reply> Engine::Write(const RowsRequest& request) {
+  return ChangeRows("write", CheckWrite, request);
+}
+
+absl::StatusOr<Reply> Engine::Delete(const RowsRequest& request) {
+  return ChangeRows("delete", CheckDelete, request);
+}
+
+absl::StatusOr<Reply> Engine::CallOp(const OpRequest& request) const {
+  ASSIGN_OR_RETURN(const OpDef* op, FindOp(request.op));
+  // Dtype errors repeat the device's name, so a name that means nothing is refused first.
+  absl::StatusOr<Device*> placed = Within(op->name, placement_->ForOps(request.device));
+  if (absl::IsInvalidArgument(placed.status())) return placed.status();
+  ASSIGN_OR_RETURN(OpCall call, OpCall::Bind(*op, request.inputs, request.attributes,
+                                             request.device.empty() ? "auto" : request.device));
+  RETURN_IF_ERROR(placed.status());
+  Device& device = op->host_only ? placement_->cpu() : **placed;
+
+  ASSIGN_OR_RETURN(const Streams streams, placement_->Lease({}, &device));
+  OutputBudget budget = ReplyBudget();
+  ASSIGN_OR_RETURN(const Tensors outputs, call.Run(streams.On(device), budget));
+  Reply reply = {.device = device.name()};
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    ASSIGN_OR_RETURN(Tensor host, Within(op->name, streams.ToHost(outputs[i])));
+    reply.tensors.push_back({std::string(op->outputs[i]), std::move(host)});
+  }
+  return reply;
+}
+
+absl::Status Engine::Load(std::span<const std::string> arguments) {
+  for (const std::string& argument : arguments) {
+    ASSIGN_OR_RETURN(const std::vector<TablePtr> tables,
+                     Within("--load", LoadTables(argument, *placement_)));
+    for (const TablePtr& table : tables) {
+      if (const absl::Status status = catalog_.Add(table); !status.ok()) {
+        return Invalid("--load: ", status.message(), "; name each with NAME=FILE:TENSOR");
+      }
+      spdlog::info("loaded table {}: {} rows of dim {} on {}", Quoted(table->name()), table->size(),
+                   table->spec().dim, table->device().name());
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace sparseops

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/engine/placement.h"
+#include "server/engine/requests.h"
+#include "server/engine/thread_pool.h"
+#include "server/tables/commit.h"
+
+namespace sparseops {
+
+class OutputBudget;
+
+struct EngineOptions {
+  int threads = 1;
+  int64_t memory_limit = INT64_MAX;
+  int64_t max_message_bytes = 256 << 20;
+  std::string device = "auto";
+  std::optional<int64_t> device_memory_limit;
+};
+
+// Runs calls, whichever protocol they came by. Thread-safe: a call runs on its caller's thread,
+// with the workers' help if it is large. An error starts with the call's name. Tables that it hands
+// out must not outlive it.
+class Engine {
+ public:
+  static absl::StatusOr<std::unique_ptr<Engine>> Open(const EngineOptions& options);
+
+  absl::StatusOr<TablePtr> CreateTable(const CreateTableRequest& request);
+  absl::StatusOr<Reply> DropTable(std::string_view name, std::string_view request_id);
+  absl::StatusOr<TablePtr> FindTable(std::string_view name) const { return catalog_.Find(name); }
+  std::vector<TablePtr> ListTables() const { return catalog_.List(); }
+
+  absl::StatusOr<Reply> Lookup(const LookupRequest& request) const;
+  absl::StatusOr<Reply> Update(const UpdateRequest& request);
+
+  absl::StatusOr<Reply> Read(const RowsRequest& request) const;
+  absl::StatusOr<Reply> Write(const RowsRequest& request);
+  absl::StatusOr<Reply> Delete(const RowsRequest& request);
+
+  absl::StatusOr<Reply> CallOp(const OpRequest& request) const;
+
+  // Serves the tensors that `--load` arguments name, as read-only tables.
+  absl::Status Load(std::span<const std::string> arguments);
+
+  // An error once the GPU is lost.
+  absl::Status Health() const { return placement_->Health(); }
+
+ private:
+  using RowsCheck = absl::StatusOr<std::unique_ptr<Change>> (*)(Table&, const RowsRequest&);
+
+  explicit Engine(const EngineOptions& options);
+
+  OutputBudget ReplyBudget() const;
+  absl::StatusOr<std::vector<TablePtr>> FindTables(const Batch& batch) const;
+  absl::StatusOr<Reply> ChangeRows(std::string_view call, RowsCheck check,
+                                   const RowsRequest& request);
+  absl::Status Commit(RequestLedger::Claim& claim, Change& change,
+                      std::span<const TablePtr> tables);
+
+  const int64_t max_message_bytes_;
+  PooledWorkers workers_;
+  MemoryBudget memory_;
+  std::optional<Placement> placement_;
+  RequestLedger ledger_;
+  Catalog catalog_;
+};
+
+}  // namespace sparseops

@@ -1,0 +1,109 @@
+#include "server/engine/placement.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "kernels/cpu/device.h"
+#include "kernels/cuda/device.h"
+
+namespace sparseops {
+namespace {
+
+struct DeviceName {
+  enum class Kind : uint8_t { kAuto, kCpu, kCuda } kind;
+  std::optional<int> index;
+};
+
+absl::StatusOr<DeviceName> ParseDevice(std::string_view text) {
+  if (text.empty() || text == "auto") return DeviceName{DeviceName::Kind::kAuto};
+  if (text == "cpu") return DeviceName{DeviceName::Kind::kCpu};
+  if (text == "cuda") return DeviceName{DeviceName::Kind::kCuda};
+  if (constexpr std::string_view kPrefix = "cuda:"; text.starts_with(kPrefix)) {
+    int index = -1;
+    const char* end = text.data() + text.size();
+    if (std::from_chars(text.data() + kPrefix.size(), end, index).ptr == end && index >= 0) {
+      return DeviceName{DeviceName::Kind::kCuda, index};
+    }
+  }
+  return Invalid("device ", Quoted(text), " is not one of auto, cpu, cuda, cuda:N");
+}
+
+}  // namespace
+
+Placement::Placement(TableResources resources, std::unique_ptr<Device> gpu, bool gpu_by_default)
+    : resources_(resources),
+      cpu_(OpenCpuDevice(resources.workers, resources.host_memory)),
+      gpu_(std::move(gpu)),
+      gpu_by_default_(gpu_by_default) {}
+
+absl::StatusOr<Placement> Placement::Open(std::string_view device,
+                                          std::optional<int64_t> device_memory_limit,
+                                          TableResources resources) {
+  ASSIGN_OR_RETURN(const DeviceName name, ParseDevice(device));
+  if (name.kind == DeviceName::Kind::kCpu) return Placement(resources, nullptr, false);
+  const bool demanded = name.kind == DeviceName::Kind::kCuda;
+  auto gpu = OpenCudaDevice({.index = name.index.value_or(0), .memory_limit = device_memory_limit});
+  if (gpu.ok()) {
+    spdlog::info("using {}", (*gpu)->name());
+    return Placement(resources, *std::move(gpu), demanded);
+  }
+  if (demanded) return Within(Cat("--device ", device), gpu.status());
+  Placement placement(resources, nullptr, false);
+  placement.no_gpu_reason_ = Cat(gpu.status().message());
+  spdlog::info("using the CPU: {}", placement.no_gpu_reason_);
+  return placement;
+}
+
+absl::StatusOr<Device*> Placement::Demanded(std::string_view device) const {
+  ASSIGN_OR_RETURN(const DeviceName name, ParseDevice(device));
+  if (name.kind == DeviceName::Kind::kAuto) return gpu_by_default_ ? gpu_.get() : nullptr;
+  if (name.kind == DeviceName::Kind::kCpu) return cpu_.get();
+  if (gpu_ != nullptr && (!name.index || Cat("cuda:", *name.index) == gpu_->name())) {
+    return gpu_.get();
+  }
+  return absl::FailedPreconditionError(
+      Cat("device ", device, " is not available: ",
+          gpu_ != nullptr ? Cat("the server uses ", gpu_->name()) : no_gpu_reason_));
+}
+
+absl::StatusOr<TablePtr> Placement::NewTable(std::string_view name, const TableSpec& spec,
+                                             std::string_view device, Table::Start start) const {
+  const auto create = [&](Device& on) {
+    return Table::Create(std::string(name), spec, on, resources_, start);
+  };
+  ASSIGN_OR_RETURN(Device* const demanded, Demanded(device));
+  if (demanded != nullptr) return create(*demanded);
+  if (gpu_ != nullptr) {
+    absl::StatusOr<TablePtr> table = create(*gpu_);
+    if (!absl::IsResourceExhausted(table.status())) return table;
+    spdlog::info("table {} goes on the CPU, as it does not fit on {}: {}", Quoted(name),
+                 gpu_->name(), Cat(table.status().message()));
+  }
+  return create(*cpu_);
+}
+
+absl::StatusOr<Device*> Placement::ForOps(std::string_view device,
+                                          std::span<const TablePtr> tables) const {
+  ASSIGN_OR_RETURN(Device* const demanded, Demanded(device));
+  if (demanded != nullptr) return demanded;
+  return Uses(gpu_.get(), tables, nullptr) ? gpu_.get() : cpu_.get();
+}
+
+bool Placement::Uses(const Device* device, std::span<const TablePtr> tables, const Device* also) {
+  const auto is_there = [device](const TablePtr& table) { return &table->device() == device; };
+  return device != nullptr && (also == device || std::ranges::any_of(tables, is_there));
+}
+
+absl::StatusOr<Streams> Placement::Lease(std::span<const TablePtr> tables,
+                                         const Device* also) const {
+  return Streams::Lease(*cpu_, Uses(gpu_.get(), tables, also) ? gpu_.get() : nullptr);
+}
+
+std::string Placement::Describe(std::span<const TablePtr> tables, const Device* also) const {
+  if (!Uses(gpu_.get(), tables, also)) return cpu_->name();
+  return Uses(cpu_.get(), tables, also) ? Cat(cpu_->name(), ",", gpu_->name()) : gpu_->name();
+}
+
+}  // namespace sparseops

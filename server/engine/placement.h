@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "server/tables/streams.h"
+#include "server/tables/table.h"
+
+namespace sparseops {
+
+// The server's devices, and which of them gets a table or a call. Thread-safe.
+// A device is asked for as "auto" or "" (the server's choice), "cpu", "cuda" or "cuda:N".
+class Placement {
+ public:
+  // Under "auto", a GPU that cannot be used is logged and left out; under "cuda" it is an error.
+  static absl::StatusOr<Placement> Open(std::string_view device,
+                                        std::optional<int64_t> device_memory_limit,
+                                        TableResources resources);
+  // `gpu` may be null. With `gpu_by_default`, it is used unless a request says otherwise.
+  Placement(TableResources resources, std::unique_ptr<Device> gpu, bool gpu_by_default);
+
+  // Under "auto" a table goes on the GPU if it fits.
+  absl::StatusOr<TablePtr> NewTable(std::string_view name, const TableSpec& spec,
+                                    std::string_view device, Table::Start start) const;
+
+  // Under "auto" an op runs beside `tables`. On tensors from the host alone it runs on the CPU:
+  // each op passes over its data about once, which costs less than copying it to a GPU and back.
+  absl::StatusOr<Device*> ForOps(std::string_view device,
+                                 std::span<const TablePtr> tables = {}) const;
+
+  absl::StatusOr<Streams> Lease(std::span<const TablePtr> tables,
+                                const Device* also = nullptr) const;
+  // For a reply: the devices of the tables, and `also`.
+  std::string Describe(std::span<const TablePtr> tables, const Device* also = nullptr) const;
+
+  Device& cpu() const { return *cpu_; }
+  absl::Status Health() const { return gpu_ != nullptr ? gpu_->Health() : absl::OkStatus(); }
+
+ private:
+  // Null when the choice is left to the server.
+  absl::StatusOr<Device*> Demanded(std::string_view device) const;
+  static bool Uses(const Device* device, std::span<const TablePtr> tables, const Device* also);
+
+  TableResources resources_;
+  std::unique_ptr<Device> cpu_;
+  std::unique_ptr<Device> gpu_;
+  bool gpu_by_default_;
+  std::string no_gpu_reason_ = "the server runs with --device cpu";
+};
+
+}  // namespace sparseops

@@ -1,0 +1,74 @@
+// What the engine takes and gives, free of any protocol. service.proto describes the same calls.
+// Text is borrowed from the caller.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/core/attribute.h"
+#include "kernels/ops/pool.h"
+#include "server/tables/table.h"
+
+namespace sparseops {
+
+struct CreateTableRequest {
+  std::string_view name;
+  TableSpec spec;
+  std::string_view device;
+  bool exist_ok = false;
+  std::string_view request_id;
+};
+
+struct Feature {
+  std::string_view table;
+  Pooling pooling = Pooling::kSum;
+  std::optional<int64_t> padding_key;
+};
+
+// Keys in TorchRec's layout.
+struct Batch {
+  std::vector<Feature> features;
+  Tensor keys;
+  std::optional<Tensor> lengths;
+  std::optional<Tensor> offsets;
+  std::optional<Tensor> weights;
+};
+
+struct LookupRequest {
+  Batch batch;
+  Missing missing = Missing::kInitial;
+};
+
+struct UpdateRequest {
+  Batch batch;
+  Tensors grads;  // one for each output of the lookup
+  std::optional<double> lr;
+  bool in_order = false;
+  std::string_view request_id;
+};
+
+// For Read, Write and Delete, each of which takes the fields that concern it.
+struct RowsRequest {
+  std::string_view table;
+  Tensor keys;
+  Tensor rows;
+  std::string_view slot;
+  Missing missing = Missing::kInitial;
+  std::string_view request_id;
+};
+
+struct OpRequest {
+  std::string_view op;
+  std::vector<NamedTensor> inputs;
+  Attributes attributes;
+  std::string_view device;
+};
+
+struct Reply {
+  std::vector<NamedTensor> tensors;  // on the host
+  std::string device;                // where the call ran
+};
+
+}  // namespace sparseops

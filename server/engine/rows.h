@@ -1,0 +1,19 @@
+// Reading, writing and deleting single rows.
+#pragma once
+
+#include <memory>
+
+#include "kernels/ops/op.h"
+#include "server/engine/requests.h"
+#include "server/tables/commit.h"
+
+namespace sparseops {
+
+// The caller holds a lock on the table.
+absl::StatusOr<Tensor> ReadRows(const Table& table, const RowsRequest& request, Stream& stream,
+                                OutputBudget& budget);
+
+absl::StatusOr<std::unique_ptr<Change>> CheckWrite(Table& table, const RowsRequest& request);
+absl::StatusOr<std::unique_ptr<Change>> CheckDelete(Table& table, const RowsRequest& request);
+
+}  // namespace sparseops

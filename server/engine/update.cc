@@ -1,0 +1,122 @@
+#include "server/engine/update.h"
+
+#include <algorithm>
+
+namespace sparseops {
+namespace {
+
+// The gradients on the host, once they are known to fit the batch and to be finite.
+absl::StatusOr<Tensors> CheckGradients(const UpdateRequest& request, const CheckedBatch& batch,
+                                       const Streams& streams) {
+  const std::span<const Shape> shapes = batch.output_shapes();
+  if (request.grads.size() != shapes.size()) {
+    return Invalid("there are ", request.grads.size(), " grad arrays, but the lookup has ",
+                   shapes.size(), " outputs");
+  }
+  Tensors grads;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    const std::string name = shapes.size() == 1 ? "grad" : Cat("grad[", i, "]");
+    RETURN_IF_ERROR(CheckDType(name, request.grads[i], {DType::kFloat32}));
+    RETURN_IF_ERROR(CheckShape(name, request.grads[i], shapes[i]));
+    ASSIGN_OR_RETURN(grads.emplace_back(), streams.ToHost(request.grads[i]));
+    RETURN_IF_ERROR(CheckFinite(name, grads.back()));
+  }
+  if (request.batch.weights) {
+    ASSIGN_OR_RETURN(const Tensor weights, streams.ToHost(*request.batch.weights));
+    RETURN_IF_ERROR(CheckFinite("weights", weights));
+  }
+  return grads;
+}
+
+}  // namespace
+
+absl::StatusOr<UpdateChange::TableStep*> UpdateChange::StepOf(Table& table,
+                                                              const UpdateRequest& request) {
+  const auto [entry, is_new] = step_of_table_.emplace(&table, steps_.size());
+  if (is_new) steps_.push_back({&table, request.lr, request.in_order});
+  TableStep& step = steps_[entry->second];
+  if (!is_new && (step.lr != request.lr || step.in_order != request.in_order)) {
+    return InTable(table, Invalid("its updates make one step, so lr and duplicates must agree"));
+  }
+  return &step;
+}
+
+absl::Status UpdateChange::Add(const UpdateRequest& request, std::span<const TablePtr> tables,
+                               const Streams& streams) {
+  if (std::ranges::count(request.batch.features, Pooling::kMax, &Feature::pooling) > 0) {
+    return Invalid("max pooling cannot be updated: its winners may have changed since the lookup");
+  }
+  ASSIGN_OR_RETURN(CheckedBatch checked, CheckedBatch::Check(request.batch, tables, streams,
+                                                             CheckedBatch::Keys::kCheckNow));
+  const CheckedBatch& batch = batches_.emplace_back(std::move(checked));
+  ASSIGN_OR_RETURN(const Tensors host_grads, CheckGradients(request, batch, streams));
+  gradients_.insert(gradients_.end(), host_grads.begin(), host_grads.end());
+
+  Tensors gpu_grads;
+  for (const CheckedBatch::Part& part : batch.parts()) {
+    const bool on_gpu = streams.IsGpu(part.table->device());
+    while (on_gpu && gpu_grads.size() < host_grads.size()) {
+      ASSIGN_OR_RETURN(gpu_grads.emplace_back(),
+                       streams.gpu()->Import(request.grads[gpu_grads.size()]));
+      gradients_.push_back(gpu_grads.back());
+    }
+    ASSIGN_OR_RETURN(TableStep * step, StepOf(*part.table, request));
+    step->sources.push_back({&part.bags, part.Columns(on_gpu ? gpu_grads : host_grads)});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status UpdateChange::Group() {
+  for (TableStep& step : steps_) {
+    if (step.groups) continue;
+    ASSIGN_OR_RETURN(step.groups, GradientGroups::Collect(step.sources));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status UpdateChange::Reserve(const Streams& streams) {
+  RETURN_IF_ERROR(Group());
+  for (TableStep& step : steps_) {
+    Table& table = *step.table;
+    const TableSpec& spec = table.spec();
+    if (!spec.optimizer)
+      return InTable(table, absl::FailedPreconditionError("it has no optimizer"));
+    ASSIGN_OR_RETURN(const StepPlan plan, spec.optimizer->Plan(table.step() + 1, step.lr));
+    auto reservation =
+        table.Reserve(streams.On(table.device()), step.groups->keys(), Table::Start::kInitialized);
+    RETURN_IF_ERROR(InTable(table, reservation.status()));
+    step.reservation = *std::move(reservation);
+
+    StepJob job = {.rows = step.reservation.records.list,
+                   .dtype = DType::kFloat32,
+                   .dim = spec.dim,
+                   .groups = step.groups->groups(),
+                   .gradients = step.groups->gradients(),
+                   .scales = step.groups->scales(),
+                   .in_order = step.in_order,
+                   .rule = plan.rule,
+                   .constants = plan.constants};
+    for (int i = 0; i < spec.num_slots(); ++i) {
+      job.slots[i] = job.rows.layout().Shifted(spec.Slot(i).offset);
+    }
+    (streams.IsGpu(table.device()) ? gpu_jobs_ : cpu_jobs_).push_back(job);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status UpdateChange::Apply(const Streams& streams) {
+  // The GPU goes first, since it may still refuse for lack of scratch memory.
+  if (!gpu_jobs_.empty()) RETURN_IF_ERROR(StepRows(*streams.gpu(), gpu_jobs_));
+  RETURN_IF_ERROR(StepRows(streams.cpu(), cpu_jobs_));
+  for (TableStep& step : steps_) {
+    step.table->Publish(step.reservation);
+    step.table->CountStep();
+  }
+  return absl::OkStatus();
+}
+
+void UpdateChange::Cancel() {
+  for (TableStep& step : steps_) step.table->Cancel(step.reservation);
+}
+
+}  // namespace sparseops

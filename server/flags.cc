@@ -1,0 +1,76 @@
+#include "server/flags.h"
+
+#include <CLI/CLI.hpp>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "server/engine/machine.h"
+
+namespace sparseops {
+namespace {
+
+// A file may spell a flag with underscores, as Python and the environment do.
+class TomlConfig final : public CLI::ConfigTOML {
+  std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
+    std::vector<CLI::ConfigItem> items = ConfigTOML::from_config(input);
+    for (CLI::ConfigItem& item : items) absl::StrReplaceAll({{"_", "-"}}, &item.name);
+    return items;
+  }
+};
+
+}  // namespace
+
+std::variant<Flags, int> ParseFlags(int argc, char** argv) {
+  const MachineShare machine = FindMachineShare();
+  Flags flags;
+  EngineOptions& engine = flags.engine;
+  ServerOptions& server = flags.server;
+  engine.threads = machine.cpus;
+  engine.memory_limit = machine.memory / 10 * 9;  // the rest is for what is not counted
+
+  CLI::App app("Serves and trains embedding tables, and runs sparse ops, over gRPC.",
+               "sparseops-server");
+  const auto size = CLI::AsSizeValue(/*kb_is_1000=*/true).description("");
+  app.add_option("--listen", server.listen, "HOST:PORT or unix:PATH; port 0 picks one. Repeatable")
+      ->type_name("ADDR")
+      ->delimiter(',')
+      ->capture_default_str();
+  app.add_flag("--ephemeral", flags.ephemeral, "Keep nothing on disk");
+  app.add_option("--load", flags.load, "Serve a checkpoint as read-only tables. Repeatable")
+      ->type_name("[NAME=]FILE[:TENSOR]");
+  app.add_option("--device", engine.device, "auto, cpu, cuda or cuda:N")->capture_default_str();
+  app.add_option("--threads", engine.threads, "Default: from the cgroup and the affinity mask")
+      ->check(CLI::Range(1, 1024));
+  app.add_option("--memory-limit", engine.memory_limit, "Default: 90% of the cgroup or machine")
+      ->type_name("SIZE")
+      ->transform(size);
+  app.add_option("--device-memory-limit", engine.device_memory_limit,
+                 "Default: most of the GPU's free memory")
+      ->type_name("SIZE")
+      ->transform(size);
+  app.add_option("--max-message-size", engine.max_message_bytes, "Default: 256MiB")
+      ->type_name("SIZE")
+      ->transform(size)
+      ->check(CLI::Range(1 << 10, 2000 << 20));
+  app.add_flag("--insecure", server.insecure, "Allow listening beyond loopback without protection");
+  app.set_config("--config", "", "A TOML file of flags");
+  app.config_formatter(std::make_shared<TomlConfig>());
+  app.allow_config_extras(CLI::config_extras_mode::error);
+  for (CLI::Option* option : app.get_options()) {
+    if (option == app.get_help_ptr()) continue;
+    const std::string name = absl::StrReplaceAll(option->get_single_name(), {{"-", "_"}});
+    option->envname("SPARSEOPS_" + absl::AsciiStrToUpper(name));
+  }
+  app.set_version_flag("--version", SPARSEOPS_VERSION);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  server.threads = engine.threads;
+  server.max_message_bytes = engine.max_message_bytes;
+  return flags;
+}
+
+}  // namespace sparseops

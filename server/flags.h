@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "server/engine/engine.h"
+#include "server/rpc/server.h"
+
+namespace sparseops {
+
+struct Flags {
+  EngineOptions engine;
+  ServerOptions server;
+  std::vector<std::string> load;
+  bool ephemeral = false;
+};
+
+// The flags from the command line, `--config` and the environment, in that order of precedence.
+// After printing help or an error, gives the exit code instead.
+std::variant<Flags, int> ParseFlags(int argc, char** argv);
+
+}  // namespace sparseops

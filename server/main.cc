@@ -1,0 +1,57 @@
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "server/flags.h"
+
+namespace sparseops {
+namespace {
+
+absl::Status Serve(const Flags& flags) {
+  if (!flags.ephemeral) {
+    return Invalid(
+        "tables live in memory only and are lost at exit; pass --ephemeral to accept that");
+  }
+  RETURN_IF_ERROR(flags.server.Check());
+
+  // Blocked before any thread starts, so that only sigwait below receives them.
+  sigset_t stop_signals;
+  sigemptyset(&stop_signals);
+  sigaddset(&stop_signals, SIGTERM);
+  sigaddset(&stop_signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+
+  spdlog::info("{} threads, memory limit {} MiB", flags.engine.threads,
+               flags.engine.memory_limit >> 20);
+  ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Engine::Open(flags.engine));
+  RETURN_IF_ERROR(engine->Load(flags.load));
+  ASSIGN_OR_RETURN(std::unique_ptr<Server> server,
+                   Server::Start(*engine, flags.server, [] { kill(getpid(), SIGTERM); }));
+  for (const std::string& address : server->addresses()) spdlog::info("listening on {}", address);
+
+  int signal = 0;
+  sigwait(&stop_signals, &signal);
+  spdlog::info("stopping");
+  server.reset();
+  return engine->Health();
+}
+
+}  // namespace
+}  // namespace sparseops
+
+int main(int argc, char** argv) {
+  // Debian builds Abseil with its debugging aid on, which slows every lock, gRPC's too.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  spdlog::set_default_logger(spdlog::stderr_color_mt("sparseops"));
+  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v");
+
+  const auto flags = sparseops::ParseFlags(argc, argv);
+  if (const int* exit_code = std::get_if<int>(&flags)) return *exit_code;
+  const absl::Status status = sparseops::Serve(*std::get_if<sparseops::Flags>(&flags));
+  if (status.ok()) return 0;
+  spdlog::error("{}", std::string(status.message()));
+  return 1;
+}

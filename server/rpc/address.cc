@@ -1,0 +1,52 @@
+#include "server/rpc/address.h"
+
+#include <arpa/inet.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "absl/strings/numbers.h"
+
+namespace sparseops {
+
+absl::StatusOr<ListenAddress> ListenAddress::Parse(std::string_view text) {
+  ListenAddress address;
+  address.text_ = text;
+  if (constexpr std::string_view kScheme = "unix:"; text.starts_with(kScheme)) {
+    address.unix_path_ = text.substr(kScheme.size());
+    constexpr size_t kMaxPath = sizeof(sockaddr_un::sun_path) - 1;
+    if (!address.unix_path_.empty() && address.unix_path_.size() <= kMaxPath) return address;
+    return Invalid("--listen ", Quoted(text), ": the path must have 1 to ", kMaxPath, " bytes");
+  }
+  const size_t colon = text.rfind(':');
+  uint32_t port = 0;
+  if (colon == 0 || colon == text.npos ||
+      !absl::SimpleAtoi(std::string(text.substr(colon + 1)), &port) || port > UINT16_MAX) {
+    return Invalid("--listen ", Quoted(text), " is not HOST:PORT or unix:PATH");
+  }
+  address.host_ = text.substr(0, colon);
+  return address;
+}
+
+std::string ListenAddress::WithPort(int port) const {
+  return unix_path_.empty() ? Cat(host_, ":", port) : text_;
+}
+
+bool ListenAddress::IsLocal() const {
+  if (!unix_path_.empty() || host_ == "localhost" || host_ == "[::1]") return true;
+  in_addr ip = {};
+  return inet_pton(AF_INET, host_.c_str(), &ip) == 1 && ntohl(ip.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+absl::Status ListenAddress::CheckNotTaken() const {
+  if (unix_path_.empty()) return absl::OkStatus();
+  sockaddr_un peer = {.sun_family = AF_UNIX};
+  unix_path_.copy(peer.sun_path, unix_path_.size());
+  const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  const bool taken = connect(probe, reinterpret_cast<sockaddr*>(&peer), sizeof(peer)) == 0;
+  close(probe);
+  if (!taken) return absl::OkStatus();
+  return absl::UnavailableError(Cat("cannot listen on ", Quoted(text_), ": it is in use"));
+}
+
+}  // namespace sparseops

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "kernels/core/status.h"
+
+namespace sparseops {
+
+// Where to listen: HOST:PORT or unix:PATH.
+class ListenAddress {
+ public:
+  static absl::StatusOr<ListenAddress> Parse(std::string_view text);
+
+  const std::string& text() const { return text_; }
+  // With the port that the system picked for port 0.
+  std::string WithPort(int port) const;
+
+  // Whether only this machine can reach it.
+  bool IsLocal() const;
+  // gRPC would take over the path of a Unix socket that another server is listening on.
+  absl::Status CheckNotTaken() const;
+
+ private:
+  std::string text_;
+  std::string host_;
+  std::string unix_path_;
+};
+
+}  // namespace sparseops

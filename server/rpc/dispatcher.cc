@@ -1,0 +1,101 @@
+#include "server/rpc/dispatcher.h"
+
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/async_unary_call.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "proto/convert.h"
+
+namespace sparseops {
+namespace {
+
+constexpr size_t kMaxInlineBytes = 256 << 10;
+
+}  // namespace
+
+// One call, from waiting for it to its reply. It owns itself, and is its own tag in the queue.
+class Dispatcher::Call {
+ public:
+  Call(Dispatcher& dispatcher, int method) : dispatcher_(dispatcher), method_(method) {
+    ++dispatcher_.calls_;
+    grpc::ServerCompletionQueue* queue = dispatcher_.queue_.get();
+    dispatcher_.RequestAsyncUnary(method_, &context_, &request_, &responder_, queue, queue, this);
+  }
+
+  void Proceed(bool ok) {
+    Dispatcher& dispatcher = dispatcher_;  // `this` may be gone once it has replied
+    if (!ok || replied_) {
+      delete this;
+      if (--dispatcher.calls_ == 0) dispatcher.calls_.notify_all();
+      return;
+    }
+    // The successor is made after the reply, where its cost delays nobody.
+    const int method = method_;
+    ++dispatcher.calls_;
+    if (dispatcher.methods_[method].slow || request_.Length() > kMaxInlineBytes) {
+      dispatcher.slow_calls_.Schedule([this] { Run(); });
+    } else {
+      Run();
+    }
+    new Call(dispatcher, method);
+    if (--dispatcher.calls_ == 0) dispatcher.calls_.notify_all();
+  }
+
+ private:
+  void Run() {
+    replied_ = true;
+    if (context_.deadline() < std::chrono::system_clock::now()) {
+      return responder_.FinishWithError({grpc::DEADLINE_EXCEEDED, "expired before it ran"}, this);
+    }
+    const auto reply = dispatcher_.methods_[method_].handle(dispatcher_.engine_, request_);
+    if (reply.ok()) return responder_.Finish(*reply, grpc::Status::OK, this);
+    dispatcher_.on_error_();
+    responder_.FinishWithError(ToWire(reply.status()), this);
+  }
+
+  Dispatcher& dispatcher_;
+  const int method_;
+  grpc::ServerContext context_;
+  grpc::ByteBuffer request_;
+  grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> responder_{&context_};
+  bool replied_ = false;
+};
+
+Dispatcher::Dispatcher(Engine& engine, std::vector<Method> methods, int threads,
+                       std::function<void()> on_error)
+    : engine_(engine),
+      methods_(std::move(methods)),
+      threads_(threads),
+      on_error_(std::move(on_error)),
+      slow_calls_(std::max(threads, 2)) {
+  // What protoc's service classes do, for a list of methods.
+  using grpc::internal::RpcServiceMethod;
+  for (int i = 0; i < std::ssize(methods_); ++i) {
+    AddMethod(new RpcServiceMethod(methods_[i].path, RpcServiceMethod::NORMAL_RPC, nullptr));
+    MarkMethodRaw(i);
+  }
+}
+
+void Dispatcher::Start(std::unique_ptr<grpc::ServerCompletionQueue> queue) {
+  queue_ = std::move(queue);
+  for (int method = 0; method < std::ssize(methods_); ++method) {
+    for (int i = 0; i < 2 * threads_; ++i) new Call(*this, method);
+  }
+  for (int i = 0; i < threads_; ++i) {
+    pollers_.emplace_back([this] {
+      void* tag = nullptr;
+      for (bool ok = false; queue_->Next(&tag, &ok);) static_cast<Call*>(tag)->Proceed(ok);
+    });
+  }
+}
+
+void Dispatcher::Stop() {
+  // gRPC aborts if a call is awaited on a queue that has shut down.
+  for (int64_t calls = calls_; calls > 0; calls = calls_) calls_.wait(calls);
+  queue_->Shutdown();
+  pollers_.clear();
+}
+
+}  // namespace sparseops

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <grpcpp/completion_queue.h>
+#include <grpcpp/impl/service_type.h>
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "server/rpc/method.h"
+
+namespace sparseops {
+
+// Serves unary methods from a completion queue, on raw buffers. A small call runs on the thread
+// that read it, since a thread hop would cost a large part of its time. Large and slow calls go to
+// a pool, which leaves the pollers free.
+class Dispatcher final : public grpc::Service {
+ public:
+  // `on_error` is called after each call that fails, from any thread.
+  Dispatcher(Engine& engine, std::vector<Method> methods, int threads,
+             std::function<void()> on_error);
+
+  // Once the gRPC server has started.
+  void Start(std::unique_ptr<grpc::ServerCompletionQueue> queue);
+  // Once it has shut down.
+  void Stop();
+
+ private:
+  class Call;
+
+  Engine& engine_;
+  const std::vector<Method> methods_;
+  const int threads_;
+  const std::function<void()> on_error_;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  std::atomic<int64_t> calls_ = 0;  // awaited or under way
+  ThreadPool slow_calls_;
+  std::vector<std::jthread> pollers_;
+};
+
+}  // namespace sparseops

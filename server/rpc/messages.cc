@@ -1,0 +1,160 @@
+#include "server/rpc/messages.h"
+
+#include <algorithm>
+
+#include "proto/convert.h"
+
+namespace sparseops {
+namespace {
+
+using WireFeatures = google::protobuf::RepeatedPtrField<v1::Feature>;
+
+// The engine's enums have the same values as the wire's.
+static_assert(static_cast<int>(Pooling::kNone) == v1::POOLING_NONE);
+static_assert(static_cast<int>(Missing::kError) == v1::MISSING_ERROR);
+static_assert(static_cast<int>(Initializer::Kind::kNormal) == v1::Initializer::KIND_NORMAL);
+
+absl::StatusOr<Batch> ReadBatch(const WireFeatures& features, TensorArguments& tensors) {
+  Batch batch = {.lengths = tensors.Optional("lengths"),
+                 .offsets = tensors.Optional("offsets"),
+                 .weights = tensors.Optional("weights")};
+  ASSIGN_OR_RETURN(batch.keys, tensors.Required("keys"));
+  batch.features.reserve(features.size());
+  for (const v1::Feature& wire : features) {
+    if (!v1::Pooling_IsValid(wire.pooling())) return Invalid("unknown pooling ", +wire.pooling());
+    batch.features.push_back({wire.table(), static_cast<Pooling>(wire.pooling())});
+    if (wire.has_padding_key()) batch.features.back().padding_key = wire.padding_key();
+  }
+  return batch;
+}
+
+v1::TableSpec ToWire(const TableSpec& spec) {
+  v1::TableSpec wire;
+  wire.set_dim(spec.dim);
+  if (spec.rows) wire.set_rows(*spec.rows);
+  wire.set_dtype("float32");
+  if (spec.optimizer) {
+    wire.mutable_optimizer()->set_name(std::string(spec.optimizer->def().name));
+    sparseops::ToWire(spec.optimizer->settings().values(),
+                      *wire.mutable_optimizer()->mutable_settings());
+  }
+  v1::Initializer& init = *wire.mutable_init();
+  init.set_kind(static_cast<v1::Initializer::Kind>(spec.init.kind));
+  init.set_low(spec.init.low);
+  init.set_high(spec.init.high);
+  init.set_stddev(spec.init.stddev);
+  init.set_seed(spec.init.seed);
+  return wire;
+}
+
+}  // namespace
+
+std::optional<Tensor> TensorArguments::Optional(std::string_view name) {
+  const auto found = std::ranges::find(tensors_, name, &NamedTensor::name);
+  if (found == tensors_.end()) return std::nullopt;
+  Tensor tensor = std::move(found->tensor);
+  tensors_.erase(found);
+  return tensor;
+}
+
+absl::StatusOr<Tensor> TensorArguments::Required(std::string_view name) {
+  if (std::optional<Tensor> tensor = Optional(name)) return *std::move(tensor);
+  return Invalid("tensor ", name, " is required");
+}
+
+Tensors TensorArguments::All(std::string_view name) {
+  Tensors all;
+  for (NamedTensor& named : tensors_) {
+    if (named.name == name) all.push_back(std::move(named.tensor));
+  }
+  std::erase_if(tensors_, [name](const NamedTensor& named) { return named.name == name; });
+  return all;
+}
+
+absl::Status TensorArguments::CheckNoneLeft() const {
+  if (tensors_.empty()) return absl::OkStatus();
+  return Invalid("tensor ", Quoted(tensors_[0].name), " is unknown or given twice");
+}
+
+absl::StatusOr<Missing> FromWire(v1::Missing missing) {
+  if (!v1::Missing_IsValid(missing)) return Invalid("unknown missing ", +missing);
+  return static_cast<Missing>(missing);
+}
+
+absl::StatusOr<TableSpec> FromWire(const v1::TableSpec& wire) {
+  if (!wire.dtype().empty() && wire.dtype() != "float32") {
+    return Invalid("dtype ", Quoted(wire.dtype()), " is not supported; tables hold float32");
+  }
+  const v1::Initializer& init = wire.init();
+  if (!v1::Initializer::Kind_IsValid(init.kind())) return Invalid("unknown init ", +init.kind());
+  TableSpec spec = {.dim = wire.dim(),
+                    .init = {static_cast<Initializer::Kind>(init.kind()), init.low(), init.high(),
+                             init.stddev(), init.seed()}};
+  if (wire.has_rows()) spec.rows = wire.rows();
+  if (wire.has_optimizer()) {
+    ASSIGN_OR_RETURN(Attributes settings, FromWire(wire.optimizer().settings()));
+    ASSIGN_OR_RETURN(spec.optimizer,
+                     Within("optimizer", Optimizer::Make(wire.optimizer().name(), settings)));
+  }
+  return spec;
+}
+
+absl::StatusOr<LookupRequest> FromWire(const v1::LookupRequest& wire, TensorArguments& tensors) {
+  LookupRequest request;
+  ASSIGN_OR_RETURN(request.batch, ReadBatch(wire.features(), tensors));
+  ASSIGN_OR_RETURN(request.missing, FromWire(wire.missing()));
+  return request;
+}
+
+absl::StatusOr<UpdateRequest> FromWire(const v1::UpdateRequest& wire, TensorArguments& tensors) {
+  UpdateRequest request = {
+      .grads = tensors.All("grad"), .in_order = wire.in_order(), .request_id = wire.request_id()};
+  ASSIGN_OR_RETURN(request.batch, ReadBatch(wire.features(), tensors));
+  if (wire.has_lr()) request.lr = wire.lr();
+  return request;
+}
+
+absl::StatusOr<OpRequest> FromWire(const v1::CallOpRequest& wire, TensorArguments& tensors) {
+  ASSIGN_OR_RETURN(Attributes attributes, FromWire(wire.attributes()));
+  return OpRequest{wire.op(), tensors.Rest(), std::move(attributes), wire.device()};
+}
+
+v1::TableInfo ToWire(const Table& table) {
+  v1::TableInfo info;
+  info.set_name(table.name());
+  *info.mutable_spec() = ToWire(table.spec());
+  info.set_device(table.device().name());
+  info.set_size(table.size());
+  info.set_bytes(table.bytes());
+  info.set_step(table.step());
+  info.set_read_only(table.read_only());
+  return info;
+}
+
+v1::OpInfo ToWire(const OpDef& op) {
+  v1::OpInfo info;
+  info.set_name(std::string(op.name));
+  info.set_summary(std::string(op.summary));
+  info.set_notes(std::string(op.notes));
+  info.set_host_only(op.host_only);
+  for (const InputSpec& spec : op.inputs) {
+    v1::OpInfo::Input& input = *info.add_inputs();
+    input.set_name(std::string(spec.name));
+    input.set_optional(spec.optional);
+    for (const DType dtype : kDTypes) {
+      if (spec.dtypes.contains(dtype)) input.add_dtypes(static_cast<v1::DataType>(dtype));
+    }
+  }
+  for (const AttributeSpec& spec : op.attributes) {
+    v1::OpInfo::Setting& setting = *info.add_attributes();
+    setting.set_name(std::string(spec.name));
+    setting.set_type(ToString(spec.type));
+    setting.set_optional(spec.optional);
+    if (spec.default_value) *setting.mutable_default_value() = ToWire(*spec.default_value);
+    for (const std::string_view choice : spec.choices) setting.add_choices(std::string(choice));
+  }
+  for (const std::string_view output : op.outputs) info.add_outputs(std::string(output));
+  return info;
+}
+
+}  // namespace sparseops

@@ -1,0 +1,110 @@
+// The sparseops.v1 protocol.
+#include "kernels/ops/registry.h"
+#include "proto/codec.h"
+#include "server/rpc/messages.h"
+#include "server/rpc/method.h"
+
+namespace sparseops {
+namespace {
+
+using Encoded = absl::StatusOr<grpc::ByteBuffer>;
+
+Encoded EncodeReply(const absl::StatusOr<Reply>& reply) {
+  RETURN_IF_ERROR(reply.status());
+  v1::TensorsReply message;  // a ChangeReply is the same without tensors
+  message.set_device(reply->device);
+  return Encode(message, reply->tensors);
+}
+
+Encoded EncodeTable(const absl::StatusOr<TablePtr>& table) {
+  RETURN_IF_ERROR(table.status());
+  return Encode(ToWire(**table));
+}
+
+Encoded Handle(Engine& engine, const v1::CreateTableRequest& wire) {
+  ASSIGN_OR_RETURN(TableSpec spec, Within("create_table", FromWire(wire.spec())));
+  return EncodeTable(engine.CreateTable(
+      {wire.name(), std::move(spec), wire.device(), wire.exist_ok(), wire.request_id()}));
+}
+
+Encoded Handle(Engine& engine, const v1::DropTableRequest& wire) {
+  return EncodeReply(engine.DropTable(wire.name(), wire.request_id()));
+}
+
+Encoded Handle(Engine& engine, const v1::GetTableRequest& wire) {
+  return EncodeTable(engine.FindTable(wire.name()));
+}
+
+Encoded Handle(Engine& engine, const v1::ListTablesRequest& /*wire*/) {
+  v1::ListTablesReply reply;
+  for (const TablePtr& table : engine.ListTables()) *reply.add_tables() = ToWire(*table);
+  return Encode(reply);
+}
+
+Encoded Handle(Engine& /*engine*/, const v1::ListOpsRequest& /*wire*/) {
+  v1::ListOpsReply reply;
+  for (const OpDef& op : AllOps()) *reply.add_ops() = ToWire(op);
+  return Encode(reply);
+}
+
+absl::StatusOr<RowsRequest> FromWire(const v1::ReadRequest& wire, TensorArguments& tensors) {
+  RowsRequest request = {.table = wire.table(), .slot = wire.slot()};
+  ASSIGN_OR_RETURN(request.keys, tensors.Required("keys"));
+  ASSIGN_OR_RETURN(request.missing, sparseops::FromWire(wire.missing()));
+  return request;
+}
+
+absl::StatusOr<RowsRequest> FromWire(const v1::WriteRequest& wire, TensorArguments& tensors) {
+  RowsRequest request = {
+      .table = wire.table(), .slot = wire.slot(), .request_id = wire.request_id()};
+  ASSIGN_OR_RETURN(request.keys, tensors.Required("keys"));
+  ASSIGN_OR_RETURN(request.rows, tensors.Required("rows"));
+  return request;
+}
+
+absl::StatusOr<RowsRequest> FromWire(const v1::DeleteRequest& wire, TensorArguments& tensors) {
+  RowsRequest request = {.table = wire.table(), .request_id = wire.request_id()};
+  ASSIGN_OR_RETURN(request.keys, tensors.Required("keys"));
+  return request;
+}
+
+// A method whose request has no tensors.
+template <typename Wire>
+Encoded Plain(Engine& engine, grpc::ByteBuffer& buffer) {
+  Wire wire;
+  RETURN_IF_ERROR(Decode(buffer, wire).status());
+  return Handle(engine, wire);
+}
+
+// A method whose request has tensors, and which is one call of the engine.
+template <typename Wire, auto kCall>
+Encoded WithTensors(Engine& engine, grpc::ByteBuffer& buffer) {
+  Wire wire;
+  ASSIGN_OR_RETURN(std::vector<NamedTensor> decoded, Decode(buffer, wire));
+  buffer.Clear();
+  TensorArguments tensors(std::move(decoded));
+  ASSIGN_OR_RETURN(const auto request, FromWire(wire, tensors));
+  RETURN_IF_ERROR(tensors.CheckNoneLeft());
+  return EncodeReply((engine.*kCall)(request));
+}
+
+}  // namespace
+
+std::span<const Method> NativeMethods() {
+  static constexpr Method kMethods[] = {
+      {"/sparseops.v1.SparseOps/CreateTable", Plain<v1::CreateTableRequest>, /*slow=*/true},
+      {"/sparseops.v1.SparseOps/DropTable", Plain<v1::DropTableRequest>, /*slow=*/true},
+      {"/sparseops.v1.SparseOps/GetTable", Plain<v1::GetTableRequest>},
+      {"/sparseops.v1.SparseOps/ListTables", Plain<v1::ListTablesRequest>},
+      {"/sparseops.v1.SparseOps/Lookup", WithTensors<v1::LookupRequest, &Engine::Lookup>},
+      {"/sparseops.v1.SparseOps/Update", WithTensors<v1::UpdateRequest, &Engine::Update>},
+      {"/sparseops.v1.SparseOps/Read", WithTensors<v1::ReadRequest, &Engine::Read>},
+      {"/sparseops.v1.SparseOps/Write", WithTensors<v1::WriteRequest, &Engine::Write>},
+      {"/sparseops.v1.SparseOps/Delete", WithTensors<v1::DeleteRequest, &Engine::Delete>},
+      {"/sparseops.v1.SparseOps/CallOp", WithTensors<v1::CallOpRequest, &Engine::CallOp>},
+      {"/sparseops.v1.SparseOps/ListOps", Plain<v1::ListOpsRequest>},
+  };
+  return kMethods;
+}
+
+}  // namespace sparseops

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/synchronization/mutex.h"
+#include "server/tables/table.h"
+
+namespace sparseops {
+
+inline constexpr size_t kMaxTables = 1 << 16;
+
+// The tables, by name. Thread-safe. A table's memory is freed when the last call lets go of it.
+class Catalog {
+ public:
+  absl::StatusOr<TablePtr> Find(std::string_view name) const;
+  // The tables as they were at one moment.
+  absl::StatusOr<std::vector<TablePtr>> Find(std::span<const std::string_view> names) const;
+  // In the order of their names.
+  std::vector<TablePtr> List() const;
+
+  absl::Status Add(const TablePtr& table);
+  absl::Status Remove(const TablePtr& table);
+
+ private:
+  mutable absl::Mutex mutex_;
+  absl::flat_hash_map<std::string_view, TablePtr> tables_;  // a key is its table's name
+};
+
+absl::Status TableExistsError(std::string_view name);
+
+}  // namespace sparseops

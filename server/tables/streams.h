@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "kernels/backend/device.h"
+
+namespace sparseops {
+
+// The streams of one call: the CPU's, and the GPU's if the call needs it.
+class Streams {
+ public:
+  static absl::StatusOr<Streams> Lease(Device& cpu, Device* gpu) {
+    Streams streams;
+    streams.gpu_device_ = gpu;
+    ASSIGN_OR_RETURN(streams.cpu_, cpu.Lease());
+    if (gpu != nullptr) {
+      ASSIGN_OR_RETURN(streams.gpu_, gpu->Lease());
+    }
+    return streams;
+  }
+
+  Stream& cpu() const { return *cpu_; }
+  Stream* gpu() const { return gpu_.get(); }
+  bool IsGpu(const Device& device) const { return &device == gpu_device_; }
+  Stream& On(const Device& device) const { return IsGpu(device) ? *gpu_ : *cpu_; }
+
+  absl::StatusOr<Tensor> ToHost(const Tensor& tensor) const {
+    return tensor.on_host() ? tensor : gpu_->Export(tensor);
+  }
+  absl::StatusOr<Tensor> To(const Device& device, const Tensor& tensor) const {
+    return IsGpu(device) ? gpu_->Import(tensor) : ToHost(tensor);
+  }
+
+  absl::Status Finish() const { return gpu_ != nullptr ? gpu_->Finish() : absl::OkStatus(); }
+
+ private:
+  Streams() = default;
+
+  const Device* gpu_device_ = nullptr;
+  std::unique_ptr<Stream> cpu_;
+  std::unique_ptr<Stream> gpu_;
+};
+
+}  // namespace sparseops
