@@ -12,7 +12,7 @@ namespace {
 // A file may spell a flag with underscores, as Python and the environment do.
 class TomlConfig final : public CLI::ConfigTOML {
   std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
-    std::vector<CLI::ConfigItem> items = ConfigTOML::from_config(input);
+    std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(input);
     for (CLI::ConfigItem& item : items) absl::StrReplaceAll({{"_", "-"}}, &item.name);
     return items;
   }
@@ -38,13 +38,14 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   app.add_flag("--ephemeral", flags.ephemeral, "Keep nothing on disk");
   app.add_option("--load", flags.load, "Serve a checkpoint as read-only tables. Repeatable")
       ->type_name("[NAME=]FILE[:TENSOR]");
-  app.add_option("--device", engine.device, "auto, cpu, cuda or cuda:N")->capture_default_str();
+  app.add_option("--device", engine.device.name, "auto, cpu, cuda or cuda:N")
+      ->capture_default_str();
   app.add_option("--threads", engine.threads, "Default: from the cgroup and the affinity mask")
       ->check(CLI::Range(1, 1024));
   app.add_option("--memory-limit", engine.memory_limit, "Default: 90% of the cgroup or machine")
       ->type_name("SIZE")
       ->transform(size);
-  app.add_option("--device-memory-limit", engine.device_memory_limit,
+  app.add_option("--device-memory-limit", engine.device.memory_limit,
                  "Default: most of the GPU's free memory")
       ->type_name("SIZE")
       ->transform(size);

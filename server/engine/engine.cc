@@ -41,7 +41,7 @@ Engine::Engine(const EngineOptions& options)
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& options) {
   std::unique_ptr<Engine> engine(new Engine(options));
   ASSIGN_OR_RETURN(Placement placement,
-                   Placement::Open(options.device, options.device_memory_limit,
+                   Placement::Open(options.device,
                                    {engine->workers_, engine->memory_, options.max_message_bytes}));
   engine->placement_.emplace(std::move(placement));
   return engine;

@@ -18,8 +18,7 @@ struct EngineOptions {
   int threads = 1;
   int64_t memory_limit = INT64_MAX;
   int64_t max_message_bytes = 256 << 20;
-  std::string device = "auto";
-  std::optional<int64_t> device_memory_limit;
+  DeviceOptions device;
 };
 
 // Runs calls, whichever protocol they came by. Thread-safe: a call runs on its caller's thread,

@@ -6,7 +6,6 @@
 #include <charconv>
 
 #include "kernels/cpu/device.h"
-#include "kernels/cuda/device.h"
 
 namespace sparseops {
 namespace {
@@ -38,18 +37,17 @@ Placement::Placement(TableResources resources, std::unique_ptr<Device> gpu, bool
       gpu_(std::move(gpu)),
       gpu_by_default_(gpu_by_default) {}
 
-absl::StatusOr<Placement> Placement::Open(std::string_view device,
-                                          std::optional<int64_t> device_memory_limit,
-                                          TableResources resources) {
-  ASSIGN_OR_RETURN(const DeviceName name, ParseDevice(device));
+absl::StatusOr<Placement> Placement::Open(const DeviceOptions& options, TableResources resources) {
+  ASSIGN_OR_RETURN(const DeviceName name, ParseDevice(options.name));
   if (name.kind == DeviceName::Kind::kCpu) return Placement(resources, nullptr, false);
   const bool demanded = name.kind == DeviceName::Kind::kCuda;
-  auto gpu = OpenCudaDevice({.index = name.index.value_or(0), .memory_limit = device_memory_limit});
+  auto gpu =
+      options.open_gpu({.index = name.index.value_or(0), .memory_limit = options.memory_limit});
   if (gpu.ok()) {
     spdlog::info("using {}", (*gpu)->name());
     return Placement(resources, *std::move(gpu), demanded);
   }
-  if (demanded) return Within(Cat("--device ", device), gpu.status());
+  if (demanded) return Within(Cat("--device ", options.name), gpu.status());
   Placement placement(resources, nullptr, false);
   placement.no_gpu_reason_ = Cat(gpu.status().message());
   spdlog::info("using the CPU: {}", placement.no_gpu_reason_);

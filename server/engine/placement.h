@@ -1,26 +1,31 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "kernels/cuda/device.h"
 #include "server/tables/streams.h"
 #include "server/tables/table.h"
 
 namespace sparseops {
+
+struct DeviceOptions {
+  std::string name = "auto";
+  std::optional<int64_t> memory_limit;
+  std::function<absl::StatusOr<std::unique_ptr<Device>>(const CudaOptions&)> open_gpu =
+      OpenCudaDevice;
+};
 
 // The server's devices, and which of them gets a table or a call. Thread-safe.
 // A device is asked for as "auto" or "" (the server's choice), "cpu", "cuda" or "cuda:N".
 class Placement {
  public:
   // Under "auto", a GPU that cannot be used is logged and left out; under "cuda" it is an error.
-  static absl::StatusOr<Placement> Open(std::string_view device,
-                                        std::optional<int64_t> device_memory_limit,
-                                        TableResources resources);
-  // `gpu` may be null. With `gpu_by_default`, it is used unless a request says otherwise.
-  Placement(TableResources resources, std::unique_ptr<Device> gpu, bool gpu_by_default);
+  static absl::StatusOr<Placement> Open(const DeviceOptions& options, TableResources resources);
 
   // Under "auto" a table goes on the GPU if it fits.
   absl::StatusOr<TablePtr> NewTable(std::string_view name, const TableSpec& spec,
@@ -40,6 +45,9 @@ class Placement {
   absl::Status Health() const { return gpu_ != nullptr ? gpu_->Health() : absl::OkStatus(); }
 
  private:
+  // `gpu` may be null. With `gpu_by_default`, it is used unless a request says otherwise.
+  Placement(TableResources resources, std::unique_ptr<Device> gpu, bool gpu_by_default);
+
   // Null when the choice is left to the server.
   absl::StatusOr<Device*> Demanded(std::string_view device) const;
   static bool Uses(const Device* device, std::span<const TablePtr> tables, const Device* also);
