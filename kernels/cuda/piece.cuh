@@ -31,9 +31,7 @@ using Word = std::conditional_t<
 // The compiler cannot tell that an address made from an integer is in global memory.
 template <typename T>
 __device__ __forceinline__ T* Global(int64_t address) {
-  T* pointer = reinterpret_cast<T*>(address);
-  __builtin_assume(__isGlobal(pointer));
-  return pointer;
+  return static_cast<T*>(__cvta_global_to_generic(address));
 }
 
 // `address` is a multiple of the piece's size, or of kWideBytes if that is smaller.

@@ -176,6 +176,12 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   return FindDevice(device);
 }
 
+// One channel of DDR4-3200.
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
+  *value = attribute == cudaDevAttrMemoryClockRate ? 1'600'000 : 64;
+  return FindDevice(device);
+}
+
 // It does not report a sticky error, which CUDA does not promise either.
 cudaError_t cudaSetDevice(int device) {
   if (device < 0 || device >= kDevices) return cudaErrorInvalidDevice;

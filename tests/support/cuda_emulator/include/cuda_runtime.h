@@ -24,6 +24,8 @@ enum cudaError_t {
 
 enum cudaMemcpyKind { cudaMemcpyHostToDevice = 1, cudaMemcpyDeviceToHost = 2 };
 
+enum cudaDeviceAttr { cudaDevAttrMemoryClockRate = 36, cudaDevAttrGlobalMemoryBusWidth = 37 };
+
 inline constexpr unsigned cudaStreamNonBlocking = 1;
 inline constexpr unsigned cudaEventDefault = 0;
 inline constexpr unsigned cudaEventBlockingSync = 1;
@@ -55,6 +57,7 @@ const char* cudaGetErrorString(cudaError_t error);
 cudaError_t cudaDriverGetVersion(int* version);
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
 cudaError_t cudaSetDevice(int device);
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total);
@@ -117,12 +120,13 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Args), dim3 grid, dim3 block, void**
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __shared__ static
-#define __builtin_assume(condition) static_cast<void>(0)
 
 extern dim3 threadIdx;
 extern dim3 blockIdx;
 extern dim3 blockDim;
 extern dim3 gridDim;
+
+inline void* __cvta_global_to_generic(size_t address) { return reinterpret_cast<void*>(address); }
 
 void __syncthreads();
 
