@@ -25,5 +25,5 @@ enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
 
 # Without fused multiply-add a formula gives the same bits as on the CPU.
-add_compile_options(
-  "$<$<COMPILE_LANGUAGE:CUDA>:-fmad=false;--expt-relaxed-constexpr;-Werror=cross-execution-space-call>")
+set(SPARSEOPS_NVCC_OPTIONS -fmad=false --expt-relaxed-constexpr -Werror=cross-execution-space-call)
+add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${SPARSEOPS_NVCC_OPTIONS}>")

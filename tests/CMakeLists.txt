@@ -22,6 +22,7 @@ add_library(sparseops_backend_suite OBJECT
   kernels/map_test.cc
   kernels/segment_test.cc
   kernels/sparse_apply_test.cc
+  kernels/stream_test.cc
 )
 target_link_libraries(sparseops_backend_suite PUBLIC sparseops_test_support)
 

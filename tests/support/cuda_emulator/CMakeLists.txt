@@ -7,12 +7,16 @@ sparseops_library(sparseops_cuda_emulated
   LINK sparseops_backend Threads::Threads)
 target_include_directories(sparseops_cuda_emulated BEFORE PUBLIC include)
 
-# Misalignment is an error on a GPU, and signed overflow is how 32-bit addressing shows.
-set(sanitizers -fsanitize=address,alignment,signed-integer-overflow -fno-sanitize-recover=all)
-set(kernel_options -xc++ -O1 -g1 -fno-strict-aliasing -Wno-unknown-pragmas ${sanitizers}
-  --param=asan-instrumentation-with-call-threshold=0)
-set_source_files_properties(${device_sources} PROPERTIES
-  LANGUAGE CXX COMPILE_OPTIONS "${kernel_options}")
+# Has the host compiler build these .cu files. Misalignment is an error on a GPU, and signed
+# overflow is how 32-bit addressing shows.
+function(sparseops_emulate)
+  set(options -xc++ -O1 -g1 -fno-strict-aliasing -Wno-unknown-pragmas
+    -fsanitize=address,alignment,signed-integer-overflow -fno-sanitize-recover=all
+    --param=asan-instrumentation-with-call-threshold=0)
+  set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
+endfunction()
+
+sparseops_emulate(${device_sources})
 set_source_files_properties(faults.cc heap.cc runtime.cc PROPERTIES
   COMPILE_OPTIONS -fsanitize=address)
 # These run for every thread or access of a kernel.

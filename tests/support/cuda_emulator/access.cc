@@ -10,15 +10,12 @@ extern "C" char __executable_start[], _end[];
 namespace sparseops::emulator {
 namespace {
 
-const Heap& device_heap = DeviceHeap();
-
 void CheckAccess(uintptr_t address) {
   // The program's image holds a kernel's stack, parameters, constants and shared memory.
   const bool in_image = address >= reinterpret_cast<uintptr_t>(__executable_start) &&
                         address < reinterpret_cast<uintptr_t>(_end);
-  if (in_image || device_heap.InRange(address)) return;
-  Enforce(!IsOnFiberStack(reinterpret_cast<uintptr_t>(__builtin_frame_address(0))),
-          "a kernel touched memory that is not on the device");
+  if (in_image || !IsOnFiberStack(reinterpret_cast<uintptr_t>(__builtin_frame_address(0)))) return;
+  Enforce(DeviceHeap().InRange(address), "a kernel touched memory that is not on the device");
 }
 
 }  // namespace
