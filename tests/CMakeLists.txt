@@ -32,3 +32,5 @@ sparseops_test(proto_tests SOURCES proto/codec_test.cc LINK sparseops_proto gRPC
 
 add_subdirectory(support/cuda_emulator)
 add_subdirectory(kernels/cuda)
+
+add_subdirectory(benchmarks EXCLUDE_FROM_ALL)

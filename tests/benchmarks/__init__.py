@@ -1,0 +1,1 @@
+"""Times sparseops beside its peers. docs/performance.md describes the method."""

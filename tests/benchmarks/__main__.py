@@ -1,0 +1,59 @@
+"""Times sparseops beside its peers, checks that their results agree, and prints the ratios."""
+
+import argparse
+import sys
+
+from . import memory
+from .race import race, report
+from .suite import BENCHMARKS
+
+_MEMORY = "memory"
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """A name selects itself; a family such as "sum" selects its member at each size."""
+    family, _, size = name.rpartition("-")
+    return pattern == name or (pattern == family and size.isdigit())
+
+
+def main() -> None:
+    names = [*(benchmark.name for benchmark in BENCHMARKS), _MEMORY]
+    entrants = sorted({entrant.name for benchmark in BENCHMARKS for entrant in benchmark.entrants})
+    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    parser.add_argument(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help=f"{', '.join(names)}, or a family such as sum (default: all)",
+    )
+    parser.add_argument(
+        "--only",
+        action="append",
+        choices=entrants,
+        help="time only this entrant (repeatable); cpp, python and engine are sparseops",
+    )
+    parser.add_argument("--rounds", type=int, default=20, help="turns of 0.1 s for each entrant")
+    args = parser.parse_args()
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    for pattern in args.names:
+        if not any(_matches(name, pattern) for name in names):
+            parser.error(f"no benchmark is named {pattern!r}; choose from {', '.join(names)}")
+    chosen = {name for name in names if any(_matches(name, p) for p in args.names or names)}
+
+    met = []
+    for benchmark in BENCHMARKS:
+        running = [e for e in benchmark.entrants if e.name in (args.only or entrants)]
+        if benchmark.name in chosen and running:
+            print(benchmark.name)
+            met += report(benchmark, race(benchmark.workload, running, args.rounds))
+    if _MEMORY in chosen:
+        print(_MEMORY)
+        met += memory.report()
+    if met:
+        print(f"{sum(met)} of {len(met)} targets met")
+
+
+if __name__ == "__main__":
+    sys.stdout.reconfigure(line_buffering=True)
+    main()

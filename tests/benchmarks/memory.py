@@ -1,0 +1,69 @@
+"""How much a server's resident memory grows beyond the rows and slots that it holds."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import sparseops as so
+
+_KEYS_PER_CALL = 1 << 13
+_FIXED_TABLE_BYTES = 1 << 29
+_MAX_FIXED_OVERHEAD = 0.05
+_FEWEST_KEYS, _MOST_KEYS = 1 << 21, 1 << 23
+_MAX_BYTES_PER_KEY = 32
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)  # Odd, so multiplying by it keeps keys distinct.
+
+_ADAGRAD = so.Adagrad(lr=0.1)
+_FTRL = so.Ftrl(lr=0.1)
+_SLOTS = {_ADAGRAD: 1, _FTRL: 2}
+
+
+def _resident_bytes(pid: int) -> int:
+    status = Path(f"/proc/{pid}/smaps_rollup").read_text()
+    return int(re.search(r"^Rss: +(\d+) kB", status, re.MULTILINE)[1]) * 1024
+
+
+def _row_bytes(dim: int, optimizer: so.Optimizer) -> int:
+    return 4 * dim * (1 + _SLOTS[optimizer])
+
+
+def _grow(dim: int, optimizer: so.Optimizer, size: int, keyed: bool) -> Iterator[tuple[int, int]]:
+    """Trains `size` new rows in a fresh server. Yields the rows so far and the extra bytes."""
+    with so.serve(ephemeral=True, device="cpu") as server:
+        client = so.connect(server.address)
+        gradient = np.ones((_KEYS_PER_CALL, dim), np.float32)
+        before = _resident_bytes(server.pid)
+        client.create_table("t", dim=dim, rows=None if keyed else size, optimizer=optimizer)
+        for first in range(0, size, _KEYS_PER_CALL):
+            end = min(first + _KEYS_PER_CALL, size)
+            keys = np.arange(first, end, dtype=np.uint64)
+            client.update("t", keys * _SCATTER if keyed else keys, gradient[: len(keys)])
+            yield end, _resident_bytes(server.pid) - before - end * _row_bytes(dim, optimizer)
+
+
+def report() -> list[bool]:
+    """Prints each table's overhead, and returns whether it is within its bound."""
+    met = []
+    for dim, optimizer in [(1, _FTRL), (17, _ADAGRAD), (64, _ADAGRAD)]:
+        kind = f"dim {dim}, {type(optimizer).__name__}"
+        row_bytes = _row_bytes(dim, optimizer)
+
+        *_, (rows, extra) = _grow(dim, optimizer, _FIXED_TABLE_BYTES // row_bytes, keyed=False)
+        overhead = extra / (rows * row_bytes)
+        met.append(overhead <= _MAX_FIXED_OVERHEAD)
+        print(
+            f"  fixed, {kind:<16}{overhead:6.1%} over rows and slots;"
+            f" bound {_MAX_FIXED_OVERHEAD:.0%}: {'met' if met[-1] else 'MISSED'}"
+        )
+
+        # An index costs most just after it grows, so this takes the worst of all the sizes.
+        growth = _grow(dim, optimizer, _MOST_KEYS, keyed=True)
+        worst = max(extra / keys for keys, extra in growth if keys >= _FEWEST_KEYS)
+        met.append(worst <= _MAX_BYTES_PER_KEY)
+        print(
+            f"  keyed, {kind:<16}{worst:6.1f} more bytes a key at worst;"
+            f" bound {_MAX_BYTES_PER_KEY}: {'met' if met[-1] else 'MISSED'}"
+        )
+    return met
