@@ -22,11 +22,17 @@ add_library(sparseops_backend_suite OBJECT
   kernels/map_test.cc
   kernels/segment_test.cc
   kernels/sparse_apply_test.cc
+  server/program_test.cc
+  server/tables_test.cc
   kernels/stream_test.cc
 )
-target_link_libraries(sparseops_backend_suite PUBLIC sparseops_test_support)
+target_link_libraries(sparseops_backend_suite PUBLIC sparseops_test_support sparseops_engine)
 
 sparseops_test(backend_tests SOURCES support/native_backends.cc LINK sparseops_backend_suite)
+
+sparseops_test(server_tests
+  SOURCES server/key_index_test.cc server/ledger_test.cc server/machine_test.cc
+  LINK sparseops_engine)
 
 sparseops_test(proto_tests SOURCES proto/codec_test.cc LINK sparseops_proto gRPC::grpc++)
 

@@ -1,12 +1,14 @@
 # Its users add sparseops_cuda themselves, so that tests can put an emulated device in its place.
 sparseops_library(sparseops_engine
   SOURCES
+    arguments.cc
     batch.cc
     engine.cc
     load.cc
     lookup.cc
     machine.cc
     placement.cc
+    program.cc
     rows.cc
     thread_pool.cc
     update.cc

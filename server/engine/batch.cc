@@ -4,6 +4,11 @@
 
 namespace sparseops {
 
+absl::Status CheckFeatureCount(size_t features) {
+  if (features >= 1 && features <= kMaxFeatures) return absl::OkStatus();
+  return Invalid("there are ", features, " features, but must be 1 to ", kMaxFeatures);
+}
+
 absl::Status InTable(const Table& table, const absl::Status& status) {
   return status.ok() ? status : Within(Cat("table ", Quoted(table.name())), status);
 }
@@ -41,9 +46,7 @@ absl::Status CheckedBatch::ReadTensors(const Batch& batch, const Streams& stream
 absl::StatusOr<CheckedBatch> CheckedBatch::Check(const Batch& batch,
                                                  std::span<const TablePtr> tables,
                                                  const Streams& streams, Keys keys) {
-  if (tables.empty() || tables.size() > kMaxFeatures) {
-    return Invalid("there are ", tables.size(), " features, but must be 1 to ", kMaxFeatures);
-  }
+  RETURN_IF_ERROR(CheckFeatureCount(tables.size()));
   CheckedBatch checked;
   RETURN_IF_ERROR(checked.ReadTensors(batch, streams));
   const bool bagged = batch.lengths || batch.offsets;

@@ -10,6 +10,14 @@ namespace sparseops {
 
 inline constexpr size_t kMaxFeatures = 1 << 16;
 
+absl::Status CheckFeatureCount(size_t features);
+
+// Runs `body`, and puts the call's name before its error.
+template <typename Body>
+auto Named(std::string_view call, Body body) {
+  return Within(call, body());
+}
+
 // Puts the table's name before an error's message.
 absl::Status InTable(const Table& table, const absl::Status& status);
 

@@ -5,11 +5,14 @@
 #include "kernels/ops/registry.h"
 #include "server/engine/load.h"
 #include "server/engine/lookup.h"
+#include "server/engine/program.h"
 #include "server/engine/rows.h"
 #include "server/engine/update.h"
 
 namespace sparseops {
 namespace {
+
+constexpr int64_t kIntermediatesPerReply = 4;
 
 // A change to the catalog rather than to rows.
 class CatalogChange final : public Change {
@@ -20,12 +23,6 @@ class CatalogChange final : public Change {
  private:
   const std::function<absl::Status()> apply_;
 };
-
-// Runs `body`, and puts the call's name before its error.
-template <typename Body>
-auto Named(std::string_view call, Body body) {
-  return Within(call, body());
-}
 
 Fingerprint& AddTensor(Fingerprint& fingerprint, const Tensor& tensor) {
   return fingerprint.Add(tensor.data(), tensor.bytes());
@@ -93,7 +90,7 @@ absl::StatusOr<Reply> Engine::DropTable(std::string_view name, std::string_view 
   return Named("drop_table", [&]() -> absl::StatusOr<Reply> {
     ASSIGN_OR_RETURN(RequestLedger::Claim claim,
                      ledger_.Begin(request_id, Fingerprint().Add("drop").Add(name)));
-    if (claim.is_repeat()) return Reply{};
+    if (claim.is_repeat()) return Reply{.repeated = true};
     ASSIGN_OR_RETURN(const TablePtr table, catalog_.Find(name));
     CatalogChange remove([&] { return catalog_.Remove(table); });
     RETURN_IF_ERROR(Commit(claim, remove, {&table, 1}));
@@ -106,12 +103,9 @@ absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
   return Named("lookup", [&]() -> absl::StatusOr<Reply> {
     ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, FindTables(request.batch));
     ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(tables));
-    ASSIGN_OR_RETURN(
-        const CheckedBatch batch,
-        CheckedBatch::Check(request.batch, tables, streams, CheckedBatch::Keys::kCheckedLater));
     OutputBudget budget = ReplyBudget();
     const TableLocks locks(TableLocks::Kind::kRead, tables, streams);
-    ASSIGN_OR_RETURN(const Tensors outputs, PoolBatch(batch, request.missing, streams, budget));
+    ASSIGN_OR_RETURN(const Tensors outputs, PoolBatch(request, tables, streams, budget));
     Reply reply = {.device = placement_->Describe(tables)};
     for (const Tensor& output : outputs) {
       ASSIGN_OR_RETURN(Tensor host, streams.ToHost(output));
@@ -128,7 +122,7 @@ absl::StatusOr<Reply> Engine::Update(const UpdateRequest& request) {
     ASSIGN_OR_RETURN(RequestLedger::Claim claim,
                      ledger_.Begin(request.request_id,
                                    AddTensor(fingerprint, request.batch.keys).Add("update")));
-    if (claim.is_repeat()) return Reply{};
+    if (claim.is_repeat()) return Reply{.repeated = true};
     ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, FindTables(request.batch));
     ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(tables));
     UpdateChange change;
@@ -157,7 +151,7 @@ absl::StatusOr<Reply> Engine::ChangeRows(std::string_view call, RowsCheck check,
     Fingerprint fingerprint;
     AddTensor(fingerprint, request.keys).Add(call).Add(request.table).Add(request.slot);
     ASSIGN_OR_RETURN(RequestLedger::Claim claim, ledger_.Begin(request.request_id, fingerprint));
-    if (claim.is_repeat()) return Reply{};
+    if (claim.is_repeat()) return Reply{.repeated = true};
     ASSIGN_OR_RETURN(const TablePtr table, catalog_.Find(request.table));
     const absl::StatusOr<std::unique_ptr<Change>> change = check(*table, request);
     RETURN_IF_ERROR(InTable(*table, change.status()));
@@ -179,8 +173,8 @@ absl::StatusOr<Reply> Engine::CallOp(const OpRequest& request) const {
   // Dtype errors repeat the device's name, so a name that means nothing is refused first.
   absl::StatusOr<Device*> placed = Within(op->name, placement_->ForOps(request.device));
   if (absl::IsInvalidArgument(placed.status())) return placed.status();
-  ASSIGN_OR_RETURN(OpCall call, OpCall::Bind(*op, request.inputs, request.attributes,
-                                             request.device.empty() ? "auto" : request.device));
+  ASSIGN_OR_RETURN(OpCall call,
+                   OpCall::Bind(*op, request.inputs, request.attributes, request.device));
   RETURN_IF_ERROR(placed.status());
   Device& device = op->host_only ? placement_->cpu() : **placed;
 
@@ -193,6 +187,42 @@ absl::StatusOr<Reply> Engine::CallOp(const OpRequest& request) const {
     reply.tensors.push_back({std::string(op->outputs[i]), std::move(host)});
   }
   return reply;
+}
+
+absl::StatusOr<Reply> Engine::RunProgram(const ProgramRequest& request) {
+  return Named("program", [&]() -> absl::StatusOr<Reply> {
+    ASSIGN_OR_RETURN(const Program program, Program::Resolve(request, catalog_));
+    ASSIGN_OR_RETURN(Device* const device, placement_->ForOps(request.device, program.tables()));
+    const bool changes = !program.updated_tables().empty();
+    Fingerprint fingerprint;
+    for (const TablePtr& table : program.updated_tables()) fingerprint.Add(table->name());
+    for (const NamedTensor& input : request.inputs) {
+      if (changes) AddTensor(fingerprint, input.tensor);
+    }
+    ASSIGN_OR_RETURN(RequestLedger::Claim claim,
+                     ledger_.Begin(changes ? request.request_id : "", fingerprint.Add("program")));
+    ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(program.tables(), device));
+
+    // Holding the writer locks throughout, it updates the very rows that it read.
+    std::optional<Transaction> transaction;
+    if (changes && !claim.is_repeat()) transaction.emplace(claim, program.tables(), streams);
+    UpdateChange updates;
+    OutputBudget step_budget(kIntermediatesPerReply * max_message_bytes_, "4 x --max-message-size");
+    ASSIGN_OR_RETURN(const Tensors outputs, program.Run({streams, *device, step_budget,
+                                                         transaction ? &updates : nullptr}));
+
+    // The reply is complete before the commit, so that a refusal has changed nothing.
+    Reply reply = {.device = placement_->Describe(program.tables(), device),
+                   .repeated = claim.is_repeat()};
+    OutputBudget reply_budget = ReplyBudget();
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      RETURN_IF_ERROR(reply_budget.Admit(outputs[i].dtype(), outputs[i].shape()));
+      ASSIGN_OR_RETURN(Tensor host, streams.ToHost(outputs[i]));
+      reply.tensors.push_back({std::string(request.outputs[i]), std::move(host)});
+    }
+    if (transaction) RETURN_IF_ERROR(transaction->Commit(updates, program.updated_tables()));
+    return reply;
+  });
 }
 
 absl::Status Engine::Load(std::span<const std::string> arguments) {

@@ -41,6 +41,7 @@ class Engine {
   absl::StatusOr<Reply> Delete(const RowsRequest& request);
 
   absl::StatusOr<Reply> CallOp(const OpRequest& request) const;
+  absl::StatusOr<Reply> RunProgram(const ProgramRequest& request);
 
   // Serves the tensors that `--load` arguments name, as read-only tables.
   absl::Status Load(std::span<const std::string> arguments);

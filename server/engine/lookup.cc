@@ -26,8 +26,11 @@ absl::Status PoolOn(Stream& stream, const CheckedBatch& batch, Missing missing,
 
 }  // namespace
 
-absl::StatusOr<Tensors> PoolBatch(const CheckedBatch& batch, Missing missing,
+absl::StatusOr<Tensors> PoolBatch(const LookupRequest& request, std::span<const TablePtr> tables,
                                   const Streams& streams, OutputBudget& budget) {
+  ASSIGN_OR_RETURN(
+      const CheckedBatch batch,
+      CheckedBatch::Check(request.batch, tables, streams, CheckedBatch::Keys::kCheckedLater));
   const auto on_gpu = std::ranges::count_if(batch.parts(), [&](const CheckedBatch::Part& part) {
     return streams.IsGpu(part.table->device());
   });
@@ -37,14 +40,14 @@ absl::StatusOr<Tensors> PoolBatch(const CheckedBatch& batch, Missing missing,
     RETURN_IF_ERROR(budget.Admit(DType::kFloat32, shape));
     ASSIGN_OR_RETURN(outputs.emplace_back(), first.Allocate(DType::kFloat32, shape));
   }
-  RETURN_IF_ERROR(PoolOn(first, batch, missing, streams, outputs));
+  RETURN_IF_ERROR(PoolOn(first, batch, request.missing, streams, outputs));
   if (on_gpu == 0 || on_gpu == std::ssize(batch.parts())) return outputs;
 
   // With tables on both devices, the CPU fills the gaps that the GPU left.
   for (Tensor& output : outputs) {
     ASSIGN_OR_RETURN(output, streams.ToHost(output));
   }
-  RETURN_IF_ERROR(PoolOn(streams.cpu(), batch, missing, streams, outputs));
+  RETURN_IF_ERROR(PoolOn(streams.cpu(), batch, request.missing, streams, outputs));
   return outputs;
 }
 

@@ -5,9 +5,10 @@
 
 namespace sparseops {
 
-// Pools the batch's rows. The caller holds a lock on its tables. The outputs are on the GPU if all
-// the tables are, and on the host otherwise.
-absl::StatusOr<Tensors> PoolBatch(const CheckedBatch& batch, Missing missing,
+// Validates a lookup and pools its rows. `tables` has the table of each feature, and the caller
+// holds a lock on them. The outputs are on the GPU if all the tables are, and on the host
+// otherwise.
+absl::StatusOr<Tensors> PoolBatch(const LookupRequest& request, std::span<const TablePtr> tables,
                                   const Streams& streams, OutputBudget& budget);
 
 }  // namespace sparseops

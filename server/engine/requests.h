@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "kernels/core/attribute.h"
@@ -53,7 +54,7 @@ struct UpdateRequest {
 struct RowsRequest {
   std::string_view table;
   Tensor keys;
-  Tensor rows;
+  std::optional<Tensor> rows;
   std::string_view slot;
   Missing missing = Missing::kInitial;
   std::string_view request_id;
@@ -63,12 +64,32 @@ struct OpRequest {
   std::string_view op;
   std::vector<NamedTensor> inputs;
   Attributes attributes;
-  std::string_view device;
+  std::string_view device = "auto";
+};
+
+struct ProgramStep {
+  struct Argument {
+    std::string_view name;   // the call's name for the tensor
+    std::string_view value;  // an input of the program, or an output of an earlier step
+  };
+
+  std::variant<OpRequest, LookupRequest, UpdateRequest> call;  // without its tensors
+  std::vector<Argument> inputs;
+  std::vector<std::string_view> outputs;  // names for the call's first outputs
+};
+
+struct ProgramRequest {
+  std::vector<NamedTensor> inputs;
+  std::vector<ProgramStep> steps;
+  std::vector<std::string_view> outputs;
+  std::string_view device = "auto";
+  std::string_view request_id;
 };
 
 struct Reply {
   std::vector<NamedTensor> tensors;  // on the host
   std::string device;                // where the call ran
+  bool repeated = false;             // its change had been applied before, and was not again
 };
 
 }  // namespace sparseops

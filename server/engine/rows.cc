@@ -97,9 +97,10 @@ absl::StatusOr<Tensor> ReadRows(const Table& table, const RowsRequest& request, 
 absl::StatusOr<std::unique_ptr<Change>> CheckWrite(Table& table, const RowsRequest& request) {
   ASSIGN_OR_RETURN(const Field field, table.spec().FindField(request.slot));
   ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request.keys));
-  RETURN_IF_ERROR(CheckDType("rows", request.rows, {DType::kFloat32}));
-  RETURN_IF_ERROR(CheckShape("rows", request.rows, {keys.size(), field.width}));
-  RETURN_IF_ERROR(CheckFinite("rows", request.rows));
+  if (!request.rows) return Invalid("tensor rows is required");
+  RETURN_IF_ERROR(CheckDType("rows", *request.rows, {DType::kFloat32}));
+  RETURN_IF_ERROR(CheckShape("rows", *request.rows, {keys.size(), field.width}));
+  RETURN_IF_ERROR(CheckFinite("rows", *request.rows));
   return std::make_unique<Overwrite>(table, keys, field, request.rows);
 }
 

@@ -28,12 +28,21 @@ absl::StatusOr<Tensors> CheckGradients(const UpdateRequest& request, const Check
   return grads;
 }
 
+absl::StatusOr<StepPlan> PlanStep(const Table& table, std::optional<double> lr) {
+  const std::optional<Optimizer>& optimizer = table.spec().optimizer;
+  if (optimizer) return optimizer->Plan(table.step() + 1, lr);
+  return InTable(table, absl::FailedPreconditionError("it has no optimizer"));
+}
+
 }  // namespace
 
 absl::StatusOr<UpdateChange::TableStep*> UpdateChange::StepOf(Table& table,
                                                               const UpdateRequest& request) {
   const auto [entry, is_new] = step_of_table_.emplace(&table, steps_.size());
-  if (is_new) steps_.push_back({&table, request.lr, request.in_order});
+  if (is_new) {
+    steps_.push_back({&table, request.lr, request.in_order});
+    RETURN_IF_ERROR(PlanStep(table, request.lr).status());  // so that a program names the step
+  }
   TableStep& step = steps_[entry->second];
   if (!is_new && (step.lr != request.lr || step.in_order != request.in_order)) {
     return InTable(table, Invalid("its updates make one step, so lr and duplicates must agree"));
@@ -79,9 +88,7 @@ absl::Status UpdateChange::Reserve(const Streams& streams) {
   for (TableStep& step : steps_) {
     Table& table = *step.table;
     const TableSpec& spec = table.spec();
-    if (!spec.optimizer)
-      return InTable(table, absl::FailedPreconditionError("it has no optimizer"));
-    ASSIGN_OR_RETURN(const StepPlan plan, spec.optimizer->Plan(table.step() + 1, step.lr));
+    ASSIGN_OR_RETURN(const StepPlan plan, PlanStep(table, step.lr));
     auto reservation =
         table.Reserve(streams.On(table.device()), step.groups->keys(), Table::Start::kInitialized);
     RETURN_IF_ERROR(InTable(table, reservation.status()));
@@ -96,6 +103,7 @@ absl::Status UpdateChange::Reserve(const Streams& streams) {
                    .in_order = step.in_order,
                    .rule = plan.rule,
                    .constants = plan.constants};
+    job.constants.idle_keep = 1;  // a table keeps its weights where TensorFlow's op would not
     for (int i = 0; i < spec.num_slots(); ++i) {
       job.slots[i] = job.rows.layout().Shifted(spec.Slot(i).offset);
     }

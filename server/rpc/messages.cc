@@ -1,8 +1,7 @@
 #include "server/rpc/messages.h"
 
-#include <algorithm>
-
 #include "proto/convert.h"
+#include "server/engine/program.h"
 
 namespace sparseops {
 namespace {
@@ -14,11 +13,17 @@ static_assert(static_cast<int>(Pooling::kNone) == v1::POOLING_NONE);
 static_assert(static_cast<int>(Missing::kError) == v1::MISSING_ERROR);
 static_assert(static_cast<int>(Initializer::Kind::kNormal) == v1::Initializer::KIND_NORMAL);
 
-absl::StatusOr<Batch> ReadBatch(const WireFeatures& features, TensorArguments& tensors) {
-  Batch batch = {.lengths = tensors.Optional("lengths"),
-                 .offsets = tensors.Optional("offsets"),
-                 .weights = tensors.Optional("weights")};
-  ASSIGN_OR_RETURN(batch.keys, tensors.Required("keys"));
+absl::StatusOr<Missing> ReadMissing(v1::Missing missing) {
+  if (!v1::Missing_IsValid(missing)) return Invalid("unknown missing ", +missing);
+  return static_cast<Missing>(missing);
+}
+
+std::string_view ReadDevice(const std::string& device) {
+  return device.empty() ? std::string_view("auto") : device;
+}
+
+absl::StatusOr<Batch> ReadBatch(const WireFeatures& features) {
+  Batch batch;
   batch.features.reserve(features.size());
   for (const v1::Feature& wire : features) {
     if (!v1::Pooling_IsValid(wire.pooling())) return Invalid("unknown pooling ", +wire.pooling());
@@ -26,6 +31,27 @@ absl::StatusOr<Batch> ReadBatch(const WireFeatures& features, TensorArguments& t
     if (wire.has_padding_key()) batch.features.back().padding_key = wire.padding_key();
   }
   return batch;
+}
+
+template <typename Wire>
+absl::Status ReadCall(const Wire& wire, ProgramStep& step) {
+  bool has_own_settings = wire.tensors_size() > 0;
+  if constexpr (requires { wire.device(); }) has_own_settings |= !wire.device().empty();
+  if constexpr (requires { wire.request_id(); }) has_own_settings |= !wire.request_id().empty();
+  if (has_own_settings) return Invalid("tensors, device and request_id belong to the program");
+  ASSIGN_OR_RETURN(step.call, FromWire(wire));
+  return absl::OkStatus();
+}
+
+absl::Status ReadStep(const v1::Step& wire, ProgramStep& step) {
+  for (const v1::Step::Argument& argument : wire.inputs()) {
+    step.inputs.push_back({argument.name(), argument.value()});
+  }
+  step.outputs.assign(wire.outputs().begin(), wire.outputs().end());
+  if (wire.has_op()) return ReadCall(wire.op(), step);
+  if (wire.has_lookup()) return ReadCall(wire.lookup(), step);
+  if (wire.has_update()) return ReadCall(wire.update(), step);
+  return Invalid("it has no op, lookup or update");
 }
 
 v1::TableSpec ToWire(const TableSpec& spec) {
@@ -49,38 +75,6 @@ v1::TableSpec ToWire(const TableSpec& spec) {
 
 }  // namespace
 
-std::optional<Tensor> TensorArguments::Optional(std::string_view name) {
-  const auto found = std::ranges::find(tensors_, name, &NamedTensor::name);
-  if (found == tensors_.end()) return std::nullopt;
-  Tensor tensor = std::move(found->tensor);
-  tensors_.erase(found);
-  return tensor;
-}
-
-absl::StatusOr<Tensor> TensorArguments::Required(std::string_view name) {
-  if (std::optional<Tensor> tensor = Optional(name)) return *std::move(tensor);
-  return Invalid("tensor ", name, " is required");
-}
-
-Tensors TensorArguments::All(std::string_view name) {
-  Tensors all;
-  for (NamedTensor& named : tensors_) {
-    if (named.name == name) all.push_back(std::move(named.tensor));
-  }
-  std::erase_if(tensors_, [name](const NamedTensor& named) { return named.name == name; });
-  return all;
-}
-
-absl::Status TensorArguments::CheckNoneLeft() const {
-  if (tensors_.empty()) return absl::OkStatus();
-  return Invalid("tensor ", Quoted(tensors_[0].name), " is unknown or given twice");
-}
-
-absl::StatusOr<Missing> FromWire(v1::Missing missing) {
-  if (!v1::Missing_IsValid(missing)) return Invalid("unknown missing ", +missing);
-  return static_cast<Missing>(missing);
-}
-
 absl::StatusOr<TableSpec> FromWire(const v1::TableSpec& wire) {
   if (!wire.dtype().empty() && wire.dtype() != "float32") {
     return Invalid("dtype ", Quoted(wire.dtype()), " is not supported; tables hold float32");
@@ -99,24 +93,48 @@ absl::StatusOr<TableSpec> FromWire(const v1::TableSpec& wire) {
   return spec;
 }
 
-absl::StatusOr<LookupRequest> FromWire(const v1::LookupRequest& wire, TensorArguments& tensors) {
+absl::StatusOr<LookupRequest> FromWire(const v1::LookupRequest& wire) {
   LookupRequest request;
-  ASSIGN_OR_RETURN(request.batch, ReadBatch(wire.features(), tensors));
-  ASSIGN_OR_RETURN(request.missing, FromWire(wire.missing()));
+  ASSIGN_OR_RETURN(request.batch, ReadBatch(wire.features()));
+  ASSIGN_OR_RETURN(request.missing, ReadMissing(wire.missing()));
   return request;
 }
 
-absl::StatusOr<UpdateRequest> FromWire(const v1::UpdateRequest& wire, TensorArguments& tensors) {
-  UpdateRequest request = {
-      .grads = tensors.All("grad"), .in_order = wire.in_order(), .request_id = wire.request_id()};
-  ASSIGN_OR_RETURN(request.batch, ReadBatch(wire.features(), tensors));
+absl::StatusOr<UpdateRequest> FromWire(const v1::UpdateRequest& wire) {
+  UpdateRequest request = {.in_order = wire.in_order(), .request_id = wire.request_id()};
+  ASSIGN_OR_RETURN(request.batch, ReadBatch(wire.features()));
   if (wire.has_lr()) request.lr = wire.lr();
   return request;
 }
 
-absl::StatusOr<OpRequest> FromWire(const v1::CallOpRequest& wire, TensorArguments& tensors) {
+absl::StatusOr<RowsRequest> FromWire(const v1::ReadRequest& wire) {
+  ASSIGN_OR_RETURN(const Missing missing, ReadMissing(wire.missing()));
+  return RowsRequest{.table = wire.table(), .slot = wire.slot(), .missing = missing};
+}
+
+absl::StatusOr<RowsRequest> FromWire(const v1::WriteRequest& wire) {
+  return RowsRequest{.table = wire.table(), .slot = wire.slot(), .request_id = wire.request_id()};
+}
+
+absl::StatusOr<RowsRequest> FromWire(const v1::DeleteRequest& wire) {
+  return RowsRequest{.table = wire.table(), .request_id = wire.request_id()};
+}
+
+absl::StatusOr<OpRequest> FromWire(const v1::CallOpRequest& wire) {
   ASSIGN_OR_RETURN(Attributes attributes, FromWire(wire.attributes()));
-  return OpRequest{wire.op(), tensors.Rest(), std::move(attributes), wire.device()};
+  return OpRequest{wire.op(), {}, std::move(attributes), ReadDevice(wire.device())};
+}
+
+absl::StatusOr<ProgramRequest> FromWire(const v1::RunProgramRequest& wire) {
+  ProgramRequest request = {.outputs = {wire.outputs().begin(), wire.outputs().end()},
+                            .device = ReadDevice(wire.device()),
+                            .request_id = wire.request_id()};
+  RETURN_IF_ERROR(Within("program", CheckStepCount(wire.steps_size())));
+  for (int i = 0; i < wire.steps_size(); ++i) {
+    const absl::Status status = ReadStep(wire.steps(i), request.steps.emplace_back());
+    if (!status.ok()) return Within(Cat("program: step ", i), status);
+  }
+  return request;
 }
 
 v1::TableInfo ToWire(const Table& table) {

@@ -1,6 +1,7 @@
 // The sparseops.v1 protocol.
 #include "kernels/ops/registry.h"
 #include "proto/codec.h"
+#include "server/engine/arguments.h"
 #include "server/rpc/messages.h"
 #include "server/rpc/method.h"
 
@@ -13,6 +14,7 @@ Encoded EncodeReply(const absl::StatusOr<Reply>& reply) {
   RETURN_IF_ERROR(reply.status());
   v1::TensorsReply message;  // a ChangeReply is the same without tensors
   message.set_device(reply->device);
+  message.set_repeated(reply->repeated);
   return Encode(message, reply->tensors);
 }
 
@@ -47,27 +49,6 @@ Encoded Handle(Engine& /*engine*/, const v1::ListOpsRequest& /*wire*/) {
   return Encode(reply);
 }
 
-absl::StatusOr<RowsRequest> FromWire(const v1::ReadRequest& wire, TensorArguments& tensors) {
-  RowsRequest request = {.table = wire.table(), .slot = wire.slot()};
-  ASSIGN_OR_RETURN(request.keys, tensors.Required("keys"));
-  ASSIGN_OR_RETURN(request.missing, sparseops::FromWire(wire.missing()));
-  return request;
-}
-
-absl::StatusOr<RowsRequest> FromWire(const v1::WriteRequest& wire, TensorArguments& tensors) {
-  RowsRequest request = {
-      .table = wire.table(), .slot = wire.slot(), .request_id = wire.request_id()};
-  ASSIGN_OR_RETURN(request.keys, tensors.Required("keys"));
-  ASSIGN_OR_RETURN(request.rows, tensors.Required("rows"));
-  return request;
-}
-
-absl::StatusOr<RowsRequest> FromWire(const v1::DeleteRequest& wire, TensorArguments& tensors) {
-  RowsRequest request = {.table = wire.table(), .request_id = wire.request_id()};
-  ASSIGN_OR_RETURN(request.keys, tensors.Required("keys"));
-  return request;
-}
-
 // A method whose request has no tensors.
 template <typename Wire>
 Encoded Plain(Engine& engine, grpc::ByteBuffer& buffer) {
@@ -80,11 +61,10 @@ Encoded Plain(Engine& engine, grpc::ByteBuffer& buffer) {
 template <typename Wire, auto kCall>
 Encoded WithTensors(Engine& engine, grpc::ByteBuffer& buffer) {
   Wire wire;
-  ASSIGN_OR_RETURN(std::vector<NamedTensor> decoded, Decode(buffer, wire));
+  ASSIGN_OR_RETURN(std::vector<NamedTensor> tensors, Decode(buffer, wire));
   buffer.Clear();
-  TensorArguments tensors(std::move(decoded));
-  ASSIGN_OR_RETURN(const auto request, FromWire(wire, tensors));
-  RETURN_IF_ERROR(tensors.CheckNoneLeft());
+  ASSIGN_OR_RETURN(auto request, FromWire(wire));
+  RETURN_IF_ERROR(SetTensors(request, std::move(tensors)));
   return EncodeReply((engine.*kCall)(request));
 }
 
@@ -102,6 +82,8 @@ std::span<const Method> NativeMethods() {
       {"/sparseops.v1.SparseOps/Write", WithTensors<v1::WriteRequest, &Engine::Write>},
       {"/sparseops.v1.SparseOps/Delete", WithTensors<v1::DeleteRequest, &Engine::Delete>},
       {"/sparseops.v1.SparseOps/CallOp", WithTensors<v1::CallOpRequest, &Engine::CallOp>},
+      {"/sparseops.v1.SparseOps/RunProgram",
+       WithTensors<v1::RunProgramRequest, &Engine::RunProgram>},
       {"/sparseops.v1.SparseOps/ListOps", Plain<v1::ListOpsRequest>},
   };
   return kMethods;

@@ -1,0 +1,167 @@
+#include "server/engine/program.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "kernels/ops/registry.h"
+#include "server/engine/arguments.h"
+#include "server/engine/lookup.h"
+
+namespace sparseops {
+namespace {
+
+absl::Status InStep(size_t step, const absl::Status& status) {
+  return status.ok() ? status : Within(Cat("step ", step), status);
+}
+
+bool IsLookup(const ProgramStep& step) { return std::holds_alternative<LookupRequest>(step.call); }
+
+// Numbers values in the order in which they are defined.
+class ValueNames {
+ public:
+  size_t size() const { return numbers_.size(); }
+
+  absl::Status Define(std::string_view name) {
+    if (numbers_.emplace(name, numbers_.size()).second) return absl::OkStatus();
+    return Invalid("the value ", Quoted(name), " is defined twice");
+  }
+
+  absl::StatusOr<size_t> Find(std::string_view name) const {
+    if (const auto entry = numbers_.find(name); entry != numbers_.end()) return entry->second;
+    return Invalid(Quoted(name), " is not an input or the output of an earlier step");
+  }
+
+ private:
+  absl::flat_hash_map<std::string_view, size_t> numbers_;
+};
+
+}  // namespace
+
+absl::Status CheckStepCount(size_t steps) {
+  if (steps <= kMaxProgramSteps) return absl::OkStatus();
+  return Invalid("there are ", steps, " steps; the limit is ", kMaxProgramSteps);
+}
+
+absl::Status Program::ResolveCall(Step& step, const Catalog& catalog) {
+  const auto& call = step.source->call;
+  const auto* update = std::get_if<UpdateRequest>(&call);
+  if (update == nullptr && !updated_tables_.empty()) {
+    return Invalid("only updates may follow an update");
+  }
+  if (const auto* op = std::get_if<OpRequest>(&call)) {
+    ASSIGN_OR_RETURN(step.op, FindOp(op->op));
+    return absl::OkStatus();
+  }
+  const Batch& batch = update != nullptr ? update->batch : std::get<LookupRequest>(call).batch;
+  for (const Feature& feature : batch.features) {
+    // A name means the same table in every step, even if it is dropped and made again meanwhile.
+    auto known = std::ranges::find(tables_, feature.table, &Table::name);
+    if (known == tables_.end()) {
+      if (tables_.size() == kMaxProgramSteps) {
+        return Invalid("a program may use at most ", kMaxProgramSteps, " tables");
+      }
+      ASSIGN_OR_RETURN(tables_.emplace_back(), catalog.Find(feature.table));
+      known = tables_.end() - 1;
+    }
+    step.tables.push_back(*known);
+    if (update != nullptr) updated_tables_.push_back(*known);
+  }
+  return CheckFeatureCount(step.tables.size());
+}
+
+absl::StatusOr<Program> Program::Resolve(const ProgramRequest& request, const Catalog& catalog) {
+  RETURN_IF_ERROR(CheckStepCount(request.steps.size()));
+  Program program(request);
+  ValueNames names;
+  const auto use = [&](std::string_view name) -> absl::StatusOr<size_t> {
+    ASSIGN_OR_RETURN(const size_t value, names.Find(name));
+    program.last_use_.resize(names.size());
+    program.last_use_[value] = program.steps_.size();
+    return value;
+  };
+  const auto add_step = [&](const ProgramStep& source) -> absl::Status {
+    Step step = {.source = &source, .first_output = names.size()};
+    RETURN_IF_ERROR(program.ResolveCall(step, catalog));
+    for (const ProgramStep::Argument& argument : source.inputs) {
+      ASSIGN_OR_RETURN(step.inputs.emplace_back(), use(argument.value));
+    }
+    for (const std::string_view output : source.outputs) RETURN_IF_ERROR(names.Define(output));
+    program.steps_.push_back(std::move(step));
+    return absl::OkStatus();
+  };
+
+  for (const NamedTensor& input : request.inputs) RETURN_IF_ERROR(names.Define(input.name));
+  for (size_t i = 0; i < request.steps.size(); ++i) {
+    RETURN_IF_ERROR(InStep(i, add_step(request.steps[i])));
+  }
+  for (const std::string_view output : request.outputs) {
+    ASSIGN_OR_RETURN(program.outputs_.emplace_back(), Within("outputs", use(output)));
+  }
+  program.last_use_.resize(names.size());
+  return program;
+}
+
+absl::StatusOr<Tensors> Program::RunStep(const Step& step, std::vector<NamedTensor> arguments,
+                                         const Context& context) const {
+  const Streams& streams = context.streams;
+  if (const auto* op = std::get_if<OpRequest>(&step.source->call)) {
+    Stream& stream = step.op->host_only ? streams.cpu() : streams.On(context.device);
+    for (NamedTensor& argument : arguments) {
+      if (&stream != &streams.cpu()) break;
+      ASSIGN_OR_RETURN(argument.tensor, streams.ToHost(argument.tensor));
+    }
+    ASSIGN_OR_RETURN(OpCall call,
+                     OpCall::Bind(*step.op, arguments, op->attributes, request_->device));
+    return call.Run(stream, context.budget);
+  }
+  if (const auto* source = std::get_if<LookupRequest>(&step.source->call)) {
+    return Named("lookup", [&]() -> absl::StatusOr<Tensors> {
+      LookupRequest lookup = *source;
+      RETURN_IF_ERROR(SetTensors(lookup, std::move(arguments)));
+      return PoolBatch(lookup, step.tables, streams, context.budget);
+    });
+  }
+  return Named("update", [&]() -> absl::StatusOr<Tensors> {
+    UpdateRequest update = std::get<UpdateRequest>(step.source->call);
+    RETURN_IF_ERROR(SetTensors(update, std::move(arguments)));
+    if (context.updates != nullptr) {
+      RETURN_IF_ERROR(context.updates->Add(update, step.tables, streams));
+    }
+    return Tensors();
+  });
+}
+
+absl::StatusOr<Tensors> Program::Run(const Context& context) const {
+  Tensors values(last_use_.size());
+  std::ranges::transform(request_->inputs, values.begin(), &NamedTensor::tensor);
+  auto lookups_left = std::ranges::count_if(request_->steps, IsLookup);
+  std::optional<TableLocks> read_locks;  // from the first lookup to the last
+
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    const Step& step = steps_[i];
+    std::vector<NamedTensor> arguments;
+    for (size_t k = 0; k < step.inputs.size(); ++k) {
+      arguments.push_back({std::string(step.source->inputs[k].name), values[step.inputs[k]]});
+    }
+    const bool locks = IsLookup(*step.source) && context.updates == nullptr;
+    if (locks && !read_locks) read_locks.emplace(TableLocks::Kind::kRead, tables_, context.streams);
+    absl::StatusOr<Tensors> results = RunStep(step, std::move(arguments), context);
+    RETURN_IF_ERROR(InStep(i, results.status()));
+    if (locks && --lookups_left == 0) read_locks.reset();
+
+    const size_t named = step.source->outputs.size();
+    if (named > results->size()) {
+      return InStep(i, Invalid("it names ", named, " outputs, but has ", results->size()));
+    }
+    std::move(results->begin(), results->begin() + named, values.begin() + step.first_output);
+    // Memory that is freed early is still in cache for the next step.
+    for (const size_t value : step.inputs) {
+      if (last_use_[value] == i) values[value] = Tensor();
+    }
+  }
+  Tensors outputs;
+  for (const size_t value : outputs_) outputs.push_back(values[value]);
+  return outputs;
+}
+
+}  // namespace sparseops

@@ -1,0 +1,36 @@
+#include "server/tables/key_index.h"
+
+#include <map>
+
+#include "tests/support/tensors.h"
+
+namespace sparseops {
+namespace {
+
+TEST(KeyIndexTest, FollowsAMapThroughInsertsErasesAndGrowth) {
+  MemoryBudget budget(INT64_MAX, "");
+  std::mt19937 random(4);
+  Int64s keys = {0, -1, INT64_MIN, INT64_MAX};
+  for (int64_t i = 1; i < 3000; ++i) keys.push_back(i << 40);
+  KeyIndex index;
+  std::map<int64_t, int64_t> expected;
+  for (int64_t address = 1; address < 20'000; ++address) {
+    const int64_t key = keys[random() % keys.size()];
+    if (const auto old = expected.extract(key)) {
+      ASSERT_EQ(index.Erase(key), old.mapped());
+      ASSERT_EQ(index.Erase(key), 0);
+      continue;
+    }
+    if (!index.HasRoomFor(1)) index = Must(index.WithRoomFor(1, budget));
+    const KeyIndex::Entry entry = {key, expected[key] = address};
+    index.Insert({&entry, 1});
+  }
+  Int64s addresses(keys.size());
+  EXPECT_EQ(index.Find(keys, addresses), keys.size() - expected.size());
+  EXPECT_EQ(index.size(), expected.size());
+  for (size_t i = 0; i < keys.size(); ++i) EXPECT_EQ(addresses[i], expected[keys[i]]);
+  EXPECT_EQ(budget.used(), index.bytes());
+}
+
+}  // namespace
+}  // namespace sparseops
