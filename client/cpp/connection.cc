@@ -199,9 +199,15 @@ absl::StatusOr<grpc::ByteBuffer> Connection::Call(Method method, const grpc::Byt
       return timed_out();
     case grpc::UNAVAILABLE:
       return Within(Cat("server ", Quoted(address_)), FromWire(call->status));
+    case grpc::RESOURCE_EXHAUSTED:
+      // gRPC refuses such a request before the server can say which flag to raise.
+      if (!call->status.error_message().starts_with("Received message larger")) break;
+      return absl::ResourceExhaustedError(
+          Cat(call->status.error_message(), "; raise the server's --max-message-size"));
     default:
-      return FromWire(call->status);
+      break;
   }
+  return FromWire(call->status);
 }
 
 }  // namespace sparseops::client

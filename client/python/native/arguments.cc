@@ -128,6 +128,10 @@ std::string Arguments::TextOrEmpty(const char* name, nb::handle value) const {
   return value.is_none() ? "" : Text(name, value);
 }
 
+std::string Arguments::DTypeName(const char* name, nb::handle value) const {
+  return Text(name, Convert("dtype_name", name, value));
+}
+
 int64_t Arguments::Integer(const char* name, nb::handle value) const {
   return nb::cast<int64_t>(Convert("integer", name, value));
 }

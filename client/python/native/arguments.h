@@ -40,6 +40,7 @@ class Arguments {
 
   std::string Text(const char* name, nb::handle value) const;
   std::string TextOrEmpty(const char* name, nb::handle value) const;
+  std::string DTypeName(const char* name, nb::handle value) const;
   int64_t Integer(const char* name, nb::handle value) const;
   int64_t Key(const char* name, nb::handle value) const;  // the bits of an int64 or a uint64
   double Real(const char* name, nb::handle value) const;

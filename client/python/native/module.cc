@@ -76,7 +76,7 @@ nb::dict CreateTable(const Client& client, handle name, handle dim, handle rows,
   const std::string table = args.Text("name", name);
   client::TableSpec spec{
       .dim = args.Integer("dim", dim),
-      .dtype = args.Text("dtype", dtype),
+      .dtype = args.DTypeName("dtype", dtype),
       .init = {static_cast<client::Initializer::Kind>(nb::cast<int>(init[0])),
                args.Real("low", init[1]), args.Real("high", init[2]), args.Real("std", init[3]),
                static_cast<uint64_t>(args.Key("seed", init[4]))}};

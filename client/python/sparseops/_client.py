@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, overload
 from numpy.typing import ArrayLike, DTypeLike
 
 from sparseops import _initializers, _native, _optimizers
-from sparseops._convert import Array, dtype_name
+from sparseops._convert import Array
 from sparseops._error import Error
 from sparseops._initializers import Initializer, Zeros
 from sparseops._op_caller import LastCall
@@ -98,7 +98,7 @@ class Client:
             name,
             dim,
             rows,
-            dtype_name(dtype),
+            dtype,
             None if optimizer is None else (optimizer.name, vars(optimizer)),
             _initializers.to_wire(init),
             device,

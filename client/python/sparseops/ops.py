@@ -1,5 +1,1301 @@
+# Generated from the op registry by client/python/tools/generate_ops.py. Do not edit.
+# fmt: off
+"""The server's stateless ops, as typed methods."""
+
+from numpy.typing import ArrayLike
+
+from sparseops._convert import Array
 from sparseops._op_caller import OpCaller
 
 
 class Ops(OpCaller):
-    """The server's stateless ops."""
+    """Inputs keep their dtype. `device` is "auto", "cpu", "cuda" or "cuda:N"."""
+
+    def abs(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The absolute value of x.
+
+        The lowest integer wraps to itself.
+
+        x: uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "abs",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def add(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        alpha: float = 1,
+        device: str | None = None,
+    ) -> Array:
+        """a + alpha * b.
+
+        Integers wrap, and need an integer alpha. On bool it is logical or. Unlike PyTorch,
+        mixed dtypes are refused.
+
+        a: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        b: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "add",
+            {"a": a, "b": b},
+            {"alpha": alpha},
+            device,
+        )
+        return result
+
+    def cast(
+        self,
+        x: ArrayLike,
+        *,
+        to: str,
+        device: str | None = None,
+    ) -> Array:
+        """x as another dtype.
+
+        An integer wraps to a narrower one. A float is truncated to an integer; where ONNX
+        leaves the result open, it saturates, and NaN gives 0. Everything but zero is true. The
+        16-bit floats are rounded to nearest from float32, as in PyTorch.
+
+        x: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        to: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "cast",
+            {"x": x},
+            {"to": to},
+            device,
+        )
+        return result
+
+    def ceil(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """x rounded up.
+
+        x: uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "ceil",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def complex_mul(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The complex product of a and b.
+
+        The last dim is (real, imaginary), and the others broadcast.
+
+        a: float16, bfloat16, float32, float64
+        b: float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "complex_mul",
+            {"a": a, "b": b},
+            {},
+            device,
+        )
+        return result
+
+    def complex_mul_conj(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The complex product of a and the conjugate of b.
+
+        The last dim is (real, imaginary), and the others broadcast.
+
+        a: float16, bfloat16, float32, float64
+        b: float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "complex_mul_conj",
+            {"a": a, "b": b},
+            {},
+            device,
+        )
+        return result
+
+    def cos(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The cosine of x, in radians.
+
+        x: float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "cos",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def div(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """a / b.
+
+        Integers truncate toward zero, as in ONNX. An integer divisor of 0 is an error, and the
+        lowest integer divided by -1 wraps to itself.
+
+        a: uint8, int32, int64, float16, bfloat16, float32, float64
+        b: uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "div",
+            {"a": a, "b": b},
+            {},
+            device,
+        )
+        return result
+
+    def embedding_bag(
+        self,
+        weight: ArrayLike,
+        indices: ArrayLike,
+        offsets: ArrayLike | None = None,
+        per_sample_weights: ArrayLike | None = None,
+        *,
+        mode: str = "mean",
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: str | None = None,
+    ) -> Array:
+        """Pools bags of rows of `weight`, as PyTorch's op does.
+
+        An empty bag gives zeros. Unlike in PyTorch, `max` gives NaN wherever in the bag one
+        stands, and offsets must start at 0, never decrease, and cover all indices.
+
+        weight: float16, bfloat16, float32, float64
+        indices: int32, int64
+        offsets: int32, int64
+        per_sample_weights: float16, bfloat16, float32, float64
+        mode: sum, mean, max
+        Returns output.
+        """
+        result: Array = self._call(
+            "embedding_bag",
+            {"weight": weight, "indices": indices, "offsets": offsets,
+             "per_sample_weights": per_sample_weights},
+            {"mode": mode, "include_last_offset": include_last_offset,
+             "padding_idx": padding_idx},
+            device,
+        )
+        return result
+
+    def equal(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """Whether a == b.
+
+        a: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        b: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "equal",
+            {"a": a, "b": b},
+            {},
+            device,
+        )
+        return result
+
+    def erf(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The error function of x.
+
+        x: float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "erf",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def exp(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """e to the power x.
+
+        x: float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "exp",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def fast_gelu(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The tanh approximation of gelu.
+
+        At a huge or infinite x it gives the limit, where PyTorch can give NaN.
+
+        x: float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "fast_gelu",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def fast_gelu_grad(
+        self,
+        dy: ArrayLike,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The gradient of fast_gelu, given its input.
+
+        At a huge or infinite x it gives the limit, where PyTorch can give NaN.
+
+        dy: float16, bfloat16, float32, float64
+        x: float16, bfloat16, float32, float64
+        Returns dx.
+        """
+        result: Array = self._call(
+            "fast_gelu_grad",
+            {"dy": dy, "x": x},
+            {},
+            device,
+        )
+        return result
+
+    def floor(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """x rounded down.
+
+        x: uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "floor",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def gelu(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """x times the standard normal CDF of x.
+
+        At a huge or infinite x it gives the limit, where PyTorch can give NaN.
+
+        x: float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "gelu",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def gelu_grad(
+        self,
+        dy: ArrayLike,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The gradient of gelu, given its input.
+
+        At a huge or infinite x it gives the limit, where PyTorch can give NaN.
+
+        dy: float16, bfloat16, float32, float64
+        x: float16, bfloat16, float32, float64
+        Returns dx.
+        """
+        result: Array = self._call(
+            "gelu_grad",
+            {"dy": dy, "x": x},
+            {},
+            device,
+        )
+        return result
+
+    def greater(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """Whether a > b.
+
+        a: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        b: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "greater",
+            {"a": a, "b": b},
+            {},
+            device,
+        )
+        return result
+
+    def greater_or_equal(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """Whether a >= b.
+
+        a: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        b: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "greater_or_equal",
+            {"a": a, "b": b},
+            {},
+            device,
+        )
+        return result
+
+    def leaky_relu(
+        self,
+        x: ArrayLike,
+        *,
+        alpha: float = 0.01,
+        device: str | None = None,
+    ) -> Array:
+        """x where it is positive, and alpha * x elsewhere.
+
+        x: float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "leaky_relu",
+            {"x": x},
+            {"alpha": alpha},
+            device,
+        )
+        return result
+
+    def leaky_relu_grad(
+        self,
+        dy: ArrayLike,
+        y: ArrayLike,
+        *,
+        alpha: float = 0.01,
+        device: str | None = None,
+    ) -> Array:
+        """The gradient of leaky_relu, given its output.
+
+        A negative alpha is refused, since y no longer tells the sign of x.
+
+        dy: float16, bfloat16, float32, float64
+        y: float16, bfloat16, float32, float64
+        Returns dx.
+        """
+        result: Array = self._call(
+            "leaky_relu_grad",
+            {"dy": dy, "y": y},
+            {"alpha": alpha},
+            device,
+        )
+        return result
+
+    def less(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """Whether a < b.
+
+        a: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        b: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "less",
+            {"a": a, "b": b},
+            {},
+            device,
+        )
+        return result
+
+    def less_or_equal(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """Whether a <= b.
+
+        a: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        b: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "less_or_equal",
+            {"a": a, "b": b},
+            {},
+            device,
+        )
+        return result
+
+    def log(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The natural logarithm of x.
+
+        x: float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "log",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def logical_and(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """Whether both a and b are true.
+
+        a: bool
+        b: bool
+        Returns y.
+        """
+        result: Array = self._call(
+            "logical_and",
+            {"a": a, "b": b},
+            {},
+            device,
+        )
+        return result
+
+    def logical_not(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """Whether x is false.
+
+        x: bool
+        Returns y.
+        """
+        result: Array = self._call(
+            "logical_not",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def logical_or(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """Whether a or b is true.
+
+        a: bool
+        b: bool
+        Returns y.
+        """
+        result: Array = self._call(
+            "logical_or",
+            {"a": a, "b": b},
+            {},
+            device,
+        )
+        return result
+
+    def logical_xor(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """Whether exactly one of a and b is true.
+
+        a: bool
+        b: bool
+        Returns y.
+        """
+        result: Array = self._call(
+            "logical_xor",
+            {"a": a, "b": b},
+            {},
+            device,
+        )
+        return result
+
+    def max(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The larger of a and b.
+
+        NaN if either is NaN.
+
+        a: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        b: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "max",
+            {"a": a, "b": b},
+            {},
+            device,
+        )
+        return result
+
+    def min(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The smaller of a and b.
+
+        NaN if either is NaN.
+
+        a: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        b: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "min",
+            {"a": a, "b": b},
+            {},
+            device,
+        )
+        return result
+
+    def mod(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The remainder of a / b, with the sign of a.
+
+        C's fmod, and ONNX's Mod with fmod=1. An integer divisor of 0 is an error, and the
+        lowest integer modulo -1 is 0.
+
+        a: uint8, int32, int64, float16, bfloat16, float32, float64
+        b: uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "mod",
+            {"a": a, "b": b},
+            {},
+            device,
+        )
+        return result
+
+    def mul(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """a * b.
+
+        Integers wrap. On bool it is logical and.
+
+        a: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        b: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "mul",
+            {"a": a, "b": b},
+            {},
+            device,
+        )
+        return result
+
+    def neg(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The negative of x.
+
+        Integers wrap.
+
+        x: uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "neg",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def pow(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """a to the power b.
+
+        b may have another dtype; the result has a's. Integer powers are exact and wrap. A
+        negative integer exponent gives 0, unless a is 1 or -1, as in PyTorch. An integer to a
+        float power is computed in float64 and converted as by cast.
+
+        a: uint8, int32, int64, float16, bfloat16, float32, float64
+        b: uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "pow",
+            {"a": a, "b": b},
+            {},
+            device,
+        )
+        return result
+
+    def prelu(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """a where it is positive, and a * b elsewhere.
+
+        b broadcasts to the shape of a, as in ONNX.
+
+        a: int32, int64, float16, bfloat16, float32, float64
+        b: int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "prelu",
+            {"a": a, "b": b},
+            {},
+            device,
+        )
+        return result
+
+    def reciprocal(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """1 / x.
+
+        x: float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "reciprocal",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def relu(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """max(x, 0).
+
+        NaN stays NaN.
+
+        x: uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "relu",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def relu_grad(
+        self,
+        dy: ArrayLike,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The gradient of relu, given its input.
+
+        0 where x is NaN, as in ONNX Runtime; PyTorch passes dy.
+
+        dy: float16, bfloat16, float32, float64
+        x: float16, bfloat16, float32, float64
+        Returns dx.
+        """
+        result: Array = self._call(
+            "relu_grad",
+            {"dy": dy, "x": x},
+            {},
+            device,
+        )
+        return result
+
+    def reshape(
+        self,
+        x: ArrayLike,
+        shape: ArrayLike,
+        *,
+        allowzero: bool = False,
+        device: str | None = None,
+    ) -> Array:
+        """The elements of x under another shape.
+
+        As in ONNX, one dim may be -1 and is inferred, and a 0 copies the same dim of x unless
+        allowzero is set.
+
+        x: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        shape: int32, int64
+        Returns y.
+        """
+        result: Array = self._call(
+            "reshape",
+            {"x": x, "shape": shape},
+            {"allowzero": allowzero},
+            device,
+        )
+        return result
+
+    def round(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """x rounded to the nearest integer, ties to even.
+
+        x: uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "round",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def segment_sum_csr(
+        self,
+        csr_seg: ArrayLike,
+        values: ArrayLike,
+        *,
+        batch_size: int,
+        device: str | None = None,
+    ) -> Array:
+        """Sums `values[csr_seg[s] * batch_size : csr_seg[s + 1] * batch_size]` for each s.
+
+        `values` is read flat, and integer sums wrap. Unlike in FBGEMM, boundaries are checked
+        and 16-bit floats are summed in float32.
+
+        csr_seg: int32, int64
+        values: int32, int64, float16, bfloat16, float32, float64
+        Returns sums.
+        """
+        result: Array = self._call(
+            "segment_sum_csr",
+            {"csr_seg": csr_seg, "values": values},
+            {"batch_size": batch_size},
+            device,
+        )
+        return result
+
+    def sigmoid(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """1 / (1 + exp(-x)).
+
+        x: float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "sigmoid",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def sigmoid_grad(
+        self,
+        dy: ArrayLike,
+        y: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The gradient of sigmoid, given its output.
+
+        dy: float16, bfloat16, float32, float64
+        y: float16, bfloat16, float32, float64
+        Returns dx.
+        """
+        result: Array = self._call(
+            "sigmoid_grad",
+            {"dy": dy, "y": y},
+            {},
+            device,
+        )
+        return result
+
+    def sign(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """1, 0 or -1, by the sign of x.
+
+        NaN stays NaN, as in NumPy; PyTorch gives 0.
+
+        x: uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "sign",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def sin(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The sine of x, in radians.
+
+        x: float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "sin",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def sparse_apply_adagrad(
+        self,
+        var: ArrayLike,
+        accum: ArrayLike,
+        grad: ArrayLike,
+        indices: ArrayLike,
+        *,
+        lr: float,
+        epsilon: float = 1e-10,
+        duplicates: str = "sum",
+        device: str | None = None,
+    ) -> tuple[Array, ...]:
+        """An Adagrad step on the rows `indices`.
+
+        `epsilon` is added outside the root, as in PyTorch and SparseApplyAdagradV2.
+
+        var: float16, bfloat16, float32, float64
+        accum: float16, bfloat16, float32, float64
+        grad: float16, bfloat16, float32, float64
+        indices: int32, int64
+        duplicates: sum, in_order
+        Returns var, accum.
+        """
+        result: tuple[Array, ...] = self._call(
+            "sparse_apply_adagrad",
+            {"var": var, "accum": accum, "grad": grad, "indices": indices},
+            {"lr": lr, "epsilon": epsilon, "duplicates": duplicates},
+            device,
+        )
+        return result
+
+    def sparse_apply_adam(
+        self,
+        var: ArrayLike,
+        m: ArrayLike,
+        v: ArrayLike,
+        grad: ArrayLike,
+        indices: ArrayLike,
+        *,
+        lr: float,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-08,
+        step: int,
+        duplicates: str = "sum",
+        device: str | None = None,
+    ) -> tuple[Array, ...]:
+        """PyTorch's SparseAdam step on the rows `indices`.
+
+        `step` counts from 1.
+
+        var: float16, bfloat16, float32, float64
+        m: float16, bfloat16, float32, float64
+        v: float16, bfloat16, float32, float64
+        grad: float16, bfloat16, float32, float64
+        indices: int32, int64
+        duplicates: sum, in_order
+        Returns var, m, v.
+        """
+        result: tuple[Array, ...] = self._call(
+            "sparse_apply_adam",
+            {"var": var, "m": m, "v": v, "grad": grad, "indices": indices},
+            {"lr": lr, "beta1": beta1, "beta2": beta2, "epsilon": epsilon, "step": step,
+             "duplicates": duplicates},
+            device,
+        )
+        return result
+
+    def sparse_apply_ftrl(
+        self,
+        var: ArrayLike,
+        accum: ArrayLike,
+        linear: ArrayLike,
+        grad: ArrayLike,
+        indices: ArrayLike,
+        *,
+        lr: float,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        l2_shrinkage: float = 0.0,
+        lr_power: float = -0.5,
+        beta: float = 0.0,
+        multiply_linear_by_lr: bool = False,
+        duplicates: str = "sum",
+        device: str | None = None,
+    ) -> tuple[Array, ...]:
+        """TensorFlow's FTRL step on the rows `indices`.
+
+        TensorFlow's raw op is `duplicates="in_order"`. Where that divides by zero (no
+        accumulator and no L2), the weight is 0 here.
+
+        var: float16, bfloat16, float32, float64
+        accum: float16, bfloat16, float32, float64
+        linear: float16, bfloat16, float32, float64
+        grad: float16, bfloat16, float32, float64
+        indices: int32, int64
+        duplicates: sum, in_order
+        Returns var, accum, linear.
+        """
+        result: tuple[Array, ...] = self._call(
+            "sparse_apply_ftrl",
+            {"var": var, "accum": accum, "linear": linear, "grad": grad, "indices": indices},
+            {"lr": lr, "l1": l1, "l2": l2, "l2_shrinkage": l2_shrinkage, "lr_power": lr_power,
+             "beta": beta, "multiply_linear_by_lr": multiply_linear_by_lr,
+             "duplicates": duplicates},
+            device,
+        )
+        return result
+
+    def sparse_apply_keras_momentum(
+        self,
+        var: ArrayLike,
+        accum: ArrayLike,
+        grad: ArrayLike,
+        indices: ArrayLike,
+        *,
+        lr: float,
+        momentum: float,
+        use_nesterov: bool = False,
+        duplicates: str = "sum",
+        device: str | None = None,
+    ) -> tuple[Array, ...]:
+        """A momentum step, in Keras's form, on the rows `indices`.
+
+        TensorFlow's raw op is `duplicates="in_order"`.
+
+        var: float16, bfloat16, float32, float64
+        accum: float16, bfloat16, float32, float64
+        grad: float16, bfloat16, float32, float64
+        indices: int32, int64
+        duplicates: sum, in_order
+        Returns var, accum.
+        """
+        result: tuple[Array, ...] = self._call(
+            "sparse_apply_keras_momentum",
+            {"var": var, "accum": accum, "grad": grad, "indices": indices},
+            {"lr": lr, "momentum": momentum, "use_nesterov": use_nesterov,
+             "duplicates": duplicates},
+            device,
+        )
+        return result
+
+    def sparse_apply_rowwise_adagrad(
+        self,
+        var: ArrayLike,
+        accum: ArrayLike,
+        grad: ArrayLike,
+        indices: ArrayLike,
+        *,
+        lr: float,
+        epsilon: float = 1e-08,
+        weight_decay: float = 0.0,
+        duplicates: str = "sum",
+        device: str | None = None,
+    ) -> tuple[Array, ...]:
+        """FBGEMM's row-wise Adagrad step on the rows `indices`.
+
+        `accum` has one number a row. `weight_decay` is FBGEMM's L2 mode.
+
+        var: float16, bfloat16, float32, float64
+        accum: float16, bfloat16, float32, float64
+        grad: float16, bfloat16, float32, float64
+        indices: int32, int64
+        duplicates: sum, in_order
+        Returns var, accum.
+        """
+        result: tuple[Array, ...] = self._call(
+            "sparse_apply_rowwise_adagrad",
+            {"var": var, "accum": accum, "grad": grad, "indices": indices},
+            {"lr": lr, "epsilon": epsilon, "weight_decay": weight_decay,
+             "duplicates": duplicates},
+            device,
+        )
+        return result
+
+    def sparse_apply_sgd(
+        self,
+        var: ArrayLike,
+        grad: ArrayLike,
+        indices: ArrayLike,
+        *,
+        lr: float,
+        duplicates: str = "sum",
+        device: str | None = None,
+    ) -> Array:
+        """A gradient descent step on the rows `indices`.
+
+        var: float16, bfloat16, float32, float64
+        grad: float16, bfloat16, float32, float64
+        indices: int32, int64
+        duplicates: sum, in_order
+        Returns var.
+        """
+        result: Array = self._call(
+            "sparse_apply_sgd",
+            {"var": var, "grad": grad, "indices": indices},
+            {"lr": lr, "duplicates": duplicates},
+            device,
+        )
+        return result
+
+    def sqrt(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The square root of x.
+
+        x: float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "sqrt",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def sub(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        alpha: float = 1,
+        device: str | None = None,
+    ) -> Array:
+        """a - alpha * b.
+
+        Integers wrap, and need an integer alpha.
+
+        a: uint8, int32, int64, float16, bfloat16, float32, float64
+        b: uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "sub",
+            {"a": a, "b": b},
+            {"alpha": alpha},
+            device,
+        )
+        return result
+
+    def tanh(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The hyperbolic tangent of x.
+
+        x: float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "tanh",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def tanh_grad(
+        self,
+        dy: ArrayLike,
+        y: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """The gradient of tanh, given its output.
+
+        dy: float16, bfloat16, float32, float64
+        y: float16, bfloat16, float32, float64
+        Returns dx.
+        """
+        result: Array = self._call(
+            "tanh_grad",
+            {"dy": dy, "y": y},
+            {},
+            device,
+        )
+        return result
+
+    def where(
+        self,
+        condition: ArrayLike,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        """a where condition is true, and b elsewhere.
+
+        condition: bool
+        a: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        b: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns y.
+        """
+        result: Array = self._call(
+            "where",
+            {"condition": condition, "a": a, "b": b},
+            {},
+            device,
+        )
+        return result
