@@ -40,3 +40,7 @@ add_subdirectory(support/cuda_emulator)
 add_subdirectory(kernels/cuda)
 
 add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
+
+sparseops_test(client_tests SOURCES client/client_test.cc LINK sparseops_client)
+target_compile_definitions(client_tests PRIVATE SERVER_PROGRAM="$<TARGET_FILE:sparseops-server>")
+add_dependencies(client_tests sparseops-server)
