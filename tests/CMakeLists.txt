@@ -38,6 +38,7 @@ sparseops_test(proto_tests SOURCES proto/codec_test.cc LINK sparseops_proto gRPC
 
 add_subdirectory(support/cuda_emulator)
 add_subdirectory(kernels/cuda)
+add_subdirectory(gpu)
 
 add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
 

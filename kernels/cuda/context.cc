@@ -51,10 +51,9 @@ absl::StatusOr<StreamHandle> Context::CreateStream() {
   return StreamHandle(stream, Deleter(cudaStreamDestroy));
 }
 
-absl::StatusOr<EventHandle> Context::CreateEvent() {
-  constexpr unsigned kFlags = cudaEventBlockingSync | cudaEventDisableTiming;
+absl::StatusOr<EventHandle> Context::CreateEvent(unsigned flags) {
   cudaEvent_t event = nullptr;
-  RETURN_IF_ERROR(Attempt(cudaEventCreateWithFlags(&event, kFlags), "creating an event"));
+  RETURN_IF_ERROR(Attempt(cudaEventCreateWithFlags(&event, flags), "creating an event"));
   return EventHandle(event, Deleter(cudaEventDestroy));
 }
 

@@ -33,8 +33,7 @@ class Context {
   absl::StatusOr<Memory> AllocatePinned(int64_t bytes);
   // It never waits for the default stream.
   absl::StatusOr<StreamHandle> CreateStream();
-  // A thread that waits for it sleeps.
-  absl::StatusOr<EventHandle> CreateEvent();
+  absl::StatusOr<EventHandle> CreateEvent(unsigned flags);
 
   // For a call that CUDA may turn down with no harm done. Any other error loses the device.
   absl::Status Attempt(cudaError_t error, std::string_view what);

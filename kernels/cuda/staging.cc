@@ -6,6 +6,9 @@
 namespace sparseops::cuda {
 namespace {
 
+// A thread that waits for the GPU leaves its core to other calls.
+constexpr unsigned kSleepingWait = cudaEventBlockingSync | cudaEventDisableTiming;
+
 // Writes bytes [first, first + count) of the parcel's block, leaving the gaps between its arrays.
 void Pack(const Parcel& parcel, int64_t first, int64_t count, std::byte* out) {
   const auto end_of = [](const Parcel::Item& item) { return item.offset + item.bytes; };
@@ -26,7 +29,7 @@ absl::StatusOr<Staging> Staging::Create(Context& context, int64_t buffer_bytes) 
   ASSIGN_OR_RETURN(staging.pinned_, context.AllocatePinned(kBuffers * buffer_bytes));
   for (int i = 0; i < kBuffers; ++i) {
     staging.buffers_[i].data = static_cast<std::byte*>(staging.pinned_.get()) + i * buffer_bytes;
-    ASSIGN_OR_RETURN(staging.buffers_[i].done, context.CreateEvent());
+    ASSIGN_OR_RETURN(staging.buffers_[i].done, context.CreateEvent(kSleepingWait));
   }
   return staging;
 }

@@ -17,3 +17,7 @@ if(SPARSEOPS_HAVE_CUDA)
     endforeach()
   endforeach()
 endif()
+
+# For the end-to-end tests. AddressSanitizer takes mimalloc's place.
+add_executable(sparseops-server-emulated)
+target_link_libraries(sparseops-server-emulated PRIVATE sparseops_main sparseops_cuda_emulated)
