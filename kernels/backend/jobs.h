@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "kernels/core/dtype.h"
 #include "kernels/core/offsets.h"
@@ -30,6 +31,7 @@ struct PoolJob {
   const void* divisors = nullptr;  // for a sum: divides each bag; a divisor of 0 gives zeros
   double fill = 0;                 // the result of an empty bag
   Strided out;
+  int code_bits = 0;  // 8 or 4 for rows in an AlignedLayout, which decode to a `dtype` of float32
 
   int64_t size() const { return bags.size(); }
   int64_t bytes() const { return (rows.size() + size()) * dim * SizeOf(dtype); }
@@ -45,6 +47,13 @@ struct PoolJob {
   }
 };
 
+// Rows that are stored in 16 bits, stepped in float32 and rounded back stochastically.
+struct NarrowRows {
+  DType dtype;          // float16 or bfloat16
+  const int64_t* keys;  // one a row; with `seed` they decide the rounding
+  uint64_t seed;
+};
+
 // Backward pass and optimizer step: row r is stepped with the sum, in order, of group r's
 // gradients.
 struct StepJob {
@@ -58,7 +67,9 @@ struct StepJob {
   bool in_order = false;         // one step for each gradient instead of one for their sum
   StepRule rule;
   StepConstants<double> constants;
+  std::optional<NarrowRows> narrow;  // with it, `dtype` is float32
 
+  DType row_dtype() const { return narrow ? narrow->dtype : dtype; }
   int64_t size() const { return rows.size(); }
   int64_t bytes() const { return (gradients.size() + 2 * size()) * dim * SizeOf(dtype); }
 
@@ -68,6 +79,7 @@ struct StepJob {
     slice.groups = groups.Slice(first, count);
     slice.gradients = gradients.Slice(groups.start(first), slice.groups.total());
     slice.scales = Skip(scales, dtype, groups.start(first));
+    if (narrow) slice.narrow->keys += first;
     return slice;
   }
 };

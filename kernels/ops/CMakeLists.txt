@@ -10,8 +10,14 @@ sparseops_library(sparseops_ops
     optimizer.cc
     pool.cc
     registry.cc
+    row_format.cc
     segment.cc
     sparse_apply.cc
     step.cc
     unary.cc
   LINK sparseops_backend)
+target_link_libraries(sparseops_ops PRIVATE hwy::hwy)
+# Its plain loops are vectorised by the compiler, once for each SIMD target.
+set_source_files_properties(row_format.cc PROPERTIES
+  COMPILE_OPTIONS "-O3;-fno-trapping-math"
+  COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")

@@ -121,6 +121,7 @@ absl::Status PoolRows(Stream& stream, std::span<const PoolJob> jobs) {
     over_pieces.rows = RowList::Consecutive(results, pieces.results.dim(0));
     over_pieces.bags = pieces.pieces_of_bag.bags();
     over_pieces.dtype = pieces.results.dtype();
+    over_pieces.code_bits = 0;
     over_pieces.weights = nullptr;
 
     job.bags = pieces.rows_of_piece.bags();
