@@ -10,6 +10,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <mutex>
+#include <thread>
 
 #include "absl/synchronization/mutex.h"
 #include "proto/convert.h"
@@ -101,35 +102,41 @@ struct PendingCall {
   grpc::Status status;
 };
 
-// gRPC finishes a cancelled call only once its bytes are written, which a stalled server puts off
-// without end. Such calls wait here, so that their callers need not.
-class CancelledCalls {
+// One thread for the process, which does what no caller is waiting for.
+class Background {
  public:
-  static CancelledCalls& Get() {
-    static auto* const calls = new CancelledCalls;
-    return *calls;
+  // Starts it on first use.
+  static Background& Get() {
+    static auto* const background = new Background;
+    return *background;
   }
 
-  void Add(std::unique_ptr<PendingCall> call) {
+  // gRPC finishes a cancelled call only once its bytes are written, which a stalled server puts
+  // off without end. Such calls wait here, so that their callers need not.
+  void Cancel(std::unique_ptr<PendingCall> call) {
     call->context.TryCancel();
     if (call->WaitUntilDone(Seconds(0))) return;
     const std::lock_guard lock(mutex_);
-    calls_.push_back(std::move(call));
-    any_ = true;
-  }
-
-  void FreeFinished() {
-    if (!any_) return;
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock) return;
-    std::erase_if(calls_, [](const auto& call) { return call->WaitUntilDone(Seconds(0)); });
-    any_ = !calls_.empty();
+    cancelled_.push_back(std::move(call));
   }
 
  private:
-  std::atomic<bool> any_ = false;
+  Background() { std::thread(&Background::Run, this).detach(); }
+
+  void Run() {
+    // Waiting on any queue does the I/O of all connections. Left to itself gRPC does that every
+    // 5 seconds, so reconnecting would take as long, and so would a server's goodbye.
+    PendingCall never_started;
+    while (true) {
+      std::this_thread::sleep_for(kInterruptPeriod);
+      never_started.WaitUntilDone(Seconds(0));
+      const std::lock_guard lock(mutex_);
+      std::erase_if(cancelled_, [](const auto& call) { return call->WaitUntilDone(Seconds(0)); });
+    }
+  }
+
   std::mutex mutex_;
-  std::vector<std::unique_ptr<PendingCall>> calls_;
+  std::vector<std::unique_ptr<PendingCall>> cancelled_;
 };
 
 }  // namespace
@@ -142,9 +149,7 @@ absl::StatusOr<std::shared_ptr<const Connection>> Connection::Open(const std::st
     return Invalid("address ", Quoted(address), " is neither HOST:PORT nor unix:PATH");
   }
   return std::shared_ptr<const Connection>(new Connection(address), [](const Connection* closed) {
-    if (forked) return;  // closing would shut down the parent's socket
-    delete closed;
-    CancelledCalls::Get().FreeFinished();
+    if (!forked) delete closed;  // a child would shut down its parent's socket
   });
 }
 
@@ -156,6 +161,7 @@ Connection::Connection(const std::string& address)
   for (const char* path : kPaths) {
     methods_.emplace_back(path, grpc::internal::RpcMethod::NORMAL_RPC, channel_);
   }
+  Background::Get();
 }
 
 absl::StatusOr<grpc::ByteBuffer> Connection::Call(Method method, const grpc::ByteBuffer& request,
@@ -167,7 +173,6 @@ absl::StatusOr<grpc::ByteBuffer> Connection::Call(Method method, const grpc::Byt
     return absl::DeadlineExceededError(
         Cat("no reply from ", Quoted(address_), " within the timeout of ", timeout.count(), " s"));
   };
-  CancelledCalls::Get().FreeFinished();
 
   const Clock::time_point start = Clock::now();
   auto call = std::make_unique<PendingCall>();
@@ -186,7 +191,7 @@ absl::StatusOr<grpc::ByteBuffer> Connection::Call(Method method, const grpc::Byt
     done = call->WaitUntilDone(std::clamp(left, Seconds(0), kInterruptPeriod));
     const bool expired = left.count() <= 0;
     if (!done && (expired || (options.interrupted && options.interrupted()))) {
-      CancelledCalls::Get().Add(std::move(call));
+      Background::Get().Cancel(std::move(call));
       return expired ? timed_out() : absl::CancelledError("the call was interrupted");
     }
   }

@@ -1,9 +1,11 @@
 """The client in its host process: timeouts, signals, forks, exit and other gRPC libraries."""
 
+import contextlib
 import os
 import select
 import signal
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -16,6 +18,22 @@ def test_an_absent_server_is_named(tmp_path, refused):
     with refused(address, code="UNAVAILABLE") as error:
         so.connect(address).drop_table("t")
     assert error.value.request_id
+
+
+def test_a_client_carries_on_with_a_restarted_server(serve, refused, tmp_path):
+    address = f"unix:{tmp_path}/s"
+    first, client = serve(listen=address), so.connect(address)
+    client.create_table("t", 1)
+    assert first.stop() == 0
+    with refused(code="UNAVAILABLE"):
+        client.tables()
+    serve(listen=address)
+    for _ in range(600):
+        with contextlib.suppress(so.Error):
+            client.create_table("u", 1)
+            break
+        time.sleep(0.05)
+    assert client.tables() == ["u"]
 
 
 # The larger request does not fit in the sockets' buffers.
