@@ -9,6 +9,7 @@ import numpy as np
 import sparseops as so
 
 _KEYS_PER_CALL = 1 << 13
+_WARM_UP_CALLS = 100
 _FIXED_TABLE_BYTES = 1 << 29
 _MAX_FIXED_OVERHEAD = 0.05
 _FEWEST_KEYS, _MOST_KEYS = 1 << 21, 1 << 23
@@ -34,6 +35,10 @@ def _grow(dim: int, optimizer: so.Optimizer, size: int, keyed: bool) -> Iterator
     with so.serve(ephemeral=True, device="cpu") as server:
         client = so.connect(server.address)
         gradient = np.ones((_KEYS_PER_CALL, dim), np.float32)
+        # The buffers of requests in flight are no part of a table, so they are there beforehand.
+        client.create_table("warm", dim=dim, rows=_KEYS_PER_CALL, optimizer=optimizer)
+        for _ in range(_WARM_UP_CALLS):
+            client.update("warm", np.arange(_KEYS_PER_CALL), gradient)
         before = _resident_bytes(server.pid)
         client.create_table("t", dim=dim, rows=None if keyed else size, optimizer=optimizer)
         for first in range(0, size, _KEYS_PER_CALL):
@@ -63,7 +68,7 @@ def report() -> list[bool]:
         worst = max(extra / keys for keys, extra in growth if keys >= _FEWEST_KEYS)
         met.append(worst <= _MAX_BYTES_PER_KEY)
         print(
-            f"  keyed, {kind:<16}{worst:6.1f} more bytes a key at worst;"
+            f"  keyed, {kind:<16}{worst:6.2f} more bytes a key at worst;"
             f" bound {_MAX_BYTES_PER_KEY}: {'met' if met[-1] else 'MISSED'}"
         )
     return met
