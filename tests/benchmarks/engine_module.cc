@@ -87,7 +87,7 @@ class LocalClient {
 
 }  // namespace
 
-// NOLINTNEXTLINE: the macro's own names and by-value parameter.
+// NOLINTBEGIN(performance-unnecessary-value-param): the macro declares `module`.
 NB_MODULE(benchmark_engine, module) {
   spdlog::set_level(spdlog::level::warn);
   nb::class_<LocalClient>(module, "LocalClient")
@@ -99,5 +99,6 @@ NB_MODULE(benchmark_engine, module) {
       .def("update", &LocalClient::Update, "tables"_a, "keys"_a, "gradient"_a, "lengths"_a.none(),
            "pooling"_a);
 }
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace sparseops
