@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "absl/strings/str_join.h"
+#include "kernels/core/large_blocks.h"
 
 namespace sparseops {
 
@@ -32,6 +33,10 @@ absl::StatusOr<int64_t> ByteSize(DType dtype, const Shape& shape) {
 absl::StatusOr<Tensor> Tensor::Allocate(DType dtype, Shape shape) {
   constexpr size_t kAlignment = 64;
   ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(dtype, shape));
+  if (bytes >= kLargeBlockBytes) {
+    ASSIGN_OR_RETURN(Memory block, AllocateLargeBlock(bytes));
+    return Tensor(dtype, std::move(shape), std::move(block));
+  }
   // Aligning by hand keeps to malloc's fast path, which reuses freed blocks.
   size_t space = bytes + kAlignment;
   void* data = std::malloc(space);
