@@ -10,4 +10,4 @@ sparseops_library(sparseops_cpu
   LINK sparseops_backend hwy::hwy)
 # That leaves AVX-512, AVX2, and plain code for everything older.
 target_compile_definitions(sparseops_cpu PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")
-set_source_files_properties(map.cc map_scalar.cc PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(map.cc map_scalar.cc map_vector.cc PROPERTIES COMPILE_OPTIONS -O3)

@@ -10,10 +10,16 @@
 namespace sparseops::cpu {
 namespace {
 
-constexpr int64_t kTileSize = 1024;
+constexpr int64_t kTileBytes = 4096;  // of the widest dtype in a job
 
-struct alignas(64) TileBuffer {
-  std::byte bytes[kTileSize * sizeof(double)];
+// A job that touches this much memory would only push its own operands out of the cache, so its
+// result is written past it.
+constexpr int64_t kStreamedBytes = 32 << 20;
+constexpr int64_t kLineBytes = 64;
+
+// With a spare line, so that it can be filled in whole lines.
+struct alignas(kLineBytes) TileBuffer {
+  std::byte bytes[kTileBytes + kLineBytes];
 };
 
 TileFunction Conversion(DType from, DType to) {
@@ -56,7 +62,7 @@ class OperandReader {
  public:
   void Open(const MapJob& job, int operand, DType dtype) {
     const MapJob::Array& array = job.operands[operand];
-    const DType stored = array.data != nullptr ? array.dtype : dtype;
+    const DType stored = array.data != nullptr ? array.dtype : job.dtype;
     layout_ = &job.broadcast.layout();
     operand_ = operand;
     data_ = static_cast<const std::byte*>(
@@ -77,7 +83,7 @@ class OperandReader {
     count_ = count;
     values_ = Stored(first, count);
     if (convert_ != nullptr) {
-      convert_(&values_, &converted_, count);
+      convert_(&values_, &converted_, count, false);
       values_ = &converted_;
     }
     return values_;
@@ -110,9 +116,12 @@ class OperandReader {
       const int64_t run = std::min(count, row_size - column);
       const std::byte* const row = data + cursor.offset() * sizeof(Bits);
       if (repeats) {
+        Bits line[kLineBytes / sizeof(Bits)];
         Bits value;
         memcpy(&value, row, sizeof(value));
-        for (int64_t i = 0; i < run; ++i) memcpy(to + i * sizeof(value), &value, sizeof(value));
+        std::ranges::fill(line, value);
+        for (size_t i = 0; i < run * sizeof(Bits); i += kLineBytes)
+          memcpy(to + i, line, kLineBytes);
       } else {
         memcpy(to, row + column * sizeof(Bits), run * sizeof(Bits));
       }
@@ -144,15 +153,47 @@ struct Pipeline {
   TileFunction convert_result = nullptr;
 };
 
+// Whether every operand has the result's 16-bit dtype, and the constant would lose nothing in it.
+bool IsAllNarrow(const MapJob& job) {
+  const DType dtype = job.out.dtype;
+  if (dtype == Widen(dtype) || job.dtype != Widen(dtype)) return false;
+  for (const MapJob::Array& array : job.operands) {
+    if (array.data != nullptr && array.dtype != dtype) return false;
+  }
+  const auto constant = CopyBits<float>(static_cast<uint32_t>(job.constant));
+  return constant == (dtype == DType::kFloat16 ? static_cast<float>(Float16(constant))
+                                               : static_cast<float>(BFloat16(constant)));
+}
+
 Pipeline PipelineOf(const MapJob& job) {
   if (job.rule == kMapRule<scalar::CopyRule>) {  // in one pass instead of three
     const DType from = job.operands[0].dtype;
     return {from, {.function = Conversion(from, job.out.dtype), .arity = 1}};
   }
   Tile tile = ScalarRule(job.rule, job.dtype);
+  if (IsAllNarrow(job)) {  // likewise
+    if (const TileFunction vector = VectorRule(job.rule, job.out.dtype)) {
+      return {job.out.dtype, {.function = vector, .arity = tile.arity}};
+    }
+  }
   if (const TileFunction vector = VectorRule(job.rule, job.dtype)) tile.function = vector;
   const DType result = tile.writes_bool ? DType::kBool : job.dtype;
   return {job.dtype, tile, result == job.out.dtype ? nullptr : Conversion(result, job.out.dtype)};
+}
+
+int64_t WidestElement(const MapJob& job) {
+  int64_t width = std::max(SizeOf(job.dtype), SizeOf(job.out.dtype));
+  for (const MapJob::Array& array : job.operands) {
+    if (array.data != nullptr) width = std::max(width, SizeOf(array.dtype));
+  }
+  return width;
+}
+
+int64_t BytesTouched(const MapJob& job) {
+  const BroadcastLayout& layout = job.broadcast.layout();
+  int64_t bytes = layout.size * SizeOf(job.out.dtype);
+  for (int i = 0; i < kMaxOperands; ++i) bytes += layout.sizes[i] * SizeOf(job.operands[i].dtype);
+  return bytes;
 }
 
 void MapRange(const MapJob& job, const Pipeline& pipeline, int64_t first, int64_t end) {
@@ -164,21 +205,25 @@ void MapRange(const MapJob& job, const Pipeline& pipeline, int64_t first, int64_
 
   // A tile is whole rows, or a part of one.
   const int64_t row_size = job.broadcast.layout().dims[0];
-  const int64_t rows = std::max<int64_t>(kTileSize / row_size, 1);
+  const int64_t tile_size = kTileBytes / WidestElement(job);
+  const int64_t rows = std::max<int64_t>(tile_size / row_size, 1);
   const int64_t width = SizeOf(job.out.dtype);
+  const bool large = BytesTouched(job) >= kStreamedBytes;
   while (first < end) {
-    const int64_t count = std::min({kTileSize, rows * row_size - first % row_size, end - first});
+    const int64_t count = std::min({tile_size, rows * row_size - first % row_size, end - first});
     const void* operands[kMaxOperands];
     for (int i = 0; i < arity; ++i) operands[i] = readers[i].Read(first, count);
     void* const out = static_cast<std::byte*>(job.out.data) + first * width;
+    const bool stream = large && (reinterpret_cast<int64_t>(out) | count) % kStreamAlignment == 0;
     if (pipeline.convert_result == nullptr) {
-      pipeline.tile.function(operands, out, count);
+      pipeline.tile.function(operands, out, count, stream);
     } else {
-      pipeline.tile.function(operands, &result, count);
-      pipeline.convert_result(results, out, count);
+      pipeline.tile.function(operands, &result, count, false);
+      pipeline.convert_result(results, out, count, stream);
     }
     first += count;
   }
+  if (large) FinishStreaming();
 }
 
 }  // namespace
@@ -188,10 +233,10 @@ void Map(const MapJob& job, Workers& workers) {
   constexpr int64_t kGrain = 64;
   const int64_t size = job.broadcast.layout().size;
   const Pipeline pipeline = PipelineOf(job);
-  const int64_t bytes = size * (pipeline.tile.arity + 1) * SizeOf(job.dtype);
-  workers.ParallelFor((size + kGrain - 1) / kGrain, bytes, [&](int64_t begin, int64_t end) {
-    MapRange(job, pipeline, begin * kGrain, std::min(end * kGrain, size));
-  });
+  workers.ParallelFor((size + kGrain - 1) / kGrain, BytesTouched(job),
+                      [&](int64_t begin, int64_t end) {
+                        MapRange(job, pipeline, begin * kGrain, std::min(end * kGrain, size));
+                      });
 }
 
 }  // namespace sparseops::cpu

@@ -6,33 +6,14 @@
 namespace sparseops::cpu {
 namespace {
 
-using scalar::Convert;
-using scalar::ValueOf;
-
-template <typename Rule, typename T, size_t... kOperand>
-void ApplyRule(const void* const* operands, void* out, int64_t count) {
-  using Out = std::conditional_t<kIsPredicate<Rule>, BoolByte, T>;
-  const T* const in[] = {static_cast<const T*>(operands[kOperand])...};
-  Out* __restrict const to = static_cast<Out*>(out);
-  if constexpr (kIsComplex<Rule>) {
-    for (int64_t i = 0; i < count; i += 2) {
-      const Complex<T> result = Rule::Apply(Complex<T>{in[kOperand][i], in[kOperand][i + 1]}...);
-      to[i] = result.re;
-      to[i + 1] = result.im;
-    }
-  } else {
-    for (int64_t i = 0; i < count; ++i) {
-      to[i] = Convert<Out>(Rule::Apply(Convert<ValueOf<T>>(in[kOperand][i])...));
-    }
-  }
-}
+#include "kernels/cpu/map_loop-inl.h"
 
 template <typename Rule>
 Tile TileOf(DType dtype) {
   return VisitDType(dtype, []<typename T>(T) -> Tile {
     if constexpr (kRuleTakes<Rule, T> && std::is_same_v<T, Widened<T>>) {
       return []<size_t... kOperand>(std::index_sequence<kOperand...>)->Tile {
-        return {ApplyRule<Rule, T, kOperand...>, kArity<Rule>, kIsPredicate<Rule>};
+        return {PlainLoop<Rule, T, kOperand...>, kArity<Rule>, kIsPredicate<Rule>};
       }
       (std::make_index_sequence<kArity<Rule>>());
     } else {
@@ -48,13 +29,13 @@ Tile TileOf(RuleList<Rules...> /*rules*/, int rule, DType dtype) {
 }
 
 template <typename From, typename To>
-void ConvertTile(const void* const* operands, void* out, int64_t count) {
+void ConvertTile(const void* const* operands, void* out, int64_t count, bool /*stream*/) {
   const auto* const from = static_cast<const From*>(operands[0]);
   if constexpr (std::is_same_v<From, To> && !std::is_same_v<To, BoolByte>) {
     memcpy(out, from, count * sizeof(To));
   } else {
     To* __restrict const to = static_cast<To*>(out);
-    for (int64_t i = 0; i < count; ++i) to[i] = Convert<To>(from[i]);
+    for (int64_t i = 0; i < count; ++i) to[i] = scalar::Convert<To>(from[i]);
   }
 }
 

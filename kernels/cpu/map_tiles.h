@@ -7,8 +7,14 @@
 
 namespace sparseops::cpu {
 
-// Computes `count` consecutive elements from as many of each operand.
-using TileFunction = void (*)(const void* const* operands, void* out, int64_t count);
+// Computes `count` consecutive elements from as many of each operand. `stream` allows it to write
+// past the caches: `out` and `count` are then multiples of kStreamAlignment.
+using TileFunction = void (*)(const void* const* operands, void* out, int64_t count, bool stream);
+
+inline constexpr int64_t kStreamAlignment = 64;
+
+// Makes this thread's streamed writes visible to others.
+void FinishStreaming();
 
 struct Tile {
   TileFunction function = nullptr;

@@ -47,7 +47,7 @@ HWY_INLINE Floats ReduceByLn2(Floats x, Floats& biased) {
   return MulAdd(n, All(1.9046542e-9f), MulAdd(n, All(-0.6931472f), x));
 }
 
-// e^(x + correction) = 2^n e^r, for x in [-106, 89].
+// e^(x + correction) = 2^n e^r, for x in [-104, 89].
 template <typename... Correction>
 HWY_INLINE Floats ExpInRange(Floats x, Correction... correction) {
   Floats biased;
@@ -62,22 +62,34 @@ HWY_INLINE Floats ExpInRange(Floats x, Correction... correction) {
 
 HWY_INLINE Floats Exp(Floats x) { return ExpInRange(AtMost(AtLeast(x, All(-104)), All(89))); }
 
-// e^(-a^2 / 2), for a in [0, 14.5].
-HWY_INLINE Floats Bell(Floats a) {
-  const Floats minus_half = All(-0.5f) * a;
-  const Floats exponent = minus_half * a;
-  return ExpInRange(exponent, hn::MulSub(minus_half, a, exponent));
-}
+// 2^64 e^x, for x in [-113, 18]. As a ratio it needs fewer steps, and its user's division serves
+// for both. The factor keeps it from being subnormal.
+struct Ratio {
+  Floats top;
+  Floats bottom;
+};
 
-// e^x / (e^x + 1), where e^r is a ratio that shares the one division. Both terms are scaled by
-// 2^64, so that only the quotient can be subnormal.
-HWY_INLINE Floats Sigmoid(Floats x) {
+template <typename... Correction>
+HWY_INLINE Ratio ScaledExp(Floats x, Correction... correction) {
   Floats biased;
-  const Floats r = ReduceByLn2<127 + 64>(AtMost(AtLeast(x, All(-104)), All(18)), biased);
+  const Floats r = (ReduceByLn2<127 + 64>(x, biased) + ... + correction);
   const Floats even = Polynomial(r * r, 1.0f, 0.09997968f);
   const Floats odd = Polynomial(r * r, 0.5f, 0.008323202f);
-  const Floats top = MulAdd(r, odd, even) * FromBits(hn::ShiftLeft<23>(BitsOf(biased)));
-  return top / MulAdd(hn::NegMulAdd(r, odd, even), All(0x1p64f), top);
+  return {MulAdd(r, odd, even) * FromBits(hn::ShiftLeft<23>(BitsOf(biased))),
+          hn::NegMulAdd(r, odd, even)};
+}
+
+// For a in [0, 15].
+HWY_INLINE Floats BellTimes(Floats a, Floats top, Floats bottom) {
+  const Floats minus_half = All(-0.5f) * a;
+  const Floats exponent = minus_half * a;
+  const Ratio bell = ScaledExp(exponent, hn::MulSub(minus_half, a, exponent));
+  return bell.top * top / (bell.bottom * (bottom * All(0x1p64f)));
+}
+
+HWY_INLINE Floats Sigmoid(Floats x) {
+  const Ratio e = ScaledExp(AtMost(AtLeast(x, All(-104)), All(18)));
+  return e.top / MulAdd(e.bottom, All(0x1p64f), e.top);
 }
 
 // A positive finite number as 2^exponent * (1 + fraction), the last in [sqrt(1/2), sqrt(2)).

@@ -34,7 +34,7 @@ std::vector<OpDef> ActivationOps() {
            .inputs = {"dy", "x"},
            .notes = "0 where x is NaN, as in ONNX Runtime; PyTorch passes dy."}),
       MapOp<scalar::LeakyReluRule>({.name = "leaky_relu",
-                                    .summary = "x where it is positive, and alpha * x elsewhere.",
+                                    .summary = "alpha * x where x is negative, and x elsewhere.",
                                     .constant = alpha}),
       Gradient<scalar::LeakyReluGradRule>(
           {.name = "leaky_relu_grad",
@@ -43,7 +43,7 @@ std::vector<OpDef> ActivationOps() {
            .constant = slope,
            .notes = "A negative alpha is refused, since y no longer tells the sign of x."}),
       MapOp<scalar::PReluRule>({.name = "prelu",
-                                .summary = "a where it is positive, and a * b elsewhere.",
+                                .summary = "a * b where a is negative, and a elsewhere.",
                                 .inputs = {"a", "b"},
                                 .check = CheckSlope,
                                 .notes = "b broadcasts to the shape of a, as in ONNX."}),

@@ -79,8 +79,10 @@ std::vector<OpDef> BinaryOps() {
                               .summary = "The remainder of a / b, with the sign of a.",
                               .inputs = ab,
                               .check = CheckDivisor,
-                              .notes = "C's fmod, and ONNX's Mod with fmod=1. An integer divisor "
-                                       "of 0 is an error, and the lowest integer modulo -1 is 0."}),
+                              .notes =
+                                  "C's fmod, and ONNX's Mod with fmod=1. An integer divisor "
+                                  "of 0 is an error, and the lowest integer modulo -1 is 0. Floats "
+                                  "are exact even where a / b overflows and PyTorch gives NaN."}),
       MapOp<scalar::PowRule>(
           {.name = "pow",
            .summary = "a to the power b.",

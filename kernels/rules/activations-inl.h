@@ -20,7 +20,7 @@ struct LeakyReluRule {
   static constexpr DTypeSet kTypes = kFloatTypes;
   template <typename V>
   static SPARSEOPS_HD V Apply(V x, V slope) {
-    return IfThenElse(x > Splat<V>(0), x, MulRule::Apply(x, slope));
+    return IfThenElse(x < Splat<V>(0), MulRule::Apply(x, slope), x);
   }
 };
 
@@ -74,20 +74,20 @@ struct Normal {
   // |x|, cut off where the density has become 0.
   template <typename V>
   static SPARSEOPS_HD V Distance(V x) {
-    return AtMost(Abs(x), Splat<V>(std::is_same_v<V, double> ? 40 : 14.5));
+    return AtMost(Abs(x), Splat<V>(std::is_same_v<V, double> ? 40 : 15));
   }
 
-  // scale * P(X > a).
+  // P(X > a), in double.
+  static SPARSEOPS_HD double Tail(double a) { return erfc(a * 0.7071067811865476) / 2; }
+
+  // In float, P(X > a) is BellTimes(a, Top(a), Bottom(a)): a minimax fit on [0, 14.5].
   template <typename V>
-  static SPARSEOPS_HD V Tail(V a, V scale) {
-    if constexpr (std::is_same_v<V, double>) {
-      return scale * 0.5 * erfc(a * 0.7071067811865476);
-    } else {  // a minimax fit of P(X > a) / Bell(a) on [0, 14.5]
-      const V p = Polynomial(a, 0.5f, 0.43759495f, 0.18269013f, 0.040441807f, 0.0040856004f);
-      const V q =
-          Polynomial(a, 1.0f, 1.6730747f, 1.2002969f, 0.46802494f, 0.101379156f, 0.010240959f);
-      return scale * p / q * Bell(a);
-    }
+  static SPARSEOPS_HD V Top(V a) {
+    return Polynomial(a, 0.5f, 0.43759495f, 0.18269013f, 0.040441807f, 0.0040856004f);
+  }
+  template <typename V>
+  static SPARSEOPS_HD V Bottom(V a) {
+    return Polynomial(a, 1.0f, 1.6730747f, 1.2002969f, 0.46802494f, 0.101379156f, 0.010240959f);
   }
 };
 
@@ -96,7 +96,13 @@ struct GeluRule {
   template <typename V>
   static SPARSEOPS_HD V Apply(V x) {
     const V a = Normal::Distance(x);
-    return CopySign(AtLeast(x, Splat<V>(0)) - Normal::Tail(a, a), x);
+    V shortfall;  // from relu
+    if constexpr (std::is_same_v<V, double>) {
+      shortfall = a * Normal::Tail(a);
+    } else {
+      shortfall = BellTimes(a, a * Normal::Top(a), Normal::Bottom(a));
+    }
+    return CopySign(AtLeast(x, Splat<V>(0)) - shortfall, x);
   }
 };
 
@@ -105,7 +111,13 @@ struct GeluGradRule {
   template <typename V>
   static SPARSEOPS_HD V Apply(V dy, V x) {
     const V a = Normal::Distance(x);
-    const V left = Normal::Tail(a, Splat<V>(1)) - a * Splat<V>(0.3989422804014327) * Bell(a);
+    const V weight = a * Splat<V>(0.3989422804014327);  // 1 / sqrt(2 pi)
+    V left;                                             // the slope at -a
+    if constexpr (std::is_same_v<V, double>) {
+      left = Normal::Tail(a) - BellTimes(a, weight, 1.0);
+    } else {
+      left = BellTimes(a, Normal::Top(a) - weight * Normal::Bottom(a), Normal::Bottom(a));
+    }
     return dy * IfThenElse(x < Splat<V>(0), left, Splat<V>(1) - left);
   }
 };

@@ -49,12 +49,12 @@ SPARSEOPS_HD T Sigmoid(T x) {
   return (x < 0 ? e : 1) / (1 + e);
 }
 
-// e^(-a^2 / 2). The square's rounding error would be magnified, so it is put back.
+// e^(-a^2 / 2) * top / bottom. The square's rounding error would be magnified, so it is put back.
 template <typename T>
-SPARSEOPS_HD T Bell(T a) {
+SPARSEOPS_HD T BellTimes(T a, T top, T bottom) {
   const T exponent = -a / 2 * a;
-  const T bell = Exp(exponent);
-  return MulAdd(bell, MulAdd(-a / 2, a, -exponent), bell);
+  const T ratio = top / bottom;
+  return Exp(exponent) * MulAdd(ratio, MulAdd(-a / 2, a, -exponent), ratio);
 }
 
 // A NaN stays a NaN.

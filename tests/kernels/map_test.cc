@@ -160,6 +160,13 @@ TEST_P(MapTest, AlphaIsExactForIntegers) {
   EXPECT_TRUE(Refused(Try("add", Ints({1}), Ints({1}), {{"alpha", 2.0}}), {"alpha = 2", "int32"}));
 }
 
+TEST_P(MapTest, AlphaIsNotRoundedToSixteenBits) {
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    EXPECT_THAT(Values(Binary("sub", Of(dtype, {1}), Of(dtype, {1}), {{"alpha", 1 + 0x1p-12}})),
+                ElementsAre(-0x1p-12));
+  }
+}
+
 TEST_P(MapTest, IntegersWrap) {
   EXPECT_THAT(Values(Binary("add", Ints({kMax32}), Ints({1}))), ElementsAre(kMin32));
   EXPECT_THAT(Exact(Binary("sub", Longs({kMin64}), Longs({1}))), ElementsAre(kMax64));

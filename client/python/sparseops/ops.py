@@ -439,7 +439,7 @@ class Ops(OpCaller):
         alpha: float = 0.01,
         device: str | None = None,
     ) -> Array:
-        """x where it is positive, and alpha * x elsewhere.
+        """alpha * x where x is negative, and x elsewhere.
 
         x: float16, bfloat16, float32, float64
         Returns y.
@@ -675,7 +675,8 @@ class Ops(OpCaller):
         """The remainder of a / b, with the sign of a.
 
         C's fmod, and ONNX's Mod with fmod=1. An integer divisor of 0 is an error, and the
-        lowest integer modulo -1 is 0.
+        lowest integer modulo -1 is 0. Floats are exact even where a / b overflows and PyTorch
+        gives NaN.
 
         a: uint8, int32, int64, float16, bfloat16, float32, float64
         b: uint8, int32, int64, float16, bfloat16, float32, float64
@@ -765,7 +766,7 @@ class Ops(OpCaller):
         *,
         device: str | None = None,
     ) -> Array:
-        """a where it is positive, and a * b elsewhere.
+        """a * b where a is negative, and a elsewhere.
 
         b broadcasts to the shape of a, as in ONNX.
 
