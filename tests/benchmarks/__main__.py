@@ -3,11 +3,13 @@
 import argparse
 import sys
 
-from . import memory
+from . import memory, ops
+from .op_cases import CASES
 from .race import race, report
 from .suite import BENCHMARKS
 
 _MEMORY = "memory"
+_OPS = "ops"
 
 
 def _matches(name: str, pattern: str) -> bool:
@@ -17,7 +19,7 @@ def _matches(name: str, pattern: str) -> bool:
 
 
 def main() -> None:
-    names = [*(benchmark.name for benchmark in BENCHMARKS), _MEMORY]
+    names = [*(benchmark.name for benchmark in BENCHMARKS), _MEMORY, _OPS]
     entrants = sorted({entrant.name for benchmark in BENCHMARKS for entrant in benchmark.entrants})
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument(
@@ -31,6 +33,13 @@ def main() -> None:
         action="append",
         choices=entrants,
         help="time only this entrant (repeatable); cpp, python and engine are sparseops",
+    )
+    parser.add_argument(
+        "--op",
+        action="append",
+        choices=sorted({case.op for case in CASES.values()}),
+        metavar="OP",
+        help=f"of {_OPS}, time only this one (repeatable)",
     )
     parser.add_argument("--rounds", type=int, default=20, help="turns of 0.1 s for each entrant")
     args = parser.parse_args()
@@ -50,6 +59,10 @@ def main() -> None:
     if _MEMORY in chosen:
         print(_MEMORY)
         met += memory.report()
+    if _OPS in chosen:
+        print(_OPS)
+        cases = [case for case in CASES.values() if not args.op or case.op in args.op]
+        met += ops.report(cases, args.rounds)
     if met:
         print(f"{sum(met)} of {len(met)} targets met")
 

@@ -49,6 +49,41 @@ Batch BatchOf(const Names& tables, const Array<int64_t>& keys, const Lengths& le
   return batch;
 }
 
+std::unique_ptr<Engine> OpenEngine() {
+  return OrRaise(Engine::Open({.threads = 1, .device = "cpu"}));
+}
+
+// One call of an op, with its request already decoded, to be made many times.
+class BoundOp {
+ public:
+  BoundOp(std::string op, const nb::dict& inputs, Attributes attributes)
+      : op_(std::move(op)), request_{.op = op_, .attributes = std::move(attributes)} {
+    for (const auto& [name, value] : inputs) {
+      const auto array = nb::cast<nb::ndarray<nb::ro, nb::c_contig>>(value);
+      const DType dtype =
+          ParseDType(nb::cast<std::string>(value.attr("dtype").attr("name"))).value();
+      const Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+      const Tensor copy = OrRaise(Tensor::Allocate(dtype, shape));
+      memcpy(copy.data(), array.data(), copy.bytes());
+      request_.inputs.push_back({nb::cast<std::string>(name), copy});
+    }
+  }
+
+  void Run() const { OrRaise(engine_->CallOp(request_)); }
+
+  nb::object FirstOutput() const {
+    const Tensor output = OrRaise(engine_->CallOp(request_)).tensors[0].tensor;
+    const std::vector<int64_t> shape(output.shape().begin(), output.shape().end());
+    return nb::module_::import_("numpy").attr("ndarray")(shape, ToString(output.dtype()),
+                                                         nb::bytes(output.data(), output.bytes()));
+  }
+
+ private:
+  std::unique_ptr<Engine> engine_ = OpenEngine();
+  std::string op_;
+  OpRequest request_;
+};
+
 class LocalClient {
  public:
   void CreateTable(const std::string& name, int64_t dim, int64_t rows, nb::handle optimizer) {
@@ -81,7 +116,7 @@ class LocalClient {
   }
 
  private:
-  std::unique_ptr<Engine> engine_ = OrRaise(Engine::Open({.threads = 1, .device = "cpu"}));
+  std::unique_ptr<Engine> engine_ = OpenEngine();
   int64_t updates_ = 0;
 };
 
@@ -90,6 +125,10 @@ class LocalClient {
 // NOLINTBEGIN(performance-unnecessary-value-param): the macro declares `module`.
 NB_MODULE(benchmark_engine, module) {
   spdlog::set_level(spdlog::level::warn);
+  nb::class_<BoundOp>(module, "BoundOp")
+      .def(nb::init<std::string, const nb::dict&, Attributes>())
+      .def("run", &BoundOp::Run)
+      .def("first_output", &BoundOp::FirstOutput);
   nb::class_<LocalClient>(module, "LocalClient")
       .def(nb::init<>())
       .def("create_table", &LocalClient::CreateTable, "name"_a, "dim"_a, "rows"_a,
