@@ -22,7 +22,12 @@ class Backend:
 
 
 # A test that uses `server`, `client` or `serve` runs once for each of these.
-BACKENDS = {"cpu": Backend(PACKAGE / "sparseops-server", "cpu")}
+BACKENDS = {
+    "cpu": Backend(PACKAGE / "sparseops-server", "cpu"),
+    "cuda-emulated": Backend(PACKAGE.parents[1] / "bin/sparseops-server-emulated", "cuda:0"),
+}
+if "REQUIRE_GPU" in os.environ:
+    BACKENDS["cuda-gpu"] = Backend(PACKAGE / "sparseops-server", "cuda:0")
 
 
 @pytest.fixture(scope="session", params=BACKENDS)

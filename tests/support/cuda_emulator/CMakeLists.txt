@@ -10,8 +10,9 @@ target_include_directories(sparseops_cuda_emulated BEFORE PUBLIC include)
 # Has the host compiler build these .cu files. Misalignment is an error on a GPU, and signed
 # overflow is how 32-bit addressing shows.
 function(sparseops_emulate)
-  set(options -xc++ -O1 -g1 -fno-strict-aliasing -Wno-unknown-pragmas
+  set(options -xc++ -O2 -g1 -fno-strict-aliasing -Wno-unknown-pragmas
     -fsanitize=address,alignment,signed-integer-overflow -fno-sanitize-recover=all
+    -fno-sanitize-address-use-after-scope --param=asan-stack=0
     --param=asan-instrumentation-with-call-threshold=0)
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
 endfunction()

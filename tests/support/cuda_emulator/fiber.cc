@@ -4,12 +4,11 @@
 
 #include <ucontext.h>
 
-#include <cstddef>
-
 namespace sparseops::emulator {
-namespace {
 
-constexpr size_t kStackBytes = 256 << 10;  // enough for a sanitizer's report
+alignas(64) std::byte stacks[kMaxFibers][kStackBytes];
+
+namespace {
 
 using Jump = void* [5];
 
@@ -18,7 +17,6 @@ struct Fiber {
   Jump resume;
 };
 
-alignas(64) std::byte stacks[kMaxFibers][kStackBytes];
 Fiber fibers[kMaxFibers];
 Fiber* current;
 Jump scheduler;
@@ -47,10 +45,6 @@ void Resume(int fiber, void (*body)()) {
 
 void Yield() {
   if (__builtin_setjmp(current->resume) == 0) JumpTo(scheduler);
-}
-
-bool IsOnFiberStack(uintptr_t address) {
-  return address - reinterpret_cast<uintptr_t>(stacks) < sizeof(stacks);
 }
 
 }  // namespace sparseops::emulator

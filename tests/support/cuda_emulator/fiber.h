@@ -1,6 +1,7 @@
 // Cooperative threads, so that a kernel's thread can wait for its neighbours.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace sparseops::emulator {
@@ -11,6 +12,11 @@ inline constexpr int kMaxFibers = 1024;
 void Resume(int fiber, void (*body)());
 void Yield();
 
-bool IsOnFiberStack(uintptr_t address);
+inline constexpr size_t kStackBytes = 256 << 10;  // enough for a sanitizer's report
+extern std::byte stacks[kMaxFibers][kStackBytes];
+
+inline bool IsOnFiberStack(uintptr_t address) {
+  return address - reinterpret_cast<uintptr_t>(stacks) < sizeof(stacks);
+}
 
 }  // namespace sparseops::emulator
