@@ -20,6 +20,7 @@ add_library(sparseops_backend_suite OBJECT
   kernels/embedding_test.cc
   kernels/map_accuracy_test.cc
   kernels/map_test.cc
+  kernels/row_format_test.cc
   kernels/segment_test.cc
   kernels/sparse_apply_test.cc
   server/program_test.cc

@@ -7,7 +7,9 @@
 
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/prefetch.h"
+#include "kernels/cpu/row_queue.h"
 #include "kernels/cpu/split.h"
+#include "kernels/rules/aligned_layout.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sparseops::cpu::HWY_NAMESPACE {
@@ -15,110 +17,165 @@ namespace {
 
 #include "kernels/cpu/vector-inl.h"
 #include "kernels/rules/pooling-inl.h"
+using scalar::MulAdd;
+#include "kernels/cpu/decode-inl.h"
+#include "kernels/rules/quantize-inl.h"
 
-// Walks the gathered rows of all jobs, across bag and table boundaries, ahead of the kernel.
-struct Lookahead {
-  const int64_t* id = nullptr;
-  const int64_t* last_id = nullptr;
-  Strided layout;
-  int64_t row_bytes = 0;
-  std::span<const PoolJob> later_jobs;
+// A format reads kLanes<V> values of a row: those `skipped` columns after the ones at `from`.
+template <typename T>
+struct PlainFormat {
+  using Number = Widened<T>;
+  static constexpr int kBits = 8 * sizeof(T);
+  static constexpr bool kVectors = std::is_same_v<Number, float>;
+  struct Header {};
 
-  HWY_INLINE void Advance() {
-    while (HWY_UNLIKELY(id == last_id)) {
-      if (later_jobs.empty()) return;
-      const PoolJob& job = later_jobs.front();
-      later_jobs = later_jobs.subspan(1);
-      if (job.rows.ids() == nullptr) continue;
-      id = job.rows.ids();
-      last_id = id + job.rows.size();
-      layout = job.rows.layout();
-      row_bytes = job.dim * SizeOf(job.dtype);
-    }
-    PrefetchRow(layout.Row<char>(*id++), row_bytes);
+  explicit PlainFormat(int64_t /*dim*/) {}
+  HWY_INLINE void PrefetchHeader(const char* /*row*/) const {}
+  HWY_INLINE Header ReadHeader(const char* /*row*/) const { return {}; }
+  template <typename V>
+  static HWY_INLINE V Read(const char* from, int64_t skipped, Header /*header*/) {
+    return LoadAs<V>(reinterpret_cast<const T*>(from) + skipped);
   }
+};
+
+template <int kCodeBits>
+struct QuantizedFormat {
+  using Number = float;
+  static constexpr int kBits = kCodeBits;
+  static constexpr bool kVectors = HWY_TARGET <= HWY_AVX2;  // Decode needs a fused MulAdd
+  using Header = RowScale;
+
+  explicit QuantizedFormat(int64_t dim) : padded_dim(AlignedLayout(kBits, dim).dim) {}
+  HWY_INLINE void PrefetchHeader(const char* row) const {
+    __builtin_prefetch(row + QuantizedLayout{kBits, padded_dim}.row_bytes() - 1);
+  }
+  HWY_INLINE Header ReadHeader(const char* row) const {
+    return LoadScale<kBits>(reinterpret_cast<const uint8_t*>(row), padded_dim);
+  }
+  template <typename V>
+  static HWY_INLINE V Read(const char* from, int64_t skipped, Header header) {
+    return Decode(LoadCodes<kBits, V>(reinterpret_cast<const uint8_t*>(from), skipped), header);
+  }
+
+  int64_t padded_dim;
 };
 
 // A bag that is not empty.
-template <typename T>
+template <typename Format>
 struct Bag {
-  RowList rows;
-  const Widened<T>* weights;
-  Widened<T> divisor;
-  Widened<T>* out;
+  using Number = typename Format::Number;
+
+  Format format;
+  const char* const* rows;  // from a RowQueue
+  int64_t length;
+  bool scattered;
+  const Number* weights;
+  Number divisor;
+  Number* out;
 };
 
-// Reduces kCount values of type V, from `column` on.
-template <typename Rule, bool kWeighted, typename V, int kCount, typename T>
-HWY_INLINE void ReduceColumns(const Bag<T>& bag, int64_t column, Lookahead& lookahead) {
-  const bool prefetch = column == 0 && bag.rows.ids() != nullptr;
-  V result[kCount];
-  const auto read = [&](const T* row, int64_t i, int k) HWY_ATTR __attribute__((always_inline)) {
-    const V x = LoadAs<V>(row + column + k * kLanes<V>);
-    if constexpr (kWeighted) return x * Splat<V>(bag.weights[i]);
-    return x;
-  };
-  if (prefetch) lookahead.Advance();
-  const T* row = bag.rows.template Row<T>(0);
+// Combining it with a value gives that value.
+template <typename Rule, typename Number>
+constexpr Number Identity() {
+  constexpr Number kInfinite = std::numeric_limits<Number>::infinity();
+  if (std::is_same_v<Rule, SumRule>) return -Number{0};
+  return std::is_same_v<Rule, MaxRule> ? -kInfinite : kInfinite;
+}
+
+// Asks for kBytes at `offset` of later rows. The first line goes well before the others: that
+// measured faster than all at once.
+template <int64_t kBytes, typename Format>
+HWY_INLINE void PrefetchBlock(Format format, const char* const* rows, int64_t offset) {
+  constexpr int64_t kFar = RowQueue::kLookahead / (kBytes > 2 * kCacheLine ? 2 : 1);
+  __builtin_prefetch(rows[kFar] + offset);
+  const char* near = rows[kFar / 2];
 #pragma GCC unroll 8
-  for (int k = 0; k < kCount; ++k) result[k] = read(row, 0, k);
-  for (int64_t i = 1; i < bag.rows.size(); ++i) {
-    if (prefetch) lookahead.Advance();
-    row = bag.rows.template Row<T>(i);
-#pragma GCC unroll 8
-    for (int k = 0; k < kCount; ++k) result[k] = Rule::Combine(result[k], read(row, i, k));
+  for (int64_t byte = kCacheLine; byte < kBytes + kCacheLine; byte += kCacheLine) {
+    __builtin_prefetch(near + offset + std::min(byte, kBytes - 1));
   }
-  if constexpr (std::is_floating_point_v<Widened<T>>) {
+  format.PrefetchHeader(near);
+}
+
+// Reduces kCount values of type V, from `column` on. A vector starts on a whole byte.
+template <typename Rule, bool kWeighted, typename V, int kCount, typename Format>
+HWY_INLINE void ReduceColumns(const Bag<Format>& bag, int64_t column) {
+  using Number = typename Format::Number;
+  const int64_t offset = column * Format::kBits >> 3;
+  const int64_t within_byte = kLanes<V> == 1 && Format::kBits == 4 ? column & 1 : 0;
+  V result[kCount];
+#pragma GCC unroll 16
+  for (int k = 0; k < kCount; ++k) result[k] = Splat<V>(Identity<Rule, Number>());
+  int64_t i = 0;
+  do {
+    if (bag.scattered) {
+      PrefetchBlock<(kCount * kLanes<V> * Format::kBits + 7) / 8>(bag.format, bag.rows + i, offset);
+    }
+    const char* row = bag.rows[i];
+    const auto header = bag.format.ReadHeader(row);
+#pragma GCC unroll 16
+    for (int k = 0; k < kCount; ++k) {
+      V x = Format::template Read<V>(row + offset, within_byte + k * kLanes<V>, header);
+      if constexpr (kWeighted) x = x * Splat<V>(bag.weights[i]);
+      result[k] = Rule::Combine(result[k], x);
+    }
+  } while (++i < bag.length);
+  if constexpr (std::is_same_v<Rule, SumRule> && std::is_floating_point_v<Number>) {
     if (bag.divisor != 1) {
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (int k = 0; k < kCount; ++k) {
         result[k] = bag.divisor == 0 ? Splat<V>(0) : result[k] / Splat<V>(bag.divisor);
       }
     }
   }
-#pragma GCC unroll 8
+#pragma GCC unroll 16
   for (int k = 0; k < kCount; ++k) StoreTo(bag.out + column + k * kLanes<V>, result[k]);
 }
 
-// Covers the row with blocks of up to kCount vectors. The last vector may overlap the one before.
-template <typename Rule, bool kWeighted, typename V, int kCount, typename T>
-HWY_INLINE void ReduceRow(const Bag<T>& bag, int64_t column, int64_t dim, Lookahead& lookahead) {
+// Covers columns up to `end` with blocks of up to kCount vectors. The last vector may overlap the
+// one before.
+template <typename Rule, bool kWeighted, typename V, int kCount, typename Format>
+HWY_INLINE void ReduceRow(const Bag<Format>& bag, int64_t column, int64_t end) {
   constexpr int64_t kWidth = kCount * kLanes<V>;
   if constexpr (kCount == 1) {
-    for (; column < dim; column += kWidth) {
-      ReduceColumns<Rule, kWeighted, V, 1>(bag, std::min(column, dim - kWidth), lookahead);
+    for (; column < end; column += kWidth) {
+      ReduceColumns<Rule, kWeighted, V, 1>(bag, std::min(column, end - kWidth));
     }
   } else {
-    for (; column + kWidth <= dim; column += kWidth) {
-      ReduceColumns<Rule, kWeighted, V, kCount>(bag, column, lookahead);
+    for (; column + kWidth <= end; column += kWidth) {
+      ReduceColumns<Rule, kWeighted, V, kCount>(bag, column);
     }
-    if (column < dim) ReduceRow<Rule, kWeighted, V, kCount / 2>(bag, column, dim, lookahead);
+    if (column < end) ReduceRow<Rule, kWeighted, V, kCount / 2>(bag, column, end);
   }
 }
 
-template <typename Rule, bool kWeighted, typename T, typename V, int kCount>
-HWY_NOINLINE void ReduceBags(const PoolJob& shared_job, Lookahead& shared_lookahead) {
-  using Number = Widened<T>;
+template <typename Rule, bool kWeighted, typename Format, typename V, int kCount>
+HWY_NOINLINE void ReduceBags(const PoolJob& shared_job, RowQueue& queue) {
+  using Number = typename Format::Number;
   constexpr int64_t kOutputsAhead = 4;
-  // Local copies can stay in registers: no store through `out` can change them.
+  constexpr bool kPairs = Format::kBits == 4 && kLanes<V> != 1;
+  // A local copy can stay in registers: no store through `out` can change it.
   const PoolJob job = shared_job;
-  Lookahead lookahead = shared_lookahead;
+  const Format format(job.dim);
   const auto* weights = static_cast<const Number*>(job.weights);
   const auto* divisors = static_cast<const Number*>(job.divisors);
   const int64_t out_bytes = job.dim * static_cast<int64_t>(sizeof(Number));
   for (int64_t b = 0; b < job.bags.size(); ++b) {
-    const int64_t start = job.bags.start(b);
-    const Bag<T> bag = {job.rows.Slice(start, job.bags.length(b)),
-                        kWeighted ? weights + start : nullptr,
-                        divisors != nullptr ? divisors[b] : 1, job.out.Row<Number>(b)};
+    const int64_t length = job.bags.length(b);
+    const Bag<Format> bag = {.format = format,
+                             .rows = queue.Take(length),
+                             .length = length,
+                             .scattered = job.rows.ids() != nullptr,
+                             .weights = kWeighted ? weights + job.bags.start(b) : nullptr,
+                             .divisor = divisors != nullptr ? divisors[b] : 1,
+                             .out = job.out.Row<Number>(b)};
     if (job.out.stride != out_bytes) PrefetchRow(job.out.Row<char>(b + kOutputsAhead), out_bytes);
-    if (bag.rows.size() == 0) {
+    if (length == 0) {
       std::fill_n(bag.out, job.dim, static_cast<Number>(job.fill));
-    } else {
-      ReduceRow<Rule, kWeighted, V, kCount>(bag, 0, job.dim, lookahead);
+      continue;
     }
+    ReduceRow<Rule, kWeighted, V, kCount>(bag, 0, kPairs ? job.dim & ~1 : job.dim);
+    if (kPairs && job.dim % 2 != 0) ReduceColumns<Rule, kWeighted, Number, 1>(bag, job.dim - 1);
   }
-  shared_lookahead = lookahead;
 }
 
 // Bags of consecutive single floats: here the lanes run along the bag instead of the row.
@@ -164,39 +221,52 @@ HWY_NOINLINE void ReduceRuns(const PoolJob& job) {
   }
 }
 
-template <typename Rule, bool kWeighted, typename T>
-void PoolWidth(const PoolJob& job, Lookahead& lookahead) {
-  if constexpr (std::is_same_v<Widened<T>, float> && kLanes < Floats >> 1) {
-    if constexpr (std::is_same_v<T, float> && !kWeighted) {
+template <typename Rule, bool kWeighted, typename Format>
+void PoolWidth(const PoolJob& job, RowQueue& queue) {
+  if constexpr (Format::kVectors && kLanes<Floats> != 1) {
+    if constexpr (std::is_same_v<Format, PlainFormat<float>> && !kWeighted) {
       const bool runs = job.rows.ids() == nullptr && job.rows.layout().stride == sizeof(float);
-      if (runs && job.dim == 1) return ReduceRuns<Rule>(job);
+      if (runs && job.dim == 1) {
+        queue.StartAfter(job);
+        return ReduceRuns<Rule>(job);
+      }
     }
-    if (job.dim >= kLanes<Floats>) return ReduceBags<Rule, kWeighted, T, Floats, 8>(job, lookahead);
-    if (job.dim >= 4) return ReduceBags<Rule, kWeighted, T, FourFloats, 1>(job, lookahead);
+    // A row is fetched fastest in one go, even if a few of the results do not fit in registers.
+    constexpr int kCount = std::min<int64_t>(128 / kLanes<Floats>, 16);
+    if (job.dim >= kLanes<Floats>) {
+      return ReduceBags<Rule, kWeighted, Format, Floats, kCount>(job, queue);
+    }
+    if (job.dim >= 4) return ReduceBags<Rule, kWeighted, Format, FourFloats, 1>(job, queue);
   }
-  ReduceBags<Rule, kWeighted, T, Widened<T>, 1>(job, lookahead);
+  ReduceBags<Rule, kWeighted, Format, typename Format::Number, 1>(job, queue);
 }
 
-template <typename T>
-void PoolTyped(const PoolJob& job, Lookahead& lookahead) {
-  if constexpr (std::is_floating_point_v<Widened<T>>) {
-    if (job.weights != nullptr) return PoolWidth<SumRule, true, T>(job, lookahead);
-    VisitReduction(job.reduction,
-                   [&](auto rule) { PoolWidth<decltype(rule), false, T>(job, lookahead); });
-  } else if constexpr (kIndexTypes.contains(kDTypeOf<T>)) {
-    PoolWidth<SumRule, false, T>(job, lookahead);
-  }
+template <typename Format>
+void PoolFloats(const PoolJob& job, RowQueue& queue) {
+  if (job.weights != nullptr) return PoolWidth<SumRule, true, Format>(job, queue);
+  VisitReduction(job.reduction,
+                 [&](auto rule) { PoolWidth<decltype(rule), false, Format>(job, queue); });
+}
+
+void PoolOne(const PoolJob& job, RowQueue& queue) {
+  if (job.code_bits == 8) return PoolFloats<QuantizedFormat<8>>(job, queue);
+  if (job.code_bits == 4) return PoolFloats<QuantizedFormat<4>>(job, queue);
+  VisitDType(job.dtype, [&]<typename T>(T /*type*/) {
+    if constexpr (kFloatTypes.contains(kDTypeOf<T>)) {
+      PoolFloats<PlainFormat<T>>(job, queue);
+    } else if constexpr (kIndexTypes.contains(kDTypeOf<T>)) {
+      PoolWidth<SumRule, false, PlainFormat<T>>(job, queue);
+    }
+  });
 }
 
 }  // namespace
 
 void PoolJobs(std::span<const PoolJob> jobs) {
-  Lookahead lookahead = {.later_jobs = jobs};
-  const int64_t ahead = RowsAhead(jobs.front().dim * SizeOf(jobs.front().dtype));
-  for (int64_t i = 0; i < ahead; ++i) lookahead.Advance();
-  for (const PoolJob& job : jobs) {
-    VisitDType(job.dtype, [&](auto type) { PoolTyped<decltype(type)>(job, lookahead); });
-  }
+  RowQueue queue(jobs);
+  const char* const* first_rows = queue.Take(0);
+  for (int64_t i = 0; i < RowQueue::kLookahead; ++i) __builtin_prefetch(first_rows[i]);
+  for (const PoolJob& job : jobs) PoolOne(job, queue);
 }
 
 }  // namespace sparseops::cpu::HWY_NAMESPACE

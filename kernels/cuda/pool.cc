@@ -5,11 +5,17 @@
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/rows.h"
 #include "kernels/cuda/task_list.h"
+#include "kernels/rules/aligned_layout.h"
 
 namespace sparseops::cuda {
 namespace {
 
 PoolPath ChoosePath(const PoolJob& job) {
+  if (job.code_bits != 0) {
+    const int64_t code_bytes = AlignedLayout(job.code_bits, job.dim).code_bytes();
+    const bool wide = Alignment(job.rows, code_bytes) >= kWideCodes * job.code_bits / 8;
+    return wide ? PoolPath::kWide : PoolPath::kNarrow;
+  }
   const int64_t row_bytes = job.dim * SizeOf(job.dtype);
   if (Alignment(job.rows, row_bytes) == kWideBytes) return PoolPath::kWide;
   const bool is_run = job.dim == 1 && job.rows.ids() == nullptr &&
@@ -17,11 +23,17 @@ PoolPath ChoosePath(const PoolJob& job) {
   return is_run ? PoolPath::kRun : PoolPath::kNarrow;
 }
 
+int64_t ThreadsPerBag(const PoolJob& job, PoolPath path) {
+  const bool wide = path == PoolPath::kWide;
+  if (job.code_bits != 0) return CeilDiv(job.dim, wide ? kWideCodes : kWideCodes / 2);
+  return wide ? job.dim * SizeOf(job.dtype) / kWideBytes : job.dim;
+}
+
 void AddTask(const PoolJob& job, TaskList<PoolTask>& tasks, Parcel& parcel) {
   const PoolPath path = ChoosePath(job);
-  const int64_t threads_per_bag =
-      path == PoolPath::kWide ? job.dim * SizeOf(job.dtype) / kWideBytes : job.dim;
+  const int64_t threads_per_bag = ThreadsPerBag(job, path);
   PoolTask& task = tasks.Add(job.bags.size() * threads_per_bag);
+  task.dim = job.dim;
   task.fill = job.fill;
   task.out = job.out;
   task.threads_per_bag = threads_per_bag;
@@ -37,19 +49,19 @@ void AddTask(const PoolJob& job, TaskList<PoolTask>& tasks, Parcel& parcel) {
 }  // namespace
 
 absl::StatusOr<Launches> PreparePool(std::span<const PoolJob> jobs, Slot& slot) {
-  std::map<std::pair<DType, Reduction>, TaskList<PoolTask>> kernels;
+  std::map<PoolKind, TaskList<PoolTask>> kernels;
   Parcel parcel;
   for (const PoolJob& job : jobs) {
     if (job.bags.size() == 0 || job.dim == 0) continue;
-    AddTask(job, kernels.try_emplace({job.dtype, job.reduction}, jobs.size()).first->second,
-            parcel);
+    const PoolKind kind = {job.dtype, job.code_bits, job.reduction};
+    AddTask(job, kernels.try_emplace(kind, jobs.size()).first->second, parcel);
   }
   for (auto& [kind, tasks] : kernels) tasks.AddTo(parcel);
   RETURN_IF_ERROR(slot.Upload(parcel));
 
   Launches launches;
   for (const auto& [kind, tasks] : kernels) {
-    launches.emplace_back(std::bind_front(LaunchPool, kind.first, kind.second, tasks.grid()));
+    launches.emplace_back(std::bind_front(LaunchPool, kind, tasks.grid()));
   }
   return launches;
 }

@@ -2,16 +2,20 @@
 
 #include <cuda_runtime.h>
 
+#include <tuple>
+
 #include "kernels/cuda/device_rows.h"
 #include "kernels/cuda/grid.h"
 #include "kernels/rules/pooling.h"
 
 namespace sparseops::cuda {
 
+inline constexpr int kWideCodes = 8;
+
 // What one thread reads.
 enum class PoolPath : uint8_t {
-  kWide,    // kWideBytes of each row of a bag
-  kNarrow,  // one element of each row of a bag
+  kWide,    // kWideBytes of each row of a bag; of a quantized row, kWideCodes codes
+  kNarrow,  // one element of each row of a bag; of an int8 row, a 4-byte word
   kRun,     // a bag of single elements that lie side by side
 };
 
@@ -22,6 +26,7 @@ struct PoolTask {
   DeviceBags bags;
   const void* weights;
   const void* divisors;
+  int64_t dim;
   double fill;
   Strided out;
   int64_t threads_per_bag;
@@ -29,7 +34,9 @@ struct PoolTask {
   bool wide_out;  // `out` is aligned to kWideBytes
 };
 
-cudaError_t LaunchPool(DType dtype, Reduction reduction, const TaskGrid<PoolTask>& grid,
-                       cudaStream_t stream);
+// What selects the kernel: the dtype, the code bits and the reduction of a PoolJob.
+using PoolKind = std::tuple<DType, int, Reduction>;
+
+cudaError_t LaunchPool(PoolKind kind, const TaskGrid<PoolTask>& grid, cudaStream_t stream);
 
 }  // namespace sparseops::cuda

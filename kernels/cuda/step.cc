@@ -4,6 +4,8 @@
 #include <bit>
 #include <map>
 
+#include "kernels/backend/salt.h"
+#include "kernels/core/buffer.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/rows.h"
 #include "kernels/cuda/task_list.h"
@@ -24,7 +26,8 @@ int FullSlots(StepRule rule) {
 
 bool IsWide(const StepJob& job) {
   const int64_t bytes = job.dim * SizeOf(job.dtype);
-  int alignment = std::min(Alignment(job.rows, bytes), Alignment(job.gradients, bytes));
+  const int row_alignment = Alignment(job.rows, job.dim * SizeOf(job.row_dtype()));
+  int alignment = std::min(row_alignment * (job.narrow ? 2 : 1), Alignment(job.gradients, bytes));
   for (int s = 0; s < FullSlots(job.rule); ++s) {
     alignment = std::min(alignment, Alignment(job.slots[s], job.rows, bytes));
   }
@@ -37,7 +40,14 @@ int64_t ThreadsPerRow(const StepJob& job, bool wide) {
   return std::bit_ceil<uint32_t>(std::min<int64_t>(pieces, kWarpThreads));
 }
 
-void AddTask(const StepJob& job, TaskList<StepTask>& tasks, Parcel& parcel) {
+Buffer<uint64_t> Salts(const StepJob& job) {
+  Buffer<uint64_t> salts(job.narrow ? job.size() : 0);
+  for (size_t row = 0; row < salts.size(); ++row) salts[row] = Salt(*job.narrow, row);
+  return salts;
+}
+
+void AddTask(const StepJob& job, std::span<const uint64_t> salts, TaskList<StepTask>& tasks,
+             Parcel& parcel) {
   const bool wide = IsWide(job);
   const int64_t threads_per_row = ThreadsPerRow(job, wide);
   StepTask& task = tasks.Add(job.rows.size() * threads_per_row);
@@ -46,22 +56,26 @@ void AddTask(const StepJob& job, TaskList<StepTask>& tasks, Parcel& parcel) {
   task.float_constants = job.constants.As<float>();
   task.double_constants = job.constants;
   task.threads_per_row = threads_per_row;
+  task.row_dtype = job.row_dtype();
   task.wide = wide;
   task.in_order = job.in_order;
   AddRows(job.rows, parcel, &task.rows);
   AddBags(job.groups, parcel, &task.groups);
   AddRows(job.gradients, parcel, &task.gradients);
   parcel.AddBytes(job.scales, job.gradients.size() * SizeOf(job.dtype), &task.scales);
+  parcel.Add(salts.data(), std::ssize(salts), &task.salts);
 }
 
 }  // namespace
 
 absl::StatusOr<Launches> PrepareStep(std::span<const StepJob> jobs, Slot& slot) {
   std::map<std::pair<DType, StepRule>, TaskList<StepTask>> kernels;
+  std::vector<Buffer<uint64_t>> salts;
   Parcel parcel;
   for (const StepJob& job : jobs) {
     if (job.rows.size() == 0 || job.dim == 0) continue;
-    AddTask(job, kernels.try_emplace({job.dtype, job.rule}, jobs.size()).first->second, parcel);
+    AddTask(job, salts.emplace_back(Salts(job)),
+            kernels.try_emplace({job.dtype, job.rule}, jobs.size()).first->second, parcel);
   }
   for (auto& [kind, tasks] : kernels) tasks.AddTo(parcel);
   RETURN_IF_ERROR(slot.Upload(parcel));

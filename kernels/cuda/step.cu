@@ -1,6 +1,8 @@
 #include "kernels/cuda/gather.cuh"
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/step.h"
+#include "kernels/rules/rounding.h"
+#include "kernels/rules/row_sum.h"
 
 namespace sparseops::cuda {
 namespace {
@@ -27,23 +29,73 @@ __device__ __forceinline__ void ForEachStep(const StepTask& task, int64_t row, F
 
 template <typename T, int N>
 __device__ __forceinline__ Piece<T, N> SumGradients(const StepTask& task, int64_t begin,
-                                                    int64_t end, int64_t offset) {
-  return Gather<scalar::SumRule, T, N>(task.gradients, static_cast<const T*>(task.scales), begin,
-                                       end, offset);
+                                                    int64_t end, int64_t column) {
+  return Gather<scalar::SumRule>(PlainReader<T, N>{column * int64_t{sizeof(T)}}, task.gradients,
+                                 static_cast<const T*>(task.scales), begin, end);
 }
+
+// N weights of a row. Whether they are stored in 16 bits is the same for a whole block, so a branch
+// costs little and saves two more kernels for each rule.
+template <typename T, int N>
+struct Weights {
+  const StepTask& task;
+  int64_t row;
+  int64_t address;  // of the row
+  int64_t column;
+
+  __device__ __forceinline__ Piece<T, N> Read() const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (task.row_dtype == DType::kFloat16) return ReadAs<Float16>();
+      if (task.row_dtype == DType::kBFloat16) return ReadAs<BFloat16>();
+    }
+    return ReadAs<T>();
+  }
+
+  // `gradient` is the position of the first gradient of this step.
+  __device__ __forceinline__ void Write(Piece<T, N> values, int64_t gradient) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (task.row_dtype == DType::kFloat16) return WriteAs<Float16>(values, gradient);
+      if (task.row_dtype == DType::kBFloat16) return WriteAs<BFloat16>(values, gradient);
+    }
+    Store(address + column * sizeof(T), values);
+  }
+
+  template <typename Stored>
+  __device__ __forceinline__ Piece<T, N> ReadAs() const {
+    const Piece<Stored, N> stored = Load<Stored, N>(address + column * sizeof(Stored));
+    Piece<T, N> values;
+#pragma unroll
+    for (int i = 0; i < N; ++i) values.at[i] = ToWidened(stored.at[i]);
+    return values;
+  }
+
+  template <typename Half>
+  __device__ __forceinline__ void WriteAs(Piece<T, N> values, int64_t gradient) const {
+    const int64_t earlier_steps = gradient - task.groups.Start(row);
+    const scalar::RowNoise noise = {task.salts[row],
+                                    static_cast<uint32_t>(earlier_steps * task.dim)};
+    Piece<uint16_t, N> stored;
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      stored.at[i] = scalar::RoundAtRandom<Half>(values.at[i], noise.At(column + i));
+    }
+    Store(address + column * sizeof(Half), stored);
+  }
+};
 
 // Steps N columns of a row, starting at column N * piece.
 template <typename Rule, typename T, int N>
 __device__ __forceinline__ void StepPiece(const StepTask& task, int64_t row, int64_t piece) {
   const int64_t id = task.rows.Id(row);
   const int64_t offset = piece * sizeof(Piece<T, N>);
-  Piece<T, N> weights = Load<T, N>(task.rows.layout.Address(id) + offset);
+  const Weights<T, N> stored = {task, row, task.rows.layout.Address(id), piece * N};
   Piece<T, N> slots[kMaxSlots] = {};
 #pragma unroll
   for (int s = 0; s != Rule::kSlots; ++s) slots[s] = Load<T, N>(task.slots[s].Address(id) + offset);
 
   ForEachStep(task, row, [&](int64_t begin, int64_t end) {
-    const Piece<T, N> gradient = SumGradients<T, N>(task, begin, end, offset);
+    Piece<T, N> weights = stored.Read();
+    const Piece<T, N> gradient = SumGradients<T, N>(task, begin, end, stored.column);
 #pragma unroll
     for (int i = 0; i < N; ++i) {
       T state[kMaxSlots];
@@ -53,22 +105,21 @@ __device__ __forceinline__ void StepPiece(const StepTask& task, int64_t row, int
 #pragma unroll
       for (int s = 0; s < kMaxSlots; ++s) slots[s].at[i] = state[s];
     }
+    stored.Write(weights, begin);
   });
 
-  Store(task.rows.layout.Address(id) + offset, weights);
 #pragma unroll
   for (int s = 0; s != Rule::kSlots; ++s) Store(task.slots[s].Address(id) + offset, slots[s]);
 }
 
-// Calls `fn(offset)` on the pieces of a row that belong to a lane. A lane has the same columns
-// whatever N is, so that the bits of a row's sum of squares do not depend on its alignment.
+// Calls `fn(column)` on the pieces of a row that belong to a lane. A lane has the same columns
+// whatever N is: those of kWideCount<T> of the kRowSums<T> partial sums.
 template <typename T, int N, typename Fn>
 __device__ __forceinline__ void ForEachPiece(const StepTask& task, int lane, Fn fn) {
-  const int64_t bytes = task.dim * sizeof(T);
-  const int64_t stride = task.threads_per_row * kWideBytes;
-  for (int64_t first = lane * kWideBytes; first < bytes; first += stride) {
+  static_assert(kRowSums<T> == kWarpThreads * kWideCount<T>);
+  for (int64_t first = lane * kWideCount<T>; first < task.dim; first += kRowSums<T>) {
 #pragma unroll 1
-    for (int i = 0; i < kWideBytes && first + i < bytes; i += sizeof(Piece<T, N>)) fn(first + i);
+    for (int i = 0; i < kWideCount<T> && first + i < task.dim; i += N) fn(first + i);
   }
 }
 
@@ -76,6 +127,7 @@ __device__ __forceinline__ void ForEachPiece(const StepTask& task, int lane, Fn 
 // a rate, and all step their own columns, whose gradients are by then in the cache.
 template <typename T, int N>
 __device__ __forceinline__ void StepRowwise(const StepTask& task, int64_t row, int lane) {
+  constexpr int kSums = kWideCount<T>;
   const StepConstants<T>& constants = ConstantsOf<T>(task);
   const int lanes = static_cast<int>(task.threads_per_row);
   const unsigned team = (~0u >> (kWarpThreads - lanes)) << (threadIdx.x % kWarpThreads - lane);
@@ -83,18 +135,25 @@ __device__ __forceinline__ void StepRowwise(const StepTask& task, int64_t row, i
   const int64_t address = task.rows.layout.Address(id);
 
   ForEachStep(task, row, [&](int64_t begin, int64_t end) {
-    T squares = 0;
-    ForEachPiece<T, N>(task, lane, [&](int64_t offset) {
-      const Piece<T, N> weights = Load<T, N>(address + offset);
-      const Piece<T, N> gradient = SumGradients<T, N>(task, begin, end, offset);
+    Piece<T, kSums> sums = {};
+    ForEachPiece<T, N>(task, lane, [&](int64_t column) {
+      const Piece<T, N> weights = Weights<T, N>{task, row, address, column}.Read();
+      const Piece<T, N> gradient = SumGradients<T, N>(task, begin, end, column);
 #pragma unroll
-      for (int i = 0; i < N; ++i) {
-        squares += RowwiseAdagradRule::Square(constants, gradient.at[i], weights.at[i]);
+      for (int i = 0; i < kSums; ++i) {
+        const T square =
+            RowwiseAdagradRule::Square(constants, gradient.at[i % N], weights.at[i % N]);
+        sums.at[i] += N == kSums || i == (column & (kSums - 1)) ? square : 0;
       }
     });
     for (int distance = lanes / 2; distance > 0; distance /= 2) {
-      squares += __shfl_xor_sync(team, squares, distance, lanes);
+#pragma unroll
+      for (int i = 0; i < kSums; ++i) {
+        sums.at[i] += __shfl_xor_sync(team, sums.at[i], distance, lanes);
+      }
     }
+    T squares = sums.at[0] + sums.at[kSums / 2];
+    if constexpr (kSums == 4) squares += sums.at[1] + sums.at[3];
 
     T rate = 0;
     if (lane == 0) {
@@ -103,14 +162,15 @@ __device__ __forceinline__ void StepRowwise(const StepTask& task, int64_t row, i
     }
     rate = __shfl_sync(team, rate, 0, lanes);
 
-    ForEachPiece<T, N>(task, lane, [&](int64_t offset) {
-      Piece<T, N> weights = Load<T, N>(address + offset);
-      const Piece<T, N> gradient = SumGradients<T, N>(task, begin, end, offset);
+    ForEachPiece<T, N>(task, lane, [&](int64_t column) {
+      const Weights<T, N> stored = {task, row, address, column};
+      Piece<T, N> weights = stored.Read();
+      const Piece<T, N> gradient = SumGradients<T, N>(task, begin, end, column);
 #pragma unroll
       for (int i = 0; i < N; ++i) {
         RowwiseAdagradRule::Step(constants, rate, gradient.at[i], weights.at[i]);
       }
-      Store(address + offset, weights);
+      stored.Write(weights, begin);
     });
   });
 }

@@ -17,11 +17,13 @@ struct StepTask {
   DeviceBags groups;
   DeviceRows gradients;
   const void* scales;
+  const uint64_t* salts;  // one a row, for 16-bit rows
   StepConstants<float> float_constants;
   StepConstants<double> double_constants;
   // For row-wise Adagrad, a power of two that is at most kWarpThreads.
   int64_t threads_per_row;
-  bool wide;  // rows, slots and gradients can all be read kWideBytes at a time
+  DType row_dtype;
+  bool wide;  // the columns of kWideBytes of a gradient can be read at once, in rows and slots too
   bool in_order;
 };
 

@@ -1,0 +1,41 @@
+// Reading the rows of a QuantizedLayout. Included after vector-inl.h.
+
+// kLanes<V> codes, from `column` on. For a vector of 4-bit codes, `column` is even.
+template <int kBits, typename V>
+HWY_INLINE V LoadCodes(const uint8_t* row, int64_t column) {
+  if constexpr (std::is_arithmetic_v<V>) {
+    return QuantizedLayout{kBits}.ReadCode(row, column);
+  } else {
+    const hn::DFromV<V> floats;
+    const hn::RebindToSigned<decltype(floats)> ints;
+    if constexpr (kBits == 8) {
+      const auto bytes = hn::LoadU(hn::Rebind<uint8_t, decltype(ints)>(), row + column);
+      return hn::ConvertTo(floats, hn::PromoteTo(ints, bytes));
+    } else if constexpr (kLanes<V> == 16) {
+      using Half = hn::Vec<hn::Half<decltype(floats)>>;
+      return Combine(floats, LoadCodes<4, Half>(row, column + 8), LoadCodes<4, Half>(row, column));
+    } else {
+      // Every lane gets all the codes, and shifts its own down.
+      const hn::RebindToUnsigned<decltype(floats)> words;
+      alignas(32) static constexpr uint32_t kShifts[] = {0, 4, 8, 12, 16, 20, 24, 28};
+      uint32_t word = 0;
+      std::memcpy(&word, row + column / 2, kLanes<V> / 2);
+      const auto codes = (hn::Set(words, word) >> hn::Load(words, kShifts)) & hn::Set(words, 15);
+      return hn::ConvertTo(floats, hn::BitCast(ints, codes));
+    }
+  }
+}
+
+// QuantizedLayout::ReadScale, with the hardware's conversion from float16.
+template <int kBits>
+HWY_INLINE RowScale LoadScale(const uint8_t* row, int64_t dim) {
+  const QuantizedLayout layout = {kBits, dim};
+#if HWY_TARGET <= HWY_AVX2
+  if constexpr (kBits == 4) {
+    const auto* halves = reinterpret_cast<const Float16*>(row + layout.code_bytes());
+    const auto both = LoadAs<hn::Vec<hn::FixedTag<float, 2>>>(halves);
+    return {hn::GetLane(both), hn::ExtractLane(both, 1)};
+  }
+#endif
+  return layout.ReadScale(row);
+}
