@@ -63,6 +63,8 @@ def main() -> None:
         print(_OPS)
         cases = [case for case in CASES.values() if not args.op or case.op in args.op]
         met += ops.report(cases, args.rounds)
+        if not args.op and (untimed := ops.without_a_case()):
+            print(f"  not timed: {', '.join(untimed)}")
     if met:
         print(f"{sum(met)} of {len(met)} targets met")
 

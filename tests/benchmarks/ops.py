@@ -6,8 +6,10 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from sparseops.ops import Ops
+
 from .child import Child
-from .op_cases import ROWS, OpCase
+from .op_cases import CASES, ROWS, OpCase
 from .suite import ENGINE, PYTORCH
 
 # The peers go by the names of OpCase's fields.
@@ -43,6 +45,11 @@ def _race(children: Mapping[str, Child], case: OpCase, rows: int, rounds: int) -
     calls = {name: int(_TURN_SECONDS / children[name].call("time", 2)) + 1 for name in answers}
     turns = [[children[name].call("time", calls[name]) for name in calls] for _ in range(rounds)]
     return dict(zip(calls, np.median(turns, axis=0), strict=True))
+
+
+def without_a_case() -> list[str]:
+    listed = {name for name in vars(Ops) if not name.startswith("_")}
+    return sorted(listed - {case.op for case in CASES.values()})
 
 
 def report(cases: Iterable[OpCase], rounds: int) -> list[bool]:

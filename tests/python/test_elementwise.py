@@ -254,7 +254,7 @@ def test_results_larger_than_the_cache_are_whole(client, rng, dtype):
     width = 4099
     rows = (33 << 20) // (width * np.dtype(dtype).itemsize)
     a, b = (rng.integers(0, 100, shape).astype(dtype) for shape in [(rows, 1), (width,)])
-    assert np.array_equal(widened(client.ops.add(a=a, b=b)), widened(a) + widened(b))
+    assert np.array_equal(widened(client.ops.add(a=a, b=b, device="cpu")), widened(a) + widened(b))
 
 
 @pytest.mark.parametrize("to", ALL)
