@@ -23,7 +23,8 @@ endfunction()
 
 # gRPC's headers only: each program chooses between its shared and its static libraries.
 sparseops_library(sparseops_proto SOURCES codec.cc convert.cc LINK sparseops_core protobuf::libprotobuf)
-sparseops_add_protos(sparseops_proto sparseops/v1/tensor.proto sparseops/v1/service.proto)
+sparseops_add_protos(sparseops_proto sparseops/v1/tensor.proto sparseops/v1/table.proto
+  sparseops/v1/service.proto)
 
 sparseops_library(sparseops_health_proto LINK protobuf::libprotobuf gRPC::grpc++)
 sparseops_add_protos(sparseops_health_proto GRPC grpc/health/v1/health.proto)

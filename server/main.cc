@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "server/flags.h"
+#include "server/rpc/load.h"
 
 namespace sparseops {
 namespace {
@@ -17,23 +18,27 @@ absl::Status Serve(const Flags& flags) {
   RETURN_IF_ERROR(flags.server.Check());
 
   // Blocked before any thread starts, so that only sigwait below receives them.
-  sigset_t stop_signals;
-  sigemptyset(&stop_signals);
-  sigaddset(&stop_signals, SIGTERM);
-  sigaddset(&stop_signals, SIGINT);
-  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
 
   spdlog::info("{} threads, memory limit {} MiB", flags.engine.threads,
                flags.engine.memory_limit >> 20);
   ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Engine::Open(flags.engine));
-  RETURN_IF_ERROR(engine->Load(flags.load));
+  RETURN_IF_ERROR(LoadTables(*engine, flags.load));
   ASSIGN_OR_RETURN(std::unique_ptr<Server> server,
                    Server::Start(*engine, flags.server, [] { kill(getpid(), SIGTERM); }));
   for (const std::string& address : server->addresses()) spdlog::info("listening on {}", address);
 
-  int signal = 0;
-  sigwait(&stop_signals, &signal);
+  for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;) {
+    if (const absl::Status status = LoadTables(*engine, flags.load); status.ok()) {
+      spdlog::info("reloaded");
+    } else {
+      spdlog::error("reload failed, so the old tables stay: {}", std::string(status.message()));
+    }
+  }
   spdlog::info("stopping");
   server.reset();
   return engine->Health();

@@ -24,7 +24,9 @@ add_library(sparseops_backend_suite OBJECT
   kernels/segment_test.cc
   kernels/sparse_apply_test.cc
   server/program_test.cc
+  server/retention_test.cc
   server/tables_test.cc
+  server/transfer_test.cc
   kernels/stream_test.cc
 )
 target_link_libraries(sparseops_backend_suite PUBLIC sparseops_test_support sparseops_engine)

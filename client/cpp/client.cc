@@ -1,31 +1,17 @@
 #include "client/cpp/client.h"
 
-#include <google/protobuf/arena.h>
-
 #include <climits>
 
 #include "client/cpp/connection.h"
 #include "client/cpp/messages.h"
 #include "proto/codec.h"
 #include "proto/convert.h"
+#include "proto/on_stack.h"
 
 namespace sparseops::client {
 namespace {
 
 using google::protobuf::MessageLite;
-
-// A message on the stack, with its parts: a batch has dozens of features, each else a malloc.
-template <typename Message>
-class OnStack {
- public:
-  Message& operator*() { return *message_; }
-  Message* operator->() { return message_; }
-
- private:
-  alignas(8) char block_[8 << 10];
-  google::protobuf::Arena arena_{block_, sizeof(block_)};
-  Message* message_ = google::protobuf::Arena::CreateMessage<Message>(&arena_);
-};
 
 // One call, from messages to messages.
 struct Rpc {

@@ -1,3 +1,12 @@
 sparseops_library(sparseops_checkpoint
-  SOURCES checkpoint.cc input_file.cc npy.cc safetensors.cc
-  LINK sparseops_core nlohmann_json::nlohmann_json)
+  SOURCES
+    checkpoint.cc
+    export_writer.cc
+    input_file.cc
+    manifest.cc
+    npy.cc
+    safetensors.cc
+    table_reader.cc
+  LINK sparseops_proto nlohmann_json::nlohmann_json PkgConfig::xxhash)
+# Headers are small, and the JSON library is slow to optimise.
+set_source_files_properties(export_writer.cc manifest.cc safetensors.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -5,6 +5,10 @@
 
 namespace sparseops {
 
+// In the order of kDTypes.
+inline constexpr std::string_view kSafetensorsTypes[] = {"BOOL", "U8",   "I32", "I64",
+                                                         "F16",  "BF16", "F32", "F64"};
+
 absl::StatusOr<Checkpoint> OpenNpy(const std::shared_ptr<const InputFile>& file);
 absl::StatusOr<Checkpoint> OpenSafetensors(const std::shared_ptr<const InputFile>& file);
 absl::StatusOr<Checkpoint> OpenSafetensorsIndex(const InputFile& file);

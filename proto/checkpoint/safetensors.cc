@@ -13,10 +13,9 @@ using Json = nlohmann::json;
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
 
 std::optional<DType> ParseTypeName(std::string_view text) {
-  constexpr std::string_view kNames[] = {"BOOL", "U8", "I32", "I64", "F16", "BF16", "F32", "F64"};
-  const auto* name = std::ranges::find(kNames, text);
-  if (name == std::end(kNames)) return std::nullopt;
-  return kDTypes[name - kNames];
+  const auto* name = std::ranges::find(kSafetensorsTypes, text);
+  if (name == std::end(kSafetensorsTypes)) return std::nullopt;
+  return kDTypes[name - kSafetensorsTypes];
 }
 
 absl::StatusOr<Json> ReadObject(const InputFile& file, int64_t offset, uint64_t bytes) {

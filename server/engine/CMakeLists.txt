@@ -4,7 +4,10 @@ sparseops_library(sparseops_engine
     arguments.cc
     batch.cc
     engine.cc
-    load.cc
+    engine_tables.cc
+    eviction.cc
+    export.cc
+    import.cc
     lookup.cc
     machine.cc
     placement.cc
@@ -12,4 +15,4 @@ sparseops_library(sparseops_engine
     rows.cc
     thread_pool.cc
     update.cc
-  LINK sparseops_tables sparseops_checkpoint sparseops_cpu spdlog::spdlog Threads::Threads)
+  LINK sparseops_tables sparseops_cpu spdlog::spdlog Threads::Threads)

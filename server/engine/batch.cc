@@ -81,7 +81,7 @@ absl::StatusOr<CheckedBatch> CheckedBatch::Check(const Batch& batch,
     int64_t& width = checked.output_shapes_.back()[1];
     checked.parts_.push_back(
         {&table, std::move(set), name, checked.output_shapes_.size() - 1, width});
-    width += table.spec().dim;
+    width += table.layout().dim;
   }
   return checked;
 }

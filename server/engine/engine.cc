@@ -1,9 +1,8 @@
 #include "server/engine/engine.h"
 
-#include <spdlog/spdlog.h>
+#include <algorithm>
 
 #include "kernels/ops/registry.h"
-#include "server/engine/load.h"
 #include "server/engine/lookup.h"
 #include "server/engine/program.h"
 #include "server/engine/rows.h"
@@ -14,15 +13,11 @@ namespace {
 
 constexpr int64_t kIntermediatesPerReply = 4;
 
-// A change to the catalog rather than to rows.
-class CatalogChange final : public Change {
- public:
-  explicit CatalogChange(std::function<absl::Status()> apply) : apply_(std::move(apply)) {}
-  absl::Status Apply(const Streams& /*streams*/) override { return apply_(); }
-
- private:
-  const std::function<absl::Status()> apply_;
-};
+std::vector<int64_t> Versions(std::span<const TablePtr> tables) {
+  std::vector<int64_t> versions(tables.size());
+  std::ranges::transform(tables, versions.begin(), &Table::version);
+  return versions;
+}
 
 Fingerprint& AddTensor(Fingerprint& fingerprint, const Tensor& tensor) {
   return fingerprint.Add(tensor.data(), tensor.bytes());
@@ -41,6 +36,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& option
                    Placement::Open(options.device,
                                    {engine->workers_, engine->memory_, options.max_message_bytes}));
   engine->placement_.emplace(std::move(placement));
+  engine->sweeper_.emplace(engine->catalog_, *engine->placement_);
   return engine;
 }
 
@@ -59,46 +55,6 @@ absl::Status Engine::Commit(RequestLedger::Claim& claim, Change& change,
   return Transaction(claim, tables, streams).Commit(change, tables);
 }
 
-absl::StatusOr<TablePtr> Engine::CreateTable(const CreateTableRequest& request) {
-  const auto existing = [&]() -> absl::StatusOr<TablePtr> {
-    ASSIGN_OR_RETURN(TablePtr table, catalog_.Find(request.name));
-    if (!request.exist_ok) return TableExistsError(request.name);
-    if (table->spec() == request.spec) return table;
-    return absl::AlreadyExistsError(
-        Cat(TableExistsError(request.name).message(), ", with other settings"));
-  };
-  return Named("create_table", [&]() -> absl::StatusOr<TablePtr> {
-    ASSIGN_OR_RETURN(
-        RequestLedger::Claim claim,
-        ledger_.Begin(request.request_id, Fingerprint().Add("create").Add(request.name)));
-    if (claim.is_repeat()) return catalog_.Find(request.name);
-    if (auto table = existing(); !absl::IsNotFound(table.status())) return table;
-
-    ASSIGN_OR_RETURN(TablePtr table,
-                     placement_->NewTable(request.name, request.spec, request.device,
-                                          Table::Start::kInitialized));
-    CatalogChange add([&] { return catalog_.Add(table); });
-    const absl::Status status = Commit(claim, add, {&table, 1});
-    if (absl::IsAlreadyExists(status)) return existing();  // another call was quicker
-    RETURN_IF_ERROR(status);
-    spdlog::info("created table {} on {}", Quoted(table->name()), table->device().name());
-    return table;
-  });
-}
-
-absl::StatusOr<Reply> Engine::DropTable(std::string_view name, std::string_view request_id) {
-  return Named("drop_table", [&]() -> absl::StatusOr<Reply> {
-    ASSIGN_OR_RETURN(RequestLedger::Claim claim,
-                     ledger_.Begin(request_id, Fingerprint().Add("drop").Add(name)));
-    if (claim.is_repeat()) return Reply{.repeated = true};
-    ASSIGN_OR_RETURN(const TablePtr table, catalog_.Find(name));
-    CatalogChange remove([&] { return catalog_.Remove(table); });
-    RETURN_IF_ERROR(Commit(claim, remove, {&table, 1}));
-    spdlog::info("dropped table {}", Quoted(name));
-    return Reply{.device = table->device().name()};
-  });
-}
-
 absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
   return Named("lookup", [&]() -> absl::StatusOr<Reply> {
     ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, FindTables(request.batch));
@@ -106,7 +62,7 @@ absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
     OutputBudget budget = ReplyBudget();
     const TableLocks locks(TableLocks::Kind::kRead, tables, streams);
     ASSIGN_OR_RETURN(const Tensors outputs, PoolBatch(request, tables, streams, budget));
-    Reply reply = {.device = placement_->Describe(tables)};
+    Reply reply = {.device = placement_->Describe(tables), .versions = Versions(tables)};
     for (const Tensor& output : outputs) {
       ASSIGN_OR_RETURN(Tensor host, streams.ToHost(output));
       reply.tensors.push_back({"output", std::move(host)});
@@ -141,7 +97,9 @@ absl::StatusOr<Reply> Engine::Read(const RowsRequest& request) const {
     const TableLocks locks(TableLocks::Kind::kRead, {&table, 1}, streams);
     absl::StatusOr<Tensor> rows = ReadRows(*table, request, streams.On(table->device()), budget);
     RETURN_IF_ERROR(InTable(*table, rows.status()));
-    return Reply{{{"rows", *std::move(rows)}}, table->device().name()};
+    return Reply{.tensors = {{"rows", *std::move(rows)}},
+                 .device = table->device().name(),
+                 .versions = {table->version()}};
   });
 }
 
@@ -213,7 +171,8 @@ absl::StatusOr<Reply> Engine::RunProgram(const ProgramRequest& request) {
 
     // The reply is complete before the commit, so that a refusal has changed nothing.
     Reply reply = {.device = placement_->Describe(program.tables(), device),
-                   .repeated = claim.is_repeat()};
+                   .repeated = claim.is_repeat(),
+                   .versions = Versions(program.tables())};
     OutputBudget reply_budget = ReplyBudget();
     for (size_t i = 0; i < outputs.size(); ++i) {
       RETURN_IF_ERROR(reply_budget.Admit(outputs[i].dtype(), outputs[i].shape()));
@@ -223,21 +182,6 @@ absl::StatusOr<Reply> Engine::RunProgram(const ProgramRequest& request) {
     if (transaction) RETURN_IF_ERROR(transaction->Commit(updates, program.updated_tables()));
     return reply;
   });
-}
-
-absl::Status Engine::Load(std::span<const std::string> arguments) {
-  for (const std::string& argument : arguments) {
-    ASSIGN_OR_RETURN(const std::vector<TablePtr> tables,
-                     Within("--load", LoadTables(argument, *placement_)));
-    for (const TablePtr& table : tables) {
-      if (const absl::Status status = catalog_.Add(table); !status.ok()) {
-        return Invalid("--load: ", status.message(), "; name each with NAME=FILE:TENSOR");
-      }
-      spdlog::info("loaded table {}: {} rows of dim {} on {}", Quoted(table->name()), table->size(),
-                   table->spec().dim, table->device().name());
-    }
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace sparseops

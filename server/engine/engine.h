@@ -5,6 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "server/engine/eviction.h"
+#include "server/engine/export.h"
+#include "server/engine/import.h"
 #include "server/engine/placement.h"
 #include "server/engine/requests.h"
 #include "server/engine/thread_pool.h"
@@ -21,6 +24,20 @@ struct EngineOptions {
   DeviceOptions device;
 };
 
+struct ImportRequest {
+  std::vector<TableHeader> headers;
+  // Gives nothing when all has come and is to be committed.
+  std::function<absl::StatusOr<std::optional<TableBlock>>()> next_block;
+  Catalog::Replace replace = Catalog::Replace::kNothing;  // kLoaded makes the tables read-only
+  std::string_view device;
+  std::string_view request_id;
+};
+
+struct ImportReply {
+  std::vector<TableImport::Result> tables;
+  bool repeated = false;
+};
+
 // Runs calls, whichever protocol they came by. Thread-safe: a call runs on its caller's thread,
 // with the workers' help if it is large. An error starts with the call's name. Tables that it hands
 // out must not outlive it.
@@ -29,6 +46,7 @@ class Engine {
   static absl::StatusOr<std::unique_ptr<Engine>> Open(const EngineOptions& options);
 
   absl::StatusOr<TablePtr> CreateTable(const CreateTableRequest& request);
+  absl::StatusOr<TablePtr> AlterTable(const AlterTableRequest& request);
   absl::StatusOr<Reply> DropTable(std::string_view name, std::string_view request_id);
   absl::StatusOr<TablePtr> FindTable(std::string_view name) const { return catalog_.Find(name); }
   std::vector<TablePtr> ListTables() const { return catalog_.List(); }
@@ -43,8 +61,10 @@ class Engine {
   absl::StatusOr<Reply> CallOp(const OpRequest& request) const;
   absl::StatusOr<Reply> RunProgram(const ProgramRequest& request);
 
-  // Serves the tensors that `--load` arguments name, as read-only tables.
-  absl::Status Load(std::span<const std::string> arguments);
+  // Errors of these two lack the call's name, since they serve several.
+  absl::StatusOr<Export> BeginExport(std::span<const std::string_view> names,
+                                     TableCut::Content content) const;
+  absl::StatusOr<ImportReply> Import(const ImportRequest& request);
 
   // An error once the GPU is lost.
   absl::Status Health() const { return placement_->Health(); }
@@ -67,6 +87,7 @@ class Engine {
   std::optional<Placement> placement_;
   RequestLedger ledger_;
   Catalog catalog_;
+  std::optional<Sweeper> sweeper_;
 };
 
 }  // namespace sparseops

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/ops/cast.h"
+
 namespace sparseops {
 namespace {
 
@@ -17,9 +19,12 @@ absl::Status PoolOn(Stream& stream, const CheckedBatch& batch, Missing missing,
     if (&streams.On(table.device()) != &stream) continue;
     absl::StatusOr<Records> records = table.Find(stream, part.keys_name, part.bags.keys(), missing);
     RETURN_IF_ERROR(InTable(table, records.status()));
+    table.counters().lookups += records->list.size();
+    if (records->missing > 0) table.counters().misses += records->missing;
     const RowList rows = found.emplace_back(*std::move(records)).list;
     jobs.push_back(
-        part.bags.Forward(rows, DType::kFloat32, table.spec().dim, part.Columns(outputs)));
+        part.bags.Forward(rows, DType::kFloat32, table.layout().dim, part.Columns(outputs)));
+    SetRowFormat(jobs.back(), table.layout().format);
   }
   return PoolRows(stream, jobs);
 }
@@ -31,23 +36,30 @@ absl::StatusOr<Tensors> PoolBatch(const LookupRequest& request, std::span<const 
   ASSIGN_OR_RETURN(
       const CheckedBatch batch,
       CheckedBatch::Check(request.batch, tables, streams, CheckedBatch::Keys::kCheckedLater));
+  if (Widen(request.dtype) != DType::kFloat32) {
+    return Invalid("dtype is ", request.dtype, ", but must be float32, float16 or bfloat16");
+  }
   const auto on_gpu = std::ranges::count_if(batch.parts(), [&](const CheckedBatch::Part& part) {
     return streams.IsGpu(part.table->device());
   });
   Stream& first = on_gpu > 0 ? *streams.gpu() : streams.cpu();
   Tensors outputs;
   for (const Shape& shape : batch.output_shapes()) {
-    RETURN_IF_ERROR(budget.Admit(DType::kFloat32, shape));
+    RETURN_IF_ERROR(budget.Admit(request.dtype, shape));
     ASSIGN_OR_RETURN(outputs.emplace_back(), first.Allocate(DType::kFloat32, shape));
   }
   RETURN_IF_ERROR(PoolOn(first, batch, request.missing, streams, outputs));
-  if (on_gpu == 0 || on_gpu == std::ssize(batch.parts())) return outputs;
 
-  // With tables on both devices, the CPU fills the gaps that the GPU left.
-  for (Tensor& output : outputs) {
-    ASSIGN_OR_RETURN(output, streams.ToHost(output));
+  const bool mixed = on_gpu > 0 && on_gpu < std::ssize(batch.parts());
+  if (mixed) {  // the CPU fills the gaps that the GPU left
+    for (Tensor& output : outputs) {
+      ASSIGN_OR_RETURN(output, streams.ToHost(output));
+    }
+    RETURN_IF_ERROR(PoolOn(streams.cpu(), batch, request.missing, streams, outputs));
   }
-  RETURN_IF_ERROR(PoolOn(streams.cpu(), batch, request.missing, streams, outputs));
+  for (Tensor& output : outputs) {
+    ASSIGN_OR_RETURN(output, Cast(mixed ? streams.cpu() : first, output, request.dtype));
+  }
   return outputs;
 }
 

@@ -67,9 +67,12 @@ absl::StatusOr<Device*> Placement::Demanded(std::string_view device) const {
 }
 
 absl::StatusOr<TablePtr> Placement::NewTable(std::string_view name, const TableSpec& spec,
-                                             std::string_view device, Table::Start start) const {
-  const auto create = [&](Device& on) {
-    return Table::Create(std::string(name), spec, on, resources_, start);
+                                             std::string_view device, Table::Start start,
+                                             int64_t expected_keys) const {
+  const auto create = [&](Device& on) -> absl::StatusOr<TablePtr> {
+    ASSIGN_OR_RETURN(TablePtr table, Table::Create(std::string(name), spec, on, resources_, start));
+    if (table->keyed()) RETURN_IF_ERROR(table->Grow(expected_keys));
+    return table;
   };
   ASSIGN_OR_RETURN(Device* const demanded, Demanded(device));
   if (demanded != nullptr) return create(*demanded);

@@ -27,9 +27,10 @@ class Placement {
   // Under "auto", a GPU that cannot be used is logged and left out; under "cuda" it is an error.
   static absl::StatusOr<Placement> Open(const DeviceOptions& options, TableResources resources);
 
-  // Under "auto" a table goes on the GPU if it fits.
+  // Under "auto" a table goes on the GPU if it fits. A keyed one gets room for `expected_keys`.
   absl::StatusOr<TablePtr> NewTable(std::string_view name, const TableSpec& spec,
-                                    std::string_view device, Table::Start start) const;
+                                    std::string_view device, Table::Start start,
+                                    int64_t expected_keys = 0) const;
 
   // Under "auto" an op runs beside `tables`. On tensors from the host alone it runs on the CPU:
   // each op passes over its data about once, which costs less than copying it to a GPU and back.

@@ -22,6 +22,14 @@ struct CreateTableRequest {
   std::string_view request_id;
 };
 
+struct AlterTableRequest {
+  std::string_view name;
+  std::vector<std::string_view> fields;  // which of the settings below to take
+  std::optional<Optimizer> optimizer;
+  Retention retention;
+  std::string_view request_id;
+};
+
 struct Feature {
   std::string_view table;
   Pooling pooling = Pooling::kSum;
@@ -40,6 +48,7 @@ struct Batch {
 struct LookupRequest {
   Batch batch;
   Missing missing = Missing::kInitial;
+  DType dtype = DType::kFloat32;  // of the outputs
 };
 
 struct UpdateRequest {
@@ -90,6 +99,7 @@ struct Reply {
   std::vector<NamedTensor> tensors;  // on the host
   std::string device;                // where the call ran
   bool repeated = false;             // its change had been applied before, and was not again
+  std::vector<int64_t> versions;     // of the tables that it read
 };
 
 }  // namespace sparseops

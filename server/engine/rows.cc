@@ -12,6 +12,19 @@ absl::StatusOr<Tensor> CheckKeys(const Table& table, const Tensor& given) {
   return keys;
 }
 
+// The part of each record that a call names: the row, or one slot.
+struct Field {
+  bool is_slot = false;
+  int64_t offset = 0;
+  int64_t width;
+};
+
+absl::StatusOr<Field> FindField(const RecordLayout& layout, std::string_view slot) {
+  if (slot.empty()) return Field{.width = layout.dim};
+  ASSIGN_OR_RETURN(const size_t index, layout.FindSlot(slot));
+  return Field{true, layout.SlotOffset(index), layout.slot_width};
+}
+
 // Overwrites whole records, or one slot of each.
 class Overwrite final : public Change {
  public:
@@ -32,25 +45,27 @@ class Overwrite final : public Change {
   }
 
   absl::Status Apply(const Streams& streams) override {
-    const int64_t bytes =
-        whole() ? table_.spec().record_bytes() : field_.width * SizeOf(DType::kFloat32);
+    const int64_t bytes = whole() ? table_.layout().record_bytes : table_.layout().slot_bytes();
     const RowList to = reservation_.records.list.Shifted(field_.offset);
-    RETURN_IF_ERROR(streams.On(table_.device()).Copy({source_.list, to, bytes}));
-    table_.Publish(reservation_);
+    Stream& stream = streams.On(table_.device());
+    RETURN_IF_ERROR(stream.Copy({source_.list, to, bytes}));
+    table_.Publish(stream, reservation_);
     return absl::OkStatus();
   }
 
   void Cancel() override { table_.Cancel(reservation_); }
 
  private:
-  bool whole() const { return field_.offset == 0; }
+  bool whole() const { return !field_.is_slot; }
 
   absl::StatusOr<Records> Source(Stream& stream) const {
-    if (!rows_) return table_.InitialRecords(stream, keys_.values);
+    const std::shared_ptr<const TableSpec> spec = table_.spec();
+    const RecordMaker maker(*spec, stream, table_.workers());
+    if (!rows_) return maker.Initial(keys_.values);
     ASSIGN_OR_RETURN(const Tensor rows, whole() ? *rows_ : stream.Import(*rows_));
     ASSIGN_OR_RETURN(const RowList last,
                      RowList::Indexed(RowsOf(rows), rows.dim(0), {"rows"}, last_row_));
-    if (whole()) return table_.RecordsFrom(stream, last);
+    if (whole()) return maker.From(last);
     return Records{.list = last, .scratch = rows};
   }
 
@@ -67,8 +82,8 @@ class Erase final : public Change {
  public:
   Erase(Table& table, Tensor keys) : table_(table), keys_(std::move(keys)) {}
 
-  absl::Status Apply(const Streams& /*streams*/) override {
-    table_.Erase(keys_.span<int64_t>());
+  absl::Status Apply(const Streams& streams) override {
+    table_.Erase(streams.On(table_.device()), keys_.span<int64_t>());
     return absl::OkStatus();
   }
 
@@ -81,21 +96,27 @@ class Erase final : public Change {
 
 absl::StatusOr<Tensor> ReadRows(const Table& table, const RowsRequest& request, Stream& stream,
                                 OutputBudget& budget) {
-  ASSIGN_OR_RETURN(const Field field, table.spec().FindField(request.slot));
+  ASSIGN_OR_RETURN(const Field field, FindField(table.layout(), request.slot));
   ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request.keys));
   const Shape shape = {keys.size(), field.width};
   RETURN_IF_ERROR(budget.Admit(DType::kFloat32, shape));
   ASSIGN_OR_RETURN(const Records records,
                    table.Find(stream, {"keys"}, keys.span<int64_t>(), request.missing));
   ASSIGN_OR_RETURN(const Tensor rows, stream.Allocate(DType::kFloat32, shape));
-  RETURN_IF_ERROR(
-      stream.Copy({records.list.Shifted(field.offset),
-                   RowList::Consecutive(RowsOf(rows), keys.size()), RowsOf(rows).stride}));
+  // Bags of one: pooling is what widens every format.
+  const Offsets singles = Offsets::Uniform(keys.size(), 1);
+  PoolJob job = {.rows = records.list.Shifted(field.offset),
+                 .bags = singles.bags(),
+                 .dtype = DType::kFloat32,
+                 .dim = field.width,
+                 .out = RowsOf(rows)};
+  if (!field.is_slot) SetRowFormat(job, table.layout().format);
+  RETURN_IF_ERROR(stream.Pool({&job, 1}));
   return stream.Export(rows);
 }
 
 absl::StatusOr<std::unique_ptr<Change>> CheckWrite(Table& table, const RowsRequest& request) {
-  ASSIGN_OR_RETURN(const Field field, table.spec().FindField(request.slot));
+  ASSIGN_OR_RETURN(const Field field, FindField(table.layout(), request.slot));
   ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request.keys));
   if (!request.rows) return Invalid("tensor rows is required");
   RETURN_IF_ERROR(CheckDType("rows", *request.rows, {DType::kFloat32}));
@@ -106,8 +127,8 @@ absl::StatusOr<std::unique_ptr<Change>> CheckWrite(Table& table, const RowsReque
 
 absl::StatusOr<std::unique_ptr<Change>> CheckDelete(Table& table, const RowsRequest& request) {
   ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request.keys));
-  if (!table.spec().rows) return std::make_unique<Erase>(table, keys);
-  return std::make_unique<Overwrite>(table, keys, Field{0, table.spec().dim}, std::nullopt);
+  if (table.keyed()) return std::make_unique<Erase>(table, keys);
+  return std::make_unique<Overwrite>(table, keys, Field{.width = table.layout().dim}, std::nullopt);
 }
 
 }  // namespace sparseops

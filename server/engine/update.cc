@@ -29,8 +29,9 @@ absl::StatusOr<Tensors> CheckGradients(const UpdateRequest& request, const Check
 }
 
 absl::StatusOr<StepPlan> PlanStep(const Table& table, std::optional<double> lr) {
-  const std::optional<Optimizer>& optimizer = table.spec().optimizer;
-  if (optimizer) return optimizer->Plan(table.step() + 1, lr);
+  if (table.read_only()) return ReadOnlyError(table.name());
+  const std::shared_ptr<const TableSpec> spec = table.spec();
+  if (spec->optimizer) return spec->optimizer->Plan(table.step() + 1, lr);
   return InTable(table, absl::FailedPreconditionError("it has no optimizer"));
 }
 
@@ -87,16 +88,16 @@ absl::Status UpdateChange::Reserve(const Streams& streams) {
   RETURN_IF_ERROR(Group());
   for (TableStep& step : steps_) {
     Table& table = *step.table;
-    const TableSpec& spec = table.spec();
+    const RecordLayout& layout = table.layout();
     ASSIGN_OR_RETURN(const StepPlan plan, PlanStep(table, step.lr));
-    auto reservation =
-        table.Reserve(streams.On(table.device()), step.groups->keys(), Table::Start::kInitialized);
+    auto reservation = table.Reserve(streams.On(table.device()), step.groups->keys(),
+                                     Table::Start::kInitialized, step.groups->groups());
     RETURN_IF_ERROR(InTable(table, reservation.status()));
     step.reservation = *std::move(reservation);
 
     StepJob job = {.rows = step.reservation.records.list,
                    .dtype = DType::kFloat32,
-                   .dim = spec.dim,
+                   .dim = layout.dim,
                    .groups = step.groups->groups(),
                    .gradients = step.groups->gradients(),
                    .scales = step.groups->scales(),
@@ -104,8 +105,10 @@ absl::Status UpdateChange::Reserve(const Streams& streams) {
                    .rule = plan.rule,
                    .constants = plan.constants};
     job.constants.idle_keep = 1;  // a table keeps its weights where TensorFlow's op would not
-    for (int i = 0; i < spec.num_slots(); ++i) {
-      job.slots[i] = job.rows.layout().Shifted(spec.Slot(i).offset);
+    SetRowFormat(job, layout.format, step.groups->keys(), table.spec()->init.seed,
+                 table.step() + 1);
+    for (size_t i = 0; i < layout.slots.size(); ++i) {
+      job.slots[i] = job.rows.layout().Shifted(layout.SlotOffset(i));
     }
     (streams.IsGpu(table.device()) ? gpu_jobs_ : cpu_jobs_).push_back(job);
   }
@@ -117,8 +120,8 @@ absl::Status UpdateChange::Apply(const Streams& streams) {
   if (!gpu_jobs_.empty()) RETURN_IF_ERROR(StepRows(*streams.gpu(), gpu_jobs_));
   RETURN_IF_ERROR(StepRows(streams.cpu(), cpu_jobs_));
   for (TableStep& step : steps_) {
-    step.table->Publish(step.reservation);
-    step.table->CountStep();
+    step.table->Publish(streams.On(step.table->device()), step.reservation);
+    ++step.table->counters().step;
   }
   return absl::OkStatus();
 }

@@ -3,7 +3,9 @@ sparseops_library(sparseops_rpc
     address.cc
     dispatcher.cc
     health.cc
+    load.cc
     messages.cc
     native.cc
+    native_streams.cc
     server.cc
-  LINK sparseops_engine sparseops_proto sparseops_health_proto gRPC::grpc++ gRPC::grpc++_reflection)
+  LINK sparseops_engine sparseops_checkpoint sparseops_health_proto gRPC::grpc++ gRPC::grpc++_reflection)

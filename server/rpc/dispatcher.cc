@@ -2,6 +2,7 @@
 
 #include <grpcpp/server_context.h>
 #include <grpcpp/support/async_unary_call.h>
+#include <grpcpp/support/method_handler.h>
 
 #include <algorithm>
 #include <chrono>
@@ -63,10 +64,11 @@ class Dispatcher::Call {
   bool replied_ = false;
 };
 
-Dispatcher::Dispatcher(Engine& engine, std::vector<Method> methods, int threads,
+Dispatcher::Dispatcher(Engine& engine, std::span<const Method> methods,
+                       std::span<const StreamMethod> stream_methods, int threads,
                        std::function<void()> on_error)
     : engine_(engine),
-      methods_(std::move(methods)),
+      methods_(methods),
       threads_(threads),
       on_error_(std::move(on_error)),
       slow_calls_(std::max(threads, 2)) {
@@ -75,6 +77,18 @@ Dispatcher::Dispatcher(Engine& engine, std::vector<Method> methods, int threads,
   for (int i = 0; i < std::ssize(methods_); ++i) {
     AddMethod(new RpcServiceMethod(methods_[i].path, RpcServiceMethod::NORMAL_RPC, nullptr));
     MarkMethodRaw(i);
+  }
+  for (const StreamMethod& method : stream_methods) {
+    const auto handle = [method](Dispatcher* self, grpc::ServerContext* /*context*/,
+                                 ByteStream* stream) {
+      const absl::Status status = method.handle(self->engine_, *stream);
+      if (!status.ok()) self->on_error_();
+      return ToWire(Within(method.name, status));
+    };
+    using Handler =
+        grpc::internal::BidiStreamingHandler<Dispatcher, grpc::ByteBuffer, grpc::ByteBuffer>;
+    AddMethod(new RpcServiceMethod(method.path, RpcServiceMethod::BIDI_STREAMING,
+                                   new Handler(handle, this)));
   }
 }
 

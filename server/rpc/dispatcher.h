@@ -19,7 +19,8 @@ namespace sparseops {
 class Dispatcher final : public grpc::Service {
  public:
   // `on_error` is called after each call that fails, from any thread.
-  Dispatcher(Engine& engine, std::vector<Method> methods, int threads,
+  Dispatcher(Engine& engine, std::span<const Method> methods,
+             std::span<const StreamMethod> stream_methods, int threads,
              std::function<void()> on_error);
 
   // Once the gRPC server has started.
@@ -31,7 +32,7 @@ class Dispatcher final : public grpc::Service {
   class Call;
 
   Engine& engine_;
-  const std::vector<Method> methods_;
+  const std::span<const Method> methods_;
   const int threads_;
   const std::function<void()> on_error_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;

@@ -18,6 +18,12 @@ absl::StatusOr<Missing> ReadMissing(v1::Missing missing) {
   return static_cast<Missing>(missing);
 }
 
+absl::StatusOr<DType> ReadDType(v1::DataType dtype) {
+  if (dtype != v1::DATA_TYPE_UNSPECIFIED && v1::DataType_IsValid(dtype))
+    return static_cast<DType>(dtype);
+  return Invalid("unknown dtype ", +dtype);
+}
+
 std::string_view ReadDevice(const std::string& device) {
   return device.empty() ? std::string_view("auto") : device;
 }
@@ -58,7 +64,10 @@ v1::TableSpec ToWire(const TableSpec& spec) {
   v1::TableSpec wire;
   wire.set_dim(spec.dim);
   if (spec.rows) wire.set_rows(*spec.rows);
-  wire.set_dtype("float32");
+  wire.set_dtype(ToString(spec.format));
+  if (spec.retention.max_rows) wire.set_max_rows(*spec.retention.max_rows);
+  if (spec.retention.ttl) wire.set_ttl(*spec.retention.ttl);
+  wire.set_admit_after(spec.retention.admit_after);
   if (spec.optimizer) {
     wire.mutable_optimizer()->set_name(std::string(spec.optimizer->def().name));
     sparseops::ToWire(spec.optimizer->settings().values(),
@@ -76,15 +85,16 @@ v1::TableSpec ToWire(const TableSpec& spec) {
 }  // namespace
 
 absl::StatusOr<TableSpec> FromWire(const v1::TableSpec& wire) {
-  if (!wire.dtype().empty() && wire.dtype() != "float32") {
-    return Invalid("dtype ", Quoted(wire.dtype()), " is not supported; tables hold float32");
-  }
   const v1::Initializer& init = wire.init();
   if (!v1::Initializer::Kind_IsValid(init.kind())) return Invalid("unknown init ", +init.kind());
   TableSpec spec = {.dim = wire.dim(),
                     .init = {static_cast<Initializer::Kind>(init.kind()), init.low(), init.high(),
                              init.stddev(), init.seed()}};
   if (wire.has_rows()) spec.rows = wire.rows();
+  ASSIGN_OR_RETURN(spec.format, ParseRowFormat(wire.dtype().empty() ? "float32" : wire.dtype()));
+  if (wire.has_max_rows()) spec.retention.max_rows = wire.max_rows();
+  if (wire.has_ttl()) spec.retention.ttl = wire.ttl();
+  if (wire.has_admit_after()) spec.retention.admit_after = wire.admit_after();
   if (wire.has_optimizer()) {
     ASSIGN_OR_RETURN(Attributes settings, FromWire(wire.optimizer().settings()));
     ASSIGN_OR_RETURN(spec.optimizer,
@@ -93,8 +103,26 @@ absl::StatusOr<TableSpec> FromWire(const v1::TableSpec& wire) {
   return spec;
 }
 
+absl::StatusOr<TableHeader> FromWire(const v1::TableHeader& wire) {
+  TableHeader header = {.name = wire.name(), .step = wire.step(), .clock = wire.clock()};
+  ASSIGN_OR_RETURN(header.spec, FromWire(wire.spec()));
+  if (!wire.quantized_as().empty()) {
+    ASSIGN_OR_RETURN(header.quantized_as, ParseRowFormat(wire.quantized_as()));
+  }
+  for (const v1::TableHeader::Column& column : wire.columns()) {
+    ASSIGN_OR_RETURN(const DType dtype, ReadDType(column.dtype()));
+    header.columns.push_back(
+        {column.name(), dtype, Shape(column.shape().begin(), column.shape().end())});
+    RETURN_IF_ERROR(ByteSize(dtype, header.columns.back().shape).status());
+  }
+  return header;
+}
+
 absl::StatusOr<LookupRequest> FromWire(const v1::LookupRequest& wire) {
   LookupRequest request;
+  if (wire.dtype() != v1::DATA_TYPE_UNSPECIFIED) {
+    ASSIGN_OR_RETURN(request.dtype, ReadDType(wire.dtype()));
+  }
   ASSIGN_OR_RETURN(request.batch, ReadBatch(wire.features()));
   ASSIGN_OR_RETURN(request.missing, ReadMissing(wire.missing()));
   return request;
@@ -140,13 +168,33 @@ absl::StatusOr<ProgramRequest> FromWire(const v1::RunProgramRequest& wire) {
 v1::TableInfo ToWire(const Table& table) {
   v1::TableInfo info;
   info.set_name(table.name());
-  *info.mutable_spec() = ToWire(table.spec());
+  *info.mutable_spec() = ToWire(*table.spec());
   info.set_device(table.device().name());
   info.set_size(table.size());
-  info.set_bytes(table.bytes());
+  info.set_bytes(table.counters().bytes);
   info.set_step(table.step());
   info.set_read_only(table.read_only());
+  info.set_version(table.version());
+  info.set_lookups(table.counters().lookups);
+  info.set_misses(table.counters().misses);
+  info.set_evictions(table.counters().evictions);
   return info;
+}
+
+v1::TableHeader ToWire(const TableHeader& header) {
+  v1::TableHeader wire;
+  wire.set_name(header.name);
+  *wire.mutable_spec() = ToWire(header.spec);
+  for (const Column& column : header.columns) {
+    v1::TableHeader::Column& entry = *wire.add_columns();
+    entry.set_name(column.name);
+    entry.set_dtype(static_cast<v1::DataType>(column.dtype));
+    entry.mutable_shape()->Add(column.shape.begin(), column.shape.end());
+  }
+  if (header.quantized_as) wire.set_quantized_as(ToString(*header.quantized_as));
+  wire.set_step(header.step);
+  wire.set_clock(header.clock);
+  return wire;
 }
 
 v1::OpInfo ToWire(const OpDef& op) {

@@ -3,11 +3,13 @@
 
 #include "kernels/ops/op.h"
 #include "server/engine/requests.h"
+#include "server/engine/transfer.h"
 #include "sparseops/v1/service.pb.h"
 
 namespace sparseops {
 
 absl::StatusOr<TableSpec> FromWire(const v1::TableSpec& wire);
+absl::StatusOr<TableHeader> FromWire(const v1::TableHeader& wire);
 
 // These leave the tensors for SetTensors.
 absl::StatusOr<LookupRequest> FromWire(const v1::LookupRequest& wire);
@@ -19,6 +21,7 @@ absl::StatusOr<OpRequest> FromWire(const v1::CallOpRequest& wire);
 absl::StatusOr<ProgramRequest> FromWire(const v1::RunProgramRequest& wire);
 
 v1::TableInfo ToWire(const Table& table);
+v1::TableHeader ToWire(const TableHeader& header);
 v1::OpInfo ToWire(const OpDef& op);
 
 }  // namespace sparseops

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <grpcpp/support/byte_buffer.h>
+#include <grpcpp/support/sync_stream.h>
 
 #include <span>
 
@@ -16,7 +17,17 @@ struct Method {
   bool slow = false;
 };
 
+using ByteStream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
+
+// A method that streams either way. Each call has a thread of its own, and may block.
+struct StreamMethod {
+  const char* path;
+  const char* name;  // for errors
+  absl::Status (*handle)(Engine& engine, ByteStream& stream);
+};
+
 // The methods of sparseops.v1.SparseOps.
 std::span<const Method> NativeMethods();
+std::span<const StreamMethod> NativeStreamMethods();
 
 }  // namespace sparseops

@@ -1,6 +1,7 @@
 // The sparseops.v1 protocol.
 #include "kernels/ops/registry.h"
 #include "proto/codec.h"
+#include "proto/on_stack.h"
 #include "server/engine/arguments.h"
 #include "server/rpc/messages.h"
 #include "server/rpc/method.h"
@@ -15,6 +16,7 @@ Encoded EncodeReply(const absl::StatusOr<Reply>& reply) {
   v1::TensorsReply message;  // a ChangeReply is the same without tensors
   message.set_device(reply->device);
   message.set_repeated(reply->repeated);
+  message.mutable_versions()->Add(reply->versions.begin(), reply->versions.end());
   return Encode(message, reply->tensors);
 }
 
@@ -27,6 +29,15 @@ Encoded Handle(Engine& engine, const v1::CreateTableRequest& wire) {
   ASSIGN_OR_RETURN(TableSpec spec, Within("create_table", FromWire(wire.spec())));
   return EncodeTable(engine.CreateTable(
       {wire.name(), std::move(spec), wire.device(), wire.exist_ok(), wire.request_id()}));
+}
+
+Encoded Handle(Engine& engine, const v1::AlterTableRequest& wire) {
+  ASSIGN_OR_RETURN(TableSpec spec, Within("alter_table", FromWire(wire.spec())));
+  return EncodeTable(engine.AlterTable({wire.name(),
+                                        {wire.fields().begin(), wire.fields().end()},
+                                        std::move(spec.optimizer),
+                                        spec.retention,
+                                        wire.request_id()}));
 }
 
 Encoded Handle(Engine& engine, const v1::DropTableRequest& wire) {
@@ -60,10 +71,10 @@ Encoded Plain(Engine& engine, grpc::ByteBuffer& buffer) {
 // A method whose request has tensors, and which is one call of the engine.
 template <typename Wire, auto kCall>
 Encoded WithTensors(Engine& engine, grpc::ByteBuffer& buffer) {
-  Wire wire;
-  ASSIGN_OR_RETURN(std::vector<NamedTensor> tensors, Decode(buffer, wire));
+  OnStack<Wire> wire;
+  ASSIGN_OR_RETURN(std::vector<NamedTensor> tensors, Decode(buffer, *wire));
   buffer.Clear();
-  ASSIGN_OR_RETURN(auto request, FromWire(wire));
+  ASSIGN_OR_RETURN(auto request, FromWire(*wire));
   RETURN_IF_ERROR(SetTensors(request, std::move(tensors)));
   return EncodeReply((engine.*kCall)(request));
 }
@@ -73,6 +84,7 @@ Encoded WithTensors(Engine& engine, grpc::ByteBuffer& buffer) {
 std::span<const Method> NativeMethods() {
   static constexpr Method kMethods[] = {
       {"/sparseops.v1.SparseOps/CreateTable", Plain<v1::CreateTableRequest>, /*slow=*/true},
+      {"/sparseops.v1.SparseOps/AlterTable", Plain<v1::AlterTableRequest>, /*slow=*/true},
       {"/sparseops.v1.SparseOps/DropTable", Plain<v1::DropTableRequest>, /*slow=*/true},
       {"/sparseops.v1.SparseOps/GetTable", Plain<v1::GetTableRequest>},
       {"/sparseops.v1.SparseOps/ListTables", Plain<v1::ListTablesRequest>},

@@ -20,7 +20,7 @@ class GrpcServer final : public Server {
  public:
   GrpcServer(Engine& engine, int threads, std::function<void()> on_device_lost)
       : health_({"sparseops.v1.SparseOps"}),
-        dispatcher_(engine, {NativeMethods().begin(), NativeMethods().end()}, threads,
+        dispatcher_(engine, NativeMethods(), NativeStreamMethods(), threads,
                     [&engine, on_device_lost = std::move(on_device_lost)] {
                       if (!engine.Health().ok()) on_device_lost();
                     }) {}

@@ -15,6 +15,11 @@ absl::Status TableExistsError(std::string_view name) {
   return absl::AlreadyExistsError(Cat("there is already a table ", Quoted(name)));
 }
 
+absl::Status ReadOnlyError(std::string_view name) {
+  return absl::FailedPreconditionError(
+      Cat("table ", Quoted(name), " is read-only: it comes from --load"));
+}
+
 absl::StatusOr<TablePtr> Catalog::Find(std::string_view name) const {
   ASSIGN_OR_RETURN(std::vector<TablePtr> tables, Find(std::span(&name, 1)));
   return std::move(tables[0]);
@@ -42,13 +47,46 @@ std::vector<TablePtr> Catalog::List() const {
   return tables;
 }
 
-absl::Status Catalog::Add(const TablePtr& table) {
-  const absl::MutexLock lock(&mutex_);
-  if (tables_.size() >= kMaxTables) {
-    return absl::ResourceExhaustedError(Cat("a server holds at most ", kMaxTables, " tables"));
+absl::Status Catalog::CheckLocked(std::span<const std::string_view> names, Replace replace) const {
+  size_t total = tables_.size();
+  for (const std::string_view name : names) {
+    const auto entry = tables_.find(name);
+    if (entry == tables_.end()) {
+      ++total;
+    } else if (replace == Replace::kSameNames) {
+      if (entry->second->read_only()) return ReadOnlyError(name);
+    } else if (replace == Replace::kNothing || !entry->second->read_only()) {
+      return TableExistsError(name);
+    }
   }
-  const bool added = tables_.emplace(table->name(), table).second;
-  return added ? absl::OkStatus() : TableExistsError(table->name());
+  if (total <= kMaxTables) return absl::OkStatus();
+  return absl::ResourceExhaustedError(Cat("a server holds at most ", kMaxTables, " tables"));
+}
+
+absl::Status Catalog::CheckInstall(std::span<const std::string_view> names, Replace replace) const {
+  const absl::ReaderMutexLock lock(&mutex_);
+  return CheckLocked(names, replace);
+}
+
+absl::Status Catalog::Install(std::span<const TablePtr> tables, Replace replace) {
+  std::vector<std::string_view> names;
+  for (const TablePtr& table : tables) names.push_back(table->name());
+  std::vector<TablePtr> old;  // freed after the lock is released
+  const absl::MutexLock lock(&mutex_);
+  RETURN_IF_ERROR(CheckLocked(names, replace));
+  for (const TablePtr& table : tables) {
+    if (auto entry = tables_.extract(table->name())) {
+      table->SetVersion(old.emplace_back(std::move(entry.mapped()))->version() + 1);
+    }
+  }
+  if (replace == Replace::kLoaded) {
+    for (const auto& [name, table] : tables_) {
+      if (table->read_only()) old.push_back(table);
+    }
+    for (const TablePtr& table : old) tables_.erase(table->name());
+  }
+  for (const TablePtr& table : tables) tables_.emplace(table->name(), table);
+  return absl::OkStatus();
 }
 
 absl::Status Catalog::Remove(const TablePtr& table) {

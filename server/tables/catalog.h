@@ -22,14 +22,25 @@ class Catalog {
   // In the order of their names.
   std::vector<TablePtr> List() const;
 
-  absl::Status Add(const TablePtr& table);
+  enum class Replace : uint8_t {
+    kNothing,
+    kSameNames,  // unless they are read-only
+    kLoaded,     // all the read-only tables, and no others
+  };
+  // Puts tables of distinct names in place at one moment, and gives each its version.
+  absl::Status Install(std::span<const TablePtr> tables, Replace replace);
+  // Whether that would succeed now.
+  absl::Status CheckInstall(std::span<const std::string_view> names, Replace replace) const;
   absl::Status Remove(const TablePtr& table);
 
  private:
+  absl::Status CheckLocked(std::span<const std::string_view> names, Replace replace) const;
+
   mutable absl::Mutex mutex_;
   absl::flat_hash_map<std::string_view, TablePtr> tables_;  // a key is its table's name
 };
 
 absl::Status TableExistsError(std::string_view name);
+absl::Status ReadOnlyError(std::string_view name);
 
 }  // namespace sparseops

@@ -4,10 +4,7 @@ namespace sparseops {
 
 absl::Status Transaction::Commit(Change& change, std::span<const TablePtr> written) {
   for (const TablePtr& table : written) {
-    if (table->read_only()) {
-      return absl::FailedPreconditionError(
-          Cat("table ", Quoted(table->name()), " is read-only: it comes from --load"));
-    }
+    if (table->read_only()) return ReadOnlyError(table->name());
   }
   absl::Status status = change.Reserve(streams_);
   if (status.ok()) status = streams_.Finish();

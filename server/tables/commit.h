@@ -1,6 +1,7 @@
 // The one point that every change to tables passes.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "server/tables/catalog.h"
@@ -20,6 +21,24 @@ class Change {
   virtual absl::Status Apply(const Streams& streams) = 0;
   // Gives back what Reserve took.
   virtual void Cancel() {}
+};
+
+// A change that has nothing to give back. Either function may be null.
+class SimpleChange final : public Change {
+ public:
+  using Function = std::function<absl::Status()>;
+
+  explicit SimpleChange(Function apply, Function reserve = nullptr)
+      : apply_(std::move(apply)), reserve_(std::move(reserve)) {}
+
+  absl::Status Reserve(const Streams& /*streams*/) override { return Run(reserve_); }
+  absl::Status Apply(const Streams& /*streams*/) override { return Run(apply_); }
+
+ private:
+  static absl::Status Run(const Function& step) { return step ? step() : absl::OkStatus(); }
+
+  const Function apply_;
+  const Function reserve_;
 };
 
 // Holds the writer locks of the tables that a change reads or writes, so that it is serialised with

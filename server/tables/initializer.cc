@@ -38,6 +38,13 @@ absl::Status Initializer::Check() const {
   return absl::OkStatus();
 }
 
+std::array<float, 2> Initializer::Bounds() const {
+  if (kind == Kind::kUniform) return {static_cast<float>(low), static_cast<float>(high)};
+  // From 24 random bits, Box-Muller reaches 5.8 standard deviations.
+  const auto reach = static_cast<float>(kind == Kind::kNormal ? 6 * stddev : 0);
+  return {-reach, reach};
+}
+
 void Initializer::Fill(int64_t key, std::span<float> row) const {
   if (kind == Kind::kZeros) {
     std::ranges::fill(row, 0.0f);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
@@ -18,6 +19,8 @@ struct Initializer {
   uint64_t seed = 0;
 
   absl::Status Check() const;
+  // No value is outside these two.
+  std::array<float, 2> Bounds() const;
   void Fill(int64_t key, std::span<float> row) const;
 
   bool operator==(const Initializer&) const = default;

@@ -11,7 +11,7 @@ Fingerprint& Fingerprint::Add(const void* data, size_t bytes) {
 
 absl::StatusOr<RequestLedger::Claim> RequestLedger::Begin(std::string_view request_id,
                                                           Fingerprint fingerprint) {
-  if (request_id.empty()) return Claim(nullptr, {}, false);
+  if (request_id.empty()) return Claim();
   if (request_id.size() > kMaxRequestIdBytes) {
     return Invalid("request_id has ", request_id.size(), " bytes; the limit is ",
                    kMaxRequestIdBytes);

@@ -34,8 +34,12 @@ class RequestLedger {
   // The right to apply a change. Unless MarkApplied is called, a repeat may try again.
   class Claim {
    public:
+    // For a change without a request id.
+    Claim() = default;
     Claim(Claim&& other) noexcept
-        : ledger_(std::exchange(other.ledger_, nullptr)), id_(other.id_), repeat_(other.repeat_) {}
+        : ledger_(std::exchange(other.ledger_, nullptr)),
+          id_(std::move(other.id_)),
+          repeat_(other.repeat_) {}
     ~Claim() { Settle(false); }
 
     // The change has been applied before, and must not be again.
@@ -44,12 +48,13 @@ class RequestLedger {
 
    private:
     friend class RequestLedger;
-    Claim(RequestLedger* ledger, Id id, bool repeat) : ledger_(ledger), id_(id), repeat_(repeat) {}
+    Claim(RequestLedger* ledger, Id id, bool repeat)
+        : ledger_(ledger), id_(std::move(id)), repeat_(repeat) {}
     void Settle(bool applied);
 
-    RequestLedger* ledger_;  // null when there is nothing to settle
+    RequestLedger* ledger_ = nullptr;  // null when there is nothing to settle
     Id id_;
-    bool repeat_;
+    bool repeat_ = false;
   };
 
   explicit RequestLedger(size_t capacity = 900'000) : capacity_(capacity) {}

@@ -1,28 +1,23 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
-#include "kernels/backend/device.h"
+#include "server/tables/admission.h"
 #include "server/tables/arena.h"
 #include "server/tables/key_index.h"
-#include "server/tables/spec.h"
+#include "server/tables/recency.h"
+#include "server/tables/records.h"
 
 namespace sparseops {
 
 // What a key without a row reads as.
 enum class Missing : uint8_t { kInitial, kZeros, kError };
-
-// Records on a device, and whatever holds them up.
-struct Records {
-  RowList list;
-  Buffer<int64_t> addresses;
-  Tensor scratch;
-};
 
 // What tables share. It outlives them.
 struct TableResources {
@@ -31,33 +26,52 @@ struct TableResources {
   int64_t max_scratch_bytes;  // for the initial rows of one lookup's missing keys
 };
 
+// All that a table holds apart from its keys, their records and their stamps.
+struct TableState {
+  TableSpec spec;
+  int64_t step = 0;
+  int64_t clock = 0;  // nanoseconds that it has been served
+  Buffer<Admission::Candidate> candidates;
+};
+
+// Readable without a lock.
+struct TableCounters {
+  std::atomic<int64_t> size = 0;
+  std::atomic<int64_t> bytes = 0;
+  std::atomic<int64_t> step = 0;
+  std::atomic<int64_t> lookups = 0;
+  std::atomic<int64_t> misses = 0;
+  std::atomic<int64_t> evictions = 0;
+};
+
 // The records of one table, on one device. `stream` is always a stream of that device.
 //
 // It has two locks (see locks.h). The writer lock admits one change at a time, which does its slow
 // preparation while lookups carry on. The rows lock is shared by lookups, and is held alone only
-// while a change becomes visible. Reading needs either.
+// while a change becomes visible. Reading needs either. A table that is not shared yet needs none.
+//
+// Reading is in table.cc, and changing in table_changes.cc.
 class Table {
  public:
-  // kBlank leaves a fixed table's records for the caller to fill.
+  // kBlank leaves new records for the caller to fill.
   enum class Start : uint8_t { kInitialized, kBlank };
 
   static absl::StatusOr<std::shared_ptr<Table>> Create(std::string name, TableSpec spec,
                                                        Device& device, TableResources resources,
                                                        Start start = Start::kInitialized);
 
-  const std::string& name() const { return name_; }
-  const TableSpec& spec() const { return spec_; }
-  Device& device() const { return device_; }
-  // Never reused. Locks are taken in this order.
-  int64_t id() const { return id_; }
-
   // These need no lock.
-  int64_t size() const { return size_; }
-  int64_t bytes() const { return bytes_; }
-  int64_t step() const { return step_; }
+  const std::string& name() const { return name_; }
+  std::shared_ptr<const TableSpec> spec() const { return spec_; }
+  const RecordLayout& layout() const { return layout_; }
+  bool keyed() const { return !fixed_rows_; }
+  Device& device() const { return device_; }
+  int64_t id() const { return id_; }  // never reused; locks are taken in this order
+  int64_t version() const { return version_; }
   bool read_only() const { return read_only_; }
-  // Before the table is shared.
-  void MakeReadOnly() { read_only_ = true; }
+  int64_t size() const { return counters_.size; }
+  int64_t step() const { return counters_.step; }
+  TableCounters& counters() const { return counters_; }
 
   // Refuses a key that the table cannot hold, unless it is `except`.
   absl::Status CheckKeys(IndexName name, std::span<const int64_t> keys,
@@ -67,57 +81,90 @@ class Table {
   absl::StatusOr<Records> Find(Stream& stream, IndexName name, std::span<const int64_t> keys,
                                Missing missing) const;
 
-  // New records, apart from the table, for rows that start afresh from their initial values...
-  absl::StatusOr<Records> InitialRecords(Stream& stream, std::span<const int64_t> keys) const;
-  // ...or from float32 rows on the host.
-  absl::StatusOr<Records> RecordsFrom(Stream& stream, RowList rows) const;
+  // Only before the table is shared.
+  void MakeReadOnly() { read_only_ = true; }
+  void SetVersion(int64_t version) { version_ = version; }
+  // `stamps` has an entry for each key, or none at all.
+  absl::Status Restore(TableState state, std::span<Recency::Entry> stamps);
 
   // The rest needs the writer lock.
 
-  // Records for distinct keys. Those of new keys are invisible until Publish.
+  TableState State() const;
+  Workers& workers() const { return resources_.workers; }
+
+  // Records to change, for distinct keys. Those of new keys are invisible until Publish.
   struct Reservation {
     Records records;
+    std::span<const int64_t> keys;
     std::vector<KeyIndex::Entry> added;
+    // Keys that are not admitted yet, with their counts, get a record that is thrown away.
+    std::vector<KeyIndex::Entry> waiting;
+    std::vector<int64_t> throwaway;
   };
-  absl::StatusOr<Reservation> Reserve(Stream& stream, std::span<const int64_t> keys, Start start);
+  // An update passes how often it names each key; without that, every key is admitted.
+  absl::StatusOr<Reservation> Reserve(Stream& stream, std::span<const int64_t> keys, Start start,
+                                      std::optional<Bags> occurrences = std::nullopt);
   void Cancel(Reservation& reservation);
+  // Makes room for `more` keys.
+  absl::Status Grow(int64_t more);
+
+  // Up to `limit` keys that have outlived `ttl`, or that do not fit in `max_rows`.
+  Buffer<int64_t> DueForEviction(int64_t limit);
+
+  // Takes a spec with the same layout. Lookups do not notice, so it needs no rows lock.
+  absl::Status Alter(TableSpec spec);
 
   // These also need the rows lock, alone.
-  void Publish(Reservation& reservation);
-  void Erase(std::span<const int64_t> keys);
-  void CountStep() { ++step_; }
+  void Publish(Stream& stream, Reservation& reservation);
+  void Erase(Stream& stream, std::span<const int64_t> keys);
+  void Evict(Stream& stream, std::span<const int64_t> keys);
 
  private:
+  friend class TableCut;
   friend class TableLocks;
+
+  class Observer {
+   public:
+    virtual ~Observer() = default;
+    // Called before the records of `keys` change or go.
+    virtual void BeforeChange(Stream& stream, std::span<const int64_t> keys) = 0;
+  };
 
   Table(std::string name, TableSpec spec, Device& device, TableResources resources);
 
-  Strided fixed_layout() const { return Strided::Over(fixed_.get(), spec_.record_bytes()); }
+  Strided fixed_layout() const { return Strided::Over(fixed_.get(), layout_.record_bytes); }
+  int64_t Clock() const;
   absl::Status InitializeFixed();
   absl::Status Initialize(Stream& stream, std::span<const int64_t> keys, RowList records) const;
   absl::StatusOr<Records> StandIns(Stream& stream, std::span<const int64_t> keys,
                                    Missing missing) const;
-  absl::Status Grow(int64_t more);
-  template <typename RowOf>
-  absl::StatusOr<Records> MakeRecords(Stream& stream, int64_t count, RowOf row_of) const;
+  absl::Status ReserveNewKeys(Stream& stream, Reservation& reservation, Start start,
+                              std::optional<Bags> occurrences);
+  void NotifyObservers(Stream& stream, std::span<const int64_t> keys);
+  void CountBytes();
 
   const std::string name_;
-  const TableSpec spec_;
+  const RecordLayout layout_;
+  const std::optional<int64_t> fixed_rows_;
   Device& device_;
   const TableResources resources_;
   const int64_t id_;
+  int64_t version_ = 1;
   bool read_only_ = false;
+  std::chrono::steady_clock::time_point clock_zero_ = std::chrono::steady_clock::now();
+  std::atomic<std::shared_ptr<const TableSpec>> spec_;
+  mutable TableCounters counters_;
 
   absl::Mutex writer_lock_;
   absl::Mutex rows_lock_;
 
-  Memory fixed_;  // with `rows`; else the two below
+  Memory fixed_;  // a fixed table's records; a keyed one has the rest
   KeyIndex index_;
   RecordArena arena_;
+  std::optional<Recency> recency_;  // if it evicts
+  Admission admission_;
 
-  std::atomic<int64_t> size_ = 0;
-  std::atomic<int64_t> bytes_ = 0;
-  std::atomic<int64_t> step_ = 0;
+  std::vector<Observer*> observers_;
 };
 
 using TablePtr = std::shared_ptr<Table>;

@@ -147,7 +147,7 @@ def test_loads_every_matrix_of_a_checkpoint(serve, refused, tmp_path, w):
     ):
         with refused("'a.weight'", "read-only", code="FAILED_PRECONDITION"):
             change("a.weight")
-    with refused("'a.weight'", code="FAILED_PRECONDITION"):
+    with refused("'a.weight'", "read-only", code="FAILED_PRECONDITION"):
         client.update("a.weight", [0], w[:1])
 
 

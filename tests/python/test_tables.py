@@ -141,7 +141,7 @@ def test_missing_keys(client, refused):
     for call in (client.lookup, client.read):
         assert 5 <= call("t", [1, 9])[1, 0] <= 6
         assert call("t", [1, 9], missing="zeros").tolist() == [[2], [0]]
-        with refused(" 9 has no row", "'t'", code="NOT_FOUND"):
+        with refused("key 9 has no row", "'t'", code="NOT_FOUND"):
             call("t", [1, 9], missing="error")
     assert client.lookup("t", [1, 9], [2], padding_key=9, missing="error").tolist() == [[2]]
 

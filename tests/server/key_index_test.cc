@@ -7,7 +7,7 @@
 namespace sparseops {
 namespace {
 
-TEST(KeyIndexTest, FollowsAMapThroughInsertsErasesAndGrowth) {
+TEST(KeyIndexTest, FollowsAMapThroughAssignsErasesAndGrowth) {
   MemoryBudget budget(INT64_MAX, "");
   std::mt19937 random(4);
   Int64s keys = {0, -1, INT64_MIN, INT64_MAX};

@@ -1,0 +1,145 @@
+#include "proto/checkpoint/table_reader.h"
+
+#include <algorithm>
+
+namespace sparseops {
+namespace {
+
+// Small enough that a block does not hold up the server's other calls.
+constexpr int64_t kBlockBytes = 512 << 10;
+
+int64_t EntryBytes(const StoredTensor& tensor) {
+  return SizeOf(*tensor.dtype) * (tensor.shape.size() == 2 ? tensor.shape[1] : 1);
+}
+
+bool Matches(const StoredTensor& tensor, const v1::TableHeader::Column& column) {
+  return tensor.dtype && static_cast<int>(*tensor.dtype) == column.dtype() &&
+         std::ranges::equal(tensor.shape, column.shape()) &&
+         (tensor.shape.size() == 1 || tensor.shape.size() == 2);
+}
+
+}  // namespace
+
+TableReader TableReader::OfMatrix(const StoredTensor& matrix) {
+  TableReader reader;
+  reader.header_.set_name(matrix.name);
+  v1::TableSpec& spec = *reader.header_.mutable_spec();
+  spec.set_rows(matrix.shape[0]);
+  spec.set_dim(matrix.shape[1]);
+  spec.set_dtype(ToString(matrix.dtype == DType::kFloat64 ? DType::kFloat32 : *matrix.dtype));
+  v1::TableHeader::Column& column = *reader.header_.add_columns();
+  column.set_name("rows");
+  column.set_dtype(static_cast<v1::DataType>(*matrix.dtype));
+  column.mutable_shape()->Add(matrix.shape.begin(), matrix.shape.end());
+  reader.sources_.push_back({column.name(), matrix});
+  return reader;
+}
+
+absl::StatusOr<std::optional<std::vector<TableReader>>> TableReader::OfExport(
+    const Checkpoint& checkpoint) {
+  const std::string file = Quoted(checkpoint.path.native());
+  ASSIGN_OR_RETURN(const auto manifest, Within(file, FromMetadata(checkpoint.metadata)));
+  if (!manifest) return std::nullopt;
+  std::map<std::string_view, const StoredTensor*> by_name;
+  for (const StoredTensor& tensor : checkpoint.tensors) by_name[tensor.name] = &tensor;
+  std::vector<TableReader> readers;
+  for (const ManifestTable& table : *manifest) {
+    TableReader& reader = readers.emplace_back(TableReader());
+    reader.header_ = table.header;
+    for (int i = 0; i < table.header.columns_size(); ++i) {
+      const StoredTensor* stored = by_name[table.tensors[i]];
+      if (stored == nullptr || !Matches(*stored, table.header.columns(i))) {
+        return absl::DataLossError(Cat(file, ": it is corrupt: tensor ", Quoted(table.tensors[i]),
+                                       " is missing, or differs from the manifest"));
+      }
+      reader.sources_.push_back({table.header.columns(i).name(), *stored, table.checksums[i]});
+    }
+  }
+  return readers;
+}
+
+absl::StatusOr<std::vector<TableReader>> TableReader::OpenAll(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenCheckpoint(path));
+  ASSIGN_OR_RETURN(auto exported, OfExport(checkpoint));
+  if (exported) return *std::move(exported);
+  ASSIGN_OR_RETURN(const std::vector<const StoredTensor*> matrices, checkpoint.Matrices());
+  std::vector<TableReader> readers;
+  for (const StoredTensor* matrix : matrices) readers.push_back(OfMatrix(*matrix));
+  return readers;
+}
+
+absl::StatusOr<TableReader> TableReader::Open(const std::filesystem::path& path,
+                                              std::string_view name) {
+  ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenCheckpoint(path));
+  ASSIGN_OR_RETURN(auto exported, OfExport(checkpoint));
+  if (!exported) {
+    ASSIGN_OR_RETURN(const StoredTensor* matrix, checkpoint.Matrix(name));
+    return OfMatrix(*matrix);
+  }
+  std::string names;
+  for (TableReader& reader : *exported) {
+    if (name.empty() ? exported->size() == 1 : reader.header_.name() == name) {
+      return std::move(reader);
+    }
+    if (names.size() < 500) names += Cat(names.empty() ? "" : ", ", Quoted(reader.header_.name()));
+  }
+  const std::string file = Quoted(path.native());
+  if (name.empty()) return Invalid("name one table of ", file, "; it has ", names);
+  return absl::NotFoundError(Cat(file, " has no table ", Quoted(name), "; it has ", names));
+}
+
+void TableReader::DropSlots() {
+  for (int i = header_.columns_size() - 1; i >= 0; --i) {
+    const v1::TableHeader::Column& column = header_.columns(i);
+    if (column.name() == "rows" || column.dtype() != v1::DATA_TYPE_FLOAT32) continue;
+    header_.mutable_columns()->DeleteSubrange(i, 1);
+    sources_.erase(sources_.begin() + i);
+  }
+  header_.set_step(0);
+}
+
+int64_t TableReader::bytes() const {
+  int64_t bytes = 0;
+  for (const Source& source : sources_) bytes += source.stored.shape[0] * EntryBytes(source.stored);
+  return bytes;
+}
+
+absl::StatusOr<std::vector<NamedTensor>> TableReader::NextOf(bool candidates) {
+  std::vector<Source*> sources;
+  int64_t entry_bytes = 0;
+  int64_t left = INT64_MAX;
+  for (Source& source : sources_) {
+    if ((source.column == "candidates") != candidates) continue;
+    sources.push_back(&source);
+    entry_bytes += EntryBytes(source.stored);
+    left = std::min(left, source.stored.shape[0] - source.position);
+  }
+  std::vector<NamedTensor> block;
+  const int64_t count = std::min(left, kBlockBytes / std::max<int64_t>(entry_bytes, 1) + 1);
+  if (count == 0) return block;
+  for (Source* source : sources) {
+    ASSIGN_OR_RETURN(const Tensor entries, source->stored.ReadRows(source->position, count));
+    source->position += count;
+    if (!source->expected_checksum.empty()) source->checksum.Add(entries.data(), entries.bytes());
+    block.push_back({source->column, entries});
+  }
+  return block;
+}
+
+absl::StatusOr<std::vector<NamedTensor>> TableReader::Next() {
+  for (const bool candidates : {false, true}) {
+    ASSIGN_OR_RETURN(std::vector<NamedTensor> block, NextOf(candidates));
+    if (!block.empty()) return block;
+  }
+  for (const Source& source : sources_) {
+    const InputFile& file = *source.stored.file;
+    RETURN_IF_ERROR(file.CheckUnchanged());
+    if (!source.expected_checksum.empty() && source.checksum.Hex() != source.expected_checksum) {
+      return file.Damaged("it is corrupt: tensor ", Quoted(source.stored.name),
+                          " does not match its checksum");
+    }
+  }
+  return std::vector<NamedTensor>();
+}
+
+}  // namespace sparseops

@@ -1,0 +1,55 @@
+// A checkpoint as tables: the headers and blocks that an import sends.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proto/checkpoint/checkpoint.h"
+#include "proto/checkpoint/manifest.h"
+
+namespace sparseops {
+
+// Reads one table, a block at a time. For one thread.
+class TableReader {
+ public:
+  // Every table of one of our exports; of any other checkpoint, every 2-D float tensor as a fixed
+  // table of that dtype (float64 as float32).
+  static absl::StatusOr<std::vector<TableReader>> OpenAll(const std::filesystem::path& path);
+  // The one of those with that name; for an empty name, the only one.
+  static absl::StatusOr<TableReader> Open(const std::filesystem::path& path, std::string_view name);
+
+  // Its name and spec may be changed.
+  v1::TableHeader& header() { return header_; }
+  // Leaves the optimizer's slots out, for a table that gets another kind. Before the first block.
+  void DropSlots();
+
+  // Of the columns, for showing progress.
+  int64_t bytes() const;
+
+  // The next block's columns, and none after the last. That is when checksums are verified and a
+  // file that changed meanwhile is noticed, so use nothing until then.
+  absl::StatusOr<std::vector<NamedTensor>> Next();
+
+ private:
+  struct Source {
+    std::string column;
+    StoredTensor stored;
+    std::string expected_checksum;  // empty without one
+    Checksum checksum;
+    int64_t position = 0;
+  };
+
+  TableReader() = default;
+
+  static TableReader OfMatrix(const StoredTensor& matrix);
+  static absl::StatusOr<std::optional<std::vector<TableReader>>> OfExport(
+      const Checkpoint& checkpoint);
+  absl::StatusOr<std::vector<NamedTensor>> NextOf(bool candidates);
+
+  v1::TableHeader header_;
+  std::vector<Source> sources_;
+};
+
+}  // namespace sparseops

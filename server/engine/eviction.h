@@ -1,0 +1,25 @@
+#pragma once
+
+#include <thread>
+
+#include "absl/synchronization/notification.h"
+#include "server/engine/placement.h"
+#include "server/tables/catalog.h"
+
+namespace sparseops {
+
+// Evicts all of the table's rows that are due, a few at a time so that lookups get their turn.
+absl::Status EvictDueRows(const TablePtr& table, const Placement& placement);
+
+// Does that in the background for the tables with a `ttl`, ten times a second.
+class Sweeper {
+ public:
+  Sweeper(const Catalog& catalog, const Placement& placement);
+  ~Sweeper() { stop_.Notify(); }
+
+ private:
+  absl::Notification stop_;
+  std::jthread thread_;
+};
+
+}  // namespace sparseops

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "server/engine/transfer.h"
+#include "server/tables/cut.h"
+#include "server/tables/streams.h"
+
+namespace sparseops {
+
+// Tables as they all were at one moment, in blocks. For one thread.
+class Export {
+ public:
+  static absl::StatusOr<Export> Begin(std::span<const TablePtr> tables, TableCut::Content content,
+                                      const Streams& streams);
+
+  const std::vector<TableHeader>& headers() const { return headers_; }
+
+  // Nothing after the last block.
+  absl::StatusOr<std::optional<TableBlock>> Next();
+
+ private:
+  explicit Export(TableCut::Content content) : content_(content) {}
+
+  TableHeader Describe(const TableCut& cut) const;
+  absl::StatusOr<std::vector<NamedTensor>> NextColumns(TableCut& cut);
+
+  TableCut::Content content_;
+  std::vector<std::unique_ptr<TableCut>> cuts_;
+  std::vector<TableHeader> headers_;
+  size_t table_ = 0;
+  size_t candidates_sent_ = 0;
+};
+
+}  // namespace sparseops

@@ -1,0 +1,204 @@
+#include "server/engine/import.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "kernels/core/unique.h"
+
+namespace sparseops {
+namespace {
+
+constexpr int64_t kMaxCandidates = 1 << 28;
+
+const Tensor* FindTensor(std::span<const NamedTensor> columns, std::string_view name) {
+  const auto found = std::ranges::find(columns, name, &NamedTensor::name);
+  return found == columns.end() ? nullptr : &found->tensor;
+}
+
+std::string Describe(const Column& column) {
+  return Cat(Quoted(column.name), " (", column.dtype, ", ", column.shape, ")");
+}
+
+}  // namespace
+
+const Column* TableImport::FindColumn(std::string_view name) const {
+  const auto found = std::ranges::find(header_.columns, name, &Column::name);
+  return found == header_.columns.end() ? nullptr : &*found;
+}
+
+absl::Status TableImport::CheckColumns() {
+  const Column* rows = FindColumn(kRowsColumn);
+  if (rows == nullptr || rows->shape.size() != 2) return Invalid("the rows must be a 2-D column");
+  size_ = header_.spec.rows.value_or(rows->shape[0]);
+  given_format_ = rows->dtype == DType::kFloat16    ? RowFormat::kFloat16
+                  : rows->dtype == DType::kBFloat16 ? RowFormat::kBFloat16
+                                                    : header_.quantized_as.value_or(given_format_);
+  RecordLayout layout(header_.spec);
+  layout.format = given_format_;
+  layout.row_bytes = RowBytes(given_format_, layout.dim);
+  has_slots_ = !layout.slots.empty() && FindColumn(layout.slots[0]) != nullptr;
+  if (!has_slots_) layout.slots = {};
+
+  std::vector<Column> expected = RecordColumns(layout, size_);
+  if (rows->dtype == DType::kFloat64 && !header_.quantized_as) expected[0].dtype = rows->dtype;
+  if (!header_.spec.rows) {
+    expected.push_back({std::string(kKeysColumn), DType::kInt64, {size_}});
+    if (FindColumn(kChangedColumn) != nullptr) {
+      expected.push_back({std::string(kChangedColumn), DType::kInt64, {size_}});
+    }
+    if (const Column* given = FindColumn(kCandidatesColumn); given && !given->shape.empty()) {
+      const int64_t count = std::clamp<int64_t>(given->shape[0], 0, kMaxCandidates);
+      expected.push_back({given->name, DType::kInt64, {count, 3}});
+    }
+  }
+  for (const Column& column : expected) {
+    const Column* given = FindColumn(column.name);
+    if (given == nullptr) return Invalid("column ", Describe(column), " is missing");
+    if (*given != column)
+      return Invalid("column ", Describe(*given), " must be ", Describe(column));
+  }
+  if (expected.size() != header_.columns.size()) {
+    return Invalid("there are ", header_.columns.size(), " columns, but the table takes only ",
+                   ListNames(expected));
+  }
+  if (const auto max_rows = header_.spec.retention.max_rows; max_rows && size_ > max_rows) {
+    return Invalid("there are ", size_, " rows, but max_rows is ", *max_rows);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<TableImport> TableImport::Begin(TableHeader header, std::string_view device,
+                                               const Placement& placement) {
+  RETURN_IF_ERROR(header.spec.Check());
+  TableImport import(std::move(header));
+  RETURN_IF_ERROR(import.CheckColumns());
+  TableSpec spec = import.header_.spec;
+  spec.retention = {};  // until every row is in
+  ASSIGN_OR_RETURN(import.table_, placement.NewTable(import.header_.name, spec, device,
+                                                     Table::Start::kBlank, import.size_));
+  import.stored_row_.resize(spec.dim);
+  return import;
+}
+
+absl::StatusOr<int64_t> TableImport::CheckBlock(std::span<const NamedTensor> columns) const {
+  if (columns.empty() || columns[0].tensor.rank() == 0) return Invalid("a block has no columns");
+  const int64_t count = columns[0].tensor.dim(0);
+  const bool of_candidates = columns[0].name == kCandidatesColumn;
+  size_t expected = 0;
+  for (const Column& column : header_.columns) {
+    if ((column.name == kCandidatesColumn) != of_candidates) continue;
+    ++expected;
+    const Tensor* tensor = FindTensor(columns, column.name);
+    if (tensor == nullptr) return Invalid("a block lacks column ", column.name);
+    Shape shape = column.shape;
+    shape[0] = count;
+    RETURN_IF_ERROR(CheckDType(column.name, *tensor, {column.dtype}));
+    RETURN_IF_ERROR(CheckShape(column.name, *tensor, shape));
+    if (count > column.shape[0] - (of_candidates ? std::ssize(candidates_) : rows_done_)) {
+      return Invalid("the blocks have more than the header's ", Describe(column));
+    }
+  }
+  if (columns.size() != expected) return Invalid("a block has a column that the header lacks");
+  return count;
+}
+
+absl::Status TableImport::Append(std::span<const NamedTensor> columns) {
+  ASSIGN_OR_RETURN(const int64_t count, CheckBlock(columns));
+  if (columns[0].name != kCandidatesColumn) return AppendRows(columns, count);
+  const auto* candidates = static_cast<const Admission::Candidate*>(columns[0].tensor.data());
+  candidates_.insert(candidates_.end(), candidates, candidates + count);
+  return absl::OkStatus();
+}
+
+// Leaves the given row in `row`, and stores it in the table's format.
+absl::Status TableImport::ConvertRow(const Tensor& rows, int64_t i, std::span<float> row,
+                                     std::byte* record) {
+  const auto* wide = rows.dtype() == DType::kFloat64 ? RowsOf(rows).Row<double>(i) : nullptr;
+  if (wide == nullptr) DecodeRow(given_format_, RowsOf(rows).Row<std::byte>(i), row);
+  for (size_t column = 0; wide != nullptr && column < row.size(); ++column) {
+    row[column] = static_cast<float>(wide[column]);
+    if (std::isinf(row[column]) && !std::isinf(wide[column])) {
+      return Invalid("column ", column, " = ", wide[column], " is too large for float32");
+    }
+  }
+  RETURN_IF_ERROR(EncodeRow(header_.spec.format, row, record));
+  DecodeRow(header_.spec.format, record, stored_row_);
+  for (size_t column = 0; column < row.size(); ++column) {
+    const double error =
+        std::abs((wide ? wide[column] : row[column]) - double{stored_row_[column]});
+    if (std::isnan(error)) continue;  // a NaN or an infinity, stored as it came
+    max_error_ = std::max(max_error_, error);
+    squared_error_ += error * error;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Tensor> TableImport::MakeRecords(std::span<const NamedTensor> columns,
+                                                int64_t count) {
+  const RecordLayout& layout = table_->layout();
+  const Tensor& rows = *FindTensor(columns, kRowsColumn);
+  const bool converts = given_format_ != layout.format || rows.dtype() == DType::kFloat64;
+  if (!converts && layout.slots.empty()) return rows;
+
+  ASSIGN_OR_RETURN(Tensor host, Tensor::Allocate(DType::kUInt8, {count, layout.record_bytes}));
+  const Strided records = RowsOf(host);
+  const Strided given = RowsOf(rows);
+  Buffer<float> row(layout.dim);
+  for (int64_t i = 0; i < count; ++i) {
+    auto* record = records.Row<std::byte>(i);
+    if (!converts) {
+      std::memcpy(record, given.Row<void>(i), layout.row_bytes);
+      if (!has_slots_) DecodeRow(layout.format, record, row);
+    } else if (const absl::Status status = ConvertRow(rows, i, row, record); !status.ok()) {
+      return Within(Cat("rows[", rows_done_ + i, "]"), status);
+    }
+    if (!has_slots_) StartSlots(header_.spec, layout, row, record);
+  }
+  for (size_t slot = 0; has_slots_ && slot < layout.slots.size(); ++slot) {
+    const Strided from = RowsOf(*FindTensor(columns, layout.slots[slot]));
+    const Strided to = records.Shifted(layout.SlotOffset(slot));
+    for (int64_t i = 0; i < count; ++i)
+      std::memcpy(to.Row<void>(i), from.Row<void>(i), from.stride);
+  }
+  return host;
+}
+
+absl::Status TableImport::AppendRows(std::span<const NamedTensor> columns, int64_t count) {
+  Buffer<int64_t> keys(count);
+  if (table_->keyed()) {
+    keys = Unique(FindTensor(columns, kKeysColumn)->span<int64_t>()).values;
+  } else {
+    std::iota(keys.begin(), keys.end(), rows_done_);
+  }
+  ASSIGN_OR_RETURN(const Tensor host, MakeRecords(columns, count));
+
+  ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, table_->device().Lease());
+  ASSIGN_OR_RETURN(const Records records, ImportRecords(*stream, host));
+  ASSIGN_OR_RETURN(auto reservation, table_->Reserve(*stream, keys, Table::Start::kBlank));
+  if (table_->keyed() && std::ssize(reservation.added) != count) {
+    return Invalid("a key is repeated in or before rows ", rows_done_, " to ", rows_done_ + count);
+  }
+  RETURN_IF_ERROR(
+      stream->Copy({records.list, reservation.records.list, table_->layout().record_bytes}));
+  table_->Publish(*stream, reservation);
+  if (const Tensor* changed = FindTensor(columns, kChangedColumn)) {
+    for (int64_t i = 0; i < count; ++i) stamps_.push_back({keys[i], changed->span<int64_t>()[i]});
+  }
+  rows_done_ += count;
+  return stream->Finish();
+}
+
+absl::StatusOr<TableImport::Result> TableImport::Finish() && {
+  for (const Column& column : header_.columns) {
+    const int64_t done = column.name == kCandidatesColumn ? std::ssize(candidates_) : rows_done_;
+    if (done < column.shape[0]) return Invalid("only ", done, " of ", Describe(column), " came");
+  }
+  RETURN_IF_ERROR(table_->Restore(
+      {header_.spec, header_.step, header_.clock, std::move(candidates_)}, stamps_));
+  const auto values = static_cast<double>(std::max<int64_t>(size_ * header_.spec.dim, 1));
+  return Result{std::move(table_), max_error_, std::sqrt(squared_error_ / values)};
+}
+
+}  // namespace sparseops

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "server/engine/placement.h"
+#include "server/engine/transfer.h"
+
+namespace sparseops {
+
+// Builds one table aside from its blocks. For one thread.
+class TableImport {
+ public:
+  // Takes all the memory that the rows need, so that a table that does not fit is refused at once.
+  static absl::StatusOr<TableImport> Begin(TableHeader header, std::string_view device,
+                                           const Placement& placement);
+
+  absl::Status Append(std::span<const NamedTensor> columns);
+
+  struct Result {
+    TablePtr table;
+    // Of the rows as stored against the rows as given.
+    double max_error = 0;
+    double rms_error = 0;
+  };
+  // Fails unless every column is complete.
+  absl::StatusOr<Result> Finish() &&;
+
+ private:
+  explicit TableImport(TableHeader header) : header_(std::move(header)) {}
+
+  const Column* FindColumn(std::string_view name) const;
+  absl::Status CheckColumns();
+  absl::StatusOr<int64_t> CheckBlock(std::span<const NamedTensor> columns) const;
+  absl::Status AppendRows(std::span<const NamedTensor> columns, int64_t count);
+  absl::StatusOr<Tensor> MakeRecords(std::span<const NamedTensor> columns, int64_t count);
+  absl::Status ConvertRow(const Tensor& rows, int64_t i, std::span<float> row, std::byte* record);
+
+  TableHeader header_;
+  RowFormat given_format_ = RowFormat::kFloat32;  // for float64 too
+  bool has_slots_ = false;
+  int64_t size_ = 0;
+  TablePtr table_;
+
+  int64_t rows_done_ = 0;
+  Buffer<Recency::Entry> stamps_;
+  Buffer<Admission::Candidate> candidates_;
+  Buffer<float> stored_row_;
+  double max_error_ = 0;
+  double squared_error_ = 0;
+};
+
+}  // namespace sparseops

@@ -1,0 +1,182 @@
+#include <algorithm>
+
+#include "absl/cleanup/cleanup.h"
+#include "server/tables/table.h"
+
+namespace sparseops {
+namespace {
+
+// A generation of candidates holds this many keys, or `max_rows` if that is more.
+constexpr int64_t kMinCandidates = 1 << 20;
+
+}  // namespace
+
+void Table::NotifyObservers(Stream& stream, std::span<const int64_t> keys) {
+  for (Observer* observer : observers_) observer->BeforeChange(stream, keys);
+}
+
+void Table::CountBytes() {
+  if (!keyed()) return;
+  counters_.bytes =
+      index_.bytes() + arena_.bytes() + admission_.bytes() + (recency_ ? recency_->bytes() : 0);
+}
+
+absl::Status Table::Grow(int64_t more) {
+  const absl::Cleanup count = [this] { CountBytes(); };
+  if (!index_.HasRoomFor(more)) {
+    ASSIGN_OR_RETURN(KeyIndex other, index_.WithRoomFor(more, resources_.host_memory));
+    const absl::MutexLock lock(&rows_lock_);  // released before the old index is freed
+    std::swap(index_, other);
+  }
+  return arena_.Reserve(more);
+}
+
+absl::StatusOr<Table::Reservation> Table::Reserve(Stream& stream, std::span<const int64_t> keys,
+                                                  Start start, std::optional<Bags> occurrences) {
+  Reservation reservation = {.keys = keys};
+  Records& records = reservation.records;
+  if (!keyed()) {
+    ASSIGN_OR_RETURN(records, Find(stream, {"keys"}, keys, Missing::kError));
+  } else {
+    if (const auto max_rows = spec()->retention.max_rows; max_rows && std::ssize(keys) > max_rows) {
+      return Invalid("there are ", keys.size(), " distinct keys, but max_rows is ", *max_rows);
+    }
+    if (recency_) RETURN_IF_ERROR(recency_->Reserve(std::ssize(keys), resources_.host_memory));
+    records.addresses.resize(keys.size());
+    records.list = RowList::At(records.addresses);
+    records.missing = index_.Find(keys, records.addresses);
+  }
+  if (records.missing > 0) {
+    if (absl::Status status = ReserveNewKeys(stream, reservation, start, occurrences);
+        !status.ok()) {
+      Cancel(reservation);
+      return status;
+    }
+  }
+  NotifyObservers(stream, keys);
+  return reservation;
+}
+
+absl::Status Table::ReserveNewKeys(Stream& stream, Reservation& reservation, Start start,
+                                   std::optional<Bags> occurrences) {
+  Records& records = reservation.records;
+  RETURN_IF_ERROR(Grow(records.missing));
+  Buffer<int64_t> positions;
+  Buffer<int64_t> keys;
+  for (int64_t i = 0; i < std::ssize(reservation.keys); ++i) {
+    if (records.addresses[i] != 0) continue;
+    positions.push_back(i);
+    keys.push_back(reservation.keys[i]);
+  }
+
+  const int64_t admit_after = occurrences ? spec()->retention.admit_after : 1;
+  const Buffer<int64_t> counts = admit_after > 1 ? admission_.Counts(keys) : Buffer<int64_t>();
+  Buffer<int64_t> addresses(keys.size());
+  for (size_t i = 0; i < keys.size(); ++i) {
+    records.addresses[positions[i]] = addresses[i] = arena_.Take();
+    const int64_t count = admit_after > 1 ? counts[i] + occurrences->length(positions[i]) : 1;
+    if (count >= admit_after) {
+      reservation.added.push_back({keys[i], addresses[i]});
+    } else {
+      reservation.waiting.push_back({keys[i], count});
+      reservation.throwaway.push_back(addresses[i]);
+    }
+  }
+  RETURN_IF_ERROR(admission_.Reserve(std::ssize(reservation.waiting), resources_.host_memory));
+  return start == Start::kBlank ? absl::OkStatus()
+                                : Initialize(stream, keys, RowList::At(addresses));
+}
+
+void Table::Cancel(Reservation& reservation) {
+  for (const KeyIndex::Entry& entry : reservation.added) arena_.Give(entry.value);
+  for (const int64_t address : reservation.throwaway) arena_.Give(address);
+  reservation = {};
+}
+
+void Table::Publish(Stream& stream, Reservation& reservation) {
+  if (!keyed()) return;
+  const std::optional<int64_t> max_rows = spec()->retention.max_rows;
+  const int64_t added = std::ssize(reservation.added);
+  index_.Assign(reservation.added);
+  counters_.size = index_.size();
+  for (const KeyIndex::Entry& entry : reservation.added) admission_.Forget(entry.key);
+  admission_.Record(reservation.waiting, std::max(max_rows.value_or(0), kMinCandidates));
+
+  if (recency_) {
+    Buffer<int64_t> kept;
+    auto waiting = reservation.waiting.begin();  // in the same order as the keys
+    for (const int64_t key : reservation.keys) {
+      waiting != reservation.waiting.end() && waiting->key == key ? void(++waiting)
+                                                                  : kept.push_back(key);
+    }
+    recency_->Touch(kept, Clock());
+    // Any further excess comes from a lowered limit, and goes in steps of its own.
+    const int64_t excess = std::min(added, size() - max_rows.value_or(size()));
+    if (excess > 0) Evict(stream, recency_->Oldest(excess, excess, 0));
+  }
+  reservation.added.clear();
+  Cancel(reservation);
+  CountBytes();
+}
+
+void Table::Erase(Stream& stream, std::span<const int64_t> keys) {
+  NotifyObservers(stream, keys);
+  // Finding them first brings their slots into cache in a batch.
+  constexpr size_t kBatch = 512;
+  int64_t found[kBatch];
+  for (size_t first = 0; first < keys.size(); first += kBatch) {
+    const auto batch = keys.subspan(first, std::min(kBatch, keys.size() - first));
+    index_.Find(batch, {found, batch.size()});
+    for (const int64_t key : batch) {
+      if (const int64_t address = index_.Erase(key); address != 0) arena_.Give(address);
+      if (recency_) recency_->Forget(key);
+      admission_.Forget(key);
+    }
+  }
+  counters_.size = index_.size();
+}
+
+void Table::Evict(Stream& stream, std::span<const int64_t> keys) {
+  Erase(stream, keys);
+  counters_.evictions += std::ssize(keys);
+}
+
+Buffer<int64_t> Table::DueForEviction(int64_t limit) {
+  if (!recency_) return {};
+  const Retention retention = spec()->retention;
+  const int64_t expired = retention.ttl ? Clock() - static_cast<int64_t>(*retention.ttl * 1e9) : 0;
+  return recency_->Oldest(size() - retention.max_rows.value_or(size()), limit, expired);
+}
+
+absl::Status Table::Alter(TableSpec spec) {
+  RETURN_IF_ERROR(spec.Check());
+  if (!spec.retention.evicts()) {
+    recency_.reset();
+  } else if (!recency_) {  // nothing is known of the past, so every row counts as changed now
+    Buffer<Recency::Entry> stamps = index_.Entries();
+    for (const int64_t now = Clock(); Recency::Entry & entry : stamps) entry.value = now;
+    ASSIGN_OR_RETURN(recency_, Recency::From(stamps, resources_.host_memory));
+  }
+  if (spec.retention.admit_after == 1) admission_ = {};
+  spec_ = std::make_shared<const TableSpec>(std::move(spec));
+  CountBytes();
+  return absl::OkStatus();
+}
+
+absl::Status Table::Restore(TableState state, std::span<Recency::Entry> stamps) {
+  constexpr int64_t kLatest = INT64_MAX / 2;  // leaves room to count on
+  const auto is_valid = [](int64_t count) { return count >= 0 && count <= kLatest; };
+  if (!is_valid(state.step) || !is_valid(state.clock) ||
+      !std::ranges::all_of(stamps, is_valid, &Recency::Entry::value)) {
+    return Invalid("a step or a time is not in [0, ", kLatest, "]");
+  }
+  counters_.step = state.step;
+  clock_zero_ = std::chrono::steady_clock::now() - std::chrono::nanoseconds(state.clock);
+  ASSIGN_OR_RETURN(admission_, Admission::From(state.candidates, resources_.host_memory));
+  if (!stamps.empty()) {
+    ASSIGN_OR_RETURN(recency_, Recency::From(stamps, resources_.host_memory));
+  }
+  return Alter(std::move(state.spec));
+}
+
+}  // namespace sparseops
