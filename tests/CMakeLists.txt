@@ -17,10 +17,15 @@ endfunction()
 
 # The tests that run on every back end. A program links them with its own Backends().
 add_library(sparseops_backend_suite OBJECT
+  kernels/bookkeeping_test.cc
+  kernels/embedding_backward_test.cc
   kernels/embedding_test.cc
+  kernels/jagged_test.cc
   kernels/map_accuracy_test.cc
   kernels/map_test.cc
   kernels/row_format_test.cc
+  kernels/quantize_test.cc
+  kernels/reduce_test.cc
   kernels/segment_test.cc
   kernels/sparse_apply_test.cc
   server/program_test.cc
@@ -28,6 +33,7 @@ add_library(sparseops_backend_suite OBJECT
   server/tables_test.cc
   server/transfer_test.cc
   kernels/stream_test.cc
+  kernels/top_k_test.cc
 )
 target_link_libraries(sparseops_backend_suite PUBLIC sparseops_test_support sparseops_engine)
 

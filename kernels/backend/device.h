@@ -5,8 +5,10 @@
 #include <span>
 #include <string>
 
+#include "kernels/backend/bag_backward_job.h"
 #include "kernels/backend/jobs.h"
 #include "kernels/backend/map_job.h"
+#include "kernels/backend/tensor_jobs.h"
 #include "kernels/core/memory.h"
 #include "kernels/core/tensor.h"
 #include "kernels/core/workers.h"
@@ -39,6 +41,12 @@ class Stream {
   virtual absl::Status Step(std::span<const StepJob> jobs) = 0;
   virtual absl::Status Copy(const CopyJob& job) = 0;
   virtual absl::Status Map(const MapJob& job) = 0;
+  virtual absl::Status BagBackward(const BagBackwardJob& job) = 0;
+  virtual absl::Status Dequantize(const DequantizeJob& job) = 0;
+  virtual absl::Status Quantize(const QuantizeJob& job) = 0;
+  virtual absl::Status Reduce(const ReduceJob& job) = 0;
+  virtual absl::Status Splice(const SpliceJob& job) = 0;
+  virtual absl::Status TopK(const TopKJob& job) = 0;
 };
 
 // Thread-safe. Must outlive its streams and memory.

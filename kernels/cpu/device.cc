@@ -20,6 +20,14 @@ class CpuStream final : public Stream {
   absl::Status Map(const MapJob& job) override { return Run(cpu::Map, job); }
   absl::Status Pool(std::span<const PoolJob> jobs) override { return Run(cpu::Pool, jobs); }
   absl::Status Step(std::span<const StepJob> jobs) override { return Run(cpu::Step, jobs); }
+  absl::Status BagBackward(const BagBackwardJob& job) override {
+    return Run(cpu::BagBackward, job);
+  }
+  absl::Status Dequantize(const DequantizeJob& job) override { return Run(cpu::Dequantize, job); }
+  absl::Status Quantize(const QuantizeJob& job) override { return Run(cpu::Quantize, job); }
+  absl::Status Reduce(const ReduceJob& job) override { return Run(cpu::Reduce, job); }
+  absl::Status Splice(const SpliceJob& job) override { return Run(cpu::Splice, job); }
+  absl::Status TopK(const TopKJob& job) override { return Run(cpu::TopK, job); }
 
  private:
   template <typename Kernel, typename Job>

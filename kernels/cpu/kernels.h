@@ -11,5 +11,11 @@ void Copy(const CopyJob& job, Workers& workers);
 void Map(const MapJob& job, Workers& workers);
 void Pool(std::span<const PoolJob> jobs, Workers& workers);
 void Step(std::span<const StepJob> jobs, Workers& workers);
+void BagBackward(const BagBackwardJob& job, Workers& workers);
+void Dequantize(const DequantizeJob& job, Workers& workers);
+void Quantize(const QuantizeJob& job, Workers& workers);
+void Reduce(const ReduceJob& job, Workers& workers);
+void Splice(const SpliceJob& job, Workers& workers);
+void TopK(const TopKJob& job, Workers& workers);
 
 }  // namespace sparseops::cpu

@@ -1,9 +1,14 @@
 # A family of kernels is NAME.cu for the device, NAME.cc for the host and NAME.h between them.
 set(families
+  bag_backward
   copy
   map
   pool
+  quantize
+  reduce
+  splice
   step
+  top_k
 )
 
 set(host_sources arena.cc context.cc device.cc rows.cc slot.cc staging.cc)

@@ -44,6 +44,14 @@ class CudaStream final : public Stream {
   absl::Status Map(const MapJob& job) override { return Run(PrepareMap, job); }
   absl::Status Pool(std::span<const PoolJob> jobs) override { return Run(PreparePool, jobs); }
   absl::Status Step(std::span<const StepJob> jobs) override { return Run(PrepareStep, jobs); }
+  absl::Status BagBackward(const BagBackwardJob& job) override {
+    return Run(PrepareBagBackward, job);
+  }
+  absl::Status Dequantize(const DequantizeJob& job) override { return Run(PrepareDequantize, job); }
+  absl::Status Quantize(const QuantizeJob& job) override { return Run(PrepareQuantize, job); }
+  absl::Status Reduce(const ReduceJob& job) override { return Run(PrepareReduce, job); }
+  absl::Status Splice(const SpliceJob& job) override { return Run(PrepareSplice, job); }
+  absl::Status TopK(const TopKJob& job) override { return Run(PrepareTopK, job); }
 
  private:
   template <typename Prepare, typename Job>

@@ -3,17 +3,24 @@ sparseops_library(sparseops_ops
     activations.cc
     attributes.cc
     binary.cc
+    bookkeeping.cc
     cast.cc
     embedding.cc
+    embedding_backward.cc
+    embedding_call.cc
+    jagged.cc
     map.cc
     op.cc
     optimizer.cc
     pool.cc
+    quantize.cc
+    reduce.cc
     registry.cc
     row_format.cc
     segment.cc
     sparse_apply.cc
     step.cc
+    top_k.cc
     unary.cc
   LINK sparseops_backend)
 target_link_libraries(sparseops_ops PRIVATE hwy::hwy)

@@ -1,5 +1,7 @@
 #include "kernels/ops/map.h"
 
+#include "kernels/ops/constant.h"
+
 namespace sparseops {
 namespace {
 
@@ -24,18 +26,11 @@ DType CommonDType(DType a, DType b) {
 }
 
 absl::StatusOr<uint64_t> ConstantBits(std::string_view name, const Attribute& value, DType dtype) {
-  const auto* const integer = std::get_if<int64_t>(&value);
-  if (integer == nullptr && !kFloatTypes.contains(dtype)) {
+  if (!std::holds_alternative<int64_t>(value) && !kFloatTypes.contains(dtype)) {
     return Invalid(name, " = ", Describe(value), " is a float, but must be an int for inputs of ",
                    "dtype ", dtype);
   }
-  return VisitDType(dtype, [&]<typename T>(T) {
-    const T converted = integer != nullptr ? scalar::Convert<T>(*integer)
-                                           : scalar::Convert<T>(std::get<double>(value));
-    uint64_t bits = 0;
-    memcpy(&bits, &converted, sizeof(converted));
-    return bits;
-  });
+  return BitsAs(dtype, value);
 }
 
 absl::StatusOr<Tensors> RunMap(const RuleTraits& rule, const MapOpSpec& spec, OpCall& call) {

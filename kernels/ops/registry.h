@@ -19,6 +19,12 @@ std::vector<OpDef> BinaryOps();
 std::vector<OpDef> EmbeddingOps();
 std::vector<OpDef> SparseApplyOps();
 std::vector<OpDef> SegmentOps();
+std::vector<OpDef> EmbeddingBackwardOps();
+std::vector<OpDef> BookkeepingOps();
+std::vector<OpDef> JaggedOps();
+std::vector<OpDef> QuantizeOps();
+std::vector<OpDef> ReduceOps();
+std::vector<OpDef> TopKOps();
 std::vector<OpDef> UnaryOps();
 
 }  // namespace sparseops

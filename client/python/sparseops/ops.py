@@ -166,6 +166,79 @@ class Ops(OpCaller):
         )
         return result
 
+    def cumsum(
+        self,
+        x: ArrayLike,
+        *,
+        kind: str = "inclusive",
+        device: str | None = None,
+    ) -> Array:
+        """Running sums, as FBGEMM's asynchronous cumsum ops give them.
+
+        `inclusive` and `exclusive` read `x` flat and keep its shape. `complete` takes a vector,
+        or each row of a matrix, and gives one more entry, starting at 0. Integer sums wrap.
+        Unlike in FBGEMM, floats are summed in float64.
+
+        x: int32, int64, float16, bfloat16, float32, float64
+        kind: inclusive, exclusive, complete
+        Returns y.
+        """
+        result: Array = self._call(
+            "cumsum",
+            {"x": x},
+            {"kind": kind},
+            device,
+        )
+        return result
+
+    def dense_to_jagged(
+        self,
+        dense: ArrayLike,
+        x_offsets: ArrayLike | None = None,
+        offsets: ArrayLike | None = None,
+        *,
+        total_L: int | None = None,
+        device: str | None = None,
+    ) -> Array:
+        """Keeps the first `x_offsets[b + 1] - x_offsets[b]` rows of each `dense[b]`.
+
+        `offsets` is another name for `x_offsets`. There is one jagged level, so it is one array
+        where FBGEMM takes a list, and it is not returned. The result has `total_L` rows, by
+        default the last offset; those that `dense` does not fill are zero.
+
+        dense: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        x_offsets: int32, int64
+        offsets: int32, int64
+        Returns values.
+        """
+        result: Array = self._call(
+            "dense_to_jagged",
+            {"dense": dense, "x_offsets": x_offsets, "offsets": offsets},
+            {"total_L": total_L},
+            device,
+        )
+        return result
+
+    def dequantize_rowwise(
+        self,
+        x: ArrayLike,
+        *,
+        bits: int = 8,
+        device: str | None = None,
+    ) -> Array:
+        """Unpacks the rows of `quantize_rowwise` to float32.
+
+        x: uint8
+        Returns y.
+        """
+        result: Array = self._call(
+            "dequantize_rowwise",
+            {"x": x},
+            {"bits": bits},
+            device,
+        )
+        return result
+
     def div(
         self,
         a: ArrayLike,
@@ -220,6 +293,45 @@ class Ops(OpCaller):
              "per_sample_weights": per_sample_weights},
             {"mode": mode, "include_last_offset": include_last_offset,
              "padding_idx": padding_idx},
+            device,
+        )
+        return result
+
+    def embedding_bag_backward(
+        self,
+        grad: ArrayLike,
+        weight: ArrayLike,
+        indices: ArrayLike,
+        offsets: ArrayLike | None = None,
+        per_sample_weights: ArrayLike | None = None,
+        *,
+        mode: str = "mean",
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        scale_grad_by_freq: bool = False,
+        device: str | None = None,
+    ) -> tuple[Array, ...]:
+        """The gradients of `embedding_bag`, for the rows of `weight` that `indices` names.
+
+        `rows` ascends and leaves out the padding. `grad_per_sample_weights` is returned only
+        with `per_sample_weights`. With `max`, the first of equal values takes the whole
+        gradient, and a NaN counts as the largest. `scale_grad_by_freq` divides by each row's
+        own count in the call, as PyTorch does on CUDA.
+
+        grad: float16, bfloat16, float32, float64
+        weight: float16, bfloat16, float32, float64
+        indices: int32, int64
+        offsets: int32, int64
+        per_sample_weights: float16, bfloat16, float32, float64
+        mode: sum, mean, max
+        Returns rows, grad_rows, grad_per_sample_weights.
+        """
+        result: tuple[Array, ...] = self._call(
+            "embedding_bag_backward",
+            {"grad": grad, "weight": weight, "indices": indices, "offsets": offsets,
+             "per_sample_weights": per_sample_weights},
+            {"mode": mode, "include_last_offset": include_last_offset, "padding_idx": padding_idx,
+             "scale_grad_by_freq": scale_grad_by_freq},
             device,
         )
         return result
@@ -428,6 +540,32 @@ class Ops(OpCaller):
             "greater_or_equal",
             {"a": a, "b": b},
             {},
+            device,
+        )
+        return result
+
+    def jagged_to_padded_dense(
+        self,
+        values: ArrayLike,
+        offsets: ArrayLike,
+        *,
+        max_lengths: int,
+        padding_value: float = 0,
+        device: str | None = None,
+    ) -> Array:
+        """Cuts or pads each run of rows of `values` to `max_lengths` rows.
+
+        There is one jagged level, so `offsets` is one array and `max_lengths` one number where
+        FBGEMM takes lists. `padding_value` is converted as by `cast`.
+
+        values: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        offsets: int32, int64
+        Returns dense.
+        """
+        result: Array = self._call(
+            "jagged_to_padded_dense",
+            {"values": values, "offsets": offsets},
+            {"max_lengths": max_lengths, "padding_value": padding_value},
             device,
         )
         return result
@@ -734,6 +872,36 @@ class Ops(OpCaller):
         )
         return result
 
+    def permute_2d_sparse_data(
+        self,
+        permute: ArrayLike,
+        lengths: ArrayLike,
+        values: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        permuted_lengths_sum: int | None = None,
+        device: str | None = None,
+    ) -> tuple[Array, ...]:
+        """Reorders, repeats or drops the features of a batch whose `lengths` is [features,
+        samples].
+
+        `permuted_weights` is returned only with `weights`. Unlike in FBGEMM, `permute`,
+        `lengths` and `permuted_lengths_sum` are checked.
+
+        permute: int32, int64
+        lengths: int32, int64
+        values: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        weights: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns permuted_lengths, permuted_values, permuted_weights.
+        """
+        result: tuple[Array, ...] = self._call(
+            "permute_2d_sparse_data",
+            {"permute": permute, "lengths": lengths, "values": values, "weights": weights},
+            {"permuted_lengths_sum": permuted_lengths_sum},
+            device,
+        )
+        return result
+
     def pow(
         self,
         a: ArrayLike,
@@ -782,6 +950,31 @@ class Ops(OpCaller):
         )
         return result
 
+    def quantize_rowwise(
+        self,
+        x: ArrayLike,
+        *,
+        bits: int = 8,
+        device: str | None = None,
+    ) -> Array:
+        """Packs each row, along the last axis, into 8-bit or 4-bit codes, a scale and a bias.
+
+        The bytes are those of PyTorch's `embedding_bag_byte_prepack` and
+        `embedding_bag_4bit_prepack`, except that a bias of zero may differ in sign when a row
+        holds both zeros. Four bits need an even width. Unlike in PyTorch, a row with NaN or
+        infinity, or whose scale or bias would overflow, is an error.
+
+        x: float16, bfloat16, float32
+        Returns y.
+        """
+        result: Array = self._call(
+            "quantize_rowwise",
+            {"x": x},
+            {"bits": bits},
+            device,
+        )
+        return result
+
     def reciprocal(
         self,
         x: ArrayLike,
@@ -797,6 +990,258 @@ class Ops(OpCaller):
             "reciprocal",
             {"x": x},
             {},
+            device,
+        )
+        return result
+
+    def reduce_l1(
+        self,
+        x: ArrayLike,
+        axes: ArrayLike | None = None,
+        *,
+        keepdims: bool = True,
+        noop_with_empty_axes: bool = False,
+        device: str | None = None,
+    ) -> Array:
+        """Sums absolute values over `axes`.
+
+        Integer sums wrap.
+
+        x: int32, int64, float16, bfloat16, float32, float64
+        axes: int32, int64
+        Returns y.
+        """
+        result: Array = self._call(
+            "reduce_l1",
+            {"x": x, "axes": axes},
+            {"keepdims": keepdims, "noop_with_empty_axes": noop_with_empty_axes},
+            device,
+        )
+        return result
+
+    def reduce_l2(
+        self,
+        x: ArrayLike,
+        axes: ArrayLike | None = None,
+        *,
+        keepdims: bool = True,
+        noop_with_empty_axes: bool = False,
+        device: str | None = None,
+    ) -> Array:
+        """The root of the sum of squares over `axes`.
+
+        Integers are computed in float64, then converted as by `cast`.
+
+        x: int32, int64, float16, bfloat16, float32, float64
+        axes: int32, int64
+        Returns y.
+        """
+        result: Array = self._call(
+            "reduce_l2",
+            {"x": x, "axes": axes},
+            {"keepdims": keepdims, "noop_with_empty_axes": noop_with_empty_axes},
+            device,
+        )
+        return result
+
+    def reduce_log_sum(
+        self,
+        x: ArrayLike,
+        axes: ArrayLike | None = None,
+        *,
+        keepdims: bool = True,
+        noop_with_empty_axes: bool = False,
+        device: str | None = None,
+    ) -> Array:
+        """The logarithm of the sum over `axes`.
+
+        Integers are computed in float64, then converted as by `cast`.
+
+        x: int32, int64, float16, bfloat16, float32, float64
+        axes: int32, int64
+        Returns y.
+        """
+        result: Array = self._call(
+            "reduce_log_sum",
+            {"x": x, "axes": axes},
+            {"keepdims": keepdims, "noop_with_empty_axes": noop_with_empty_axes},
+            device,
+        )
+        return result
+
+    def reduce_log_sum_exp(
+        self,
+        x: ArrayLike,
+        axes: ArrayLike | None = None,
+        *,
+        keepdims: bool = True,
+        noop_with_empty_axes: bool = False,
+        device: str | None = None,
+    ) -> Array:
+        """The logarithm of the sum of exponentials over `axes`.
+
+        Large values do not overflow. Integers are computed in float64, then converted as by
+        `cast`.
+
+        x: int32, int64, float16, bfloat16, float32, float64
+        axes: int32, int64
+        Returns y.
+        """
+        result: Array = self._call(
+            "reduce_log_sum_exp",
+            {"x": x, "axes": axes},
+            {"keepdims": keepdims, "noop_with_empty_axes": noop_with_empty_axes},
+            device,
+        )
+        return result
+
+    def reduce_max(
+        self,
+        x: ArrayLike,
+        axes: ArrayLike | None = None,
+        *,
+        keepdims: bool = True,
+        noop_with_empty_axes: bool = False,
+        device: str | None = None,
+    ) -> Array:
+        """The largest value over `axes`.
+
+        A NaN wins. No values give minus infinity, or the dtype's lowest value.
+
+        x: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        axes: int32, int64
+        Returns y.
+        """
+        result: Array = self._call(
+            "reduce_max",
+            {"x": x, "axes": axes},
+            {"keepdims": keepdims, "noop_with_empty_axes": noop_with_empty_axes},
+            device,
+        )
+        return result
+
+    def reduce_mean(
+        self,
+        x: ArrayLike,
+        axes: ArrayLike | None = None,
+        *,
+        keepdims: bool = True,
+        noop_with_empty_axes: bool = False,
+        device: str | None = None,
+    ) -> Array:
+        """Averages over `axes`.
+
+        Integers are averaged in float64, then converted as by `cast`. No values give NaN.
+
+        x: int32, int64, float16, bfloat16, float32, float64
+        axes: int32, int64
+        Returns y.
+        """
+        result: Array = self._call(
+            "reduce_mean",
+            {"x": x, "axes": axes},
+            {"keepdims": keepdims, "noop_with_empty_axes": noop_with_empty_axes},
+            device,
+        )
+        return result
+
+    def reduce_min(
+        self,
+        x: ArrayLike,
+        axes: ArrayLike | None = None,
+        *,
+        keepdims: bool = True,
+        noop_with_empty_axes: bool = False,
+        device: str | None = None,
+    ) -> Array:
+        """The smallest value over `axes`.
+
+        A NaN wins. No values give infinity, or the dtype's highest value.
+
+        x: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        axes: int32, int64
+        Returns y.
+        """
+        result: Array = self._call(
+            "reduce_min",
+            {"x": x, "axes": axes},
+            {"keepdims": keepdims, "noop_with_empty_axes": noop_with_empty_axes},
+            device,
+        )
+        return result
+
+    def reduce_prod(
+        self,
+        x: ArrayLike,
+        axes: ArrayLike | None = None,
+        *,
+        keepdims: bool = True,
+        noop_with_empty_axes: bool = False,
+        device: str | None = None,
+    ) -> Array:
+        """Multiplies over `axes`.
+
+        Integer products wrap. No values give 1.
+
+        x: int32, int64, float16, bfloat16, float32, float64
+        axes: int32, int64
+        Returns y.
+        """
+        result: Array = self._call(
+            "reduce_prod",
+            {"x": x, "axes": axes},
+            {"keepdims": keepdims, "noop_with_empty_axes": noop_with_empty_axes},
+            device,
+        )
+        return result
+
+    def reduce_sum(
+        self,
+        x: ArrayLike,
+        axes: ArrayLike | None = None,
+        *,
+        keepdims: bool = True,
+        noop_with_empty_axes: bool = False,
+        device: str | None = None,
+    ) -> Array:
+        """Sums over `axes`, or over all of them, as ONNX's ReduceSum does.
+
+        In every reduction an axis may be named twice, and 16-bit floats are computed in
+        float32. Integer sums wrap. No values give 0.
+
+        x: int32, int64, float16, bfloat16, float32, float64
+        axes: int32, int64
+        Returns y.
+        """
+        result: Array = self._call(
+            "reduce_sum",
+            {"x": x, "axes": axes},
+            {"keepdims": keepdims, "noop_with_empty_axes": noop_with_empty_axes},
+            device,
+        )
+        return result
+
+    def reduce_sum_square(
+        self,
+        x: ArrayLike,
+        axes: ArrayLike | None = None,
+        *,
+        keepdims: bool = True,
+        noop_with_empty_axes: bool = False,
+        device: str | None = None,
+    ) -> Array:
+        """Sums squares over `axes`.
+
+        Integer sums wrap.
+
+        x: int32, int64, float16, bfloat16, float32, float64
+        axes: int32, int64
+        Returns y.
+        """
+        result: Array = self._call(
+            "reduce_sum_square",
+            {"x": x, "axes": axes},
+            {"keepdims": keepdims, "noop_with_empty_axes": noop_with_empty_axes},
             device,
         )
         return result
@@ -885,6 +1330,36 @@ class Ops(OpCaller):
             "round",
             {"x": x},
             {},
+            device,
+        )
+        return result
+
+    def segment_reduce(
+        self,
+        data: ArrayLike,
+        lengths: ArrayLike | None = None,
+        offsets: ArrayLike | None = None,
+        *,
+        reduce: str,
+        fill: float = 0.0,
+        device: str | None = None,
+    ) -> Array:
+        """Reduces runs of rows of `data`, cut by `lengths` or by `offsets`, which has one more
+        entry.
+
+        A NaN wins `max` and `min`. Unlike in PyTorch, an empty segment gives `fill` in every
+        mode, and the segments must cover all of `data`.
+
+        data: float16, bfloat16, float32, float64
+        lengths: int32, int64
+        offsets: int32, int64
+        reduce: sum, mean, max, min
+        Returns output.
+        """
+        result: Array = self._call(
+            "segment_reduce",
+            {"data": data, "lengths": lengths, "offsets": offsets},
+            {"reduce": reduce, "fill": fill},
             device,
         )
         return result
@@ -1274,6 +1749,79 @@ class Ops(OpCaller):
             "tanh_grad",
             {"dy": dy, "y": y},
             {},
+            device,
+        )
+        return result
+
+    def top_k(
+        self,
+        x: ArrayLike,
+        *,
+        k: int,
+        axis: int = -1,
+        largest: bool = True,
+        device: str | None = None,
+    ) -> tuple[Array, ...]:
+        """The `k` largest, or smallest, values along an axis, and their int64 positions.
+
+        The results are always sorted. Of equal values the earlier comes first, as in ONNX, and
+        NaN is larger than every number, as in PyTorch.
+
+        x: uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns values, indices.
+        """
+        result: tuple[Array, ...] = self._call(
+            "top_k",
+            {"x": x},
+            {"k": k, "axis": axis, "largest": largest},
+            device,
+        )
+        return result
+
+    def unique(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+    ) -> tuple[Array, ...]:
+        """The distinct values of a vector, in order of first occurrence, with the position of each
+        element among them and their counts.
+
+        As in TensorFlow's UniqueWithCounts, the two zeros are one value and every NaN is
+        distinct. `inverse` and `counts` are always int64.
+
+        x: bool, uint8, int32, int64, float16, bfloat16, float32, float64
+        Returns values, inverse, counts.
+        """
+        result: tuple[Array, ...] = self._call(
+            "unique",
+            {"x": x},
+            {},
+            device,
+        )
+        return result
+
+    def unsorted_segment_sum(
+        self,
+        data: ArrayLike,
+        segment_ids: ArrayLike,
+        *,
+        num_segments: int,
+        device: str | None = None,
+    ) -> Array:
+        """Sums the rows of `data` that share a segment id, as TensorFlow's op does.
+
+        Rows with a negative id are dropped, and integer sums wrap. An id of `num_segments` or
+        more is an error on every device.
+
+        data: uint8, int32, int64, float16, bfloat16, float32, float64
+        segment_ids: int32, int64
+        Returns output.
+        """
+        result: Array = self._call(
+            "unsorted_segment_sum",
+            {"data": data, "segment_ids": segment_ids},
+            {"num_segments": num_segments},
             device,
         )
         return result

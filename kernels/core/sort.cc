@@ -1,0 +1,32 @@
+#include "kernels/core/sort.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace sparseops {
+
+Buffer<KeyPosition> SortKeys(std::span<const int64_t> keys, int64_t bound) {
+  const int64_t count = std::ssize(keys);
+  Buffer<KeyPosition> sorted(count);
+  for (int64_t i = 0; i < count; ++i) sorted[i] = {keys[i], i};
+  if (count < 2 || bound < 2) return sorted;
+
+  // A digit at a time, from the lowest. Its buckets fit in cache, and do not outnumber the keys.
+  const int key_bits = std::bit_width(static_cast<uint64_t>(bound - 1));
+  const int widest = std::clamp<int>(std::bit_width(keys.size()), 4, 11);
+  const int passes = (key_bits + widest - 1) / widest;
+  const int digit_bits = (key_bits + passes - 1) / passes;
+  const int64_t buckets = int64_t{1} << digit_bits;
+  Buffer<KeyPosition> spare(count);
+  for (int shift = 0; shift < key_bits; shift += digit_bits) {
+    const KeyPosition* from = sorted.data();
+    KeyPosition* to = spare.data();
+    CountingSort(
+        count, buckets, [=](int64_t i) { return (from[i].key >> shift) & (buckets - 1); },
+        [=](int64_t i, int64_t position) { to[position] = from[i]; });
+    sorted.swap(spare);
+  }
+  return sorted;
+}
+
+}  // namespace sparseops

@@ -1,0 +1,32 @@
+// Stable sorts of integers in a known range, in linear time.
+#pragma once
+
+#include <cstdint>
+#include <numeric>
+#include <span>
+
+#include "kernels/core/buffer.h"
+
+namespace sparseops {
+
+// Calls `place(i, position)` for each of `count` items, with its position in the order of
+// `bucket_of(i)`, which is in [0, buckets). Returns the size of each bucket.
+template <typename BucketOf, typename Place>
+Buffer<int64_t> CountingSort(int64_t count, int64_t buckets, BucketOf bucket_of, Place place) {
+  Buffer<int64_t> sizes(buckets, 0);
+  for (int64_t i = 0; i < count; ++i) ++sizes[bucket_of(i)];
+  Buffer<int64_t> next(buckets);
+  std::exclusive_scan(sizes.begin(), sizes.end(), next.begin(), int64_t{0});
+  for (int64_t i = 0; i < count; ++i) place(i, next[bucket_of(i)]++);
+  return sizes;
+}
+
+struct KeyPosition {
+  int64_t key;
+  int64_t position;
+};
+
+// The keys, which are in [0, bound), in ascending order, each with where it stood.
+Buffer<KeyPosition> SortKeys(std::span<const int64_t> keys, int64_t bound);
+
+}  // namespace sparseops

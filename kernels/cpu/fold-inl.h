@@ -1,0 +1,40 @@
+// rules/reduce-inl.h on vectors of floats, with all that it needs.
+// Included once for each x86 target from AVX2 up, inside its namespace.
+
+// Each file uses those before it.
+// clang-format off
+#include "kernels/cpu/vector-inl.h"
+#include "kernels/cpu/math-inl.h"
+#include "kernels/rules/pooling-inl.h"
+#include "kernels/rules/map-inl.h"
+#include "kernels/rules/reduce-inl.h"
+// clang-format on
+
+inline constexpr hn::DFromV<Floats> kFloats;
+
+// Consecutive floats, spread over the lanes.
+struct RunValues {
+  Floats seed;  // what is left after the whole vectors, padded with `neutral`
+  int64_t count;
+  const float* first;
+
+  static HWY_INLINE RunValues Of(const float* first, uint64_t length, float neutral) {
+    const int64_t count = length / kLanes<Floats>;
+    const FloatMask rest = hn::FirstN(kFloats, length % kLanes<Floats>);
+    if (length % kLanes<Floats> == 0) return {All(neutral), count, first};
+    const Floats tail = hn::MaskedLoad(rest, kFloats, first + count * kLanes<Floats>);
+    return {IfThenElse(rest, tail, All(neutral)), count, first};
+  }
+
+  HWY_INLINE Floats operator[](int64_t i) const {
+    return LoadAs<Floats>(first + i * kLanes<Floats>);
+  }
+
+  template <typename Rule>
+  HWY_INLINE Floats Across(Floats total) const {
+    if constexpr (kLanes<Floats> == 16) total = Rule::Apply(total, hn::Reverse(kFloats, total));
+    total = Rule::Apply(total, hn::Reverse8(kFloats, total));
+    total = Rule::Apply(total, hn::Reverse4(kFloats, total));
+    return Rule::Apply(total, hn::Reverse2(kFloats, total));
+  }
+};

@@ -1,0 +1,197 @@
+// Selection. A list is read a stretch at a time: what can still make the first k is collected, and
+// then cut back to k. On consecutive floats, vectors pass over the rest without ranking it.
+#include "kernels/rules/top_k.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "kernels/core/buffer.h"
+#include "kernels/cpu/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/top_k.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace sparseops::cpu::HWY_NAMESPACE {
+namespace {
+
+#include "kernels/cpu/vector-inl.h"
+
+constexpr hn::DFromV<Floats> kFloats;
+
+// A number that at least k of `sign * x` reach: the k-th largest of the maxima of about 2k groups.
+// Few more than k values reach it, unless many are equal.
+float Floor(std::span<const float> x, float sign, int64_t k, Buffer<float>& maxima) {
+  constexpr int64_t kN = kLanes<Floats>;
+  const int64_t groups = (2 * k + kN - 1) / kN * kN;
+  if (std::ssize(x) < 2 * groups) return -INFINITY;
+  maxima.resize(groups);
+  for (int64_t group = 0; group < groups; group += kN) {
+    Floats max = Splat<Floats>(-INFINITY);
+    for (int64_t i = group; i + kN <= std::ssize(x); i += groups) {
+      const Floats value = LoadAs<Floats>(&x[i]) * Splat<Floats>(sign);
+      max = IfThenElse(value > max, value, max);
+    }
+    StoreTo(&maxima[group], max);
+  }
+  if (groups > 128) {
+    std::nth_element(maxima.begin(), maxima.begin() + k - 1, maxima.end(), std::greater());
+    return maxima[k - 1];
+  }
+  // Comparing all with all has no branch to mispredict.
+  Floats floor = Splat<Floats>(-INFINITY);
+  for (int64_t group = 0; group < groups; group += kN) {
+    const Floats own = LoadAs<Floats>(&maxima[group]);
+    Floats reaching = hn::Zero(kFloats);
+    for (const float other : maxima) {
+      reaching += hn::IfThenElseZero(Splat<Floats>(other) >= own, Splat<Floats>(1));
+    }
+    floor = IfThenElse(reaching >= Splat<Floats>(k), hn::Max(floor, own), floor);
+  }
+  return hn::GetLane(hn::MaxOfLanes(kFloats, floor));
+}
+
+// Lists the positions where `sign * x` is NaN or reaches `floor`, and returns how many there are.
+// `found` has room for all of x and a vector more.
+int64_t Reaching(std::span<const float> x, float sign, float floor, int32_t* found) {
+  const hn::RebindToSigned<decltype(kFloats)> ints;
+  auto positions = hn::Iota(ints, 0);
+  int64_t count = 0;
+  int64_t i = 0;
+  for (; i + kLanes<Floats> <= std::ssize(x); i += kLanes<Floats>) {
+    const auto below = LoadAs<Floats>(&x[i]) * Splat<Floats>(sign) < Splat<Floats>(floor);
+    const auto mask = hn::RebindMask(ints, hn::Not(below));
+    hn::StoreU(hn::Compress(positions, mask), ints, found + count);
+    count += hn::CountTrue(ints, mask);
+    positions += hn::Set(ints, kLanes<Floats>);
+  }
+  for (; i < std::ssize(x); ++i) {
+    found[count] = static_cast<int32_t>(i);
+    count += !(x[i] * sign < floor);
+  }
+  return count;
+}
+
+}  // namespace
+}  // namespace sparseops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sparseops::cpu {
+namespace {
+
+HWY_EXPORT(Floor);
+HWY_EXPORT(Reaching);
+
+struct Entry {
+  uint64_t rank;
+  int64_t index;
+
+  // Whether it comes first.
+  bool operator<(const Entry& other) const {
+    using Wide = unsigned __int128;
+    return (Wide{other.rank} << 64 | index) < (Wide{rank} << 64 | other.index);
+  }
+};
+
+// Finds the first k of one list after another.
+class Selector {
+ public:
+  explicit Selector(const TopKJob& job) : job_(job) {}
+
+  // In order, and good until the next call.
+  template <typename T>
+  std::span<const Entry> Select(const T* x) {
+    kept_.clear();
+    if constexpr (std::is_same_v<T, float>) {
+      job_.view.inner == 1 ? CollectByVectors(x) : Collect(x);
+    } else {
+      Collect(x);
+    }
+    std::sort(kept_.begin(), kept_.end());
+    return std::span(kept_).first(job_.k);
+  }
+
+ private:
+  static constexpr int64_t kStretch = 16384;  // stays in cache
+
+  // Of at least k entries keeps the first k, the last of them at the back.
+  void CutBack() {
+    std::nth_element(kept_.begin(), kept_.begin() + job_.k - 1, kept_.end());
+    kept_.resize(job_.k);
+  }
+
+  template <typename T>
+  void Collect(const T* x) {
+    const int64_t room = 2 * job_.k + 16;
+    uint64_t floor = 0;
+    for (int64_t i = 0; i < job_.view.length; ++i) {
+      const uint64_t rank = RankOf(x[i * job_.view.inner], job_.largest);
+      if (rank < floor) continue;
+      kept_.push_back({rank, i});
+      if (std::ssize(kept_) < room) continue;
+      CutBack();
+      floor = kept_.back().rank;
+    }
+    CutBack();
+  }
+
+  void CollectByVectors(const float* x) {
+    constexpr int64_t kSlack = 16;
+    const int64_t length = job_.view.length;
+    const float sign = job_.largest ? 1 : -1;
+    const std::span head(x, std::min(length, std::max(kStretch, 64 * job_.k)));
+    float floor = HWY_DYNAMIC_DISPATCH(Floor)(head, sign, job_.k, maxima_);
+    found_.resize(std::min(length, kStretch) + kSlack);
+    for (int64_t start = 0; start < length; start += kStretch) {
+      const std::span stretch(x + start, std::min(kStretch, length - start));
+      const int64_t count = HWY_DYNAMIC_DISPATCH(Reaching)(stretch, sign, floor, found_.data());
+      for (const int32_t i : std::span(found_).first(count)) {
+        kept_.push_back({RankOf(stretch[i], job_.largest), start + i});
+      }
+      if (std::ssize(kept_) < 2 * job_.k) continue;
+      CutBack();
+      floor = sign * x[kept_.back().index];
+    }
+    // Memory shared with a client may have changed since the floor was found.
+    if (std::ssize(kept_) < job_.k) Collect(x);
+  }
+
+  const TopKJob& job_;
+  std::vector<Entry> kept_;
+  Buffer<float> maxima_;
+  Buffer<int32_t> found_;
+};
+
+template <typename T>
+void SelectLists(const TopKJob& job, int64_t begin, int64_t end) {
+  const auto [outer, length, inner] = job.view;
+  Selector selector(job);
+  for (int64_t list = begin; list < end; ++list) {
+    const T* x = static_cast<const T*>(job.x) + list / inner * length * inner + list % inner;
+    int64_t place = list / inner * job.k * inner + list % inner;
+    for (const Entry& entry : selector.Select(x)) {
+      static_cast<T*>(job.values)[place] = x[entry.index * inner];
+      job.indices[place] = entry.index;
+      place += inner;
+    }
+  }
+}
+
+}  // namespace
+
+void TopK(const TopKJob& job, Workers& workers) {
+  if (job.k == 0) return;
+  const int64_t lists = job.view.outer * job.view.inner;
+  const int64_t bytes = lists * job.view.length * SizeOf(job.dtype);
+  workers.ParallelFor(lists, bytes, [&](int64_t begin, int64_t end) {
+    VisitDType(job.dtype, [&]<typename T>(T) {
+      if constexpr (kNumberTypes.contains(kDTypeOf<T>)) SelectLists<T>(job, begin, end);
+    });
+  });
+}
+
+}  // namespace sparseops::cpu
+#endif

@@ -1,0 +1,22 @@
+#include "kernels/cuda/bag_backward.h"
+
+#include "kernels/cuda/kernels.h"
+#include "kernels/cuda/rows.h"
+
+namespace sparseops::cuda {
+
+absl::StatusOr<Launches> PrepareBagBackward(const BagBackwardJob& job, Slot& slot) {
+  BagBackwardArgs args = {.row_count = job.rows.size(),
+                          .dtype = job.dtype,
+                          .dim = job.dim,
+                          .gradients = job.gradients,
+                          .out = job.out};
+  Parcel parcel;
+  AddRows(job.rows, parcel, &args.rows);
+  AddBags(job.bags, parcel, &args.bags);
+  RETURN_IF_ERROR(slot.Upload(parcel));
+  const auto launch = job.kind == BagBackwardJob::Kind::kDot ? LaunchDots : LaunchMaxShares;
+  return Launches{std::bind_front(launch, args)};
+}
+
+}  // namespace sparseops::cuda

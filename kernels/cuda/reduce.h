@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "kernels/backend/tensor_jobs.h"
+
+namespace sparseops::cuda {
+
+cudaError_t LaunchReduce(const ReduceJob& job, cudaStream_t stream);
+
+}  // namespace sparseops::cuda

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "kernels/rules/map.h"
+
+namespace sparseops {
+
+enum class ReduceRule : uint8_t { kSum, kAbsSum, kSquareSum, kProduct, kMax, kMin, kLogSumExp };
+
+// The rule that combines the results of `rule` on the pieces of a list.
+constexpr ReduceRule OverPieces(ReduceRule rule) {
+  return rule == ReduceRule::kAbsSum || rule == ReduceRule::kSquareSum ? ReduceRule::kSum : rule;
+}
+
+// The dtypes that the kernels have for a rule.
+constexpr DTypeSet KernelTypes(ReduceRule rule) {
+  constexpr DTypeSet kWide = {DType::kFloat32, DType::kFloat64};
+  if (rule == ReduceRule::kLogSumExp) return kWide;
+  return kWide |
+         (rule == ReduceRule::kMax || rule == ReduceRule::kMin ? kIntegerTypes : kIndexTypes);
+}
+
+// A value that does not change the result, and is the result for no values.
+template <ReduceRule kRule, typename T>
+inline constexpr T kNeutral = [] {
+  using Limits = std::numeric_limits<T>;
+  if (kRule == ReduceRule::kMin) return Limits::has_infinity ? Limits::infinity() : Limits::max();
+  if (kRule == ReduceRule::kMax || kRule == ReduceRule::kLogSumExp) {
+    return Limits::has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
+  }
+  return static_cast<T>(kRule == ReduceRule::kProduct);
+}();
+
+// Calls `fn` with the rule as a std::integral_constant.
+template <int kCandidate = 0, typename Fn>
+auto VisitReduceRule(ReduceRule rule, Fn&& fn) {
+  constexpr auto kRule = static_cast<ReduceRule>(kCandidate);
+  if constexpr (kRule != ReduceRule::kLogSumExp) {
+    if (rule != kRule) return VisitReduceRule<kCandidate + 1>(rule, fn);
+  }
+  return fn(std::integral_constant<ReduceRule, kRule>());
+}
+
+// Values that one thread reads alone. See reduce-inl.h.
+template <typename T>
+struct StridedValues {
+  T seed;
+  int64_t count;
+  const T* first;
+  int64_t stride;
+
+  SPARSEOPS_HD T operator[](int64_t i) const { return first[i * stride]; }
+  template <typename Rule>
+  SPARSEOPS_HD T Across(T total) const {
+    return total;
+  }
+};
+
+namespace scalar {
+#include "kernels/rules/reduce-inl.h"
+}  // namespace scalar
+
+}  // namespace sparseops
