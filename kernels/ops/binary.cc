@@ -33,6 +33,15 @@ absl::Status CheckDivisor(const OpCall& call, const Broadcast& broadcast) {
   return Invalid("b", b.rank() == 0 ? "" : ToString(position), " = 0: integer division by zero");
 }
 
+absl::Status CheckMod(const OpCall& call, const Broadcast& broadcast) {
+  const DType dtype = call.Input("a").dtype();
+  if (kFloatTypes.contains(dtype) && call.attributes().Has("fmod") &&
+      !call.attributes().Bool("fmod")) {
+    return Invalid("fmod = false needs integers, but a has dtype ", dtype);
+  }
+  return CheckDivisor(call, broadcast);
+}
+
 absl::Status CheckPairs(const OpCall& call, const Broadcast& /*broadcast*/) {
   for (std::string_view name : {"a", "b"}) {
     const Shape& shape = call.Input(name).shape();
@@ -75,14 +84,17 @@ std::vector<OpDef> BinaryOps() {
            .check = CheckDivisor,
            .notes = "Integers truncate toward zero, as in ONNX. An integer divisor of 0 is an "
                     "error, and the lowest integer divided by -1 wraps to itself."}),
-      MapOp<scalar::ModRule>({.name = "mod",
-                              .summary = "The remainder of a / b, with the sign of a.",
-                              .inputs = ab,
-                              .check = CheckDivisor,
-                              .notes =
-                                  "C's fmod, and ONNX's Mod with fmod=1. An integer divisor "
-                                  "of 0 is an error, and the lowest integer modulo -1 is 0. Floats "
-                                  "are exact even where a / b overflows and PyTorch gives NaN."}),
+      MapOp<scalar::ModRule>(
+          {.name = "mod",
+           .summary = "The remainder of a / b, as ONNX's Mod gives it.",
+           .inputs = ab,
+           .constant =
+               AttributeSpec{.name = "fmod", .type = AttributeType::kBool, .optional = true},
+           .check = CheckMod,
+           .notes = "With `fmod` the result has the sign of a, as in C, and otherwise that of b. "
+                    "Floats have only the first form, so for them it is the default. An integer "
+                    "divisor of 0 is an error, and the lowest integer modulo -1 is 0. Floats are "
+                    "exact even where a / b overflows and PyTorch gives NaN."}),
       MapOp<scalar::PowRule>(
           {.name = "pow",
            .summary = "a to the power b.",

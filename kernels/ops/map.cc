@@ -26,6 +26,7 @@ DType CommonDType(DType a, DType b) {
 }
 
 absl::StatusOr<uint64_t> ConstantBits(std::string_view name, const Attribute& value, DType dtype) {
+  if (const auto* flag = std::get_if<bool>(&value)) return BitsAs(dtype, int64_t{*flag});
   if (!std::holds_alternative<int64_t>(value) && !kFloatTypes.contains(dtype)) {
     return Invalid(name, " = ", Describe(value), " is a float, but must be an int for inputs of ",
                    "dtype ", dtype);
@@ -50,7 +51,7 @@ absl::StatusOr<Tensors> RunMap(const RuleTraits& rule, const MapOpSpec& spec, Op
   MapJob job = {.rule = rule.number,
                 .dtype = CommonDType(dtype, call.Input(spec.inputs.back()).dtype()),
                 .broadcast = std::move(broadcast)};
-  if (spec.constant) {
+  if (spec.constant && call.attributes().Has(spec.constant->name)) {
     const std::string_view name = spec.constant->name;
     ASSIGN_OR_RETURN(job.constant, ConstantBits(name, call.attributes().Get(name), job.dtype));
   }

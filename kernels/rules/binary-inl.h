@@ -37,13 +37,14 @@ struct DivRule {
   }
 };
 
-// The result has the sign of a.
+// The result has the sign of a; for integers, that of b unless `fmod` is set.
 struct ModRule {
   static constexpr DTypeSet kTypes = kNumberTypes;
   template <typename V>
-  static SPARSEOPS_HD V Apply(V a, V b) {
+  static SPARSEOPS_HD V Apply(V a, V b, [[maybe_unused]] V fmod) {
     if constexpr (std::is_integral_v<V>) {
-      return b == 0 || (std::is_signed_v<V> && b == V(-1)) ? V{0} : V(a % b);
+      const V rest = b == 0 || (std::is_signed_v<V> && b == V(-1)) ? V{0} : V(a % b);
+      return fmod == 0 && rest != 0 && (rest > 0) != (b > 0) ? V(rest + b) : rest;
     } else {
       return Fmod(a, b);
     }

@@ -179,7 +179,11 @@ TEST_P(MapTest, IntegersWrap) {
 TEST_P(MapTest, IntegerDivisionTruncatesAndNeverTraps) {
   const Tensor a = Ints({7, -7, 7, -4, kMin32}), b = Ints({2, 2, -2, 3, -1});
   EXPECT_THAT(Values(Binary("div", a, b)), ElementsAre(3, -3, -3, -1, kMin32));
-  EXPECT_THAT(Values(Binary("mod", a, b)), ElementsAre(1, -1, 1, -1, 0));
+  EXPECT_THAT(Values(Binary("mod", a, b)), ElementsAre(1, 1, -1, 2, 0));
+  EXPECT_THAT(Values(Run("mod", {{"a", a}, {"b", b}}, {{"fmod", true}})),
+              ElementsAre(1, -1, 1, -1, 0));
+  EXPECT_TRUE(Refused(Call("mod", {{"a", Floats({1})}, {"b", Floats({2})}}, {{"fmod", false}}),
+                      {"fmod = false needs integers"}));
   EXPECT_THAT(Exact(Binary("div", Longs({kMin64, 5}), Longs({-1}))), ElementsAre(kMin64, -5));
   EXPECT_THAT(Exact(Binary("mod", Longs({kMin64}), Longs({-1}))), ElementsAre(0));
   const Tensor bytes = Of(DType::kUInt8, {254, 255}), top = Of(DType::kUInt8, {255});

@@ -198,7 +198,8 @@ def test_binary_ops_agree(client, rng, op, dtypes, peer):
                 # PyTorch gives NaN where a / b overflows.
                 a = replaced(a, np.isfinite(a) & (abs(a) > 1e4), 7)
                 b = replaced(b, (b != 0) & (abs(b) < 1e-4), 7)
-            assert_agree(getattr(client.ops, op)(a=a, b=b), peer(a, b))
+            attributes = {"fmod": True} if op == "mod" else {}
+            assert_agree(getattr(client.ops, op)(a=a, b=b, **attributes), peer(a, b))
 
 
 @pytest.mark.parametrize("op", GRADIENTS)

@@ -66,14 +66,8 @@ ONNX_OPS = {
 
 DTYPES = {"bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"}
 
-# Every other case whose tensors all have one of DTYPES must pass. These must fail.
-DIFFERENT = {
-    "test_mod_mixed_sign_int32": "mod is fmod=1",
-    "test_mod_mixed_sign_int64": "mod is fmod=1",
-}
-
-# mod is always fmod, and top_k always sorts.
-IMPLIED = {"fmod", "sorted"}
+# top_k always sorts.
+IMPLIED = {"sorted"}
 
 
 def dtype_name(element_type):
@@ -138,15 +132,13 @@ def matches(actual, expected):
 
 @pytest.mark.parametrize("name", ONNX_OPS.values())
 def test_onnx_cases_pass(client, name):
-    op = next((op for op in client._native.list_ops() if op["name"] == name), None)
-    if op is None:
-        pytest.skip(f"the server does not list {name}")
+    op = next(op for op in client._native.list_ops() if op["name"] == name)
     cases = cases_by_op()[name]
-    assert cases.keys() - DIFFERENT.keys()
+    assert cases
 
     failed = set()
     for case, (folder, attributes) in cases.items():
         outputs = run(client, op, load(folder, "input"), attributes)
         if not all(matches(*pair) for pair in zip(outputs, load(folder, "output"), strict=True)):
             failed.add(case)
-    assert failed == cases.keys() & DIFFERENT.keys()
+    assert not failed

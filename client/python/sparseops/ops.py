@@ -808,13 +808,15 @@ class Ops(OpCaller):
         a: ArrayLike,
         b: ArrayLike,
         *,
+        fmod: bool | None = None,
         device: str | None = None,
     ) -> Array:
-        """The remainder of a / b, with the sign of a.
+        """The remainder of a / b, as ONNX's Mod gives it.
 
-        C's fmod, and ONNX's Mod with fmod=1. An integer divisor of 0 is an error, and the
-        lowest integer modulo -1 is 0. Floats are exact even where a / b overflows and PyTorch
-        gives NaN.
+        With `fmod` the result has the sign of a, as in C, and otherwise that of b. Floats have
+        only the first form, so for them it is the default. An integer divisor of 0 is an error,
+        and the lowest integer modulo -1 is 0. Floats are exact even where a / b overflows and
+        PyTorch gives NaN.
 
         a: uint8, int32, int64, float16, bfloat16, float32, float64
         b: uint8, int32, int64, float16, bfloat16, float32, float64
@@ -823,7 +825,7 @@ class Ops(OpCaller):
         result: Array = self._call(
             "mod",
             {"a": a, "b": b},
-            {},
+            {"fmod": fmod},
             device,
         )
         return result
@@ -1081,7 +1083,7 @@ class Ops(OpCaller):
         """The logarithm of the sum of exponentials over `axes`.
 
         Large values do not overflow. Integers are computed in float64, then converted as by
-        `cast`.
+        `cast`; ONNX Runtime truncates each exponential.
 
         x: int32, int64, float16, bfloat16, float32, float64
         axes: int32, int64
