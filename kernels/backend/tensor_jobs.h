@@ -6,7 +6,7 @@
 
 #include "kernels/core/dtype.h"
 #include "kernels/rules/quantize.h"
-#include "kernels/rules/reduce.h"
+#include "kernels/rules/reduce_rule.h"
 
 namespace sparseops {
 

@@ -1,5 +1,6 @@
 // Row-wise quantization. AVX2 and AVX-512 take a row's whole vectors, and plain code the rest.
 #include "kernels/cpu/kernels.h"
+#include "kernels/rules/reduce.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/quantize.cc"

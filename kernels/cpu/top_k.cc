@@ -3,6 +3,7 @@
 #include "kernels/rules/top_k.h"
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 
 #include "kernels/core/buffer.h"
@@ -54,18 +55,23 @@ float Floor(std::span<const float> x, float sign, int64_t k, Buffer<float>& maxi
 }
 
 // Lists the positions where `sign * x` is NaN or reaches `floor`, and returns how many there are.
-// `found` has room for all of x and a vector more.
+// `found` has room for all of x.
 int64_t Reaching(std::span<const float> x, float sign, float floor, int32_t* found) {
-  const hn::RebindToSigned<decltype(kFloats)> ints;
-  auto positions = hn::Iota(ints, 0);
+  constexpr int64_t kWord = 64;
   int64_t count = 0;
   int64_t i = 0;
-  for (; i + kLanes<Floats> <= std::ssize(x); i += kLanes<Floats>) {
-    const auto below = LoadAs<Floats>(&x[i]) * Splat<Floats>(sign) < Splat<Floats>(floor);
-    const auto mask = hn::RebindMask(ints, hn::Not(below));
-    hn::StoreU(hn::Compress(positions, mask), ints, found + count);
-    count += hn::CountTrue(ints, mask);
-    positions += hn::Set(ints, kLanes<Floats>);
+  for (; i + kWord <= std::ssize(x); i += kWord) {
+    uint64_t below = 0;
+#pragma GCC unroll 8
+    for (int64_t j = 0; j < kWord; j += kLanes<Floats>) {
+      const auto mask = LoadAs<Floats>(&x[i + j]) * Splat<Floats>(sign) < Splat<Floats>(floor);
+      uint8_t bytes[8] = {};
+      hn::StoreMaskBits(kFloats, mask, bytes);
+      below |= uint64_t(bytes[0] | bytes[1] << 8) << j;
+    }
+    for (uint64_t rest = ~below; rest != 0; rest &= rest - 1) {
+      found[count++] = static_cast<int32_t>(i + std::countr_zero(rest));
+    }
   }
   for (; i < std::ssize(x); ++i) {
     found[count] = static_cast<int32_t>(i);
@@ -139,12 +145,11 @@ class Selector {
   }
 
   void CollectByVectors(const float* x) {
-    constexpr int64_t kSlack = 16;
     const int64_t length = job_.view.length;
     const float sign = job_.largest ? 1 : -1;
     const std::span head(x, std::min(length, std::max(kStretch, 64 * job_.k)));
     float floor = HWY_DYNAMIC_DISPATCH(Floor)(head, sign, job_.k, maxima_);
-    found_.resize(std::min(length, kStretch) + kSlack);
+    found_.resize(std::min(length, kStretch));
     for (int64_t start = 0; start < length; start += kStretch) {
       const std::span stretch(x + start, std::min(kStretch, length - start));
       const int64_t count = HWY_DYNAMIC_DISPATCH(Reaching)(stretch, sign, floor, found_.data());

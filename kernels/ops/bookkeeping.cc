@@ -1,6 +1,7 @@
 // Ops that prepare indices and offsets. Those are read on the host, so these run there.
 #include "kernels/core/unique.h"
 #include "kernels/ops/registry.h"
+#include "kernels/rules/map.h"
 
 namespace sparseops {
 namespace {

@@ -5,6 +5,7 @@
 #include "kernels/ops/cast.h"
 #include "kernels/ops/constant.h"
 #include "kernels/ops/registry.h"
+#include "kernels/rules/map.h"
 
 namespace sparseops {
 namespace {

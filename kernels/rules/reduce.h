@@ -1,15 +1,9 @@
 #pragma once
 
 #include "kernels/rules/map.h"
+#include "kernels/rules/reduce_rule.h"
 
 namespace sparseops {
-
-enum class ReduceRule : uint8_t { kSum, kAbsSum, kSquareSum, kProduct, kMax, kMin, kLogSumExp };
-
-// The rule that combines the results of `rule` on the pieces of a list.
-constexpr ReduceRule OverPieces(ReduceRule rule) {
-  return rule == ReduceRule::kAbsSum || rule == ReduceRule::kSquareSum ? ReduceRule::kSum : rule;
-}
 
 // The dtypes that the kernels have for a rule.
 constexpr DTypeSet KernelTypes(ReduceRule rule) {
