@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+namespace sparseops {
+
+enum class ReduceRule : uint8_t { kSum, kAbsSum, kSquareSum, kProduct, kMax, kMin, kLogSumExp };
+
+// The rule that combines the results of `rule` on the pieces of a list.
+constexpr ReduceRule OverPieces(ReduceRule rule) {
+  return rule == ReduceRule::kAbsSum || rule == ReduceRule::kSquareSum ? ReduceRule::kSum : rule;
+}
+
+}  // namespace sparseops
