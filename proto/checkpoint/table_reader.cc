@@ -20,18 +20,25 @@ bool Matches(const StoredTensor& tensor, const v1::TableHeader::Column& column) 
 
 }  // namespace
 
+v1::TableHeader MatrixHeader(const std::string& name, DType dtype, int64_t rows, int64_t dim) {
+  v1::TableHeader header;
+  header.set_name(name);
+  v1::TableSpec& spec = *header.mutable_spec();
+  spec.set_rows(rows);
+  spec.set_dim(dim);
+  spec.set_dtype(ToString(dtype == DType::kFloat64 ? DType::kFloat32 : dtype));
+  v1::TableHeader::Column& column = *header.add_columns();
+  column.set_name("rows");
+  column.set_dtype(static_cast<v1::DataType>(dtype));
+  column.add_shape(rows);
+  column.add_shape(dim);
+  return header;
+}
+
 TableReader TableReader::OfMatrix(const StoredTensor& matrix) {
   TableReader reader;
-  reader.header_.set_name(matrix.name);
-  v1::TableSpec& spec = *reader.header_.mutable_spec();
-  spec.set_rows(matrix.shape[0]);
-  spec.set_dim(matrix.shape[1]);
-  spec.set_dtype(ToString(matrix.dtype == DType::kFloat64 ? DType::kFloat32 : *matrix.dtype));
-  v1::TableHeader::Column& column = *reader.header_.add_columns();
-  column.set_name("rows");
-  column.set_dtype(static_cast<v1::DataType>(*matrix.dtype));
-  column.mutable_shape()->Add(matrix.shape.begin(), matrix.shape.end());
-  reader.sources_.push_back({column.name(), matrix});
+  reader.header_ = MatrixHeader(matrix.name, *matrix.dtype, matrix.shape[0], matrix.shape[1]);
+  reader.sources_.push_back({"rows", matrix});
   return reader;
 }
 

@@ -11,6 +11,9 @@
 
 namespace sparseops {
 
+// Of a fixed table that holds a float matrix in its dtype (float64 as float32).
+v1::TableHeader MatrixHeader(const std::string& name, DType dtype, int64_t rows, int64_t dim);
+
 // Reads one table, a block at a time. For one thread.
 class TableReader {
  public:
