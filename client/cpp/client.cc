@@ -13,6 +13,26 @@ namespace {
 
 using google::protobuf::MessageLite;
 
+// Two protobuf messages, one after the other, read as one with the fields of both.
+grpc::ByteBuffer Prefixed(std::string_view prefix, const grpc::ByteBuffer& buffer) {
+  std::vector<grpc::Slice> slices;
+  buffer.Dump(&slices);
+  slices.emplace(slices.begin(), prefix.data(), prefix.size());
+  return {slices.data(), slices.size()};
+}
+
+absl::Status CheckInputs(std::span<const std::string> names, std::span<const NamedTensor> inputs) {
+  for (const NamedTensor& input : inputs) {
+    if (std::ranges::count(names, input.name) > 0) continue;
+    return Invalid("program: it has no input ", Quoted(input.name));
+  }
+  for (const std::string& name : names) {
+    if (std::ranges::count(inputs, name, &NamedTensor::name) == 1) continue;
+    return Invalid("program: input ", Quoted(name), " must be given once");
+  }
+  return absl::OkStatus();
+}
+
 // One call, from messages to messages.
 struct Rpc {
   absl::StatusOr<std::vector<NamedTensor>> Run(const MessageLite& request, MessageLite& reply,
@@ -26,11 +46,10 @@ struct Rpc {
             Cat(name, " brings the request to ", bytes, " bytes; no message can reach 2 GiB"));
       }
     }
-    ASSIGN_OR_RETURN(const grpc::ByteBuffer buffer,
-                     connection.Call(method, Encode(request, tensors), options));
-    auto outputs = Decode(buffer, reply, into, INT_MAX);
-    if (outputs.ok() || !absl::IsInvalidArgument(outputs.status())) return outputs;
-    return absl::InternalError(Cat("the server's reply: ", outputs.status().message()));
+    grpc::ByteBuffer message = Encode(request, tensors);
+    if (!encoded_fields.empty()) message = Prefixed(encoded_fields, message);
+    ASSIGN_OR_RETURN(const grpc::ByteBuffer buffer, connection.Call(method, message, options));
+    return DecodeReply(buffer, reply, into);
   }
 
   // `count` is how many outputs the caller is promised, if it knows.
@@ -42,7 +61,9 @@ struct Rpc {
       return absl::InternalError(
           Cat("the server's reply has ", named.size(), " tensors, not ", *count));
     }
-    Outputs outputs{.device = reply.device()};
+    Outputs outputs{.device = reply.device(),
+                    .versions = {reply.versions().begin(), reply.versions().end()},
+                    .repeated = reply.repeated()};
     outputs.tensors.reserve(named.size());
     for (NamedTensor& output : named) outputs.tensors.push_back(std::move(output.tensor));
     return outputs;
@@ -59,13 +80,14 @@ struct Rpc {
   absl::StatusOr<Change> RunChange(Request& request, const std::string& id) const {
     v1::ChangeReply reply;
     RETURN_IF_ERROR(RunWithId(request, id, reply));
-    return Change{request.request_id(), reply.device()};
+    return Change{request.request_id(), reply.device(), reply.repeated()};
   }
 
   const Connection& connection;
   const ClientOptions& options;
   Method method;
   std::vector<NamedTensor> tensors;
+  std::string_view encoded_fields;  // more of the request
 };
 
 }  // namespace
@@ -90,6 +112,17 @@ absl::StatusOr<TableInfo> Client::CreateTable(const std::string& name, const Tab
   request.set_exist_ok(options.exist_ok);
   v1::TableInfo reply;
   const Rpc rpc{*connection_, options_, Method::kCreateTable};
+  RETURN_IF_ERROR(rpc.RunWithId(request, options.request_id, reply));
+  return FromMessage(reply);
+}
+
+absl::StatusOr<TableInfo> Client::AlterTable(const std::string& name, const TableChanges& changes,
+                                             const ChangeOptions& options) const {
+  v1::AlterTableRequest request;
+  request.set_name(name);
+  ToMessage(changes, request);
+  v1::TableInfo reply;
+  const Rpc rpc{*connection_, options_, Method::kAlterTable};
   RETURN_IF_ERROR(rpc.RunWithId(request, options.request_id, reply));
   return FromMessage(reply);
 }
@@ -122,18 +155,17 @@ absl::StatusOr<std::vector<TableInfo>> Client::ListTables() const {
 }
 
 absl::StatusOr<Outputs> Client::Lookup(const Batch& batch, const LookupOptions& options) const {
-  const bool split = HasOutputPerFeature(batch.features);
   const Tensor* out = options.out ? &*options.out : nullptr;
-  if (out && split) return Invalid("lookup: out cannot be used with the pooling none");
-  if (out) RETURN_IF_ERROR(CheckDType("lookup: out", *out, {DType::kFloat32}));
+  if (out && HasOutputPerFeature(batch.features)) {
+    return Invalid("lookup: out cannot be used with the pooling none");
+  }
+  if (out) RETURN_IF_ERROR(CheckDType("lookup: out", *out, {options.dtype}));
 
   OnStack<v1::LookupRequest> request;
-  ToMessage(batch.features, *request->mutable_features());
-  request->set_missing(static_cast<v1::Missing>(options.missing));
+  ToMessage(batch.features, options.missing, options.dtype, *request);
   Rpc rpc{*connection_, options_, Method::kLookup};
   AddTensors(batch, rpc.tensors);
-  ASSIGN_OR_RETURN(Outputs outputs,
-                   rpc.RunForOutputs(*request, split ? batch.features.size() : 1, out));
+  ASSIGN_OR_RETURN(Outputs outputs, rpc.RunForOutputs(*request, OutputCount(batch.features), out));
   if (out) RETURN_IF_ERROR(CheckShape("lookup: out", *out, outputs.tensors[0].shape()));
   return outputs;
 }
@@ -141,9 +173,7 @@ absl::StatusOr<Outputs> Client::Lookup(const Batch& batch, const LookupOptions& 
 absl::StatusOr<Change> Client::Update(const Batch& batch, std::span<const Tensor> grads,
                                       const UpdateOptions& options) const {
   OnStack<v1::UpdateRequest> request;
-  ToMessage(batch.features, *request->mutable_features());
-  if (options.lr) request->set_lr(*options.lr);
-  request->set_in_order(options.in_order);
+  ToMessage(batch.features, options.lr, options.in_order, *request);
   Rpc rpc{*connection_, options_, Method::kUpdate};
   AddTensors(batch, rpc.tensors);
   for (const Tensor& grad : grads) rpc.tensors.push_back({"grad", grad});
@@ -175,6 +205,23 @@ absl::StatusOr<Change> Client::Delete(const std::string& table, const Tensor& ke
   request.set_table(table);
   const Rpc rpc{*connection_, options_, Method::kDelete, {{"keys", Narrowed(keys)}}};
   return rpc.RunChange(request, options.request_id);
+}
+
+absl::StatusOr<Outputs> Client::Run(const Program& program, std::vector<NamedTensor> inputs,
+                                    const RunOptions& options) const {
+  RETURN_IF_ERROR(CheckInputs(program.inputs_, inputs));
+  // The server knows a repeat by its tensors, in order.
+  std::ranges::sort(inputs, {}, &NamedTensor::name);
+  inputs.insert(inputs.end(), program.constants_.begin(), program.constants_.end());
+  v1::RunProgramRequest request;
+  request.set_device(options.device);
+  if (program.updates_) {
+    request.set_request_id(options.request_id.empty() ? NewRequestId() : options.request_id);
+  }
+  const Rpc rpc{*connection_, options_, Method::kRunProgram, std::move(inputs), program.encoded_};
+  absl::StatusOr<Outputs> outputs = rpc.RunForOutputs(request, program.outputs_);
+  if (outputs.ok() || !program.updates_) return outputs;
+  return WithRequestId(outputs.status(), request.request_id());
 }
 
 absl::StatusOr<Outputs> Client::CallOp(const std::string& op,

@@ -3,6 +3,7 @@
 #include <grpcpp/client_context.h>
 #include <grpcpp/completion_queue.h>
 #include <grpcpp/create_channel.h>
+#include <grpcpp/support/async_stream.h>
 #include <grpcpp/support/async_unary_call.h>
 #include <pthread.h>
 
@@ -28,7 +29,9 @@ constexpr const char* kPaths[] = {
     "/sparseops.v1.SparseOps/Lookup",      "/sparseops.v1.SparseOps/Update",
     "/sparseops.v1.SparseOps/Read",        "/sparseops.v1.SparseOps/Write",
     "/sparseops.v1.SparseOps/Delete",      "/sparseops.v1.SparseOps/CallOp",
-    "/sparseops.v1.SparseOps/ListOps",
+    "/sparseops.v1.SparseOps/ListOps",     "/sparseops.v1.SparseOps/AlterTable",
+    "/sparseops.v1.SparseOps/RunProgram",  "/sparseops.v1.SparseOps/Export",
+    "/sparseops.v1.SparseOps/Import",
 };
 
 constexpr auto kQuickCall = std::chrono::microseconds(200);
@@ -77,13 +80,40 @@ gpr_timespec After(Seconds wait) {
                       gpr_time_from_micros(static_cast<int64_t>(wait.count() * 1e6), GPR_TIMESPAN));
 }
 
+absl::StatusOr<Seconds> TimeoutOf(const ClientOptions& options) {
+  const Seconds timeout = std::min(options.timeout.value_or(kForever), kForever);
+  if (!(timeout.count() >= 0)) return Invalid("timeout = ", timeout.count(), " is not 0 or more");
+  return timeout;
+}
+
+absl::Status TimedOut(const std::string& address, Seconds timeout) {
+  return absl::DeadlineExceededError(
+      Cat("no reply from ", Quoted(address), " within the timeout of ", timeout.count(), " s"));
+}
+
+absl::Status Interrupted() { return absl::CancelledError("the call was interrupted"); }
+
+absl::Status Explained(const grpc::Status& status, const std::string& address) {
+  if (status.error_code() == grpc::UNAVAILABLE) {
+    return Within(Cat("server ", Quoted(address)), FromWire(status));
+  }
+  // gRPC refuses such a request before the server can say which flag to raise.
+  if (status.error_code() == grpc::RESOURCE_EXHAUSTED &&
+      status.error_message().starts_with("Received message larger")) {
+    return absl::ResourceExhaustedError(
+        Cat(status.error_message(), "; raise the server's --max-message-size"));
+  }
+  return FromWire(status);
+}
+
+}  // namespace
+
 // All that gRPC refers to until a call is done.
 struct PendingCall {
   // Does the call's I/O on this thread.
   bool WaitUntilDone(Seconds wait) {
     void* tag = nullptr;
-    bool ok = false;
-    return queue.AsyncNext(&tag, &ok, After(wait)) == grpc::CompletionQueue::GOT_EVENT;
+    return queue.AsyncNext(&tag, &succeeded, After(wait)) == grpc::CompletionQueue::GOT_EVENT;
   }
 
   // The same without sleeping. One thread of the process does it at a time; others give up.
@@ -100,7 +130,11 @@ struct PendingCall {
   grpc::ClientContext context;
   grpc::ByteBuffer reply;
   grpc::Status status;
+  bool succeeded = false;  // of the last operation
+  std::unique_ptr<grpc::ClientAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>> stream;
 };
+
+namespace {
 
 // One thread for the process, which does what no caller is waiting for.
 class Background {
@@ -159,7 +193,10 @@ Connection::Connection(const std::string& address)
       channel_(
           grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), Arguments())) {
   for (const char* path : kPaths) {
-    methods_.emplace_back(path, grpc::internal::RpcMethod::NORMAL_RPC, channel_);
+    using grpc::internal::RpcMethod;
+    const bool streams = static_cast<Method>(methods_.size()) >= Method::kExport;
+    methods_.emplace_back(path, streams ? RpcMethod::BIDI_STREAMING : RpcMethod::NORMAL_RPC,
+                          channel_);
   }
   Background::Get();
 }
@@ -167,13 +204,7 @@ Connection::Connection(const std::string& address)
 absl::StatusOr<grpc::ByteBuffer> Connection::Call(Method method, const grpc::ByteBuffer& request,
                                                   const ClientOptions& options) const {
   RETURN_IF_ERROR(CheckNotForked());
-  const Seconds timeout = std::min(options.timeout.value_or(kForever), kForever);
-  if (!(timeout.count() >= 0)) return Invalid("timeout = ", timeout.count(), " is not 0 or more");
-  const auto timed_out = [&] {
-    return absl::DeadlineExceededError(
-        Cat("no reply from ", Quoted(address_), " within the timeout of ", timeout.count(), " s"));
-  };
-
+  ASSIGN_OR_RETURN(const Seconds timeout, TimeoutOf(options));
   const Clock::time_point start = Clock::now();
   auto call = std::make_unique<PendingCall>();
   if (options.timeout) call->context.set_deadline(After(timeout));
@@ -192,27 +223,94 @@ absl::StatusOr<grpc::ByteBuffer> Connection::Call(Method method, const grpc::Byt
     const bool expired = left.count() <= 0;
     if (!done && (expired || (options.interrupted && options.interrupted()))) {
       Background::Get().Cancel(std::move(call));
-      return expired ? timed_out() : absl::CancelledError("the call was interrupted");
+      return expired ? TimedOut(address_, timeout) : Interrupted();
     }
   }
   quick = Clock::now() - start < kQuickCall;
 
-  switch (call->status.error_code()) {
-    case grpc::OK:
-      return std::move(call->reply);
-    case grpc::DEADLINE_EXCEEDED:
-      return timed_out();
-    case grpc::UNAVAILABLE:
-      return Within(Cat("server ", Quoted(address_)), FromWire(call->status));
-    case grpc::RESOURCE_EXHAUSTED:
-      // gRPC refuses such a request before the server can say which flag to raise.
-      if (!call->status.error_message().starts_with("Received message larger")) break;
-      return absl::ResourceExhaustedError(
-          Cat(call->status.error_message(), "; raise the server's --max-message-size"));
-    default:
-      break;
+  if (call->status.ok()) return std::move(call->reply);
+  if (call->status.error_code() == grpc::DEADLINE_EXCEEDED) return TimedOut(address_, timeout);
+  return Explained(call->status, address_);
+}
+
+absl::StatusOr<std::unique_ptr<MessageStream>> Connection::Start(
+    Method method, const ClientOptions& options) const {
+  RETURN_IF_ERROR(CheckNotForked());
+  ASSIGN_OR_RETURN(const Seconds timeout, TimeoutOf(options));
+  std::unique_ptr<MessageStream> stream(
+      new MessageStream(address_, {timeout, options.interrupted}));
+  PendingCall& call = *stream->call_;
+  using Factory =
+      grpc::internal::ClientAsyncReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>;
+  call.stream.reset(Factory::Create(channel_.get(), &call.queue, methods_[static_cast<int>(method)],
+                                    &call.context, /*start=*/true, &call));
+  RETURN_IF_ERROR(stream->Await().status());  // a failure to connect shows in Read
+  return stream;
+}
+
+MessageStream::MessageStream(std::string address, ClientOptions options)
+    : address_(std::move(address)),
+      options_(std::move(options)),
+      call_(std::make_unique<PendingCall>()),
+      last_asked_(Clock::now()) {}
+
+MessageStream::~MessageStream() {
+  if (forked) {
+    std::ignore = call_.release();  // it is the parent's
+  } else if (call_) {
+    call_->stream->Finish(&call_->status, call_.get());
+    Background::Get().Cancel(std::move(call_));
   }
-  return FromWire(call->status);
+}
+
+absl::StatusOr<bool> MessageStream::Await() {
+  const Clock::time_point start = Clock::now();
+  const Seconds timeout = options_.timeout.value_or(kForever);
+  while (true) {
+    // Messages may follow each other too closely for any one wait to reach the period.
+    const Clock::time_point now = Clock::now();
+    if (options_.interrupted && now - last_asked_ >= kInterruptPeriod) {
+      last_asked_ = now;
+      if (options_.interrupted()) break;
+    }
+    const Seconds left = timeout - (now - start);
+    if (call_->WaitUntilDone(std::clamp(left, Seconds(0), kInterruptPeriod)))
+      return call_->succeeded;
+    if (left.count() > 0) continue;
+    end_ = TimedOut(address_, timeout);
+    break;
+  }
+  end_.Update(Interrupted());
+  Background::Get().Cancel(std::move(call_));
+  return end_;
+}
+
+absl::StatusOr<bool> MessageStream::Write(const grpc::ByteBuffer& message, bool last) {
+  RETURN_IF_ERROR(CheckNotForked());
+  if (!call_ || !call_->succeeded) return false;
+  grpc::WriteOptions options;
+  if (last) options.set_last_message();
+  call_->stream->Write(message, options, call_.get());
+  return Await();
+}
+
+absl::StatusOr<std::optional<grpc::ByteBuffer>> MessageStream::Read() {
+  RETURN_IF_ERROR(CheckNotForked());
+  if (call_) {
+    call_->stream->Read(&call_->reply, call_.get());
+    ASSIGN_OR_RETURN(const bool received, Await());
+    if (received) {
+      grpc::ByteBuffer message;
+      message.Swap(&call_->reply);
+      return message;
+    }
+    call_->stream->Finish(&call_->status, call_.get());
+    RETURN_IF_ERROR(Await().status());
+    if (!call_->status.ok()) end_ = Explained(call_->status, address_);
+    call_.reset();
+  }
+  RETURN_IF_ERROR(end_);
+  return std::nullopt;
 }
 
 }  // namespace sparseops::client

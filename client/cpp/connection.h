@@ -1,4 +1,4 @@
-// Unary calls to one server, as raw buffers.
+// Calls to one server, as raw buffers.
 #pragma once
 
 #include <grpcpp/channel.h>
@@ -6,7 +6,9 @@
 #include <grpcpp/support/byte_buffer.h>
 
 #include <atomic>
+#include <chrono>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,6 +28,40 @@ enum class Method : uint8_t {
   kDelete,
   kCallOp,
   kListOps,
+  kAlterTable,
+  kRunProgram,
+  // The rest are streams.
+  kExport,
+  kImport,
+};
+
+struct PendingCall;
+
+// A streaming call. The timeout applies to each message. Destroying it cancels an unfinished call.
+// For one thread.
+class MessageStream {
+ public:
+  MessageStream(const MessageStream&) = delete;
+  ~MessageStream();
+
+  // False if the server has ended the call; Read then says how.
+  absl::StatusOr<bool> Write(const grpc::ByteBuffer& message, bool last = false);
+  // After the last message, the server's error or nothing.
+  absl::StatusOr<std::optional<grpc::ByteBuffer>> Read();
+
+ private:
+  friend class Connection;
+
+  MessageStream(std::string address, ClientOptions options);
+
+  // Waits for the operation in progress, and returns whether it succeeded.
+  absl::StatusOr<bool> Await();
+
+  std::string address_;
+  ClientOptions options_;
+  std::unique_ptr<PendingCall> call_;  // null once it has ended
+  absl::Status end_;
+  std::chrono::steady_clock::time_point last_asked_;  // whether it is interrupted
 };
 
 // Thread-safe.
@@ -36,6 +72,8 @@ class Connection {
   // Returns by the timeout whatever the server does.
   absl::StatusOr<grpc::ByteBuffer> Call(Method method, const grpc::ByteBuffer& request,
                                         const ClientOptions& options) const;
+  absl::StatusOr<std::unique_ptr<MessageStream>> Start(Method method,
+                                                       const ClientOptions& options) const;
 
  private:
   explicit Connection(const std::string& address);

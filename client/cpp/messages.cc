@@ -1,20 +1,36 @@
 #include "client/cpp/messages.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "kernels/core/buffer.h"
+#include "proto/codec.h"
 #include "proto/convert.h"
 
 namespace sparseops::client {
+namespace {
+
+void AddFeatures(std::span<const Feature> features,
+                 google::protobuf::RepeatedPtrField<v1::Feature>& message) {
+  message.Reserve(static_cast<int>(features.size()));
+  for (const Feature& feature : features) {
+    v1::Feature& added = *message.Add();
+    added.set_table(feature.table);
+    added.set_pooling(static_cast<v1::Pooling>(feature.pooling));
+    if (feature.padding_key) added.set_padding_key(*feature.padding_key);
+  }
+}
+
+}  // namespace
 
 void ToMessage(const TableSpec& spec, v1::TableSpec& message) {
   message.set_dim(spec.dim);
   if (spec.rows) message.set_rows(*spec.rows);
   message.set_dtype(spec.dtype);
-  if (spec.optimizer) {
-    message.mutable_optimizer()->set_name(spec.optimizer->name);
-    ToWire(spec.optimizer->settings, *message.mutable_optimizer()->mutable_settings());
-  }
+  if (spec.optimizer) ToMessage(*spec.optimizer, *message.mutable_optimizer());
+  if (spec.max_rows) message.set_max_rows(*spec.max_rows);
+  if (spec.ttl) message.set_ttl(*spec.ttl);
+  message.set_admit_after(spec.admit_after);
   v1::Initializer& init = *message.mutable_init();
   init.set_kind(static_cast<v1::Initializer::Kind>(spec.init.kind));
   init.set_low(spec.init.low);
@@ -23,15 +39,40 @@ void ToMessage(const TableSpec& spec, v1::TableSpec& message) {
   init.set_seed(spec.init.seed);
 }
 
-void ToMessage(std::span<const Feature> features,
-               google::protobuf::RepeatedPtrField<v1::Feature>& message) {
-  message.Reserve(static_cast<int>(features.size()));
-  for (const Feature& feature : features) {
-    v1::Feature& added = *message.Add();
-    added.set_table(feature.table);
-    added.set_pooling(static_cast<v1::Pooling>(feature.pooling));
-    if (feature.padding_key) added.set_padding_key(*feature.padding_key);
+void ToMessage(const Optimizer& optimizer, v1::Optimizer& message) {
+  message.Clear();
+  message.set_name(optimizer.name);
+  ToWire(optimizer.settings, *message.mutable_settings());
+}
+
+void ToMessage(const TableChanges& changes, v1::AlterTableRequest& message) {
+  v1::TableSpec& spec = *message.mutable_spec();
+  if (changes.optimizer) {
+    message.add_fields("optimizer");
+    ToMessage(*changes.optimizer, *spec.mutable_optimizer());
   }
+  if (!std::holds_alternative<std::monostate>(changes.max_rows)) message.add_fields("max_rows");
+  if (const auto* max_rows = std::get_if<int64_t>(&changes.max_rows)) spec.set_max_rows(*max_rows);
+  if (!std::holds_alternative<std::monostate>(changes.ttl)) message.add_fields("ttl");
+  if (const auto* ttl = std::get_if<double>(&changes.ttl)) spec.set_ttl(*ttl);
+  if (changes.admit_after) {
+    message.add_fields("admit_after");
+    spec.set_admit_after(*changes.admit_after);
+  }
+}
+
+void ToMessage(std::span<const Feature> features, Missing missing, DType dtype,
+               v1::LookupRequest& message) {
+  AddFeatures(features, *message.mutable_features());
+  message.set_missing(static_cast<v1::Missing>(missing));
+  message.set_dtype(static_cast<v1::DataType>(dtype));
+}
+
+void ToMessage(std::span<const Feature> features, std::optional<double> lr, bool in_order,
+               v1::UpdateRequest& message) {
+  AddFeatures(features, *message.mutable_features());
+  if (lr) message.set_lr(*lr);
+  message.set_in_order(in_order);
 }
 
 void AddTensors(const Batch& batch, std::vector<NamedTensor>& tensors) {
@@ -56,6 +97,14 @@ Tensor Narrowed(const Tensor& indices) {
   return all_bits > INT32_MAX ? indices : Tensor::Of(std::move(narrow), indices.shape());
 }
 
+absl::StatusOr<std::vector<NamedTensor>> DecodeReply(const grpc::ByteBuffer& buffer,
+                                                     google::protobuf::MessageLite& reply,
+                                                     const Tensor* into) {
+  auto tensors = Decode(buffer, reply, into, INT_MAX);
+  if (tensors.ok() || !absl::IsInvalidArgument(tensors.status())) return tensors;
+  return absl::InternalError(Cat("the server's reply: ", tensors.status().message()));
+}
+
 absl::StatusOr<TableInfo> FromMessage(const v1::TableInfo& message) {
   const v1::TableSpec& spec = message.spec();
   const v1::Initializer& init = spec.init();
@@ -68,7 +117,14 @@ absl::StatusOr<TableInfo> FromMessage(const v1::TableInfo& message) {
                  .size = message.size(),
                  .bytes = message.bytes(),
                  .step = message.step(),
-                 .read_only = message.read_only()};
+                 .read_only = message.read_only(),
+                 .version = message.version(),
+                 .lookups = message.lookups(),
+                 .misses = message.misses(),
+                 .evictions = message.evictions()};
+  if (spec.has_max_rows()) info.spec.max_rows = spec.max_rows();
+  if (spec.has_ttl()) info.spec.ttl = spec.ttl();
+  if (spec.has_admit_after()) info.spec.admit_after = spec.admit_after();
   if (spec.has_rows()) info.spec.rows = spec.rows();
   if (spec.has_optimizer()) {
     ASSIGN_OR_RETURN(Attributes settings, FromWire(spec.optimizer().settings()));

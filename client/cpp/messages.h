@@ -1,6 +1,8 @@
 // Between the client's structs and the service's messages.
 #pragma once
 
+#include <grpcpp/support/byte_buffer.h>
+
 #include <vector>
 
 #include "client/cpp/types.h"
@@ -9,14 +11,23 @@
 namespace sparseops::client {
 
 void ToMessage(const TableSpec& spec, v1::TableSpec& message);
-void ToMessage(std::span<const Feature> features,
-               google::protobuf::RepeatedPtrField<v1::Feature>& message);
+void ToMessage(const Optimizer& optimizer, v1::Optimizer& message);
+void ToMessage(const TableChanges& changes, v1::AlterTableRequest& message);
+void ToMessage(std::span<const Feature> features, Missing missing, DType dtype,
+               v1::LookupRequest& message);
+void ToMessage(std::span<const Feature> features, std::optional<double> lr, bool in_order,
+               v1::UpdateRequest& message);
 
 // Appends the batch's tensors.
 void AddTensors(const Batch& batch, std::vector<NamedTensor>& tensors);
 
 // Keys, lengths or offsets as int32 if they all fit, which halves their bytes on the wire.
 Tensor Narrowed(const Tensor& indices);
+
+// As Decode, but a malformed message is the server's fault.
+absl::StatusOr<std::vector<NamedTensor>> DecodeReply(const grpc::ByteBuffer& buffer,
+                                                     google::protobuf::MessageLite& reply,
+                                                     const Tensor* into = nullptr);
 
 absl::StatusOr<TableInfo> FromMessage(const v1::TableInfo& message);
 OpInfo FromMessage(const v1::OpInfo& message);

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "kernels/core/attribute.h"
@@ -15,7 +16,7 @@
 
 namespace sparseops::client {
 
-// For one call. Without a value a call may wait for ever.
+// For one call, or one message of an import or export. Without a value a call may wait for ever.
 using Timeout = std::optional<std::chrono::duration<double>>;
 
 struct ClientOptions {
@@ -50,10 +51,24 @@ struct Initializer {
 
 struct TableSpec {
   int64_t dim = 0;
-  std::optional<int64_t> rows;  // keys are 0..rows-1; without it, any 64-bit key
-  std::string dtype = "float32";
+  std::optional<int64_t> rows;         // keys are 0..rows-1; without it, any 64-bit key
+  std::string dtype = "float32";       // or float16, bfloat16, int8, int4
   std::optional<Optimizer> optimizer;  // without one, Update is refused
   Initializer init;
+  // For a table without `rows`:
+  std::optional<int64_t> max_rows;  // beyond it, the least recently changed rows go
+  std::optional<double> ttl;        // a row goes this many seconds after its last change
+  int64_t admit_after = 1;          // a key gets a row once updates have named it this often
+};
+
+struct NoLimit {};
+
+// What is left out is kept.
+struct TableChanges {
+  std::optional<Optimizer> optimizer;  // of the same kind
+  std::variant<std::monostate, NoLimit, int64_t> max_rows;
+  std::variant<std::monostate, NoLimit, double> ttl;
+  std::optional<int64_t> admit_after;
 };
 
 struct TableInfo {
@@ -64,6 +79,11 @@ struct TableInfo {
   int64_t bytes = 0;
   int64_t step = 0;  // updates applied
   bool read_only = false;
+  int64_t version = 0;  // 1, and one more for each time that the table has been replaced
+  // Since this version was put in place:
+  int64_t lookups = 0;    // keys looked up
+  int64_t misses = 0;     // those of them that had no row
+  int64_t evictions = 0;  // rows removed by max_rows or ttl
 };
 
 // The values of these two are those on the wire.
@@ -79,6 +99,10 @@ struct Feature {
 
 inline bool HasOutputPerFeature(std::span<const Feature> features) {
   return std::ranges::find(features, Pooling::kNone, &Feature::pooling) != features.end();
+}
+
+inline size_t OutputCount(std::span<const Feature> features) {
+  return HasOutputPerFeature(features) ? features.size() : 1;
 }
 
 // F features of B samples, feature by feature. Without `lengths` or `offsets` there is one
@@ -101,7 +125,8 @@ struct CreateOptions {
 
 struct LookupOptions {
   Missing missing = Missing::kInitial;
-  std::optional<Tensor> out;  // receives the one output, whose dtype and shape it must have
+  DType dtype = DType::kFloat32;  // or a 16-bit float
+  std::optional<Tensor> out;      // receives the one output, whose dtype and shape it must have
 };
 
 struct UpdateOptions {
@@ -124,14 +149,64 @@ struct ChangeOptions {
   std::string request_id;
 };
 
+struct RunOptions {
+  std::string device;  // for the ops; when empty, the GPU if one of the program's tables is there
+  std::string request_id;
+};
+
+// Told on the calling thread, after each block, how many bytes have been moved.
+using Progress = std::function<void(int64_t done, int64_t total)>;
+
+struct ImportOptions {
+  std::string dtype;                   // when empty, the source's; int8 and int4 drop its optimizer
+  std::optional<Optimizer> optimizer;  // one of another kind than the file's starts afresh
+  bool replace = false;
+  std::string device;
+  std::string request_id;
+  Progress progress;
+};
+
+// Borrowed rows of floats. The strides are in bytes.
+struct Matrix {
+  template <typename Float>
+  static Matrix RowMajor(const Float* data, int64_t rows, int64_t dim) {
+    constexpr int64_t kSize = sizeof(Float);
+    return {kDTypeOf<Float>, data, rows, dim, dim * kSize, kSize};
+  }
+
+  DType dtype = DType::kFloat32;
+  const void* data = nullptr;
+  int64_t rows = 0;
+  int64_t dim = 0;
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;
+};
+
 struct Outputs {
   Tensors tensors;
   std::string device;  // where the call ran
+  // Of the tables read: one for each feature; for a program, in the order of first use.
+  std::vector<int64_t> versions;
+  bool repeated = false;  // as in Change; the tensors come from the tables as they are now
 };
 
 struct Change {
   std::string request_id;
   std::string device;
+  bool repeated = false;  // its id had been applied before, so this call changed nothing
+};
+
+struct Imported {
+  struct Table {
+    TableInfo info;
+    // Of the values as stored against the source's; 0 unless they were converted.
+    double max_error = 0;
+    double rms_error = 0;
+  };
+
+  std::vector<Table> tables;
+  std::string request_id;
+  bool repeated = false;  // as in Change; the errors are then 0
 };
 
 struct OpInfo {

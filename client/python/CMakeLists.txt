@@ -15,7 +15,8 @@ list(TRANSFORM GRPC_PC_STATIC_LIBRARIES REPLACE "^(grpc\\+\\+|grpc|gpr|upb|addre
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 
 nanobind_add_module(sparseops_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN sparseops
-  native/arguments.cc native/module.cc native/results.cc)
+  native/arguments.cc native/module.cc native/programs.cc native/results.cc native/transfers.cc
+  native/wait.cc)
 target_link_libraries(sparseops_python PRIVATE sparseops_client_base sparseops_proto ${static_grpc})
 target_link_directories(sparseops_python PRIVATE ${GRPC_PC_STATIC_LIBRARY_DIRS})
 target_link_options(sparseops_python PRIVATE LINKER:--version-script=${exports})

@@ -34,6 +34,8 @@ class Entrant:
 CPP = Entrant("cpp", "ours:CppClient")
 PYTHON = Entrant("python", "ours:PythonClient")
 ENGINE = Entrant("engine", "ours:Kernel", {"LD_PRELOAD": "libmimalloc.so.2"})  # As in the server.
+PROGRAM = Entrant("program", "scoring:OnServer")
+NUMPY = Entrant("numpy", "scoring:InNumpy", _PEER_SETTINGS)
 TENSORFLOW_PS = Entrant("tensorflow-ps", "tensorflow:Client", _PEER_SETTINGS)
 GRPCIO = Entrant("grpcio", "grpcio:Client", _PEER_SETTINGS)
 TORCH_RPC = Entrant("torch-rpc", "torch_rpc:Client", _PEER_SETTINGS)
@@ -97,6 +99,11 @@ BENCHMARKS = [
         _clients((TENSORFLOW_PS,), cpp=6, python=5),
     ),
     Benchmark("train-128", _ranking(Task.TRAIN, 128), _clients(_SERVERS, cpp=5, python=5)),
+    Benchmark(
+        "score-1000",
+        Workload(Task.LOOKUP, rows=1 << 20, dim=64, batch=1, bag=1000),
+        [Target(PROGRAM, (NUMPY,), 2)],
+    ),
     *_kernels("sum", Task.LOOKUP, {PYTORCH: 1.15}),
     *_kernels("max", Task.LOOKUP, {PYTORCH: 10}, pooling="max"),
     Benchmark("ftrl-1", _kernel(Task.PUSH, 1), [Target(ENGINE, (TENSORFLOW,), 2)]),

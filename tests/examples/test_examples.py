@@ -1,7 +1,11 @@
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
+
+import numpy as np
+import pytest
 
 import sparseops as so
 
@@ -33,3 +37,46 @@ def test_word_embeddings_match_pytorch_and_find_the_paraphrase(monkeypatch):
     assert float(re.search(r"embedding_bag: (\S+)", output)[1]) < 1e-6
     ranked = re.findall(r"^ +-?\d\.\d\d  (.+)", output, re.M)
     assert ranked[0] == "the cat is asleep on the couch"
+
+
+@pytest.fixture
+def client():
+    with so.serve(ephemeral=True) as server:
+        yield so.connect(server.address)
+
+
+def test_two_tower_scores_match_numpy(client, monkeypatch):
+    example = runpy.run_path(EXAMPLES / "two_tower.py")
+    rng = np.random.default_rng(1)
+    users, items = rng.standard_normal((2, 2000, 64), np.float32)
+    client.import_table("users", users)
+    client.import_table("items", items)
+    candidates = rng.choice(2000, 1000, replace=False)
+
+    scores, positions = client.run(example["best_ten"], user=[7], candidates=candidates)
+
+    expected = items[candidates] @ users[7]
+    np.testing.assert_array_equal(positions, np.argsort(-expected)[:10])
+    np.testing.assert_allclose(scores, expected[positions], rtol=1e-5)
+    assert len(re.findall(r"item \d+", run_example("two_tower.py", monkeypatch))) == 10
+
+
+def test_logistic_regression_matches_separate_calls_and_learns(client, monkeypatch):
+    example = runpy.run_path(EXAMPLES / "logistic_regression.py")
+    for name in "weights", "separate":
+        client.create_table(name, dim=1, optimizer=example["OPTIMIZER"])
+    rng = np.random.default_rng(1)
+    for _ in range(20):
+        lengths = rng.integers(5, size=64)
+        keys, labels = rng.integers(30, size=lengths.sum()), rng.integers(2, size=64)
+
+        predictions = client.run(example["train_step"], keys, lengths, labels)
+
+        expected = 1 / (1 + np.exp(-client.lookup("separate", keys, lengths)))
+        client.update("separate", keys, expected - labels[:, None], lengths)
+        np.testing.assert_allclose(predictions, expected[:, 0], atol=1e-6)
+    assert np.ptp(predictions) > 0.05
+
+    losses = re.findall(r"(\d\.\d+)  up to", run_example("logistic_regression.py", monkeypatch))
+    assert losses[0] == "0.693"
+    assert float(losses[-1]) < 0.5

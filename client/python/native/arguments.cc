@@ -3,7 +3,9 @@
 #include <nanobind/stl/string.h>
 
 #include "absl/strings/str_join.h"
+#include "client/cpp/hash_key.h"
 #include "client/python/native/results.h"
+#include "kernels/core/buffer.h"
 
 namespace sparseops::python {
 namespace {
@@ -48,6 +50,29 @@ std::string Describe(nb::handle value) {
 }
 
 }  // namespace
+
+nb::object HashStrings(nb::handle strings) {
+  if (!IsListOrTuple(strings)) throw nb::type_error("strings must be a list or tuple");
+  const std::span<PyObject* const> entries(PySequence_Fast_ITEMS(strings.ptr()), nb::len(strings));
+  Buffer<int64_t> keys(entries.size());
+  for (size_t i = 0; i < entries.size(); ++i) {
+    Py_ssize_t size = 0;
+    const char* text = nullptr;
+    if (PyBytes_Check(entries[i])) {
+      text = PyBytes_AS_STRING(entries[i]);
+      size = PyBytes_GET_SIZE(entries[i]);
+    } else if (PyUnicode_Check(entries[i])) {
+      text = PyUnicode_AsUTF8AndSize(entries[i], &size);
+      if (text == nullptr) throw nb::python_error();
+    } else {
+      throw nb::type_error(Cat("entry ", i, " is ", Describe(entries[i]),
+                               ", but string keys must all be str or bytes")
+                               .c_str());
+    }
+    keys[i] = client::HashKey({text, static_cast<size_t>(size)});
+  }
+  return ToPython(Tensor::Of(std::move(keys)));
+}
 
 void Arguments::ImportConverters() {
   converters = nb::module_::import_("sparseops._convert").release();
@@ -94,6 +119,8 @@ Tensor Arguments::Array(const char* converter, const char* name, nb::handle valu
   return *std::move(tensor);
 }
 
+Tensor Arguments::Keys(nb::handle value) { return Array("keys", "keys", value, kIndexTypes); }
+
 Tensor Arguments::Indices(const char* name, nb::handle value) {
   return Array("indices", name, value, kIndexTypes);
 }
@@ -108,11 +135,24 @@ Tensor Arguments::Exact(const char* name, nb::handle value) {
   return Array("exact", name, value, kNumpyTypes);
 }
 
-Tensor Arguments::Out(nb::handle value) {
-  const nb::object array = IsNumpyArray(value) ? nb::borrow(value) : Convert("out", "out", value);
-  std::optional<Tensor> tensor = View(array, {DType::kFloat32}, PyBUF_WRITABLE);
-  if (!tensor) Refuse("out must be a writable, contiguous float32 array");
+Tensor Arguments::Out(nb::handle value, DType dtype) {
+  const bool as_is = IsNumpyArray(value) && dtype != DType::kBFloat16;
+  const nb::object array = as_is ? nb::borrow(value) : Convert("out", "out", value);
+  std::optional<Tensor> tensor = View(array, {dtype}, PyBUF_WRITABLE);
+  if (!tensor) Refuse("out must be a writable, contiguous ", dtype, " array, as dtype is ", dtype);
   return *std::move(tensor);
+}
+
+client::Matrix Arguments::Matrix(const char* name, nb::handle value) {
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(Convert("matrix", name, value).ptr(), &buffer, PyBUF_RECORDS_RO) != 0) {
+    throw nb::python_error();
+  }
+  buffers_.push_back(buffer);
+  const std::optional<DType> dtype = DTypeOf(buffer);
+  if (!dtype || buffer.ndim != 2) Refuse(name, " cannot be read as a matrix");
+  return {*dtype,          buffer.buf,        buffer.shape[0],
+          buffer.shape[1], buffer.strides[0], buffer.strides[1]};
 }
 
 std::string Arguments::Text(const char* name, nb::handle value) const {
@@ -132,8 +172,25 @@ std::string Arguments::DTypeName(const char* name, nb::handle value) const {
   return Text(name, Convert("dtype_name", name, value));
 }
 
+DType Arguments::LookupDType(nb::handle value) const {
+  const std::string name =
+      nb::isinstance<nb::str>(value) ? Text("dtype", value) : DTypeName("dtype", value);
+  const std::optional<DType> dtype = ParseDType(name);
+  if (dtype && Widen(*dtype) == DType::kFloat32) return *dtype;
+  Refuse("dtype is ", Quoted(name), ", but must be float32, float16 or bfloat16");
+}
+
+std::string Arguments::Path(const char* name, nb::handle value) const {
+  const auto path = nb::cast<nb::bytes>(Convert("path", name, value));
+  return {path.c_str(), path.size()};
+}
+
 int64_t Arguments::Integer(const char* name, nb::handle value) const {
   return nb::cast<int64_t>(Convert("integer", name, value));
+}
+
+int64_t Arguments::Bits(const char* name, nb::handle value) const {
+  return nb::cast<int64_t>(Convert("bits", name, value));
 }
 
 int64_t Arguments::Key(const char* name, nb::handle value) const {
@@ -157,6 +214,26 @@ int Arguments::Choice(const char* name, nb::handle value,
 
 client::Missing Arguments::Missing(nb::handle value) const {
   return static_cast<client::Missing>(Choice("missing", value, {"initial", "zeros", "error"}));
+}
+
+bool Arguments::InOrder(nb::handle duplicates) const {
+  return Choice("duplicates", duplicates, {"sum", "in_order"}) == 1;
+}
+
+std::optional<client::Optimizer> Arguments::Optimizer(nb::handle value) const {
+  if (value.is_none()) return std::nullopt;
+  return client::Optimizer{Text("optimizer", value[0]), Settings(nb::cast<nb::dict>(value[1]))};
+}
+
+std::vector<std::string> Arguments::TableNames(nb::handle tables) const {
+  const nb::object given = IsListOrTuple(tables) || nb::isinstance<nb::str>(tables)
+                               ? nb::borrow(tables)
+                               : Convert("unpacked", "tables", tables);
+  if (!IsListOrTuple(given)) return {Text("a table's name", given)};
+  std::vector<std::string> names;
+  names.reserve(nb::len(given));
+  for (nb::handle name : given) names.push_back(Text("a table's name", name));
+  return names;
 }
 
 Attributes Arguments::Settings(const nb::dict& values) const {
@@ -191,14 +268,9 @@ nb::object Arguments::PerFeature(const char* name, nb::handle value, size_t feat
 std::vector<client::Feature> Arguments::Features(nb::handle tables, nb::handle pooling,
                                                  nb::handle padding_key) const {
   std::vector<client::Feature> features;
-  const nb::object names =
-      IsListOrTuple(tables) ? nb::borrow(tables) : Convert("unpacked", "tables", tables);
-  if (IsListOrTuple(names)) {
-    features.reserve(nb::len(names));
-    for (nb::handle name : names) features.push_back({Text("a table's name", name)});
-  } else {
-    features.push_back({Text("a table's name", names)});
-  }
+  std::vector<std::string> names = TableNames(tables);
+  features.reserve(names.size());
+  for (std::string& name : names) features.push_back({std::move(name)});
 
   const auto fill = [&](const char* name, nb::handle value, auto member, auto read) {
     if (const nb::object entries = PerFeature(name, value, features.size())) {
@@ -218,6 +290,18 @@ std::vector<client::Feature> Arguments::Features(nb::handle tables, nb::handle p
          return Key("padding_key", value);
        });
   return features;
+}
+
+std::vector<nb::object> Arguments::Grads(nb::handle grad,
+                                         std::span<const client::Feature> features) const {
+  if (!HasOutputPerFeature(features)) return {nb::borrow(grad)};
+  if (!IsListOrTuple(grad) || nb::len(grad) != features.size()) {
+    Refuse("with the pooling none, grad must be a list of ", features.size(),
+           " arrays, one for each table");
+  }
+  std::vector<nb::object> grads;
+  for (nb::handle entry : grad) grads.push_back(nb::borrow(entry));
+  return grads;
 }
 
 }  // namespace sparseops::python

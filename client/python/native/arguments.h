@@ -18,6 +18,15 @@ inline bool IsListOrTuple(nb::handle value) {
   return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr());
 }
 
+// An int64 array of HashKey of each str or bytes in a list or tuple.
+nb::object HashStrings(nb::handle strings);
+
+// Lets None through as any argument, which nanobind would refuse without saying which.
+template <typename Class, typename Result, typename Self, typename... Parameters>
+void Def(nb::class_<Class>& type, const char* name, Result (*method)(Self&, Parameters...)) {
+  type.def(name, method, (static_cast<void>(sizeof(Parameters)), nb::arg().none())...);
+}
+
 // Reads the arguments of one call, and raises an error that names a bad one. Its tensors are views
 // that it keeps alive. What is already in the right form is read here; the rest goes through
 // sparseops/_convert.py. Needs the GIL, to be destroyed too.
@@ -33,26 +42,38 @@ class Arguments {
   Arguments& operator=(const Arguments&) = delete;
   ~Arguments();
 
-  Tensor Indices(const char* name, nb::handle value);  // int32 or int64
-  Tensor Floats(const char* name, nb::handle value);   // float32
-  Tensor Exact(const char* name, nb::handle value);    // of the dtype that it has
-  Tensor Out(nb::handle value);                        // never a copy
+  Tensor Keys(nb::handle value);                              // as Indices, or hashed strings
+  Tensor Indices(const char* name, nb::handle value);         // int32 or int64
+  Tensor Floats(const char* name, nb::handle value);          // float32
+  Tensor Exact(const char* name, nb::handle value);           // of the dtype that it has
+  Tensor Out(nb::handle value, DType dtype);                  // never a copy
+  client::Matrix Matrix(const char* name, nb::handle value);  // floats, with any strides
 
   std::string Text(const char* name, nb::handle value) const;
   std::string TextOrEmpty(const char* name, nb::handle value) const;
   std::string DTypeName(const char* name, nb::handle value) const;
+  DType LookupDType(nb::handle value) const;
+  std::string Path(const char* name, nb::handle value) const;
   int64_t Integer(const char* name, nb::handle value) const;
-  int64_t Key(const char* name, nb::handle value) const;  // the bits of an int64 or a uint64
+  int64_t Bits(const char* name, nb::handle value) const;  // of an int64 or a uint64
+  int64_t Key(const char* name, nb::handle value) const;   // those, or a string's hash
   double Real(const char* name, nb::handle value) const;
   // The position of `value` among `choices`.
   int Choice(const char* name, nb::handle value,
              std::initializer_list<std::string_view> choices) const;
 
   client::Missing Missing(nb::handle value) const;
+  bool InOrder(nb::handle duplicates) const;
+  // From a name and a dict, or None.
+  std::optional<client::Optimizer> Optimizer(nb::handle value) const;
+  // One name, or a list.
+  std::vector<std::string> TableNames(nb::handle tables) const;
   // Those that are None are left out.
   Attributes Settings(const nb::dict& values) const;
   std::vector<client::Feature> Features(nb::handle tables, nb::handle pooling,
                                         nb::handle padding_key) const;
+  // The gradient for each output of a lookup.
+  std::vector<nb::object> Grads(nb::handle grad, std::span<const client::Feature> features) const;
 
   template <typename... Pieces>
   [[noreturn]] void Refuse(const Pieces&... pieces) const {

@@ -56,6 +56,14 @@ nb::list ToPython(const Tensors& tensors) {
   return arrays;
 }
 
+nb::tuple Facts(const client::Outputs& outputs) {
+  return nb::make_tuple(outputs.device, outputs.versions, outputs.repeated);
+}
+
+nb::tuple Facts(const client::Change& change) {
+  return nb::make_tuple(change.device, nb::list(), change.repeated);
+}
+
 nb::dict ToPython(const client::TableInfo& info) {
   const client::TableSpec& spec = info.spec;
   nb::dict fields;
@@ -69,11 +77,18 @@ nb::dict ToPython(const client::TableInfo& info) {
   }
   fields["init"] = nb::make_tuple(static_cast<int>(spec.init.kind), spec.init.low, spec.init.high,
                                   spec.init.stddev, spec.init.seed);
+  fields["max_rows"] = spec.max_rows;
+  fields["ttl"] = spec.ttl;
+  fields["admit_after"] = spec.admit_after;
   fields["device"] = info.device;
   fields["size"] = info.size;
   fields["bytes"] = info.bytes;
   fields["step"] = info.step;
   fields["read_only"] = info.read_only;
+  fields["version"] = info.version;
+  fields["lookups"] = info.lookups;
+  fields["misses"] = info.misses;
+  fields["evictions"] = info.evictions;
   return fields;
 }
 

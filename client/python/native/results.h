@@ -16,6 +16,10 @@ namespace nb = nanobind;
 nb::object ToPython(const Tensor& tensor);
 nb::list ToPython(const Tensors& tensors);
 
+// What a reply says beside its result: the device, the tables' versions, and whether it repeats.
+nb::tuple Facts(const client::Outputs& outputs);
+nb::tuple Facts(const client::Change& change);
+
 // Dicts with the structs' field names.
 nb::dict ToPython(const client::TableInfo& info);
 nb::dict ToPython(const client::OpInfo& op);

@@ -1,10 +1,13 @@
 """Embedding tables and sparse ops, served over gRPC."""
 
-from sparseops._client import Client, TableInfo, connect
+from sparseops._client import Client, connect, hash_keys
 from sparseops._error import Error
 from sparseops._initializers import Initializer, Normal, Uniform, Zeros
 from sparseops._optimizers import Adagrad, Adam, Ftrl, Momentum, Optimizer, RowwiseAdagrad, Sgd
+from sparseops._program import Program, program
 from sparseops._server import Server, serve
+from sparseops._tables import ImportResult, TableInfo
+from sparseops._tracer import Tracer, Value
 
 __all__ = [
     "Adagrad",
@@ -12,16 +15,22 @@ __all__ = [
     "Client",
     "Error",
     "Ftrl",
+    "ImportResult",
     "Initializer",
     "Momentum",
     "Normal",
     "Optimizer",
+    "Program",
     "RowwiseAdagrad",
     "Server",
     "Sgd",
     "TableInfo",
+    "Tracer",
     "Uniform",
+    "Value",
     "Zeros",
     "connect",
+    "hash_keys",
+    "program",
     "serve",
 ]

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from sparseops._error import Error
+
 
 @dataclass(frozen=True)
 class Optimizer:
@@ -66,6 +68,15 @@ class Ftrl(Optimizer):
     beta: float = 0
     initial_accumulator: float = 0.1
     multiply_linear_by_lr: bool = False
+
+
+def to_wire(call: str, optimizer: object) -> tuple[str, dict[str, Any]] | None:
+    if isinstance(optimizer, Optimizer):
+        return optimizer.name, vars(optimizer)
+    if optimizer is None:
+        return None
+    problem = f"optimizer is {optimizer!r}, but must be one such as sparseops.Sgd(lr=0.1)"
+    raise Error("INVALID_ARGUMENT", f"{call}: {problem}")
 
 
 def from_wire(name: str, settings: dict[str, Any]) -> Optimizer:

@@ -25,22 +25,38 @@ MODULE_HEAD = f'''\
 # fmt: off
 """The server's stateless ops, as typed methods."""
 
-from numpy.typing import ArrayLike
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
 
-from sparseops._convert import Array
-from sparseops._op_caller import OpCaller
+In = TypeVar("In")
+Out = TypeVar("Out")
 
 
-class Ops(OpCaller):
-    """Inputs keep their dtype. `device` is "auto", "cpu", "cuda" or "cuda:N"."""
+class Ops(ABC, Generic[In, Out]):
+    """On a client's arrays, or on a program's values.
+
+    Inputs keep their dtype. `device` is "auto", "cpu", "cuda" or "cuda:N".
+    """
+
+    @abstractmethod
+    def _call(
+        self,
+        op: str,
+        inputs: dict[str, Any],
+        attributes: dict[str, Any],
+        outputs: Sequence[str],
+        device: str | None,
+    ) -> Any: ...
 '''
 
 PAGE_HEAD = f"""\
 <!-- {NOTICE} -->
 # Op reference
 
-Each op is a method of `client.ops` in [Python](python.md), and a name for `CallOp` in
-[C++](cpp.md). Ops keep no state and never change their inputs. No dtype is promoted.
+Each op is a method of `client.ops` in [Python](python.md), a name for `CallOp` in [C++](cpp.md),
+and a step for [programs](programs.md). Ops keep no state and never change their inputs. No dtype is
+promoted.
 """
 
 
@@ -82,13 +98,14 @@ def method(op: OpInfo) -> str:
     optional = False  # Python wants a default for every input after the first that has one
     for entry in op["inputs"]:
         optional |= entry["optional"]
-        parameters.append(f"{entry['name']}: ArrayLike{' | None = None' if optional else ''}")
+        parameters.append(f"{entry['name']}: In{' | None = None' if optional else ''}")
     parameters += ["*", *map(parameter, op["attributes"]), "device: str | None = None"]
-    result = "Array" if len(op["outputs"]) == 1 else "tuple[Array, ...]"
+    result = "Out" if len(op["outputs"]) == 1 else "tuple[Out, ...]"
     arguments = [
         f'"{op["name"]}",',
         dictionary([entry["name"] for entry in op["inputs"]]),
         dictionary([setting["name"] for setting in op["attributes"]]),
+        f"{json.dumps(op['outputs'])},",
         "device,",
     ]
     body = [

@@ -1,0 +1,87 @@
+#include "client/python/native/transfers.h"
+
+#include <nanobind/stl/string.h>
+
+#include "client/cpp/progress.h"
+#include "client/python/native/arguments.h"
+#include "client/python/native/wait.h"
+
+namespace sparseops::python {
+namespace {
+
+using client::Client;
+using nb::handle;
+
+client::ImportOptions ReadOptions(const Arguments& args, const nb::dict& options) {
+  const nb::object dtype = options["dtype"];
+  return {.dtype = dtype.is_none() ? "" : args.DTypeName("dtype", dtype),
+          .optimizer = args.Optimizer(options["optimizer"]),
+          .replace = nb::cast<bool>(options["replace"]),
+          .device = args.TextOrEmpty("device", options["device"]),
+          .request_id = args.TextOrEmpty("request_id", options["request_id"]),
+          .progress = client::ProgressOnTerminal("importing")};
+}
+
+// Returns the info and the two errors of each table, and whether it was a repeat.
+nb::tuple Describe(const client::Imported& imported) {
+  nb::list tables;
+  for (const auto& [info, max_error, rms_error] : imported.tables) {
+    tables.append(nb::make_tuple(ToPython(info), max_error, rms_error));
+  }
+  return nb::make_tuple(tables, imported.repeated);
+}
+
+nb::tuple ImportFile(const Client& client, handle name, handle source, handle tensor,
+                     const nb::dict& given) {
+  const Arguments args("import_table");
+  const std::string table = args.Text("name", name);
+  const std::string path = args.Path("source", source);
+  const std::string part = args.TextOrEmpty("tensor", tensor);
+  const client::ImportOptions options = ReadOptions(args, given);
+  return Describe(Wait([&] { return client.ImportTable(table, path, part, options); }));
+}
+
+nb::tuple ImportArray(const Client& client, handle name, handle source, const nb::dict& given) {
+  Arguments args("import_table");
+  const std::string table = args.Text("name", name);
+  const client::Matrix rows = args.Matrix("source", source);
+  const client::ImportOptions options = ReadOptions(args, given);
+  return Describe(Wait([&] { return client.ImportTable(table, rows, options); }));
+}
+
+nb::tuple ImportTables(const Client& client, handle source, const nb::dict& given) {
+  const Arguments args("import_tables");
+  const std::string path = args.Path("path", source);
+  const client::ImportOptions options = ReadOptions(args, given);
+  return Describe(Wait([&] { return client.ImportTables(path, options); }));
+}
+
+void ExportTables(const Client& client, handle tables, handle target) {
+  const Arguments args("export_tables");
+  const std::vector<std::string> names = args.TableNames(tables);
+  const std::string path = args.Path("path", target);
+  Wait([&] { return client.ExportTables(names, path, client::ProgressOnTerminal("exporting")); });
+}
+
+client::KeyReader Keys(const Client& client, handle name) {
+  const std::string table = Arguments("keys").Text("table", name);
+  return Wait([&] { return client.Keys(table); });
+}
+
+nb::object NextKeys(client::KeyReader& reader) {
+  const std::optional<Tensor> keys = Wait([&] { return reader.Next(); });
+  return keys ? ToPython(*keys) : nb::none();
+}
+
+}  // namespace
+
+void DefTransfers(nb::module_& module, nb::class_<Client>& client_type) {
+  nb::class_<client::KeyReader>(module, "KeyReader").def("next", NextKeys);
+  Def(client_type, "import_file", ImportFile);
+  Def(client_type, "import_array", ImportArray);
+  Def(client_type, "import_tables", ImportTables);
+  Def(client_type, "export_tables", ExportTables);
+  Def(client_type, "keys", Keys);
+}
+
+}  // namespace sparseops::python
