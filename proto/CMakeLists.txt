@@ -26,7 +26,7 @@ sparseops_library(sparseops_proto SOURCES codec.cc convert.cc LINK sparseops_cor
 sparseops_add_protos(sparseops_proto sparseops/v1/tensor.proto sparseops/v1/table.proto
   sparseops/v1/service.proto)
 
-sparseops_library(sparseops_health_proto LINK protobuf::libprotobuf gRPC::grpc++)
+sparseops_library(sparseops_health_proto LINK sparseops_static_grpc)
 sparseops_add_protos(sparseops_health_proto GRPC grpc/health/v1/health.proto)
 
 add_subdirectory(checkpoint)

@@ -7,18 +7,14 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 # A shared libgrpc would share its unique symbols with grpcio's and TensorFlow's own copies, and
-# crash. So gRPC is linked statically and hidden. Abseil and Protobuf must stay shared.
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(GRPC_PC REQUIRED QUIET grpc++)
-list(TRANSFORM GRPC_PC_STATIC_LIBRARIES REPLACE "^(grpc\\+\\+|grpc|gpr|upb|address_sorting)$"
-  "-l:lib\\1.a" OUTPUT_VARIABLE static_grpc)
+# crash. So gRPC is linked statically and hidden.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 
 nanobind_add_module(sparseops_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN sparseops
   native/arguments.cc native/module.cc native/programs.cc native/results.cc native/transfers.cc
   native/wait.cc)
-target_link_libraries(sparseops_python PRIVATE sparseops_client_base sparseops_proto ${static_grpc})
-target_link_directories(sparseops_python PRIVATE ${GRPC_PC_STATIC_LIBRARY_DIRS})
+target_link_libraries(sparseops_python PRIVATE
+  sparseops_client_base sparseops_proto sparseops_static_grpc)
 target_link_options(sparseops_python PRIVATE LINKER:--version-script=${exports})
 set_target_properties(sparseops_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} LINK_DEPENDS ${exports})

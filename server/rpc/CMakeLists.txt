@@ -8,4 +8,4 @@ sparseops_library(sparseops_rpc
     native.cc
     native_streams.cc
     server.cc
-  LINK sparseops_engine sparseops_checkpoint sparseops_health_proto gRPC::grpc++ gRPC::grpc++_reflection)
+  LINK sparseops_engine sparseops_checkpoint sparseops_health_proto sparseops_static_grpc)

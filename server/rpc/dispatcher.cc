@@ -13,6 +13,7 @@ namespace sparseops {
 namespace {
 
 constexpr size_t kMaxInlineBytes = 256 << 10;
+constexpr std::chrono::microseconds kSpinTime(400);
 
 }  // namespace
 
@@ -24,6 +25,8 @@ class Dispatcher::Call {
     grpc::ServerCompletionQueue* queue = dispatcher_.queue_.get();
     dispatcher_.RequestAsyncUnary(method_, &context_, &request_, &responder_, queue, queue, this);
   }
+
+  bool replied() const { return replied_; }
 
   void Proceed(bool ok) {
     Dispatcher& dispatcher = dispatcher_;  // `this` may be gone once it has replied
@@ -98,10 +101,31 @@ void Dispatcher::Start(std::unique_ptr<grpc::ServerCompletionQueue> queue) {
     for (int i = 0; i < 2 * threads_; ++i) new Call(*this, method);
   }
   for (int i = 0; i < threads_; ++i) {
-    pollers_.emplace_back([this] {
-      void* tag = nullptr;
-      for (bool ok = false; queue_->Next(&tag, &ok);) static_cast<Call*>(tag)->Proceed(ok);
-    });
+    pollers_.emplace_back([this] { Poll(); });
+  }
+}
+
+void Dispatcher::Poll() {
+  using Clock = std::chrono::steady_clock;
+  using grpc::CompletionQueue;
+  // Waking from sleep is a large part of a small call, so while calls follow each other closely one
+  // thread waits for the next without sleeping. Under a light load, none does.
+  bool busy = false;
+  while (true) {
+    void* tag = nullptr;
+    bool ok = false;
+    const Clock::time_point spin_end = Clock::now() + kSpinTime;
+    CompletionQueue::NextStatus status = CompletionQueue::TIMEOUT;
+    if (busy && !spinning_.test_and_set()) {
+      while (status == CompletionQueue::TIMEOUT && Clock::now() < spin_end) {
+        status = queue_->AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC));
+      }
+      spinning_.clear();
+    }
+    if (status != CompletionQueue::GOT_EVENT && !queue_->Next(&tag, &ok)) return;
+    auto* call = static_cast<Call*>(tag);
+    if (!call->replied()) busy = Clock::now() < spin_end;
+    call->Proceed(ok);
   }
 }
 

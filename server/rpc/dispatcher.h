@@ -31,12 +31,15 @@ class Dispatcher final : public grpc::Service {
  private:
   class Call;
 
+  void Poll();
+
   Engine& engine_;
   const std::span<const Method> methods_;
   const int threads_;
   const std::function<void()> on_error_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::atomic<int64_t> calls_ = 0;  // awaited or under way
+  std::atomic_flag spinning_;
   ThreadPool slow_calls_;
   std::vector<std::jthread> pollers_;
 };

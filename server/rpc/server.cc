@@ -46,6 +46,9 @@ class GrpcServer final : public Server {
     // Two servers that shared a port would each get some of the updates.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+    // Spares a timer for each call. The dispatcher drops a call that has expired before it runs.
+    builder.AddChannelArgument(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 0);
+    builder.AddChannelArgument(GRPC_ARG_ENABLE_CENSUS, 0);
     builder.RegisterService(&health_);
     builder.RegisterService(&dispatcher_);
     std::unique_ptr<grpc::ServerCompletionQueue> queue = builder.AddCompletionQueue();
