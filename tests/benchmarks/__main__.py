@@ -3,12 +3,20 @@
 import argparse
 import sys
 
-from . import memory, ops
+from . import dlrm, memory, ops, tails
 from .op_cases import CASES
 from .race import race, report
 from .suite import BENCHMARKS
 
-_MEMORY = "memory"
+# Benchmarks of sparseops alone. Each prints its figures and returns which bounds it met.
+_ALONE = {
+    "dlrm-v2": dlrm.report,
+    "memory": memory.report,
+    "cycles": memory.cycles,
+    "endless": memory.endless,
+    "swap": tails.swap,
+    "growth": tails.growth,
+}
 _OPS = "ops"
 
 
@@ -19,7 +27,7 @@ def _matches(name: str, pattern: str) -> bool:
 
 
 def main() -> None:
-    names = [*(benchmark.name for benchmark in BENCHMARKS), _MEMORY, _OPS]
+    names = [*(benchmark.name for benchmark in BENCHMARKS), *_ALONE, _OPS]
     entrants = sorted({entrant.name for benchmark in BENCHMARKS for entrant in benchmark.entrants})
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument(
@@ -56,9 +64,10 @@ def main() -> None:
         if benchmark.name in chosen and running:
             print(benchmark.name)
             met += report(benchmark, race(benchmark.workload, running, args.rounds))
-    if _MEMORY in chosen:
-        print(_MEMORY)
-        met += memory.report()
+    for name, run in _ALONE.items():
+        if name in chosen:
+            print(name)
+            met += run()
     if _OPS in chosen:
         print(_OPS)
         cases = [case for case in CASES.values() if not args.op or case.op in args.op]

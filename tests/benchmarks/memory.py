@@ -14,6 +14,8 @@ _FIXED_TABLE_BYTES = 1 << 29
 _MAX_FIXED_OVERHEAD = 0.05
 _FEWEST_KEYS, _MOST_KEYS = 1 << 21, 1 << 23
 _MAX_BYTES_PER_KEY = 32
+_CYCLES, _MAX_LEFT_MIB = 50, 64
+_MAX_ROWS, _TURNOVERS = 1 << 20, 30
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)  # Odd, so multiplying by it keeps keys distinct.
 
 _ADAGRAD = so.Adagrad(lr=0.1)
@@ -72,3 +74,44 @@ def report() -> list[bool]:
             f" bound {_MAX_BYTES_PER_KEY}: {'met' if met[-1] else 'MISSED'}"
         )
     return met
+
+
+def cycles() -> list[bool]:
+    """Creates, fills and drops tables of 64 MiB, fixed and keyed by turns."""
+    rows = np.ones((_KEYS_PER_CALL, 64), np.float32)
+    size = (64 << 20) // rows[0].nbytes
+    with so.serve(ephemeral=True, device="cpu") as server:
+        client = so.connect(server.address)
+        before = _resident_bytes(server.pid)
+        for cycle in range(_CYCLES):
+            client.create_table("t", dim=64, rows=size if cycle % 2 else None)
+            for first in range(0, size, _KEYS_PER_CALL):
+                client.write("t", np.arange(first, first + _KEYS_PER_CALL), rows)
+            client.drop_table("t")
+        left = (_resident_bytes(server.pid) - before) / (1 << 20)
+    met = left <= _MAX_LEFT_MIB
+    print(
+        f"  {left:.0f} MiB more than at the start after {_CYCLES} cycles;"
+        f" bound {_MAX_LEFT_MIB}: {'met' if met else 'MISSED'}"
+    )
+    return [met]
+
+
+def endless() -> list[bool]:
+    """Trains a table with `max_rows` on keys that never come back."""
+    gradient = np.ones((_KEYS_PER_CALL, 16), np.float32)
+    with so.serve(ephemeral=True, device="cpu") as server:
+        client = so.connect(server.address)
+        client.create_table("t", dim=16, optimizer=_ADAGRAD, max_rows=_MAX_ROWS)
+        resident = []
+        for first in range(0, _TURNOVERS * _MAX_ROWS, _KEYS_PER_CALL):
+            client.update("t", np.arange(first, first + _KEYS_PER_CALL), gradient)
+            if first % _MAX_ROWS == 0:
+                resident.append(_resident_bytes(server.pid) / (1 << 20))
+    settled, most = resident[3], max(resident[3:])
+    met = most <= settled * (1 + _MAX_FIXED_OVERHEAD)
+    print(
+        f"  {settled:.0f} MiB after 3 times max_rows keys, at most {most:.0f} MiB up to"
+        f" {_TURNOVERS} times: {'flat' if met else 'GROWING'}"
+    )
+    return [met]
