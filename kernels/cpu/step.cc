@@ -84,11 +84,6 @@ struct Operands {
   const T* gradient;
 };
 
-template <typename Rule>
-inline constexpr int kFullSlots = Rule::kSlots;
-template <>
-inline constexpr int kFullSlots<RowwiseAdagradRule> = 0;
-
 template <int kSlots, typename T>
 HWY_INLINE void PrefetchColumn(const Operands<T>& row, int64_t column) {
   __builtin_prefetch(row.weights + column);
@@ -97,12 +92,13 @@ HWY_INLINE void PrefetchColumn(const Operands<T>& row, int64_t column) {
   __builtin_prefetch(row.gradient + column);
 }
 
-// The `later` row is prefetched column by column, so that memory and arithmetic overlap.
+// The `near` row is prefetched column by column, so that memory and arithmetic overlap.
 template <typename Rule, typename T>
 HWY_INLINE void StepRow(Rule /*rule*/, const StepConstants<T>& constants, int64_t dim,
-                        const Operands<T>& row, const Operands<T>& later) {
+                        Operands<T> row, Operands<T> near) {
+  if (dim % (kCacheLine / sizeof(T)) != 0) PrefetchColumn<Rule::kSlots>(near, 0);
   ForColumns<T>(dim, [&]<typename V>(V /*type*/, int64_t column) SPARSEOPS_LAMBDA {
-    PrefetchColumn<Rule::kSlots>(later, column + kLanes<V> - 1);
+    PrefetchColumn<Rule::kSlots>(near, column + kLanes<V> - 1);
     V w = LoadAs<V>(row.weights + column);
     V s[kMaxSlots];
 #pragma GCC unroll 2
@@ -116,12 +112,13 @@ HWY_INLINE void StepRow(Rule /*rule*/, const StepConstants<T>& constants, int64_
 
 template <typename T>
 HWY_INLINE void StepRow(RowwiseAdagradRule /*rule*/, const StepConstants<T>& constants, int64_t dim,
-                        const Operands<T>& row, const Operands<T>& later) {
+                        Operands<T> row, Operands<T> near) {
   using Rule = RowwiseAdagradRule;
+  __builtin_prefetch(near.slots[0]);
   T sums[kRowSums<T>];
   sums[0] = 0;
   ForColumns<T>(dim, [&]<typename V>(V /*type*/, int64_t column) SPARSEOPS_LAMBDA {
-    PrefetchColumn<0>(later, column + kLanes<V> - 1);
+    PrefetchColumn<0>(near, column + kLanes<V> - 1);
     const V square =
         Rule::Square(constants, LoadAs<V>(row.gradient + column), LoadAs<V>(row.weights + column));
     T* sum = sums + (column & (kRowSums<T> - 1));
@@ -142,94 +139,181 @@ HWY_INLINE void StepRow(RowwiseAdagradRule /*rule*/, const StepConstants<T>& con
   });
 }
 
-// A 16-bit row is widened into `space`, stepped there, and rounded back.
-class NarrowRow {
- public:
-  NarrowRow(const StepJob& job, int64_t r) : job_(job), r_(r) {}
+#undef SPARSEOPS_LAMBDA
 
-  void Widen(float* space) const {
-    if (job_.narrow->dtype == DType::kFloat16) {
-      WidenRow(job_.rows.Row<Float16>(r_), job_.dim, space);
-    } else {
-      WidenRow(job_.rows.Row<BFloat16>(r_), job_.dim, space);
-    }
+// Rows to step, and for each a row to prefetch and one, still near, whose first line to ask for.
+template <typename T>
+struct Run {
+  int64_t size;
+  Operands<T>* rows;
+  const Operands<T>* near;
+  const Operands<T>* far;
+};
+
+// The only code that is compiled for each rule.
+template <typename Rule, typename T>
+HWY_NOINLINE void StepRun(const StepConstants<T>& shared_constants, int64_t dim, Run<T> run) {
+  const StepConstants<T> constants = shared_constants;  // no store to a row can change a copy
+  for (int64_t i = 0; i < run.size; ++i) {
+    __builtin_prefetch(run.far[i].weights);
+    StepRow(Rule{}, constants, dim, run.rows[i], run.near[i]);
+  }
+}
+
+// Works through a job a tile of rows at a time, with the next two tiles on their way from memory.
+template <typename T>
+class Stepper {
+ public:
+  explicit Stepper(const StepJob& job)
+      : job_(job),
+        constants_(job.constants.As<T>()),
+        tile_rows_(std::clamp<int64_t>(kTileBytes / (job.dim * sizeof(T)), 1, kMaxTileRows)),
+        sums_(tile_rows_ * job.dim),
+        widened_(job.narrow ? sums_.size() : 0) {
+    VisitStepRule(job.rule, [this]<typename Rule>(Rule /*rule*/) {
+      step_run_ = StepRun<Rule, T>;
+      if constexpr (!std::is_same_v<Rule, RowwiseAdagradRule>) {
+        slots_ = Rule::kSlots;
+        packs_ = job_.dim < std::min<int64_t>(kLanes<Floats>, 4) && std::is_same_v<T, float>;
+      }
+    });
   }
 
-  void Round(const float* space, int64_t earlier_steps) const {
-    const scalar::RowNoise noise = {Salt(*job_.narrow, r_),
-                                    static_cast<uint32_t>(earlier_steps * job_.dim)};
-    if (job_.narrow->dtype == DType::kFloat16) {
-      RoundRow(space, job_.dim, noise, job_.rows.Row<Float16>(r_));
-    } else {
-      RoundRow(space, job_.dim, noise, job_.rows.Row<BFloat16>(r_));
+  void StepAll() {
+    Tile tiles[3];
+    Operands<T>* rows = tiles[0].data();
+    Operands<T>* near = tiles[1].data();
+    Operands<T>* far = tiles[2].data();
+    Locate(0, rows);
+    Locate(tile_rows_, near);
+    for (int64_t i = 0; i < tile_rows_; ++i) {
+      PrefetchRow(reinterpret_cast<char*>(rows[i].weights), job_.dim * SizeOf(job_.row_dtype()));
+      __builtin_prefetch(near[i].weights);
+    }
+    for (int64_t first = 0; first < job_.size(); first += tile_rows_) {
+      Locate(first + 2 * tile_rows_, far);
+      const Run<T> run = {std::min(tile_rows_, job_.size() - first), rows, near, far};
+      const bool repeats = job_.groups.Slice(first, run.size).total() > run.size;
+      if (job_.in_order && repeats) {
+        StepInOrder(first, run);
+      } else {
+        if (repeats || job_.scales != nullptr) SumGroups(first, run);
+        Step(first, 0, run);
+      }
+      rows = std::exchange(near, std::exchange(far, rows));
     }
   }
 
  private:
-  const StepJob& job_;
-  int64_t r_;
-};
+  static constexpr int64_t kTileBytes = 2048;
+  static constexpr int64_t kMaxTileRows = 16;
+  using Tile = std::array<Operands<T>, kMaxTileRows>;
 
-template <typename Rule, typename T>
-HWY_NOINLINE void StepRows(const StepJob& shared_job) {
-  constexpr bool kFloat = std::is_same_v<T, float>;
-  // Local copies can stay in registers: no store to a row can change them.
-  const StepJob job = shared_job;
-  const StepConstants<T> constants = job.constants.As<T>();
-  const auto operands = [&](int64_t r) SPARSEOPS_LAMBDA {
-    r = std::min(r, job.size() - 1);
-    const int64_t id = job.rows.ids()[r];
-    return Operands<T>{job.rows.layout().Row<T>(id),
-                       {job.slots[0].Row<T>(id), job.slots[1].Row<T>(id)},
-                       job.gradients.Row<T>(job.groups.start(r))};
-  };
-  // The first line of each operand goes twice as far ahead as the rest.
-  const auto prefetch_start = [&](int64_t r) SPARSEOPS_LAMBDA {
-    constexpr bool kRowwise = std::is_same_v<Rule, RowwiseAdagradRule>;
-    PrefetchColumn<kRowwise ? 1 : kFullSlots<Rule>>(operands(r), 0);
-  };
-  const int64_t ahead = RowsAhead(job.dim * 8 * sizeof(T)) / 2;
-  for (int64_t r = 0; r < std::min(2 * ahead, job.size()); ++r) prefetch_start(r);
-
-  Buffer<T> space(2 * job.dim);
-  T* const sum = space.data();
-  T* const widened = sum + job.dim;
-  for (int64_t r = 0; r < job.size(); ++r) {
-    prefetch_start(r + 2 * ahead);
-    Operands<T> row = operands(r);
-    Operands<T> later = operands(r + ahead);
-    if (kFloat && job.narrow) {
-      PrefetchRow(reinterpret_cast<const char*>(later.weights), job.dim * sizeof(Float16));
-      row.weights = later.weights = widened;
+  // Past the end of the job, the last row stands in.
+  HWY_NOINLINE void Locate(int64_t first, Operands<T>* HWY_RESTRICT tile) const {
+    for (int64_t i = 0; i < tile_rows_; ++i) {
+      const int64_t r = std::min(first + i, job_.size() - 1);
+      const int64_t id = job_.rows.ids()[r];
+      tile[i] = {job_.rows.layout().template Row<T>(id),
+                 {job_.slots[0].template Row<T>(id), job_.slots[1].template Row<T>(id)},
+                 job_.gradients.template Row<T>(job_.groups.start(r))};
     }
-    const int64_t start = job.groups.start(r);
-    const int64_t end = job.groups.start(r + 1);
-    const int64_t batch = job.in_order ? 1 : end - start;
-    for (int64_t i = start; i < end; i += batch) {
-      if (job.scales != nullptr || end - start > 1) {
-        row.gradient = SumGradients(shared_job, i, i + batch, sum);
-      }
-      if constexpr (kFloat) {
-        if (job.narrow) NarrowRow(shared_job, r).Widen(widened);
-      }
-      StepRow(Rule{}, constants, job.dim, row, later);
-      if constexpr (kFloat) {
-        if (job.narrow) NarrowRow(shared_job, r).Round(widened, i - start);
+  }
+
+  // In these, `first` is the position in the job of the run's first row.
+
+  void SumGroups(int64_t first, const Run<T>& run) {
+    for (int64_t i = 0; i < run.size; ++i) {
+      const int64_t start = job_.groups.start(first + i);
+      const int64_t end = job_.groups.start(first + i + 1);
+      if (end - start == 1 && job_.scales == nullptr) continue;
+      run.rows[i].gradient = SumGradients(job_, start, end, &sums_[i * job_.dim]);
+    }
+  }
+
+  void StepInOrder(int64_t first, const Run<T>& run) {
+    for (int64_t i = 0; i < run.size; ++i) {
+      const int64_t start = job_.groups.start(first + i);
+      for (int64_t k = 0; k < job_.groups.length(first + i); ++k) {
+        run.rows[i].gradient = SumGradients(job_, start + k, start + k + 1, sums_.data());
+        Step(first + i, k, {1, run.rows + i, run.near + i, run.far + i});
       }
     }
   }
-}
 
-#undef SPARSEOPS_LAMBDA
+  void Step(int64_t first, int64_t earlier_steps, const Run<T>& run) {
+    if constexpr (std::is_same_v<T, float>) {
+      const DType stored = job_.row_dtype();
+      if (stored == DType::kFloat16) return StepNarrow<Float16>(first, earlier_steps, run);
+      if (stored == DType::kBFloat16) return StepNarrow<BFloat16>(first, earlier_steps, run);
+    }
+    StepWide(run);
+  }
+
+  // The rows are widened into a buffer, stepped there, and rounded back.
+  template <typename Half>
+  void StepNarrow(int64_t first, int64_t earlier_steps, const Run<T>& run) {
+    const int64_t dim = job_.dim;
+    Tile wide;
+    Tile near;
+    for (int64_t i = 0; i < run.size; ++i) {
+      wide[i] = run.rows[i];
+      near[i] = run.near[i];
+      wide[i].weights = near[i].weights = &widened_[i * dim];
+      WidenRow(reinterpret_cast<const Half*>(run.rows[i].weights), dim, wide[i].weights);
+    }
+    StepWide({run.size, wide.data(), near.data(), run.far});
+    for (int64_t i = 0; i < run.size; ++i) {
+      PrefetchRow(reinterpret_cast<const char*>(run.near[i].weights), dim * sizeof(Half));
+      const scalar::RowNoise noise = {Salt(*job_.narrow, first + i),
+                                      static_cast<uint32_t>(earlier_steps * dim)};
+      RoundRow(wide[i].weights, dim, noise, reinterpret_cast<Half*>(run.rows[i].weights));
+    }
+  }
+
+  void StepWide(const Run<T>& run) {
+    if (!packs_) return step_run_(constants_, job_.dim, run);
+    // Rows too short for a vector are stepped a column at a time, with a row in each lane.
+    const int slots = slots_;
+    T columns[2 + kMaxSlots][kMaxTileRows];
+    Operands<T> packed = {columns[0], {columns[2], columns[3]}, columns[1]};
+    for (int64_t c = 0; c < job_.dim; ++c) {
+      for (int64_t i = 0; i < run.size; ++i) {
+        __builtin_prefetch(run.far[i].weights + c);
+        __builtin_prefetch(run.near[i].gradient + c);
+        columns[0][i] = run.rows[i].weights[c];
+        columns[1][i] = run.rows[i].gradient[c];
+      }
+      for (int k = 0; k < slots; ++k) {
+        for (int64_t i = 0; i < run.size; ++i) {
+          __builtin_prefetch(run.near[i].slots[k] + c);
+          columns[2 + k][i] = run.rows[i].slots[k][c];
+        }
+      }
+      step_run_(constants_, run.size, {1, &packed, &packed, &packed});
+      for (int64_t i = 0; i < run.size; ++i) run.rows[i].weights[c] = columns[0][i];
+      for (int k = 0; k < slots; ++k) {
+        for (int64_t i = 0; i < run.size; ++i) run.rows[i].slots[k][c] = columns[2 + k][i];
+      }
+    }
+  }
+
+  const StepJob& job_;
+  const StepConstants<T> constants_;
+  const int64_t tile_rows_;
+  Buffer<T> sums_;
+  Buffer<T> widened_;
+  decltype(&StepRun<SgdRule, T>) step_run_;
+  int slots_ = 0;  // that hold a number for each column
+  bool packs_ = false;
+};
 
 }  // namespace
 
 void StepJobs(std::span<const StepJob> jobs) {
   for (const StepJob& job : jobs) {
     if (job.size() == 0 || job.dim == 0) continue;
-    VisitStepRule(job.rule, [&]<typename Rule>(Rule /*rule*/) {
-      job.dtype == DType::kFloat64 ? StepRows<Rule, double>(job) : StepRows<Rule, float>(job);
-    });
+    job.dtype == DType::kFloat64 ? Stepper<double>(job).StepAll() : Stepper<float>(job).StepAll();
   }
 }
 

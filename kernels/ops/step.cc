@@ -5,6 +5,82 @@
 #include "kernels/core/unique.h"
 
 namespace sparseops {
+namespace {
+
+bool HasLongGroup(const StepJob& job) {
+  const int64_t repeats = job.gradients.size() - job.size();
+  return !job.in_order && repeats >= Stream::kMaxBagLength &&
+         job.groups.Longest() > Stream::kMaxBagLength;
+}
+
+// Groups of gradients, taken from a job.
+struct GradientList {
+  Buffer<int64_t> addresses;
+  Buffer<std::byte> scales;
+  Offsets offsets;
+
+  RowList rows() const { return RowList::At(addresses); }
+  const void* scales_or_null() const { return scales.empty() ? nullptr : scales.data(); }
+
+  void Append(const StepJob& job, int64_t first, int64_t last) {
+    const size_t before = addresses.size();
+    addresses.resize(before + last - first);
+    const RowList gradients = job.gradients;
+    int64_t* to = addresses.data() + before;
+    for (int64_t i = first; i < last; ++i) *to++ = gradients.layout().Address(gradients.id(i));
+    if (job.scales == nullptr) return;
+    AppendScales(Skip(job.scales, job.dtype, first), (last - first) * SizeOf(job.dtype));
+  }
+
+  void AppendUnscaled(const StepJob& job, int64_t address) {
+    addresses.push_back(address);
+    if (job.scales == nullptr) return;
+    const auto append = [this](auto one) { AppendScales(&one, sizeof(one)); };
+    job.dtype == DType::kFloat64 ? append(1.0) : append(1.0f);
+  }
+
+  void AppendScales(const void* from, size_t bytes) {
+    scales.resize(scales.size() + bytes);
+    std::copy_n(static_cast<const std::byte*>(from), bytes, scales.end() - bytes);
+  }
+};
+
+// The gradients of a very frequent key are summed beforehand, as a long bag is. Among the short
+// groups, the sum takes their place.
+struct SplitGroups {
+  GradientList long_groups;
+  GradientList short_groups;
+  Tensor sums;
+};
+
+absl::StatusOr<SplitGroups> Split(Stream& stream, const StepJob& job) {
+  Buffer<int64_t> short_lengths(job.size());
+  Buffer<int64_t> long_lengths;
+  Buffer<int64_t> long_rows;
+  for (int64_t row = 0; row < job.size(); ++row) {
+    short_lengths[row] = job.groups.length(row);
+    if (short_lengths[row] <= Stream::kMaxBagLength) continue;
+    long_lengths.push_back(std::exchange(short_lengths[row], 1));
+    long_rows.push_back(row);
+  }
+  SplitGroups split = {.long_groups = {.offsets = Offsets::FromCounts(long_lengths)},
+                       .short_groups = {.offsets = Offsets::FromCounts(short_lengths)}};
+  ASSIGN_OR_RETURN(split.sums, stream.Allocate(job.dtype, {std::ssize(long_rows), job.dim}));
+  split.long_groups.addresses.reserve(split.long_groups.offsets.bags().total());
+  split.short_groups.addresses.reserve(split.short_groups.offsets.bags().total());
+  int64_t done = 0;
+  for (size_t i = 0; i < long_rows.size(); ++i) {
+    const int64_t start = job.groups.start(long_rows[i]);
+    split.short_groups.Append(job, done, start);
+    split.short_groups.AppendUnscaled(job, RowsOf(split.sums).Address(i));
+    done = start + long_lengths[i];
+    split.long_groups.Append(job, start, done);
+  }
+  split.short_groups.Append(job, done, job.gradients.size());
+  return split;
+}
+
+}  // namespace
 
 absl::StatusOr<GradientGroups> GradientGroups::Collect(std::span<const BagGradients> sources) {
   std::span<const int64_t> keys = sources.front().bags->keys();
@@ -56,26 +132,22 @@ void GradientGroups::Place(std::span<const BagGradients> sources,
 }
 
 absl::Status StepRows(Stream& stream, std::span<const StepJob> jobs) {
-  // Where a key is very frequent, its gradients are summed beforehand, as a long bag is.
   std::vector<StepJob> steps(jobs.begin(), jobs.end());
   std::vector<PoolJob> sums;
-  std::vector<std::pair<Tensor, Offsets>> storage;
+  std::vector<SplitGroups> storage;
   for (StepJob& job : steps) {
-    const int64_t repeats = job.gradients.size() - job.size();
-    if (job.in_order || repeats < Stream::kMaxBagLength ||
-        job.groups.Longest() <= Stream::kMaxBagLength) {
-      continue;
-    }
-    ASSIGN_OR_RETURN(Tensor summed, stream.Allocate(job.dtype, {job.size(), job.dim}));
-    sums.push_back({.rows = job.gradients,
-                    .bags = job.groups,
+    if (!HasLongGroup(job)) continue;
+    ASSIGN_OR_RETURN(SplitGroups made, Split(stream, job));
+    const SplitGroups& split = storage.emplace_back(std::move(made));
+    sums.push_back({.rows = split.long_groups.rows(),
+                    .bags = split.long_groups.offsets.bags(),
                     .dtype = job.dtype,
                     .dim = job.dim,
-                    .weights = job.scales,
-                    .out = RowsOf(summed)});
-    job.gradients = RowList::Consecutive(RowsOf(summed), job.size());
-    job.groups = storage.emplace_back(summed, Offsets::Uniform(job.size(), 1)).second.bags();
-    job.scales = nullptr;
+                    .weights = split.long_groups.scales_or_null(),
+                    .out = RowsOf(split.sums)});
+    job.gradients = split.short_groups.rows();
+    job.groups = split.short_groups.offsets.bags();
+    job.scales = split.short_groups.scales_or_null();
   }
   RETURN_IF_ERROR(PoolRows(stream, sums));
   return stream.Step(steps);
