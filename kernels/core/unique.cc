@@ -6,37 +6,52 @@
 #include "kernels/core/hash.h"
 
 namespace sparseops {
+namespace {
 
-UniqueKeys Unique(std::span<const int64_t> keys) {
+// `Entry` holds 1 + a position in `values`, or 0 for a free slot.
+template <typename Entry>
+UniqueKeys UniqueWith(std::span<const int64_t> keys, size_t slots) {
   constexpr size_t kAhead = 16;
   const size_t size = keys.size();
-  UniqueKeys unique{Buffer<int64_t>(size), Buffer<int64_t>(size), Buffer<uint32_t>(size)};
+  UniqueKeys unique{Buffer<int64_t>(size), {}, Buffer<uint32_t>(size)};
+  int64_t* const values = unique.values.data();
+  uint32_t* const inverse = unique.inverse.data();
 
-  // A collision costs a mispredicted branch, so the table is sparse while it fits in cache.
-  const size_t slots = std::min<size_t>(size * (size <= 32768 ? 8 : 3), UINT32_MAX);
-  std::vector<uint32_t> table(slots);  // 1 + a position in `values`, or 0 when free
+  std::vector<Entry> table(slots);
   const SlotHash hash;
-  for (size_t i = 0; i < size; ++i) unique.inverse[i] = hash(keys[i], slots);
+  for (size_t i = 0; i < size; ++i) inverse[i] = hash(keys[i], slots);
 
+  // Whether a key is new is unpredictable in real traffic, so only a collision takes a branch:
+  // each key is put in the next free position, where it finds itself if its slot is free.
   uint32_t found = 0;
   for (size_t i = 0; i < size; ++i) {
-    if (i + kAhead < size) __builtin_prefetch(&table[unique.inverse[i + kAhead]]);
-    size_t slot = unique.inverse[i];
-    while (table[slot] != 0 && unique.values[table[slot] - 1] != keys[i]) {
-      if (++slot == slots) slot = 0;
+    if (i + kAhead < size) __builtin_prefetch(&table[inverse[i + kAhead]]);
+    const int64_t key = keys[i];
+    values[found] = key;
+    for (size_t slot = inverse[i];; slot = slot + 1 < slots ? slot + 1 : 0) {
+      const uint32_t is_new = table[slot] == 0;
+      const uint32_t entry = table[slot] | ((found + 1) & -is_new);
+      if (values[entry - 1] == key) [[likely]] {
+        table[slot] = static_cast<Entry>(entry);
+        inverse[i] = entry - 1;
+        found += is_new;
+        break;
+      }
     }
-    if (table[slot] == 0) {
-      unique.values[found] = keys[i];
-      unique.counts[found] = 0;
-      table[slot] = ++found;
-    }
-    const uint32_t position = table[slot] - 1;
-    unique.inverse[i] = position;
-    ++unique.counts[position];
   }
   unique.values.resize(found);
   unique.counts.resize(found);
+  std::ranges::fill(unique.counts, 0);
+  for (const uint32_t position : unique.inverse) ++unique.counts[position];
   return unique;
+}
+
+}  // namespace
+
+UniqueKeys Unique(std::span<const int64_t> keys) {
+  // A collision costs a mispredicted branch, so the table is sparse while it fits in cache.
+  if (keys.size() <= UINT16_MAX) return UniqueWith<uint16_t>(keys, 8 * keys.size());
+  return UniqueWith<uint32_t>(keys, std::min<size_t>(3 * keys.size(), UINT32_MAX));
 }
 
 }  // namespace sparseops

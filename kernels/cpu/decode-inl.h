@@ -26,7 +26,7 @@ HWY_INLINE V LoadCodes(const uint8_t* row, int64_t column) {
   }
 }
 
-// QuantizedLayout::ReadScale, with the hardware's conversion from float16.
+// QuantizedLayout::ReadScale, in the form that is fastest for vectors.
 template <int kBits>
 HWY_INLINE RowScale LoadScale(const uint8_t* row, int64_t dim) {
   const QuantizedLayout layout = {kBits, dim};
@@ -35,7 +35,13 @@ HWY_INLINE RowScale LoadScale(const uint8_t* row, int64_t dim) {
     const auto* halves = reinterpret_cast<const Float16*>(row + layout.code_bytes());
     const auto both = LoadAs<hn::Vec<hn::FixedTag<float, 2>>>(halves);
     return {hn::GetLane(both), hn::ExtractLane(both, 1)};
+  } else {  // two loads, so that each goes straight into all lanes
+    RowScale scale;
+    std::memcpy(&scale.scale, row + layout.code_bytes(), sizeof(float));
+    std::memcpy(&scale.bias, row + layout.code_bytes() + sizeof(float), sizeof(float));
+    return scale;
   }
-#endif
+#else
   return layout.ReadScale(row);
+#endif
 }

@@ -82,18 +82,32 @@ constexpr Number Identity() {
   return std::is_same_v<Rule, MaxRule> ? -kInfinite : kInfinite;
 }
 
-// Asks for kBytes at `offset` of later rows. The first line goes well before the others: that
-// measured faster than all at once.
+// Stops the compiler from keeping each constant distance from `row + offset` in a register.
+HWY_INLINE const char* BlockAt(const char* row, int64_t offset) {
+  row += offset;
+  asm("" : "+r"(row));
+  return row;
+}
+
+// Asks for kBytes at `offset` of later rows: early for the first line, and then twice for all of
+// them. A busy memory system seems to drop prefetches; each of the three measured faster.
 template <int64_t kBytes, typename Format>
 HWY_INLINE void PrefetchBlock(Format format, const char* const* rows, int64_t offset) {
-  constexpr int64_t kFar = RowQueue::kLookahead / (kBytes > 2 * kCacheLine ? 2 : 1);
-  __builtin_prefetch(rows[kFar] + offset);
-  const char* near = rows[kFar / 2];
-#pragma GCC unroll 8
-  for (int64_t byte = kCacheLine; byte < kBytes + kCacheLine; byte += kCacheLine) {
-    __builtin_prefetch(near + offset + std::min(byte, kBytes - 1));
+  constexpr int64_t kFar = kBytes > 2 * kCacheLine ? 24 : RowQueue::kLookahead;
+  // Rows that take many instructions go in bursts, or their page walks would not overlap.
+  constexpr int64_t kBurst = Format::kBits == 4 && kBytes >= kCacheLine ? 4 : 1;
+  if (reinterpret_cast<uintptr_t>(rows) / sizeof(*rows) % kBurst == 0) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < kBurst; ++i) __builtin_prefetch(rows[kFar - i] + offset);
   }
-  format.PrefetchHeader(near);
+#pragma GCC unroll 2
+  for (int64_t ahead = 16; ahead > 0; ahead -= 8) {
+    const char* block = BlockAt(rows[ahead], offset);
+#pragma GCC unroll 8
+    for (int64_t byte = 0; byte < kBytes; byte += kCacheLine) __builtin_prefetch(block + byte);
+    __builtin_prefetch(block + kBytes - 1);
+    format.PrefetchHeader(rows[ahead]);
+  }
 }
 
 // Reduces kCount values of type V, from `column` on. A vector starts on a whole byte.
@@ -110,11 +124,11 @@ HWY_INLINE void ReduceColumns(const Bag<Format>& bag, int64_t column) {
     if (bag.scattered) {
       PrefetchBlock<(kCount * kLanes<V> * Format::kBits + 7) / 8>(bag.format, bag.rows + i, offset);
     }
-    const char* row = bag.rows[i];
-    const auto header = bag.format.ReadHeader(row);
+    const char* block = BlockAt(bag.rows[i], offset);
+    const auto header = bag.format.ReadHeader(bag.rows[i]);
 #pragma GCC unroll 16
     for (int k = 0; k < kCount; ++k) {
-      V x = Format::template Read<V>(row + offset, within_byte + k * kLanes<V>, header);
+      V x = Format::template Read<V>(block, within_byte + k * kLanes<V>, header);
       if constexpr (kWeighted) x = x * Splat<V>(bag.weights[i]);
       result[k] = Rule::Combine(result[k], x);
     }
