@@ -86,8 +86,9 @@ class BoundOp {
 
 class LocalClient {
  public:
-  void CreateTable(const std::string& name, int64_t dim, int64_t rows, nb::handle optimizer) {
-    TableSpec spec = {.dim = dim, .rows = rows};
+  void CreateTable(const std::string& name, int64_t dim, int64_t rows, const std::string& dtype,
+                   nb::handle optimizer) {
+    TableSpec spec = {.dim = dim, .rows = rows, .format = OrRaise(ParseRowFormat(dtype))};
     if (!optimizer.is_none()) {
       spec.optimizer = OrRaise(Optimizer::Make(nb::cast<std::string>(optimizer.attr("name")),
                                                nb::cast<Attributes>(optimizer.attr("__dict__"))));
@@ -131,7 +132,7 @@ NB_MODULE(benchmark_engine, module) {
       .def("first_output", &BoundOp::FirstOutput);
   nb::class_<LocalClient>(module, "LocalClient")
       .def(nb::init<>())
-      .def("create_table", &LocalClient::CreateTable, "name"_a, "dim"_a, "rows"_a,
+      .def("create_table", &LocalClient::CreateTable, "name"_a, "dim"_a, "rows"_a, "dtype"_a,
            "optimizer"_a.none())
       .def("write", &LocalClient::Write)
       .def("lookup", &LocalClient::Lookup, "tables"_a, "keys"_a, "lengths"_a.none(), "pooling"_a)

@@ -15,11 +15,12 @@ _TURN_SECONDS = 0.1
 _MIN_CALLS_PER_TURN = 5
 
 
-def check_agreement(answers: dict[Entrant, Floats]) -> None:
+def check_agreement(answers: dict[Entrant, Floats], dtype: str = "float32") -> None:
+    rtol = 1e-3 if dtype == "float16" else 1e-5  # PyTorch rounds the sum to float16 too.
     for (one, expected), (other, actual) in itertools.pairwise(answers.items()):
         message = f"{other.name} disagrees with {one.name}"
         np.testing.assert_allclose(
-            actual, expected, rtol=1e-5, atol=1e-6, equal_nan=False, err_msg=message
+            actual, expected, rtol=rtol, atol=1e-6, equal_nan=False, err_msg=message
         )
 
 
@@ -32,7 +33,8 @@ def race(workload: Workload, entrants: list[Entrant], rounds: int) -> dict[Entra
         for entrant in entrants:
             child = Child(entrant.factory, workload, server_core, core=client_core, env=entrant.env)
             children[entrant] = stack.enter_context(contextlib.closing(child))
-        check_agreement({entrant: child.call("answer") for entrant, child in children.items()})
+        answers = {entrant: child.call("answer") for entrant, child in children.items()}
+        check_agreement(answers, workload.dtype)
 
         seeds = itertools.count()
         calls = {}

@@ -1,7 +1,7 @@
 """The benchmarks: who runs which workload, and the ratios that sparseops aims for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .workload import Task, Workload
 
@@ -41,6 +41,7 @@ GRPCIO = Entrant("grpcio", "grpcio:Client", _PEER_SETTINGS)
 TORCH_RPC = Entrant("torch-rpc", "torch_rpc:Client", _PEER_SETTINGS)
 TENSORFLOW = Entrant("tensorflow", "tensorflow:Kernel", _PEER_SETTINGS)
 PYTORCH = Entrant("pytorch", "pytorch:Kernel", _PEER_SETTINGS)
+PYTORCH_COMPACT = Entrant("pytorch", "pytorch:CompactKernel", _PEER_SETTINGS)
 FBGEMM = Entrant("fbgemm", "fbgemm:Kernel", _PEER_SETTINGS)
 
 
@@ -88,6 +89,16 @@ def _kernels(
     return [Benchmark(f"{name}-{d}", _kernel(task, d, pooling), targets) for d in (16, 64, 128)]
 
 
+def _compact(dtype: str, bits: int, ratio: float) -> list[Benchmark]:
+    """The `sum` benchmarks, with 512 MiB of values or codes."""
+    benchmarks = []
+    for dim in (16, 64, 128):
+        workload = replace(_kernel(Task.LOOKUP, dim), dtype=dtype, rows=(1 << 32) // (dim * bits))
+        targets = [Target(ENGINE, (PYTORCH_COMPACT,), ratio)]
+        benchmarks.append(Benchmark(f"{dtype}-{dim}", workload, targets))
+    return benchmarks
+
+
 _SERVERS = (TENSORFLOW_PS, GRPCIO, TORCH_RPC)
 
 BENCHMARKS = [
@@ -105,6 +116,9 @@ BENCHMARKS = [
         [Target(PROGRAM, (NUMPY,), 2)],
     ),
     *_kernels("sum", Task.LOOKUP, {PYTORCH: 1.15}),
+    *_compact("float16", 16, 1.25),
+    *_compact("int8", 8, 1.6),
+    *_compact("int4", 4, 1.25),
     *_kernels("max", Task.LOOKUP, {PYTORCH: 10}, pooling="max"),
     Benchmark("ftrl-1", _kernel(Task.PUSH, 1), [Target(ENGINE, (TENSORFLOW,), 2)]),
     *_kernels("ftrl", Task.PUSH, {TENSORFLOW: 4}),

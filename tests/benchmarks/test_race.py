@@ -15,6 +15,13 @@ def test_the_server_and_pytorch_agree_and_both_take_their_turns():
     assert all(len(calls) >= 5 for calls in seconds.values())
 
 
+@pytest.mark.parametrize("dtype", ["float16", "int8", "int4"])
+def test_compact_tables_agree_with_pytorchs(dtype):
+    workload = Workload(Task.LOOKUP, tables=2, rows=100, dim=24, batch=5, bag=3, dtype=dtype)
+
+    assert len(race(workload, [suite.PYTHON, suite.PYTORCH_COMPACT], rounds=1)) == 2
+
+
 @pytest.mark.parametrize("wrong", [1.001, np.nan])
 def test_a_wrong_answer_stops_the_benchmark(wrong):
     answers = {suite.CPP: np.ones(2), suite.PYTHON: np.ones(2), suite.GRPCIO: np.array([1, wrong])}

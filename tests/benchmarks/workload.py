@@ -1,6 +1,7 @@
 """The shape of a timed call, and the seeded data that every contender gets for it."""
 
 import enum
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,13 @@ INITIAL_ACCUMULATOR = 0.1
 ADAGRAD_EPS = 1e-10
 FTRL_L1 = 0.01
 FTRL_L2 = 0.01
+_ROWS_PER_PIECE = 1 << 14
+
+
+def pieces(rows: Floats) -> Iterator[tuple[int, Floats]]:
+    """Contiguous copies of a table's rows, a few at a time, each with its first key."""
+    for first in range(0, len(rows), _ROWS_PER_PIECE):
+        yield first, rows[first : first + _ROWS_PER_PIECE].copy()
 
 
 class Task(enum.Enum):
@@ -31,6 +39,7 @@ class Workload:
     tables: int = 1
     bag: int = 1
     pooling: str = "sum"
+    dtype: str = "float32"  # Of the stored rows.
 
     @property
     def keys_per_call(self) -> int:
@@ -40,8 +49,14 @@ class Workload:
         # TensorFlow's FTRL forgets initial weights and ours keeps them, so both start from zero.
         if self.task is Task.PUSH:
             return [np.zeros((self.rows, self.dim), np.float32)] * self.tables
+        if self.dtype != "float32":
+            # These tables would be too large as float32, so their rows overlap.
+            values = np.random.default_rng(0).random(self.rows + self.tables + self.dim, np.float32)
+            pool = np.lib.stride_tricks.sliding_window_view(values, self.dim)
+        else:
+            shape = (self.rows + self.tables, self.dim)
+            pool = np.random.default_rng(0).random(shape, np.float32)
         # Windows on one array differ at every key, and are much quicker to make than new arrays.
-        pool = np.random.default_rng(0).random((self.rows + self.tables, self.dim), np.float32)
         return [pool[table : table + self.rows] for table in range(self.tables)]
 
     def gradient(self) -> Floats:

@@ -21,11 +21,11 @@ from ..workload import (
     Keys,
     Task,
     Workload,
+    pieces,
 )
 from . import Contender
 
 _BIN = Path(__file__).parents[3] / "build" / "bin"
-_ROWS_PER_WRITE = 1 << 14
 _OPTIMIZERS = {
     Task.LOOKUP: None,
     Task.TRAIN: so.Adagrad(LEARNING_RATE, ADAGRAD_EPS, initial_accumulator=INITIAL_ACCUMULATOR),
@@ -63,9 +63,8 @@ class PythonClient(Contender):
 
     def _fill(self, name: str, rows: Floats) -> None:
         optimizer = _OPTIMIZERS[self.workload.task]
-        self._client.create_table(name, dim=rows.shape[1], rows=len(rows), optimizer=optimizer)
-        for first in range(0, len(rows), _ROWS_PER_WRITE):
-            piece = rows[first : first + _ROWS_PER_WRITE]
+        self._client.create_table(name, rows.shape[1], len(rows), self.workload.dtype, optimizer)
+        for first, piece in pieces(rows):
             self._client.write(name, np.arange(first, first + len(piece)), piece)
 
 

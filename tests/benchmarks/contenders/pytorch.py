@@ -2,7 +2,7 @@
 
 import torch
 
-from ..workload import ADAGRAD_EPS, INITIAL_ACCUMULATOR, LEARNING_RATE, Keys, Task, Workload
+from ..workload import ADAGRAD_EPS, INITIAL_ACCUMULATOR, LEARNING_RATE, Keys, Task, Workload, pieces
 from . import Contender
 
 
@@ -61,3 +61,28 @@ class Kernel(TorchContender):
 
     def update(self, keys: torch.Tensor) -> None:
         self._tables.update(self.gradient)
+
+
+class CompactKernel(TorchContender):
+    """Sums rows that are stored as float16, or quantized by PyTorch's own prepack ops."""
+
+    def __init__(self, workload: Workload, server_core: int) -> None:
+        super().__init__(workload, server_core)
+        ops = torch.ops.quantized
+        pack, self._pool = {
+            "float16": (torch.Tensor.half, torch.embedding_bag),
+            "int8": (ops.embedding_bag_byte_prepack, ops.embedding_bag_byte_rowwise_offsets),
+            "int4": (ops.embedding_bag_4bit_prepack, ops.embedding_bag_4bit_rowwise_offsets),
+        }[workload.dtype]
+        tables = workload.initial_tables()
+        self._weight = torch.cat(
+            [pack(torch.from_numpy(piece)) for rows in tables for _, piece in pieces(rows)]
+        )
+        self._offsets = torch.arange(0, workload.keys_per_call + 1, workload.bag)
+
+    def lookup(self, keys: torch.Tensor) -> torch.Tensor:
+        pooled = self._pool(self._weight, keys, self._offsets, include_last_offset=True)
+        return pooled[0] if isinstance(pooled, tuple) else pooled
+
+    def update(self, keys: torch.Tensor) -> None:
+        raise NotImplementedError("these tables are only looked up")
