@@ -69,6 +69,11 @@ std::string ExportWriter::Header() {
 
 absl::StatusOr<std::unique_ptr<ExportWriter>> ExportWriter::Create(
     const std::filesystem::path& path, std::span<const v1::TableHeader> headers) {
+  // The rename would replace a device or a pipe.
+  std::error_code ignored;
+  if (const auto old = status(path, ignored); exists(old) && !is_regular_file(old)) {
+    return Invalid("cannot write ", Quoted(path.native()), ": it is not a regular file");
+  }
   std::unique_ptr<ExportWriter> writer(new ExportWriter(path));
   RETURN_IF_ERROR(writer->LayOut(headers));
   writer->data_start_ = std::ssize(writer->Header());

@@ -175,6 +175,14 @@ def test_a_refused_export_names_the_path_and_leaves_nothing(client, table, path,
     assert os.listdir(path.parent) == []
 
 
+def test_an_export_replaces_only_a_regular_file(client, table, path, refused):
+    os.mkfifo(path)
+    for target in path, path.parent:
+        with refused(target.name, "not a regular file"):
+            client.export_tables(table, target)
+    assert path.is_fifo()
+
+
 # https://github.com/tensorflow/tensorflow/issues/6644
 class TestOverwriting:
     @pytest.fixture
