@@ -161,5 +161,92 @@ TEST_F(ClientTest, AWaitingCallCanBeInterrupted) {
   EXPECT_EQ(client.ListTables().status().code(), absl::StatusCode::kCancelled);
 }
 
+TEST_F(ClientTest, RunsAProgramThatReadsLikeCode) {
+  ProgramBuilder p;
+  const Value products = p.Lookup("t", p.Input("candidates")) * p.Input("query");
+  const Value scores =
+      p.Op("reduce_sum", {{"x", products}, {"axes", Keys({1})}}, {{"keepdims", false}});
+  const std::vector<Value> best = p.Op("top_k", {{"x", scores}}, {{"k", 2}}, 2);
+  const Value masked = p.Op(
+      "where", {{"condition", (scores > 3.0f) & (scores != 7.0f)}, {"a", -scores}, {"b", 0.0f}});
+  const Program program = p.Build({1.0f + best[0] / 2.0f, best[1], masked}).value();
+
+  const Client client = Connect();
+  ASSERT_TRUE(
+      client.Write("t", Keys({1, 2, 3}), Tensor::Of(std::vector<float>{1, 2, 5, 6, 3, 4}, {3, 2}))
+          .ok());
+  const NamedTensor query = {"query", Tensor::Of<float>({1, 1})};
+  const auto outputs = client.Run(program, {query, {"candidates", Keys({1, 2, 3})}});
+  EXPECT_THAT(Values(outputs), ElementsAre(6.5, 4.5));
+  EXPECT_EQ(outputs->tensors[1].span<int64_t>()[1], 2);
+  EXPECT_THAT(Values(outputs, 2), ElementsAre(0, -11, 0));
+  EXPECT_THAT(outputs->versions, ElementsAre(1));
+  EXPECT_THAT(client.Run(program, {query}).status().ToString(),
+              HasSubstr("input 'candidates' must be given"));
+  EXPECT_THAT(client.Run(program, {{"%0", Keys({1})}}).status().ToString(), HasSubstr("no input"));
+}
+
+TEST_F(ClientTest, AProgramsUpdateIsAppliedOnce) {
+  ProgramBuilder p;
+  const Value keys = p.Input("keys");
+  const Value rows = p.Lookup("t", keys);
+  p.Update({.features = {{"t"}}, .keys = keys}, {rows - p.Input("target")});
+  const Program program = p.Build({rows * 2.0f}).value();
+
+  const Client client = Connect();
+  std::vector<NamedTensor> inputs = {{"keys", Keys({1})}, {"target", Tensor::Of<float>({3, 4})}};
+  EXPECT_FALSE(client.Run(program, inputs, {.request_id = "once"}).value().repeated);
+  std::swap(inputs[0], inputs[1]);
+  const auto again = client.Run(program, inputs, {.request_id = "once"});
+  EXPECT_THAT(Values(again), ElementsAre(6, 8));
+  EXPECT_TRUE(again->repeated);
+  EXPECT_EQ(client.GetTable("t").value().step, 1);
+}
+
+TEST_F(ClientTest, AConstantOfAnotherDTypeIsRefused) {
+  ProgramBuilder p;
+  const Program program = p.Build({p.Lookup("t", Keys({1})) * 0.5}).value();
+  EXPECT_THAT(Connect().Run(program, {}).status().ToString(),
+              HasSubstr("step 1: mul: b has dtype float64"));
+}
+
+TEST_F(ClientTest, AltersLimitsAndListsHashedKeys) {
+  const Client client = Connect();
+  const int64_t key = HashKey("a");
+  ASSERT_TRUE(client.Write("t", Keys({key}), Tensor::Of(std::vector<float>{1, 2}, {1, 2})).ok());
+  ASSERT_TRUE(client.AlterTable("t", {.max_rows = 5, .ttl = 600.0}).ok());
+  const TableSpec spec = client.AlterTable("t", {.ttl = NoLimit()}).value().spec;
+  EXPECT_EQ(spec.max_rows, 5);
+  EXPECT_EQ(spec.ttl, std::nullopt);
+
+  KeyReader keys = client.Keys("t").value();
+  EXPECT_EQ(keys.Next().value().value().span<uint64_t>()[0], 0xE6C632B61E964E1F);
+  for (int i = 0; i < 2; ++i) EXPECT_FALSE(keys.Next().value().has_value());
+}
+
+TEST_F(ClientTest, TheTimeoutOfATransferIsForEachBlock) {
+  constexpr int64_t kRows = 1 << 16;
+  const std::vector<float> rows(kRows * 16, 3);
+  std::vector<int64_t> done;
+  const Progress slow = [&](int64_t bytes, int64_t total) {
+    EXPECT_EQ(total, kRows * 64);
+    if (done.empty()) std::this_thread::sleep_for(2100ms);
+    done.push_back(bytes);
+  };
+  const Client client = Connect({.timeout = 2s});
+  ASSERT_TRUE(
+      client.ImportTable("a", Matrix::RowMajor(rows.data(), kRows, 16), {.progress = slow}).ok());
+  EXPECT_GT(done.size(), 4);
+  EXPECT_TRUE(std::ranges::is_sorted(done));
+  EXPECT_EQ(done.back(), kRows * 64);
+
+  const std::string path = Cat(::testing::TempDir(), "client_test_", getpid());
+  EXPECT_EQ(client.ExportTables({"a"}, path).value(), kRows * 64);
+  const auto imported = client.ImportTables(path, {.dtype = "float16", .replace = true});
+  std::filesystem::remove(path);
+  EXPECT_EQ(imported.value().tables.at(0).info.version, 2);
+  EXPECT_THAT(Values(client.Read("a", Keys({kRows - 1}))), Each(3));
+}
+
 }  // namespace
 }  // namespace sparseops::client

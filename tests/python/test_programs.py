@@ -170,6 +170,8 @@ def test_mistakes_in_the_function_are_explained(client, run, refused, table):
         run(lambda p, x: p.lookup(table, x, [1], "avg"), [1])
     with refused("'w' is looked up after its update"):
         run(lambda p: p.update(table, [0], [[1, 1]]) or p.lookup(table, [0]))
+    with refused("an output has a dict"):
+        run(lambda p, x: {"x": x}, [1])
     kept = []
     run(lambda p, x: kept.append(x), [1])
     with refused("another program"):

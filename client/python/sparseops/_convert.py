@@ -148,6 +148,10 @@ def operand(value: Any) -> Array:
             return array.astype(np.float32)
     if array.dtype.name in _DTYPES:
         return array if array.dtype.isnative else array.astype(array.dtype.name)
+    if array.dtype.kind == "O":
+        for entry in array.flat:
+            if not isinstance(entry, int | str | bytes):
+                raise RefusedError(f"has a {type(entry).__name__}, which no tensor can hold")
     if array.dtype.kind in "iuSUTO":
         return keys(value)
     raise _refuse_dtype(array)
