@@ -71,8 +71,8 @@ class BoundOp {
 
   void Run() const { OrRaise(engine_->CallOp(request_)); }
 
-  nb::object FirstOutput() const {
-    const Tensor output = OrRaise(engine_->CallOp(request_)).tensors[0].tensor;
+  nb::object Output(size_t position) const {
+    const Tensor output = OrRaise(engine_->CallOp(request_)).tensors.at(position).tensor;
     const std::vector<int64_t> shape(output.shape().begin(), output.shape().end());
     return nb::module_::import_("numpy").attr("ndarray")(shape, ToString(output.dtype()),
                                                          nb::bytes(output.data(), output.bytes()));
@@ -129,7 +129,7 @@ NB_MODULE(benchmark_engine, module) {
   nb::class_<BoundOp>(module, "BoundOp")
       .def(nb::init<std::string, const nb::dict&, Attributes>())
       .def("run", &BoundOp::Run)
-      .def("first_output", &BoundOp::FirstOutput);
+      .def("output", &BoundOp::Output);
   nb::class_<LocalClient>(module, "LocalClient")
       .def(nb::init<>())
       .def("create_table", &LocalClient::CreateTable, "name"_a, "dim"_a, "rows"_a, "dtype"_a,

@@ -9,7 +9,8 @@ import numpy as np
 from sparseops.ops import Ops
 
 from .child import Child
-from .op_cases import CASES, ROWS, OpCase
+from .op_case import ROWS, OpCase
+from .op_cases import CASES
 from .suite import ENGINE, PYTORCH
 
 # The peers go by the names of OpCase's fields.
@@ -71,7 +72,7 @@ def report(cases: Iterable[OpCase], rounds: int) -> list[bool]:
                 ours = seconds.pop(_OURS)
                 peer = min(seconds, key=seconds.__getitem__)
                 ratio = seconds[peer] / ours
-                met.append(ratio >= _LEVEL[size])
+                met.append(ratio >= (case.target or _LEVEL[size]))
                 verdict = peer if met[-1] else f"{peer} MISSED"
                 line += f"{ours * 1e6:>12,.1f}{ratio:>7.2f}x {verdict:<15}"
             print(line.rstrip())

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..op_cases import CASES, OpCase
+from ..op_case import OpCase
+from ..op_cases import CASES
 
 Arrays = dict[str, np.ndarray]
 
@@ -20,14 +21,14 @@ class OpContender(abc.ABC):
     def bind(self, case: OpCase, arrays: Arrays) -> Callable[[], Any]:
         """Returns the call to time, with its inputs already in the library's own form."""
 
-    def first_output(self, result: Any) -> Any:
+    def answer(self, result: Any) -> Any:
         return result[0] if isinstance(result, tuple | list) else result
 
     def load(self, name: str, rows: int) -> np.ndarray:
         """Makes this the case that `time` runs, and returns its answer."""
         self._arrays = CASES[name].arrays(rows)
         self._call = self.bind(CASES[name], self._arrays)
-        return np.array(np.asarray(self.first_output(self._call())))
+        return np.array(np.asarray(self.answer(self._call())))
 
     def time(self, calls: int) -> float:
         """Seconds a call."""
@@ -50,10 +51,11 @@ class Engine(OpContender):
         import benchmark_engine
 
         self._op = benchmark_engine.BoundOp(case.op, arrays, dict(case.attributes))
+        self._output = case.output
         return self._op.run
 
-    def first_output(self, result: Any) -> Any:
-        return self._op.first_output()
+    def answer(self, result: Any) -> Any:
+        return self._op.output(self._output)
 
 
 class PyTorch(OpContender):
@@ -99,6 +101,7 @@ class OnnxRuntime(OpContender):
         import onnxruntime
         from onnx import defs, helper
 
+        arrays = {**arrays, **case.onnxruntime.constants}
         inputs = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
             for name, x in arrays.items()
@@ -121,5 +124,5 @@ class OnnxRuntime(OpContender):
             self._binding.bind_output(name)
         return functools.partial(session.run_with_iobinding, self._binding)
 
-    def first_output(self, result: Any) -> Any:
+    def answer(self, result: Any) -> Any:
         return self._binding.copy_outputs_to_cpu()[0]
