@@ -26,8 +26,13 @@ struct ReduceJob {
   const void* x;
   void* out;
 
+  // Rows longer than this compete for the same lines of a cache, so fewer are read side by side.
+  static constexpr int64_t kShortRow = 1024;
+
   // The last piece may be shorter, and an axis of length 0 has one empty piece.
-  SPARSEOPS_HD int64_t piece_length() const { return view.inner == 1 ? 1024 : 32; }
+  SPARSEOPS_HD int64_t piece_length() const {
+    return view.inner == 1 ? 1024 : view.inner <= kShortRow ? 32 : 8;
+  }
   SPARSEOPS_HD int64_t pieces() const {
     return view.length <= piece_length() ? 1 : (view.length - 1) / piece_length() + 1;
   }

@@ -27,6 +27,8 @@ struct RunValues {
   }
 
   HWY_INLINE Floats operator[](int64_t i) const {
+    if (i * kLanes<Floats> % 16 == 0)
+      __builtin_prefetch(first + i * kLanes<Floats> + 512);  // once a line
     return LoadAs<Floats>(first + i * kLanes<Floats>);
   }
 

@@ -14,20 +14,57 @@ namespace {
 #if HWY_TARGET <= HWY_AVX2
 #include "kernels/cpu/fold-inl.h"
 // These build on the files above.
-#include "kernels/cpu/codes-inl.h"
+#include "kernels/cpu/decode-inl.h"
 #include "kernels/rules/quantize-inl.h"
 
-template <ReduceRule kRule>
-HWY_INLINE float Extreme(const float* x, int64_t dim) {
-  return hn::GetLane(Reduced<kRule>(RunValues::Of(x, dim, kNeutral<kRule, float>)));
+// The processor's own minimum and maximum, which may lose a NaN.
+struct LowerRule {
+  static HWY_INLINE Floats Apply(Floats a, Floats b) { return hn::Min(a, b); }
+};
+struct HigherRule {
+  static HWY_INLINE Floats Apply(Floats a, Floats b) { return hn::Max(a, b); }
+};
+
+HWY_INLINE RowEncoding FitRow(QuantizedLayout layout, const float* x) {
+  const RunValues values = RunValues::Of(x, layout.dim, layout.dim > 0 ? x[0] : 0);
+  Floats low = values.seed;
+  Floats high = low;
+  FloatMask nan = IsNaN(low);
+  for (int64_t i = 0; i < values.count; i += 2) {
+    const Floats a = values[i];
+    const Floats b = LoadAs<Floats>(x + std::min(i + 1, values.count - 1) * kLanes<Floats>);
+    low = hn::Min(low, hn::Min(a, b));
+    high = hn::Max(high, hn::Max(a, b));
+    nan = Or(nan, Or(IsNaN(a), IsNaN(b)));
+  }
+  if (HWY_UNLIKELY(!hn::AllFalse(kFloats, nan))) return layout.Fit(NAN, NAN);
+  return layout.Fit(hn::GetLane(values.Across<LowerRule>(low)),
+                    hn::GetLane(values.Across<HigherRule>(high)));
+}
+
+template <int kBits>
+HWY_INLINE void StoreCodes(uint8_t* row, int64_t column, Floats codes) {
+  // Adding 2^23 rounds a code, ties to even, and leaves it in the low bits.
+  const Floats biased = codes + Splat<Floats>(0x1p23f);
+  if constexpr (kBits == 8) {
+    const hn::Rebind<uint8_t, hn::ScalableTag<uint32_t>> bytes;
+    const auto words = hn::BitCast(hn::ScalableTag<uint32_t>(), biased);
+    hn::StoreU(hn::TruncateTo(bytes, words), bytes, row + column);
+  } else {
+    constexpr hn::ScalableTag<uint64_t> kCodePairs;
+    const hn::Rebind<uint8_t, decltype(kCodePairs)> bytes;
+    const auto pairs = hn::BitCast(kCodePairs, biased) & hn::Set(kCodePairs, 0xf'0000000f);
+    hn::StoreU(hn::TruncateTo(bytes, pairs | hn::ShiftRight<28>(pairs)), bytes, row + column / 2);
+  }
 }
 
 // These two return how many columns they have done.
 template <int kBits>
 HWY_INLINE int64_t EncodeVectors(const float* x, int64_t dim, RowEncoding encoding, uint8_t* row) {
   int64_t column = 0;
+#pragma GCC unroll 4
   for (; column + kLanes<Floats> <= dim; column += kLanes<Floats>) {
-    StoreCodes<kBits>(row, column, Encode(LoadAs<Floats>(x + column), encoding));
+    StoreCodes<kBits>(row, column, Unrounded<kBits == 4>(LoadAs<Floats>(x + column), encoding));
   }
   return column;
 }
@@ -36,16 +73,17 @@ template <int kBits>
 HWY_INLINE int64_t DecodeVectors(const uint8_t* row, int64_t dim, RowScale scale, float* x) {
   int64_t column = 0;
   for (; column + kLanes<Floats> <= dim; column += kLanes<Floats>) {
-    StoreTo(x + column, Decode(LoadCodes<kBits>(row, column), scale));
+    StoreTo(x + column, Decode(LoadCodes<kBits, Floats>(row, column), scale));
   }
   return column;
 }
 
 #else
 
-template <ReduceRule kRule>
-float Extreme(const float* x, int64_t dim) {
-  return scalar::Reduced<kRule>(StridedValues<float>{kNeutral<kRule, float>, dim, x, 1});
+RowEncoding FitRow(QuantizedLayout layout, const float* x) {
+  return layout.Fit(
+      scalar::Reduced<ReduceRule::kMin>(StridedValues<float>{INFINITY, layout.dim, x, 1}),
+      scalar::Reduced<ReduceRule::kMax>(StridedValues<float>{-INFINITY, layout.dim, x, 1}));
 }
 template <int kBits>
 int64_t EncodeVectors(const float*, int64_t, RowEncoding, uint8_t*) {
@@ -67,9 +105,7 @@ void QuantizeRows(const QuantizeJob job, int64_t begin, int64_t end) {
     const int64_t rows = std::min(kRowsAtOnce, end - begin);
     RowEncoding encodings[kRowsAtOnce];
     for (int64_t i = 0; i < rows; ++i) {
-      const float* x = job.values + (begin + i) * layout.dim;
-      encodings[i] = layout.Fit(Extreme<ReduceRule::kMin>(x, layout.dim),
-                                Extreme<ReduceRule::kMax>(x, layout.dim));
+      encodings[i] = FitRow(layout, job.values + (begin + i) * layout.dim);
     }
     for (int64_t i = 0; i < rows; ++i) {
       const float* x = job.values + (begin + i) * layout.dim;

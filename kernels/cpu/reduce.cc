@@ -55,10 +55,11 @@ struct ColumnValues {
   const float* first;
   int64_t stride;
   FloatMask columns;
+  const float* ahead;  // what to prefetch: the hardware does not follow so many rows at once
+  int64_t ahead_stride;
 
   HWY_INLINE Floats operator[](int64_t i) const {
-    // The hardware does not follow so many rows at once.
-    __builtin_prefetch(first + i * stride + 64);
+    __builtin_prefetch(ahead + i * ahead_stride);
     return hn::MaskedLoad(columns, kFloats, first + i * stride);
   }
   template <typename Rule>
@@ -79,11 +80,15 @@ HWY_NOINLINE void ReduceRuns(const ReduceJob& job, int64_t begin, int64_t end) {
 template <ReduceRule kRule>
 HWY_NOINLINE void ReduceColumns(const float* x, int64_t length, int64_t stride, float* out,
                                 int64_t columns) {
+  // Short rows are fetched a piece ahead, from end to end, and long ones further along each.
+  const bool short_rows = stride <= ReduceJob::kShortRow;
   for (int64_t column = 0; column < columns; column += kLanes<Floats>) {
+    const float* ahead = short_rows ? x + length * (stride + column) : x + column + 64;
     const int64_t width = std::min(columns - column, kLanes<Floats>);
     const FloatMask mask = hn::FirstN(kFloats, width);
     const Floats result =
-        Reduced<kRule>(ColumnValues{All(kNeutral<kRule, float>), length, x + column, stride, mask});
+        Reduced<kRule>(ColumnValues{All(kNeutral<kRule, float>), length, x + column, stride, mask,
+                                    ahead, short_rows ? std::min(stride, kLanes<Floats>) : stride});
     if (width == kLanes<Floats>) {
       StoreTo(out + column, result);
     } else {

@@ -97,8 +97,7 @@ struct Entry {
 
   // Whether it comes first.
   bool operator<(const Entry& other) const {
-    using Wide = unsigned __int128;
-    return (Wide{other.rank} << 64 | index) < (Wide{rank} << 64 | other.index);
+    return rank > other.rank || (rank == other.rank && index < other.index);
   }
 };
 
@@ -116,12 +115,23 @@ class Selector {
     } else {
       Collect(x);
     }
-    std::sort(kept_.begin(), kept_.end());
+    SortKept();
     return std::span(kept_).first(job_.k);
   }
 
  private:
   static constexpr int64_t kStretch = 16384;  // stays in cache
+
+  // Comparing ranks alone is much faster, and equal ones are rare.
+  void SortKept() {
+    std::ranges::sort(kept_, std::greater(), &Entry::rank);
+    for (auto run = kept_.begin(); run != kept_.end();) {
+      const auto end =
+          std::find_if(run, kept_.end(), [&](Entry entry) { return entry.rank != run->rank; });
+      if (end - run > 1) std::sort(run, end);
+      run = end;
+    }
+  }
 
   // Of at least k entries keeps the first k, the last of them at the back.
   void CutBack() {
@@ -153,9 +163,10 @@ class Selector {
     for (int64_t start = 0; start < length; start += kStretch) {
       const std::span stretch(x + start, std::min(kStretch, length - start));
       const int64_t count = HWY_DYNAMIC_DISPATCH(Reaching)(stretch, sign, floor, found_.data());
-      for (const int32_t i : std::span(found_).first(count)) {
-        kept_.push_back({RankOf(stretch[i], job_.largest), start + i});
-      }
+      kept_.resize(kept_.size() + count);
+      std::transform(found_.begin(), found_.begin() + count, kept_.end() - count, [&](int32_t i) {
+        return Entry{RankOf(stretch[i], job_.largest), start + i};
+      });
       if (std::ssize(kept_) < 2 * job_.k) continue;
       CutBack();
       floor = sign * x[kept_.back().index];

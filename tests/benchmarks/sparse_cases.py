@@ -66,6 +66,13 @@ REDUCTIONS = [
         for axis in (1, 0, None)
     ),
     _reduction("sum", _TORCH_REDUCTIONS["sum"], 1, normal(1000, WIDTH), "1,000 rows"),
+    _reduction(
+        "sum",
+        _TORCH_REDUCTIONS["sum"],
+        0,
+        lambda random, rows: REAL(random, rows).reshape(-1, rows),
+        "of 64 long rows",
+    ),
     _top_k(_flat, 10, "10 of one list"),
     _top_k(_flat, 1000, "1,000 of one list"),
     _top_k(lambda random, rows: REAL(random, rows).reshape(-1, 1024), 10, "10 of each 1,024"),
