@@ -3,6 +3,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "kernels/core/unique.h"
+#include "kernels/ops/step.h"
 #include "tests/support/backends.h"
 #include "tests/support/tensors.h"
 
@@ -179,6 +181,75 @@ TEST_P(StreamTest, FeaturesOfMixedKindsShareOneOutput) {
   }
   Must(stream->Pool(jobs));
   EXPECT_TRUE(Near(Fetch(placed.front(), DType::kFloat32), expected, 1e-6));
+}
+
+TEST_P(StreamTest, RunsOfSingleNumbersMayStandBetweenOtherJobs) {
+  constexpr int64_t kRows = 300;
+  Doubles numbers(kRows);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  const Strided layout = Place(Floats(numbers), 4);
+  const Strided out = Place(Floats(Doubles(4, 0)), 4);
+  const Int64s ids = {7, 100, 250, 3};
+  const RowList scattered = Must(RowList::Indexed(layout, kRows, {"ids"}, ids));
+  const Offsets pair = Offsets::Uniform(1, 2);
+  const Offsets all = Offsets::Uniform(1, kRows);
+  std::vector<PoolJob> jobs;
+  for (const RowList& rows : {scattered.Slice(0, 2), RowList::Consecutive(layout, kRows),
+                              RowList::Consecutive(layout, 2), scattered.Slice(2, 2)}) {
+    jobs.push_back({.rows = rows,
+                    .bags = rows.size() == 2 ? pair.bags() : all.bags(),
+                    .dtype = DType::kFloat32,
+                    .dim = 1,
+                    .out = out.Shifted(4 * std::ssize(jobs))});
+  }
+  Must(stream->Pool(jobs));
+  EXPECT_THAT(Values(Fetch(placed.back(), DType::kFloat32)), ElementsAre(107, 44850, 1, 253));
+}
+
+TEST_P(StreamTest, ScalesStayWithTheirGradientsAroundVeryFrequentKeys) {
+  const Offsets groups = Offsets::FromCounts(Int64s{513, 2, 512, 1100, 600, 1, 700});
+  const Bags bags = groups.bags();
+  const Int64s ids = {0, 1, 2, 3, 4, 5, 6};
+  const Int64s gradients = RandomIndices(random, bags.total(), 9);
+  const Int64s scales = RandomIndices(random, bags.total(), 9);
+  Doubles expected(ids.size());
+  for (const int64_t row : ids) {
+    for (int64_t i = bags.start(row); i < bags.start(row + 1); ++i) {
+      expected[row] -= gradients[i] * scales[i];
+    }
+  }
+  for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {
+    const auto typed = [dtype](const Int64s& values) {
+      return MakeTensor(dtype, Doubles(values.begin(), values.end()), {std::ssize(values)});
+    };
+    const Tensor typed_scales = typed(scales);
+    const Strided gradient_rows = Place(typed(gradients), SizeOf(dtype));
+    const Strided rows = Place(typed(Int64s(ids.size())), SizeOf(dtype));
+    const StepJob job = {.rows = Must(RowList::Indexed(rows, std::ssize(ids), {"ids"}, ids)),
+                         .dtype = dtype,
+                         .dim = 1,
+                         .groups = bags,
+                         .gradients = RowList::Consecutive(gradient_rows, bags.total()),
+                         .scales = typed_scales.data(),
+                         .rule = StepRule::kSgd,
+                         .constants = {.lr = 1}};
+    Must(StepRows(*stream, {&job, 1}));
+    EXPECT_EQ(Values(Fetch(placed.back(), dtype)), expected);
+  }
+}
+
+TEST(UniqueTest, HoldsWhereItsTableChangesWidth) {
+  for (const int64_t size : {65535, 65536, 65537}) {
+    for (const int64_t distinct : {size, size - 1, int64_t{1000}}) {
+      Int64s keys(size);
+      for (int64_t i = 0; i < size; ++i) keys[i] = std::min(i, distinct - 1) << 40;
+      const UniqueKeys unique = Unique(keys);
+      EXPECT_TRUE(std::ranges::equal(unique.values, std::span(keys).first(distinct)));
+      EXPECT_EQ(unique.counts.front(), 1);
+      EXPECT_EQ(unique.counts.back(), size - distinct + 1);
+      EXPECT_EQ(unique.inverse.back(), distinct - 1);
+    }
+  }
 }
 
 // Each row lies beside its slot. With gradients of 1, 1 and 2, Adagrad's accumulator becomes 16.
