@@ -104,6 +104,8 @@ class Upload {
     RETURN_IF_ERROR(Send(first));
 
     Meter meter(options.progress, bytes);
+    constexpr int kBlocksInFlight = 8;
+    int64_t sent = 0;
     v1::ImportRequest part;
     for (size_t table = 0; open_ && table < sources.size();) {
       ASSIGN_OR_RETURN(const Block block, sources[table].next());
@@ -112,6 +114,7 @@ class Upload {
         continue;
       }
       RETURN_IF_ERROR(Send(part, block));
+      if (++sent >= kBlocksInFlight) RETURN_IF_ERROR(Within(origin_, ReadReply()));
       meter.Add(block);
     }
     // Every source has passed its final checks, or the server has answered already.
@@ -129,19 +132,23 @@ class Upload {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Imported> Receive(size_t tables) {
-    v1::ImportReply reply;
+  // An acknowledgement is empty, so `reply_` ends up as the one message that is not.
+  absl::Status ReadReply() {
     ASSIGN_OR_RETURN(const auto buffer, stream_.Read());
-    if (buffer) {
-      RETURN_IF_ERROR(DecodeReply(*buffer, reply).status());
-      RETURN_IF_ERROR(stream_.Read().status());
-    }
-    if (static_cast<size_t>(reply.tables_size()) != tables) {
+    ended_ = !buffer;
+    if (buffer && buffer->Length() > 0) RETURN_IF_ERROR(DecodeReply(*buffer, reply_).status());
+    open_ = open_ && !ended_ && reply_.tables().empty();
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Imported> Receive(size_t tables) {
+    while (!ended_) RETURN_IF_ERROR(ReadReply());
+    if (static_cast<size_t>(reply_.tables_size()) != tables) {
       return absl::InternalError(
-          Cat("the server's reply has ", reply.tables_size(), " tables, not ", tables));
+          Cat("the server's reply has ", reply_.tables_size(), " tables, not ", tables));
     }
-    Imported imported{.repeated = reply.repeated()};
-    for (const v1::ImportReply::Table& table : reply.tables()) {
+    Imported imported{.repeated = reply_.repeated()};
+    for (const v1::ImportReply::Table& table : reply_.tables()) {
       ASSIGN_OR_RETURN(TableInfo info, FromMessage(table.info()));
       imported.tables.push_back({std::move(info), table.max_error(), table.rms_error()});
     }
@@ -151,6 +158,8 @@ class Upload {
   MessageStream& stream_;
   std::string origin_;
   bool open_ = true;  // whether the server still reads
+  bool ended_ = false;
+  v1::ImportReply reply_;
 };
 
 absl::StatusOr<Imported> Import(absl::StatusOr<std::unique_ptr<MessageStream>> stream,

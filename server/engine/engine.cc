@@ -56,6 +56,7 @@ absl::Status Engine::Commit(RequestLedger::Claim& claim, Change& change,
 }
 
 absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
+  ++reads_;
   return Named("lookup", [&]() -> absl::StatusOr<Reply> {
     ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, FindTables(request.batch));
     ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(tables));
@@ -148,6 +149,7 @@ absl::StatusOr<Reply> Engine::CallOp(const OpRequest& request) const {
 }
 
 absl::StatusOr<Reply> Engine::RunProgram(const ProgramRequest& request) {
+  ++reads_;
   return Named("program", [&]() -> absl::StatusOr<Reply> {
     ASSIGN_OR_RETURN(const Program program, Program::Resolve(request, catalog_));
     ASSIGN_OR_RETURN(Device* const device, placement_->ForOps(request.device, program.tables()));

@@ -8,6 +8,7 @@
 #include "server/engine/eviction.h"
 #include "server/engine/export.h"
 #include "server/engine/import.h"
+#include "server/engine/pacer.h"
 #include "server/engine/placement.h"
 #include "server/engine/requests.h"
 #include "server/engine/thread_pool.h"
@@ -65,6 +66,7 @@ class Engine {
   absl::StatusOr<Export> BeginExport(std::span<const std::string_view> names,
                                      TableCut::Content content) const;
   absl::StatusOr<ImportReply> Import(const ImportRequest& request);
+  Pacer NewPacer() const { return {reads_, workers_.threads()}; }
 
   // An error once the GPU is lost.
   absl::Status Health() const { return placement_->Health(); }
@@ -85,6 +87,7 @@ class Engine {
   PooledWorkers workers_;
   MemoryBudget memory_;
   std::optional<Placement> placement_;
+  mutable std::atomic<int64_t> reads_ = 0;  // lookups and programs
   RequestLedger ledger_;
   Catalog catalog_;
   std::optional<Sweeper> sweeper_;

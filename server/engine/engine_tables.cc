@@ -135,7 +135,7 @@ absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
     RETURN_IF_ERROR(InTable(header, import.status()));
     imports.push_back(*std::move(import));
   }
-  while (true) {
+  for (Pacer pacer = NewPacer();; pacer.Rest()) {
     ASSIGN_OR_RETURN(const std::optional<TableBlock> block, request.next_block());
     if (!block) break;
     if (block->table >= imports.size()) return Invalid("a block's table is not among the headers");

@@ -3,6 +3,9 @@
 #include <grpcpp/server_context.h>
 #include <grpcpp/support/async_unary_call.h>
 #include <grpcpp/support/method_handler.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -12,8 +15,22 @@
 namespace sparseops {
 namespace {
 
-constexpr size_t kMaxInlineBytes = 256 << 10;
 constexpr std::chrono::microseconds kSpinTime(400);
+
+// Asks Linux (6.12 and later) for short turns on the CPU. The thread gets no more time in all, but
+// when a call wakes it, it goes ahead of a long job instead of waiting for that one's turn to end.
+void AskForShortTurns() {
+  struct {  // sched_attr, which glibc does not declare
+    uint32_t size = sizeof(*this), policy = 0;
+    uint64_t flags = 0;
+    int32_t nice = 0;
+    uint32_t priority = 0;
+    uint64_t runtime = 0, deadline = 0, period = 0;
+  } attributes;
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) != 0) return;
+  attributes.runtime = std::chrono::nanoseconds(kSpinTime).count();
+  if (attributes.policy == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
 
 }  // namespace
 
@@ -27,6 +44,7 @@ class Dispatcher::Call {
   }
 
   bool replied() const { return replied_; }
+  bool is_quick() const { return request_.Length() < dispatcher_.methods_[method_].inline_bytes; }
 
   void Proceed(bool ok) {
     Dispatcher& dispatcher = dispatcher_;  // `this` may be gone once it has replied
@@ -38,10 +56,10 @@ class Dispatcher::Call {
     // The successor is made after the reply, where its cost delays nobody.
     const int method = method_;
     ++dispatcher.calls_;
-    if (dispatcher.methods_[method].slow || request_.Length() > kMaxInlineBytes) {
-      dispatcher.slow_calls_.Schedule([this] { Run(); });
-    } else {
+    if (is_quick()) {
       Run();
+    } else {
+      dispatcher.slow_calls_.Schedule([this] { Run(); });
     }
     new Call(dispatcher, method);
     if (--dispatcher.calls_ == 0) dispatcher.calls_.notify_all();
@@ -108,8 +126,9 @@ void Dispatcher::Start(std::unique_ptr<grpc::ServerCompletionQueue> queue) {
 void Dispatcher::Poll() {
   using Clock = std::chrono::steady_clock;
   using grpc::CompletionQueue;
-  // Waking from sleep is a large part of a small call, so while calls follow each other closely one
-  // thread waits for the next without sleeping. Under a light load, none does.
+  AskForShortTurns();
+  // Waking from sleep is a large part of a small call, so while small calls follow each other
+  // closely one thread waits for the next without sleeping. Under a light load, none does.
   bool busy = false;
   while (true) {
     void* tag = nullptr;
@@ -124,7 +143,7 @@ void Dispatcher::Poll() {
     }
     if (status != CompletionQueue::GOT_EVENT && !queue_->Next(&tag, &ok)) return;
     auto* call = static_cast<Call*>(tag);
-    if (!call->replied()) busy = Clock::now() < spin_end;
+    if (!call->replied()) busy = call->is_quick() && Clock::now() < spin_end;
     call->Proceed(ok);
   }
 }

@@ -9,12 +9,17 @@
 
 namespace sparseops {
 
+// Values of Method::inline_bytes. Changes leave the pollers sooner, so that lookups overtake them.
+inline constexpr size_t kInlineRead = 256 << 10;
+inline constexpr size_t kInlineChange = 16 << 10;
+inline constexpr size_t kNeverInline = 0;
+
 // A unary method of some protocol: it decodes, calls the engine, and encodes.
 struct Method {
   const char* path;  // "/package.Service/Method"
   absl::StatusOr<grpc::ByteBuffer> (*handle)(Engine& engine, grpc::ByteBuffer& request);
-  // It may take long however small the request, so it never runs on a polling thread.
-  bool slow = false;
+  // A request of fewer bytes runs on the thread that read it.
+  size_t inline_bytes;
 };
 
 using ByteStream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;

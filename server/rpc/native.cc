@@ -83,20 +83,25 @@ Encoded WithTensors(Engine& engine, grpc::ByteBuffer& buffer) {
 
 std::span<const Method> NativeMethods() {
   static constexpr Method kMethods[] = {
-      {"/sparseops.v1.SparseOps/CreateTable", Plain<v1::CreateTableRequest>, /*slow=*/true},
-      {"/sparseops.v1.SparseOps/AlterTable", Plain<v1::AlterTableRequest>, /*slow=*/true},
-      {"/sparseops.v1.SparseOps/DropTable", Plain<v1::DropTableRequest>, /*slow=*/true},
-      {"/sparseops.v1.SparseOps/GetTable", Plain<v1::GetTableRequest>},
-      {"/sparseops.v1.SparseOps/ListTables", Plain<v1::ListTablesRequest>},
-      {"/sparseops.v1.SparseOps/Lookup", WithTensors<v1::LookupRequest, &Engine::Lookup>},
-      {"/sparseops.v1.SparseOps/Update", WithTensors<v1::UpdateRequest, &Engine::Update>},
-      {"/sparseops.v1.SparseOps/Read", WithTensors<v1::ReadRequest, &Engine::Read>},
-      {"/sparseops.v1.SparseOps/Write", WithTensors<v1::WriteRequest, &Engine::Write>},
-      {"/sparseops.v1.SparseOps/Delete", WithTensors<v1::DeleteRequest, &Engine::Delete>},
-      {"/sparseops.v1.SparseOps/CallOp", WithTensors<v1::CallOpRequest, &Engine::CallOp>},
+      {"/sparseops.v1.SparseOps/CreateTable", Plain<v1::CreateTableRequest>, kNeverInline},
+      {"/sparseops.v1.SparseOps/AlterTable", Plain<v1::AlterTableRequest>, kNeverInline},
+      {"/sparseops.v1.SparseOps/DropTable", Plain<v1::DropTableRequest>, kNeverInline},
+      {"/sparseops.v1.SparseOps/GetTable", Plain<v1::GetTableRequest>, kInlineRead},
+      {"/sparseops.v1.SparseOps/ListTables", Plain<v1::ListTablesRequest>, kInlineRead},
+      {"/sparseops.v1.SparseOps/Lookup", WithTensors<v1::LookupRequest, &Engine::Lookup>,
+       kInlineRead},
+      {"/sparseops.v1.SparseOps/Update", WithTensors<v1::UpdateRequest, &Engine::Update>,
+       kInlineChange},
+      {"/sparseops.v1.SparseOps/Read", WithTensors<v1::ReadRequest, &Engine::Read>, kInlineRead},
+      {"/sparseops.v1.SparseOps/Write", WithTensors<v1::WriteRequest, &Engine::Write>,
+       kInlineChange},
+      {"/sparseops.v1.SparseOps/Delete", WithTensors<v1::DeleteRequest, &Engine::Delete>,
+       kInlineChange},
+      {"/sparseops.v1.SparseOps/CallOp", WithTensors<v1::CallOpRequest, &Engine::CallOp>,
+       kInlineRead},
       {"/sparseops.v1.SparseOps/RunProgram",
-       WithTensors<v1::RunProgramRequest, &Engine::RunProgram>},
-      {"/sparseops.v1.SparseOps/ListOps", Plain<v1::ListOpsRequest>},
+       WithTensors<v1::RunProgramRequest, &Engine::RunProgram>, kInlineRead},
+      {"/sparseops.v1.SparseOps/ListOps", Plain<v1::ListOpsRequest>, kInlineRead},
   };
   return kMethods;
 }

@@ -32,7 +32,7 @@ absl::Status HandleExport(Engine& engine, ByteStream& stream) {
   for (const TableHeader& header : tables.headers()) *part.add_headers() = ToWire(header);
   RETURN_IF_ERROR(Send(stream, part));
   part.Clear();
-  while (true) {
+  for (Pacer pacer = engine.NewPacer();; pacer.Rest()) {
     ASSIGN_OR_RETURN(const std::optional<TableBlock> block, tables.Next());
     if (!block) return absl::OkStatus();
     part.set_table(static_cast<int>(block->table));
@@ -51,7 +51,9 @@ absl::Status HandleImport(Engine& engine, ByteStream& stream) {
   for (const v1::TableHeader& header : first.headers()) {
     ASSIGN_OR_RETURN(request.headers.emplace_back(), FromWire(header));
   }
+  bool has_block = false;
   request.next_block = [&]() -> absl::StatusOr<std::optional<TableBlock>> {
+    if (std::exchange(has_block, true)) RETURN_IF_ERROR(Send(stream, v1::ImportReply()));
     v1::ImportRequest part;
     ASSIGN_OR_RETURN(std::vector<NamedTensor> columns, Receive(stream, part));
     if (!part.commit()) return TableBlock{static_cast<size_t>(part.table()), std::move(columns)};

@@ -5,7 +5,7 @@
 namespace sparseops {
 namespace {
 
-constexpr size_t kAhead = 24;
+constexpr size_t kAhead = 16;
 
 }  // namespace
 
@@ -21,7 +21,7 @@ int64_t KeyIndex::Find(std::span<const int64_t> keys, std::span<int64_t> values)
       const size_t home = Home(keys[i]);
       values[i] = static_cast<int64_t>(home);
       __builtin_prefetch(entries_.data() + home);
-      __builtin_prefetch(entries_.data() + home + 2);
+      __builtin_prefetch(entries_.data() + home + 4);
     }
     if (i >= kAhead) {
       int64_t& value = values[i - kAhead];

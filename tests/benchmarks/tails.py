@@ -2,9 +2,11 @@
 
 import contextlib
 import multiprocessing
+import os
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -18,6 +20,7 @@ _QUIET_SECONDS = 4
 _MAX_RATIO = 3
 _SWAPPED_SHAPE = (1 << 22, 64)  # 1 GiB.
 _SWAPS = 4
+_WARMED_BYTES = 7 << 30
 _GROWN_KEYS, _KEYS_PER_UPDATE = 50_000_000, 4096
 
 
@@ -47,6 +50,10 @@ def _probe(address: str, bound: int, pipe: Connection) -> None:
     pipe.send(np.array(calls))
 
 
+def _give_way() -> None:
+    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+
+
 def _measure(name: str, address: str, bound: int, disturb: Callable[[], None]) -> bool:
     spawn = multiprocessing.get_context("spawn")
     pipe, theirs = spawn.Pipe()
@@ -55,15 +62,22 @@ def _measure(name: str, address: str, bound: int, disturb: Callable[[], None]) -
     theirs.close()  # So that a probe that fails ends the wait for it.
     pipe.recv()
     time.sleep(_QUIET_SECONDS)
+    quiet_end = time.monotonic()
+    # A hypervisor may back a page only at its first use, and stop the whole core for milliseconds
+    # to do it. So the memory that the server is about to take is used once beforehand.
+    np.ones(_WARMED_BYTES, np.uint8)
+    time.sleep(0.2)
     start = time.monotonic()
-    disturb()
+    # The disturbing client stands for another machine, so it must not take the probe's core.
+    with ThreadPoolExecutor(1, initializer=_give_way) as thread:
+        thread.submit(disturb).result()
     seconds = time.monotonic() - start
     pipe.send("stop")
     due, latency = pipe.recv().T
     probe.join()
 
     quiet, busy = (
-        np.percentile(part, 99) for part in (latency[due < start], latency[due >= start])
+        np.percentile(part, 99) for part in (latency[due < quiet_end], latency[due >= start])
     )
     met = bool(busy <= _MAX_RATIO * quiet)
     print(
