@@ -45,6 +45,14 @@ sparseops_test(server_tests
   SOURCES server/key_index_test.cc server/ledger_test.cc server/machine_test.cc
   LINK sparseops_engine)
 
+add_library(ignored_status OBJECT EXCLUDE_FROM_ALL kernels/ignored_status.cc)
+target_link_libraries(ignored_status PRIVATE sparseops_core)
+set_target_properties(ignored_status PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+add_test(NAME IgnoringAStatusDoesNotCompile
+  COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target ignored_status)
+set_tests_properties(IgnoringAStatusDoesNotCompile PROPERTIES
+  PASS_REGULAR_EXPRESSION "error: ignoring return.*error: ignoring return")
+
 sparseops_test(proto_tests SOURCES proto/codec_test.cc LINK sparseops_proto gRPC::grpc++)
 
 add_subdirectory(support/cuda_emulator)

@@ -5,9 +5,14 @@
 namespace sparseops {
 namespace {
 
-absl::StatusOr<Tensor> CheckKeys(const Table& table, const Tensor& given) {
-  RETURN_IF_ERROR(CheckRank("keys", given, 1));
-  ASSIGN_OR_RETURN(Tensor keys, AsInt64("keys", given));
+// Checks which tensors the request has, and gives its keys as int64.
+absl::StatusOr<Tensor> CheckKeys(const Table& table, const RowsRequest& request,
+                                 bool takes_rows = false) {
+  if (request.rows.has_value() != takes_rows) {
+    return Invalid(takes_rows ? "tensor rows is required" : "unknown tensor 'rows'");
+  }
+  RETURN_IF_ERROR(CheckRank("keys", request.keys, 1));
+  ASSIGN_OR_RETURN(Tensor keys, AsInt64("keys", request.keys));
   RETURN_IF_ERROR(table.CheckKeys({"keys"}, keys.span<int64_t>()));
   return keys;
 }
@@ -97,7 +102,7 @@ class Erase final : public Change {
 absl::StatusOr<Tensor> ReadRows(const Table& table, const RowsRequest& request, Stream& stream,
                                 OutputBudget& budget) {
   ASSIGN_OR_RETURN(const Field field, FindField(table.layout(), request.slot));
-  ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request.keys));
+  ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request));
   const Shape shape = {keys.size(), field.width};
   RETURN_IF_ERROR(budget.Admit(DType::kFloat32, shape));
   ASSIGN_OR_RETURN(const Records records,
@@ -117,8 +122,7 @@ absl::StatusOr<Tensor> ReadRows(const Table& table, const RowsRequest& request, 
 
 absl::StatusOr<std::unique_ptr<Change>> CheckWrite(Table& table, const RowsRequest& request) {
   ASSIGN_OR_RETURN(const Field field, FindField(table.layout(), request.slot));
-  ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request.keys));
-  if (!request.rows) return Invalid("tensor rows is required");
+  ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request, /*takes_rows=*/true));
   RETURN_IF_ERROR(CheckDType("rows", *request.rows, {DType::kFloat32}));
   RETURN_IF_ERROR(CheckShape("rows", *request.rows, {keys.size(), field.width}));
   RETURN_IF_ERROR(CheckFinite("rows", *request.rows));
@@ -126,7 +130,7 @@ absl::StatusOr<std::unique_ptr<Change>> CheckWrite(Table& table, const RowsReque
 }
 
 absl::StatusOr<std::unique_ptr<Change>> CheckDelete(Table& table, const RowsRequest& request) {
-  ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request.keys));
+  ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request));
   if (table.keyed()) return std::make_unique<Erase>(table, keys);
   return std::make_unique<Overwrite>(table, keys, Field{.width = table.layout().dim}, std::nullopt);
 }

@@ -49,6 +49,8 @@ class GrpcServer final : public Server {
     // Spares a timer for each call. The dispatcher drops a call that has expired before it runs.
     builder.AddChannelArgument(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 0);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CENSUS, 0);
+    // Notices a client that has vanished, which frees what its import or export holds.
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
     builder.RegisterService(&health_);
     builder.RegisterService(&dispatcher_);
     std::unique_ptr<grpc::ServerCompletionQueue> queue = builder.AddCompletionQueue();
