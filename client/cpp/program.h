@@ -3,8 +3,8 @@
 
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "client/cpp/types.h"
@@ -49,14 +49,19 @@ class Value {
   std::string name_;
 };
 
+template <typename T>
+concept TensorNumber = std::is_arithmetic_v<T> && kDTypeOf<T>
+!= DType{};
+
 // A value or a constant. A number has the dtype of its C++ type, so float32 values go with 2.0f.
 class Operand {
  public:
+  // NOLINTBEGIN(google-explicit-constructor): converting is what it is for.
   Operand(Value value) : value_(std::move(value)) {}
   Operand(Tensor constant) : constant_(std::move(constant)) {}
-  template <typename Number>
-  requires std::is_arithmetic_v<Number> &&(kDTypeOf<Number> != DType{}) Operand(Number number)
-      : constant_(Tensor::Of(std::vector{number}, {})) {}
+  template <TensorNumber Number>
+  Operand(Number number) : constant_(Tensor::Of(std::vector{number}, {})) {}
+  // NOLINTEND(google-explicit-constructor)
 
  private:
   friend class ProgramBuilder;

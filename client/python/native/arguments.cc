@@ -258,8 +258,7 @@ Attributes Arguments::Settings(const nb::dict& values) const {
 
 nb::object Arguments::PerFeature(const char* name, nb::handle value, size_t features) const {
   if (value.is_none() || nb::isinstance<nb::str>(value)) return {};
-  const nb::object entries =
-      IsListOrTuple(value) ? nb::borrow(value) : Convert("unpacked", name, value);
+  nb::object entries = IsListOrTuple(value) ? nb::borrow(value) : Convert("unpacked", name, value);
   if (!IsListOrTuple(entries)) return {};
   if (nb::len(entries) == features) return entries;
   Refuse(name, " has ", nb::len(entries), " entries, but there are ", features, " tables");
