@@ -18,7 +18,7 @@ std::string Describe(const StoredTensor& tensor) {
 // The matrices come first, as they are what the user can choose from.
 std::string Contents(std::vector<StoredTensor> tensors) {
   constexpr size_t kListed = 8;
-  std::ranges::stable_partition(tensors, IsMatrix);
+  std::stable_partition(tensors.begin(), tensors.end(), IsMatrix);
   std::string text = tensors.empty() ? "it has no tensors" : "it has ";
   for (size_t i = 0; i < std::min(tensors.size(), kListed); ++i) {
     text += Cat(i == 0 ? "" : ", ", Describe(tensors[i]));

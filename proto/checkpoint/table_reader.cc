@@ -71,6 +71,7 @@ absl::StatusOr<std::vector<TableReader>> TableReader::OpenAll(const std::filesys
   if (exported) return *std::move(exported);
   ASSIGN_OR_RETURN(const std::vector<const StoredTensor*> matrices, checkpoint.Matrices());
   std::vector<TableReader> readers;
+  readers.reserve(matrices.size());
   for (const StoredTensor* matrix : matrices) readers.push_back(OfMatrix(*matrix));
   return readers;
 }
