@@ -7,6 +7,7 @@ sparseops_library(sparseops_engine
     engine_tables.cc
     eviction.cc
     export.cc
+    fingerprints.cc
     import.cc
     lookup.cc
     machine.cc

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/ops/registry.h"
+#include "server/engine/fingerprints.h"
 #include "server/engine/lookup.h"
 #include "server/engine/program.h"
 #include "server/engine/rows.h"
@@ -17,10 +18,6 @@ std::vector<int64_t> Versions(std::span<const TablePtr> tables) {
   std::vector<int64_t> versions(tables.size());
   std::ranges::transform(tables, versions.begin(), &Table::version);
   return versions;
-}
-
-Fingerprint& AddTensor(Fingerprint& fingerprint, const Tensor& tensor) {
-  return fingerprint.Add(tensor.data(), tensor.bytes());
 }
 
 }  // namespace
@@ -74,11 +71,8 @@ absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
 
 absl::StatusOr<Reply> Engine::Update(const UpdateRequest& request) {
   return Named("update", [&]() -> absl::StatusOr<Reply> {
-    Fingerprint fingerprint;
-    for (const Feature& feature : request.batch.features) fingerprint.Add(feature.table);
     ASSIGN_OR_RETURN(RequestLedger::Claim claim,
-                     ledger_.Begin(request.request_id,
-                                   AddTensor(fingerprint, request.batch.keys).Add("update")));
+                     ledger_.Begin(request.request_id, FingerprintOf(request)));
     if (claim.is_repeat()) return Reply{.repeated = true};
     ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, FindTables(request.batch));
     ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(tables));
@@ -107,9 +101,8 @@ absl::StatusOr<Reply> Engine::Read(const RowsRequest& request) const {
 absl::StatusOr<Reply> Engine::ChangeRows(std::string_view call, RowsCheck check,
                                          const RowsRequest& request) {
   return Named(call, [&]() -> absl::StatusOr<Reply> {
-    Fingerprint fingerprint;
-    AddTensor(fingerprint, request.keys).Add(call).Add(request.table).Add(request.slot);
-    ASSIGN_OR_RETURN(RequestLedger::Claim claim, ledger_.Begin(request.request_id, fingerprint));
+    ASSIGN_OR_RETURN(RequestLedger::Claim claim,
+                     ledger_.Begin(request.request_id, FingerprintOf(request).Add(call)));
     if (claim.is_repeat()) return Reply{.repeated = true};
     ASSIGN_OR_RETURN(const TablePtr table, catalog_.Find(request.table));
     const absl::StatusOr<std::unique_ptr<Change>> change = check(*table, request);
@@ -154,13 +147,9 @@ absl::StatusOr<Reply> Engine::RunProgram(const ProgramRequest& request) {
     ASSIGN_OR_RETURN(const Program program, Program::Resolve(request, catalog_));
     ASSIGN_OR_RETURN(Device* const device, placement_->ForOps(request.device, program.tables()));
     const bool changes = !program.updated_tables().empty();
-    Fingerprint fingerprint;
-    for (const TablePtr& table : program.updated_tables()) fingerprint.Add(table->name());
-    for (const NamedTensor& input : request.inputs) {
-      if (changes) AddTensor(fingerprint, input.tensor);
-    }
     ASSIGN_OR_RETURN(RequestLedger::Claim claim,
-                     ledger_.Begin(changes ? request.request_id : "", fingerprint.Add("program")));
+                     changes ? ledger_.Begin(request.request_id, FingerprintOf(request))
+                             : RequestLedger::Claim());
     ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(program.tables(), device));
 
     // Holding the writer locks throughout, it updates the very rows that it read.

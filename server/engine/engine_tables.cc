@@ -5,6 +5,7 @@
 
 #include "server/engine/batch.h"
 #include "server/engine/engine.h"
+#include "server/engine/fingerprints.h"
 
 namespace sparseops {
 namespace {
@@ -56,9 +57,9 @@ absl::StatusOr<TablePtr> Engine::CreateTable(const CreateTableRequest& request) 
         Cat(TableExistsError(request.name).message(), ", with other settings"));
   };
   return Named("create_table", [&]() -> absl::StatusOr<TablePtr> {
-    ASSIGN_OR_RETURN(
-        RequestLedger::Claim claim,
-        ledger_.Begin(request.request_id, Fingerprint().Add("create").Add(request.name)));
+    ASSIGN_OR_RETURN(RequestLedger::Claim claim,
+                     ledger_.Begin(request.request_id,
+                                   FingerprintOf(request.spec).Add("create").Add(request.name)));
     if (claim.is_repeat()) return catalog_.Find(request.name);
     if (auto table = existing(); !absl::IsNotFound(table.status())) return table;
 
@@ -76,9 +77,8 @@ absl::StatusOr<TablePtr> Engine::CreateTable(const CreateTableRequest& request) 
 
 absl::StatusOr<TablePtr> Engine::AlterTable(const AlterTableRequest& request) {
   return Named("alter_table", [&]() -> absl::StatusOr<TablePtr> {
-    ASSIGN_OR_RETURN(
-        RequestLedger::Claim claim,
-        ledger_.Begin(request.request_id, Fingerprint().Add("alter").Add(request.name)));
+    ASSIGN_OR_RETURN(RequestLedger::Claim claim,
+                     ledger_.Begin(request.request_id, FingerprintOf(request)));
     ASSIGN_OR_RETURN(TablePtr table, catalog_.Find(request.name));
     if (claim.is_repeat()) return table;
     // It is done in Reserve, where lookups do not wait for it.
@@ -115,12 +115,11 @@ absl::StatusOr<Export> Engine::BeginExport(std::span<const std::string_view> nam
 
 absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
   std::vector<std::string_view> names;
-  Fingerprint fingerprint;
-  for (const TableHeader& header : request.headers)
-    fingerprint.Add(names.emplace_back(header.name));
+  names.reserve(request.headers.size());
+  for (const TableHeader& header : request.headers) names.push_back(header.name);
   RETURN_IF_ERROR(CheckDistinct(names));
   ASSIGN_OR_RETURN(RequestLedger::Claim claim,
-                   ledger_.Begin(request.request_id, fingerprint.Add("import")));
+                   ledger_.Begin(request.request_id, FingerprintOf(request.headers)));
   ImportReply reply = {.repeated = claim.is_repeat()};
   if (reply.repeated) {
     ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, catalog_.Find(names));

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -20,7 +20,7 @@ _QUIET_SECONDS = 4
 _MAX_RATIO = 3
 _SWAPPED_SHAPE = (1 << 22, 64)  # 1 GiB.
 _SWAPS = 4
-_WARMED_BYTES = 7 << 30
+_WARMED_BYTES = 5 << 30
 _GROWN_KEYS, _KEYS_PER_UPDATE = 50_000_000, 4096
 
 
@@ -48,6 +48,19 @@ def _probe(address: str, bound: int, pipe: Connection) -> None:
         if pooled.min() != pooled.max():
             raise AssertionError("a reply mixes versions")
     pipe.send(np.array(calls))
+
+
+@contextlib.contextmanager
+def _pinned_server() -> Iterator[so.Server]:
+    """A server on one core, with this process and its children on another."""
+    cores = os.sched_getaffinity(0)
+    try:
+        os.sched_setaffinity(0, {max(cores)})
+        with so.serve(ephemeral=True, device="cpu") as server:
+            os.sched_setaffinity(0, {min(cores)})
+            yield server
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def _give_way() -> None:
@@ -95,7 +108,7 @@ def swap() -> list[bool]:
             rows = np.lib.format.open_memmap(file, "w+", np.float32, _SWAPPED_SHAPE)
             rows[:] = value
             rows.flush()
-        server = stack.enter_context(so.serve(ephemeral=True, device="cpu"))
+        server = stack.enter_context(_pinned_server())
         client = so.connect(server.address)
         client.import_table("t", files[1])
 
@@ -107,7 +120,7 @@ def swap() -> list[bool]:
 
 
 def growth() -> list[bool]:
-    with so.serve(ephemeral=True, device="cpu") as server:
+    with _pinned_server() as server:
         client = so.connect(server.address)
         client.create_table("t", dim=8, optimizer=so.Adagrad(lr=0.1))
         gradient = np.zeros((_KEYS_PER_UPDATE, 8), np.float32)

@@ -71,6 +71,8 @@ TEST_P(ProgramTest, ARetryRecomputesItsOutputsAndUpdatesNothing) {
   EXPECT_TRUE(retry.repeated);
   EXPECT_THAT(Values(retry.tensors[0].tensor), ElementsAre(7));
   EXPECT_THAT(Read("b", {1}), ElementsAre(7));
+  EXPECT_TRUE(
+      Refused(Run({Lookup("a", "y"), Update("b", "y")}, {"y"}, "id"), {"different change"}));
 }
 
 TEST_P(ProgramTest, ConcurrentProgramsUpdateTheRowsThatTheyRead) {

@@ -140,6 +140,7 @@ TEST_P(TablesTest, ARepeatedRequestIsAppliedOnce) {
   EXPECT_FALSE(Must(Push("t", {0}, {-1}, "id")).repeated);
   EXPECT_TRUE(Must(Push("t", {0}, {-1}, "id")).repeated);
   EXPECT_TRUE(Refused(Push("t", {1}, {-1}, "id"), {"different change"}));
+  EXPECT_TRUE(Refused(Push("t", {0}, {-2}, "id"), {"different change"}));
   EXPECT_THAT(Read("t", {0, 1}), ElementsAre(1, 0));
 }
 

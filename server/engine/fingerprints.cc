@@ -1,0 +1,87 @@
+#include "server/engine/fingerprints.h"
+
+#include <algorithm>
+
+namespace sparseops {
+namespace {
+
+// Adds any of the things that requests are made of.
+class Hasher {
+ public:
+  template <typename... Parts>
+  Fingerprint Of(const Parts&... parts) {
+    (Add(parts), ...);
+    return fingerprint_;
+  }
+
+ private:
+  template <typename T>
+  void Add(const T& value) {
+    if constexpr (std::is_convertible_v<T, std::string_view>) {
+      fingerprint_.Add(value);
+    } else if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
+      fingerprint_.Add(&value, sizeof(value));
+    } else {
+      Add(std::size(value));
+      for (const auto& item : value) Add(item);
+    }
+  }
+  template <typename T>
+  void Add(const std::optional<T>& value) {
+    Add(value.has_value());
+    if (value) Add(*value);
+  }
+  template <typename... T>
+  void Add(const std::variant<T...>& value) {
+    std::visit([this](const auto& held) { this->Add(held); }, value);
+  }
+
+  // Hashing all of a gradient would cost a twentieth of its update, and its start differs as well.
+  void Add(const Tensor& tensor) {
+    constexpr int64_t kFloatBytes = 4 << 10;
+    const bool is_float = kFloatTypes.contains(tensor.dtype());
+    Add(tensor.shape());
+    fingerprint_.Add(tensor.data(), std::min(tensor.bytes(), is_float ? kFloatBytes : INT64_MAX));
+  }
+  void Add(const NamedTensor& x) { Of(x.name, x.tensor); }
+  void Add(const Attributes::value_type& x) { Of(x.first, x.second); }
+  void Add(const Optimizer& x) { Of(x.def().name, x.settings().values()); }
+  void Add(const Retention& x) { Of(x.max_rows, x.ttl, x.admit_after); }
+  void Add(const Initializer& x) { Of(x.kind, x.low, x.high, x.stddev, x.seed); }
+  void Add(const TableSpec& x) { Of(x.dim, x.rows, x.format, x.optimizer, x.init, x.retention); }
+  void Add(const Column& x) { Of(x.name, x.dtype, x.shape); }
+  void Add(const TableHeader& x) { Of(x.name, x.spec, x.columns, x.step); }
+  void Add(const Feature& x) { Of(x.table, x.pooling, x.padding_key); }
+  void Add(const Batch& x) { Of(x.features, x.keys, x.lengths, x.offsets, x.weights); }
+  void Add(const LookupRequest& x) { Of(x.batch, x.missing, x.dtype); }
+  void Add(const UpdateRequest& x) { Of(x.batch, x.grads, x.lr, x.in_order); }
+  void Add(const OpRequest& x) { Of(x.op, x.attributes); }
+  void Add(const ProgramStep::Argument& x) { Of(x.name, x.value); }
+  void Add(const ProgramStep& x) { Of(x.call, x.inputs, x.outputs); }
+
+  Fingerprint fingerprint_;
+};
+
+}  // namespace
+
+Fingerprint FingerprintOf(const TableSpec& spec) { return Hasher().Of(spec); }
+
+Fingerprint FingerprintOf(const AlterTableRequest& request) {
+  return Hasher().Of("alter", request.name, request.fields, request.optimizer, request.retention);
+}
+
+Fingerprint FingerprintOf(const UpdateRequest& request) { return Hasher().Of("update", request); }
+
+Fingerprint FingerprintOf(const RowsRequest& request) {
+  return Hasher().Of(request.table, request.slot, request.keys, request.rows);
+}
+
+Fingerprint FingerprintOf(const ProgramRequest& request) {
+  return Hasher().Of("program", request.inputs, request.steps);
+}
+
+Fingerprint FingerprintOf(std::span<const TableHeader> imported) {
+  return Hasher().Of("import", imported);
+}
+
+}  // namespace sparseops
