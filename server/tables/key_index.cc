@@ -9,26 +9,31 @@ constexpr size_t kAhead = 16;
 
 }  // namespace
 
+template <typename KeyOf, typename Fn>
+void KeyIndex::ForEachSlot(size_t count, KeyOf key_of, Fn fn) const {
+  size_t homes[kAhead];
+  for (size_t i = 0; i < count + kAhead; ++i) {
+    size_t& home = homes[i % kAhead];
+    if (i >= kAhead) fn(i - kAhead, Probe(key_of(i - kAhead), home));
+    if (i >= count) continue;
+    home = Home(key_of(i));
+    __builtin_prefetch(entries_.data() + home);
+    __builtin_prefetch(entries_.data() + home + 4);
+  }
+}
+
 int64_t KeyIndex::Find(std::span<const int64_t> keys, std::span<int64_t> values) const {
   if (size_ == 0) {
     std::ranges::fill(values, 0);
     return std::ssize(keys);
   }
-  // Until its turn comes, an element of `values` holds the key's home slot.
   int64_t missing = 0;
-  for (size_t i = 0; i < keys.size() + kAhead; ++i) {
-    if (i < keys.size()) {
-      const size_t home = Home(keys[i]);
-      values[i] = static_cast<int64_t>(home);
-      __builtin_prefetch(entries_.data() + home);
-      __builtin_prefetch(entries_.data() + home + 4);
-    }
-    if (i >= kAhead) {
-      int64_t& value = values[i - kAhead];
-      value = entries_[Probe(keys[i - kAhead], value)].value;
-      missing += value == 0;
-    }
-  }
+  ForEachSlot(
+      keys.size(), [&](size_t i) { return keys[i]; },
+      [&](size_t i, size_t slot) {
+        values[i] = entries_[slot].value;
+        missing += values[i] == 0;
+      });
   return missing;
 }
 
@@ -59,10 +64,19 @@ Buffer<KeyIndex::Entry> KeyIndex::Entries() const {
   return entries;
 }
 
-void KeyIndex::Assign(std::span<const Entry> entries) {
+Buffer<size_t> KeyIndex::Locate(std::span<const Entry> entries) const {
+  Buffer<size_t> slots(entries.size());
+  ForEachSlot(
+      entries.size(), [&](size_t i) { return entries[i].key; },
+      [&](size_t i, size_t slot) { slots[i] = slot; });
+  return slots;
+}
+
+void KeyIndex::Assign(std::span<const Entry> entries, std::span<const size_t> located) {
   for (size_t i = 0; i < entries.size(); ++i) {
-    if (i + kAhead < entries.size()) __builtin_prefetch(&entries_[Home(entries[i + kAhead].key)]);
-    Entry& entry = entries_[Probe(entries[i].key, Home(entries[i].key))];
+    if (i + kAhead < entries.size()) __builtin_prefetch(&entries_[located[i + kAhead]]);
+    // An earlier one of the entries may have taken the slot.
+    Entry& entry = entries_[Probe(entries[i].key, located[i])];
     size_ += entry.value == 0;
     entry = entries[i];
   }

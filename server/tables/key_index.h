@@ -35,7 +35,10 @@ class KeyIndex {
   Buffer<Entry> Entries() const;
 
   // There is room for those of the keys that are new.
-  void Assign(std::span<const Entry> entries);
+  void Assign(std::span<const Entry> entries) { Assign(entries, Locate(entries)); }
+  // The same in two parts. The slow first one only reads, so lookups can carry on during it.
+  Buffer<size_t> Locate(std::span<const Entry> entries) const;
+  void Assign(std::span<const Entry> entries, std::span<const size_t> located);
   // Returns the value that the key had.
   int64_t Erase(int64_t key);
 
@@ -47,6 +50,10 @@ class KeyIndex {
     while (entries_[slot].key != key && entries_[slot].value != 0) slot = Next(slot);
     return slot;
   }
+
+  // Calls `fn(i, slot)` with the probe of `key_of(i)`, prefetching for later keys.
+  template <typename KeyOf, typename Fn>
+  void ForEachSlot(size_t count, KeyOf key_of, Fn fn) const;
 
   SlotHash hash_;
   Memory memory_;

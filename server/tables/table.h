@@ -97,6 +97,7 @@ class Table {
     Records records;
     std::span<const int64_t> keys;
     std::vector<KeyIndex::Entry> added;
+    Buffer<size_t> added_slots;
     // Keys that are not admitted yet, with their counts, get a record that is thrown away.
     std::vector<KeyIndex::Entry> waiting;
     std::vector<int64_t> throwaway;

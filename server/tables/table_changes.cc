@@ -82,6 +82,7 @@ absl::Status Table::ReserveNewKeys(Stream& stream, Reservation& reservation, Sta
       reservation.throwaway.push_back(addresses[i]);
     }
   }
+  reservation.added_slots = index_.Locate(reservation.added);
   RETURN_IF_ERROR(admission_.Reserve(std::ssize(reservation.waiting), resources_.host_memory));
   return start == Start::kBlank ? absl::OkStatus()
                                 : Initialize(stream, keys, RowList::At(addresses));
@@ -97,10 +98,12 @@ void Table::Publish(Stream& stream, Reservation& reservation) {
   if (!keyed()) return;
   const std::optional<int64_t> max_rows = spec()->retention.max_rows;
   const int64_t added = std::ssize(reservation.added);
-  index_.Assign(reservation.added);
+  index_.Assign(reservation.added, reservation.added_slots);
   counters_.size = index_.size();
-  for (const KeyIndex::Entry& entry : reservation.added) admission_.Forget(entry.key);
-  admission_.Record(reservation.waiting, std::max(max_rows.value_or(0), kMinCandidates));
+  if (spec()->retention.admit_after > 1) {
+    for (const KeyIndex::Entry& entry : reservation.added) admission_.Forget(entry.key);
+    admission_.Record(reservation.waiting, std::max(max_rows.value_or(0), kMinCandidates));
+  }
 
   if (recency_) {
     Buffer<int64_t> kept;

@@ -7,7 +7,7 @@
 namespace sparseops {
 namespace {
 
-TEST(KeyIndexTest, FollowsAMapThroughAssignsErasesAndGrowth) {
+TEST(KeyIndexTest, FollowsAMapThroughInsertsErasesAndGrowth) {
   MemoryBudget budget(INT64_MAX, "");
   std::mt19937 random(4);
   Int64s keys = {0, -1, INT64_MIN, INT64_MAX};
@@ -23,7 +23,7 @@ TEST(KeyIndexTest, FollowsAMapThroughAssignsErasesAndGrowth) {
     }
     if (!index.HasRoomFor(1)) index = Must(index.WithRoomFor(1, budget));
     const KeyIndex::Entry entry = {key, expected[key] = address};
-    index.Insert({&entry, 1});
+    index.Assign({&entry, 1});
   }
   Int64s addresses(keys.size());
   EXPECT_EQ(index.Find(keys, addresses), keys.size() - expected.size());
