@@ -9,6 +9,7 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 
 # gRPC from its static archives. Abseil and Protobuf stay shared.
 pkg_check_modules(GRPC_PC REQUIRED QUIET grpc++)

@@ -4,16 +4,18 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
+#include "server/config.h"
 #include "server/engine/machine.h"
 
 namespace sparseops {
 namespace {
 
-// A file may spell a flag with underscores, as Python and the environment do.
 class TomlConfig final : public CLI::ConfigTOML {
   std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
-    std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(input);
-    for (CLI::ConfigItem& item : items) absl::StrReplaceAll({{"_", "-"}}, &item.name);
+    const absl::StatusOr<std::vector<ConfigEntry>> entries = ReadConfig(input);
+    if (!entries.ok()) throw CLI::ConfigError(Cat("--config: ", entries.status().message()));
+    std::vector<CLI::ConfigItem> items;
+    for (const auto& [flag, values] : *entries) items.push_back({.name = flag, .inputs = values});
     return items;
   }
 };
@@ -31,6 +33,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   CLI::App app("Serves and trains embedding tables, and runs sparse ops, over gRPC.",
                "sparseops-server");
   const auto size = CLI::AsSizeValue(/*kb_is_1000=*/true).description("");
+  const auto not_negative = CLI::Range(int64_t{0}, INT64_MAX).description("");
   app.add_option("--listen", server.listen, "HOST:PORT or unix:PATH; port 0 picks one. Repeatable")
       ->type_name("ADDR")
       ->delimiter(',')
@@ -44,17 +47,22 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->check(CLI::Range(1, 1024));
   app.add_option("--memory-limit", engine.memory_limit, "Default: 90% of the cgroup or machine")
       ->type_name("SIZE")
-      ->transform(size);
+      ->transform(size)
+      ->check(not_negative);
   app.add_option("--device-memory-limit", engine.device.memory_limit,
                  "Default: most of the GPU's free memory")
       ->type_name("SIZE")
-      ->transform(size);
+      ->transform(size)
+      ->check(not_negative);
   app.add_option("--max-message-size", engine.max_message_bytes, "Default: 256MiB")
       ->type_name("SIZE")
       ->transform(size)
       ->check(CLI::Range(1 << 10, 2000 << 20));
   app.add_flag("--insecure", server.insecure, "Allow listening beyond loopback without protection");
-  app.set_config("--config", "", "A TOML file of flags");
+  // CLI11 reads the file before the environment.
+  const char* config = std::getenv("SPARSEOPS_CONFIG");
+  app.set_config("--config", config != nullptr ? config : "", "A TOML file of flags",
+                 /*config_required=*/config != nullptr && *config != '\0');
   app.config_formatter(std::make_shared<TomlConfig>());
   app.allow_config_extras(CLI::config_extras_mode::error);
   for (CLI::Option* option : app.get_options()) {
