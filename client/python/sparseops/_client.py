@@ -72,7 +72,6 @@ class Client:
         dtype: DTypeLike = "float32",
         optimizer: Optimizer | None = None,
         init: Initializer = _ZEROS,
-        *,
         max_rows: int | None = None,
         ttl: float | None = None,
         admit_after: int = 1,
@@ -149,12 +148,12 @@ class Client:
         lengths: ArrayLike | None = None,
         pooling: Literal["sum", "mean", "sqrtn", "max"] = "sum",
         weights: ArrayLike | None = None,
+        dtype: DTypeLike = "float32",
+        out: None = None,
         *,
         offsets: ArrayLike | None = None,
         padding_key: PaddingKey = None,
         missing: Missing = "initial",
-        dtype: DTypeLike = "float32",
-        out: None = None,
     ) -> Array: ...
 
     @overload
@@ -165,12 +164,12 @@ class Client:
         lengths: ArrayLike | None = None,
         pooling: str | Sequence[str] = "sum",
         weights: ArrayLike | None = None,
+        dtype: DTypeLike = "float32",
+        out: ArrayLike | None = None,
         *,
         offsets: ArrayLike | None = None,
         padding_key: PaddingKey = None,
         missing: Missing = "initial",
-        dtype: DTypeLike = "float32",
-        out: ArrayLike | None = None,
     ) -> Any: ...
 
     def lookup(
@@ -180,12 +179,12 @@ class Client:
         lengths: ArrayLike | None = None,
         pooling: str | Sequence[str] = "sum",
         weights: ArrayLike | None = None,
+        dtype: DTypeLike = "float32",
+        out: ArrayLike | None = None,
         *,
         offsets: ArrayLike | None = None,
         padding_key: PaddingKey = None,
         missing: Missing = "initial",
-        dtype: DTypeLike = "float32",
-        out: ArrayLike | None = None,
     ) -> Any:
         """Pools bags of rows into an array of [B, sum of dims] and `dtype`, or into `out`.
 
@@ -209,12 +208,12 @@ class Client:
         lengths: ArrayLike | None = None,
         pooling: str | Sequence[str] = "sum",
         weights: ArrayLike | None = None,
+        lr: float | None = None,
+        request_id: str | None = None,
         *,
         offsets: ArrayLike | None = None,
         padding_key: PaddingKey = None,
-        lr: float | None = None,
         duplicates: Literal["sum", "in_order"] = "sum",
-        request_id: str | None = None,
     ) -> None:
         """Takes the gradient of the same `lookup`'s result, and steps each row that it read.
 

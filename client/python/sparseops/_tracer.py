@@ -148,11 +148,11 @@ class Tracer:
         lengths: "Operand | None" = None,
         pooling: Literal["sum", "mean", "sqrtn", "max"] = "sum",
         weights: "Operand | None" = None,
+        dtype: DTypeLike = "float32",
         *,
         offsets: "Operand | None" = None,
         padding_key: PaddingKey = None,
         missing: Missing = "initial",
-        dtype: DTypeLike = "float32",
     ) -> Value: ...
 
     @overload
@@ -163,11 +163,11 @@ class Tracer:
         lengths: "Operand | None" = None,
         pooling: str | Sequence[str] = "sum",
         weights: "Operand | None" = None,
+        dtype: DTypeLike = "float32",
         *,
         offsets: "Operand | None" = None,
         padding_key: PaddingKey = None,
         missing: Missing = "initial",
-        dtype: DTypeLike = "float32",
     ) -> Any: ...
 
     def lookup(
@@ -177,11 +177,11 @@ class Tracer:
         lengths: "Operand | None" = None,
         pooling: str | Sequence[str] = "sum",
         weights: "Operand | None" = None,
+        dtype: DTypeLike = "float32",
         *,
         offsets: "Operand | None" = None,
         padding_key: PaddingKey = None,
         missing: Missing = "initial",
-        dtype: DTypeLike = "float32",
     ) -> Any:
         """As `Client.lookup`."""
         batch = self._batch("lookup", keys, lengths, offsets, weights)
@@ -200,10 +200,10 @@ class Tracer:
         lengths: "Operand | None" = None,
         pooling: str | Sequence[str] = "sum",
         weights: "Operand | None" = None,
+        lr: float | None = None,
         *,
         offsets: "Operand | None" = None,
         padding_key: PaddingKey = None,
-        lr: float | None = None,
         duplicates: Literal["sum", "in_order"] = "sum",
     ) -> None:
         """As `Client.update`. It is applied when the program ends, with all its other updates."""
