@@ -218,7 +218,8 @@ absl::StatusOr<Outputs> Client::Run(const Program& program, std::vector<NamedTen
   if (program.updates_) {
     request.set_request_id(options.request_id.empty() ? NewRequestId() : options.request_id);
   }
-  const Rpc rpc{*connection_, options_, Method::kRunProgram, std::move(inputs), program.encoded_};
+  const Method method = program.updates_ ? Method::kRunUpdateProgram : Method::kRunProgram;
+  const Rpc rpc{*connection_, options_, method, std::move(inputs), program.encoded_};
   absl::StatusOr<Outputs> outputs = rpc.RunForOutputs(request, program.outputs_);
   if (outputs.ok() || !program.updates_) return outputs;
   return WithRequestId(outputs.status(), request.request_id());

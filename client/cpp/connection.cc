@@ -30,8 +30,8 @@ constexpr const char* kPaths[] = {
     "/sparseops.v1.SparseOps/Read",        "/sparseops.v1.SparseOps/Write",
     "/sparseops.v1.SparseOps/Delete",      "/sparseops.v1.SparseOps/CallOp",
     "/sparseops.v1.SparseOps/ListOps",     "/sparseops.v1.SparseOps/AlterTable",
-    "/sparseops.v1.SparseOps/RunProgram",  "/sparseops.v1.SparseOps/Export",
-    "/sparseops.v1.SparseOps/Import",
+    "/sparseops.v1.SparseOps/RunProgram",  "/sparseops.v1.SparseOps/RunUpdateProgram",
+    "/sparseops.v1.SparseOps/Export",      "/sparseops.v1.SparseOps/Import",
 };
 
 constexpr auto kQuickCall = std::chrono::microseconds(200);

@@ -30,6 +30,7 @@ enum class Method : uint8_t {
   kListOps,
   kAlterTable,
   kRunProgram,
+  kRunUpdateProgram,
   // The rest are streams.
   kExport,
   kImport,

@@ -29,9 +29,10 @@ Engine::Engine(const EngineOptions& options)
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& options) {
   std::unique_ptr<Engine> engine(new Engine(options));
-  ASSIGN_OR_RETURN(Placement placement,
-                   Placement::Open(options.device,
-                                   {engine->workers_, engine->memory_, options.max_message_bytes}));
+  ASSIGN_OR_RETURN(
+      Placement placement,
+      Placement::Open(options.device, {engine->workers_, engine->memory_,
+                                       kIntermediatesPerReply * options.max_message_bytes}));
   engine->placement_.emplace(std::move(placement));
   engine->sweeper_.emplace(engine->catalog_, *engine->placement_);
   return engine;
@@ -139,6 +140,15 @@ absl::StatusOr<Reply> Engine::CallOp(const OpRequest& request) const {
     reply.tensors.push_back({std::string(op->outputs[i]), std::move(host)});
   }
   return reply;
+}
+
+absl::StatusOr<Reply> Engine::RunReadOnlyProgram(const ProgramRequest& request) {
+  for (const ProgramStep& step : request.steps) {
+    if (std::holds_alternative<UpdateRequest>(step.call)) {
+      return Invalid("program: it has updates, so it must go to RunUpdateProgram");
+    }
+  }
+  return RunProgram(request);
 }
 
 absl::StatusOr<Reply> Engine::RunProgram(const ProgramRequest& request) {

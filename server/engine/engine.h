@@ -61,6 +61,8 @@ class Engine {
 
   absl::StatusOr<Reply> CallOp(const OpRequest& request) const;
   absl::StatusOr<Reply> RunProgram(const ProgramRequest& request);
+  // Refuses a program with updates, so it never waits for a writer lock.
+  absl::StatusOr<Reply> RunReadOnlyProgram(const ProgramRequest& request);
 
   // Errors of these two lack the call's name, since they serve several.
   absl::StatusOr<Export> BeginExport(std::span<const std::string_view> names,

@@ -145,6 +145,8 @@ absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
   for (size_t i = 0; i < imports.size(); ++i) {
     auto result = std::move(imports[i]).Finish();
     RETURN_IF_ERROR(InTable(request.headers[i], result.status()));
+    // An export may have caught the table between a lower max_rows and its evictions.
+    RETURN_IF_ERROR(EvictDueRows(result->table, *placement_));
     if (request.replace == Catalog::Replace::kLoaded) result->table->MakeReadOnly();
     tables.push_back(reply.tables.emplace_back(*std::move(result)).table);
   }

@@ -63,9 +63,6 @@ absl::Status TableImport::CheckColumns() {
     return Invalid("there are ", header_.columns.size(), " columns, but the table takes only ",
                    ListNames(expected));
   }
-  if (const auto max_rows = header_.spec.retention.max_rows; max_rows && size_ > max_rows) {
-    return Invalid("there are ", size_, " rows, but max_rows is ", *max_rows);
-  }
   return absl::OkStatus();
 }
 

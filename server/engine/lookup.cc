@@ -12,6 +12,7 @@ absl::Status PoolOn(Stream& stream, const CheckedBatch& batch, Missing missing,
                     const Streams& streams, const Tensors& outputs) {
   std::vector<Records> found;
   std::vector<PoolJob> jobs;
+  int64_t stand_in_bytes = 0;
   found.reserve(batch.parts().size());
   jobs.reserve(batch.parts().size());
   for (const CheckedBatch::Part& part : batch.parts()) {
@@ -20,7 +21,11 @@ absl::Status PoolOn(Stream& stream, const CheckedBatch& batch, Missing missing,
     absl::StatusOr<Records> records = table.Find(stream, part.keys_name, part.bags.keys(), missing);
     RETURN_IF_ERROR(InTable(table, records.status()));
     table.counters().lookups += records->list.size();
-    if (records->missing > 0) table.counters().misses += records->missing;
+    if (records->missing > 0) {
+      table.counters().misses += records->missing;
+      stand_in_bytes += records->scratch.bytes();
+      RETURN_IF_ERROR(table.AdmitInitialRecords(0, stand_in_bytes));
+    }
     const RowList rows = found.emplace_back(*std::move(records)).list;
     jobs.push_back(
         part.bags.Forward(rows, DType::kFloat32, table.layout().dim, part.Columns(outputs)));

@@ -16,6 +16,12 @@ absl::Status InStep(size_t step, const absl::Status& status) {
 
 bool IsLookup(const ProgramStep& step) { return std::holds_alternative<LookupRequest>(step.call); }
 
+std::span<const Feature> FeaturesOf(const ProgramStep& step) {
+  if (const auto* lookup = std::get_if<LookupRequest>(&step.call)) return lookup->batch.features;
+  if (const auto* update = std::get_if<UpdateRequest>(&step.call)) return update->batch.features;
+  return {};
+}
+
 // Numbers values in the order in which they are defined.
 class ValueNames {
  public:
@@ -42,29 +48,34 @@ absl::Status CheckStepCount(size_t steps) {
   return Invalid("there are ", steps, " steps; the limit is ", kMaxProgramSteps);
 }
 
-absl::Status Program::ResolveCall(Step& step, const Catalog& catalog) {
-  const auto& call = step.source->call;
-  const auto* update = std::get_if<UpdateRequest>(&call);
-  if (update == nullptr && !updated_tables_.empty()) {
-    return Invalid("only updates may follow an update");
+absl::Status Program::FindTables(const Catalog& catalog) {
+  std::vector<std::string_view> names;
+  for (size_t i = 0; i < request_->steps.size(); ++i) {
+    for (const Feature& feature : FeaturesOf(request_->steps[i])) {
+      if (std::ranges::count(names, feature.table) > 0) continue;
+      if (names.size() == kMaxProgramSteps) {
+        return Invalid("a program may use at most ", kMaxProgramSteps, " tables");
+      }
+      RETURN_IF_ERROR(InStep(i, catalog.Find(feature.table).status()));  // to name the step
+      names.push_back(feature.table);
+    }
   }
+  // All at one moment, so that a swap cannot come between two of them.
+  ASSIGN_OR_RETURN(tables_, catalog.Find(names));
+  return absl::OkStatus();
+}
+
+absl::Status Program::ResolveCall(Step& step) {
+  const auto& call = step.source->call;
+  const bool updates = std::holds_alternative<UpdateRequest>(call);
+  if (!updates && !updated_tables_.empty()) return Invalid("only updates may follow an update");
   if (const auto* op = std::get_if<OpRequest>(&call)) {
     ASSIGN_OR_RETURN(step.op, FindOp(op->op));
     return absl::OkStatus();
   }
-  const Batch& batch = update != nullptr ? update->batch : std::get<LookupRequest>(call).batch;
-  for (const Feature& feature : batch.features) {
-    // A name means the same table in every step, even if it is dropped and made again meanwhile.
-    auto known = std::ranges::find(tables_, feature.table, &Table::name);
-    if (known == tables_.end()) {
-      if (tables_.size() == kMaxProgramSteps) {
-        return Invalid("a program may use at most ", kMaxProgramSteps, " tables");
-      }
-      ASSIGN_OR_RETURN(tables_.emplace_back(), catalog.Find(feature.table));
-      known = tables_.end() - 1;
-    }
-    step.tables.push_back(*known);
-    if (update != nullptr) updated_tables_.push_back(*known);
+  for (const Feature& feature : FeaturesOf(*step.source)) {
+    step.tables.push_back(*std::ranges::find(tables_, feature.table, &Table::name));
+    if (updates) updated_tables_.push_back(step.tables.back());
   }
   return CheckFeatureCount(step.tables.size());
 }
@@ -72,6 +83,7 @@ absl::Status Program::ResolveCall(Step& step, const Catalog& catalog) {
 absl::StatusOr<Program> Program::Resolve(const ProgramRequest& request, const Catalog& catalog) {
   RETURN_IF_ERROR(CheckStepCount(request.steps.size()));
   Program program(request);
+  RETURN_IF_ERROR(program.FindTables(catalog));
   ValueNames names;
   const auto use = [&](std::string_view name) -> absl::StatusOr<size_t> {
     ASSIGN_OR_RETURN(const size_t value, names.Find(name));
@@ -81,7 +93,7 @@ absl::StatusOr<Program> Program::Resolve(const ProgramRequest& request, const Ca
   };
   const auto add_step = [&](const ProgramStep& source) -> absl::Status {
     Step step = {.source = &source, .first_output = names.size()};
-    RETURN_IF_ERROR(program.ResolveCall(step, catalog));
+    RETURN_IF_ERROR(program.ResolveCall(step));
     for (const ProgramStep::Argument& argument : source.inputs) {
       ASSIGN_OR_RETURN(step.inputs.emplace_back(), use(argument.value));
     }

@@ -45,7 +45,8 @@ class Program {
 
   explicit Program(const ProgramRequest& request) : request_(&request) {}
 
-  absl::Status ResolveCall(Step& step, const Catalog& catalog);
+  absl::Status FindTables(const Catalog& catalog);
+  absl::Status ResolveCall(Step& step);
   absl::StatusOr<Tensors> RunStep(const Step& step, std::vector<NamedTensor> arguments,
                                   const Context& context) const;
 

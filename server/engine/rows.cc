@@ -66,7 +66,10 @@ class Overwrite final : public Change {
   absl::StatusOr<Records> Source(Stream& stream) const {
     const std::shared_ptr<const TableSpec> spec = table_.spec();
     const RecordMaker maker(*spec, stream, table_.workers());
-    if (!rows_) return maker.Initial(keys_.values);
+    if (!rows_) {
+      RETURN_IF_ERROR(table_.AdmitInitialRecords(std::ssize(keys_.values)));
+      return maker.Initial(keys_.values);
+    }
     ASSIGN_OR_RETURN(const Tensor rows, whole() ? *rows_ : stream.Import(*rows_));
     ASSIGN_OR_RETURN(const RowList last,
                      RowList::Indexed(RowsOf(rows), rows.dim(0), {"rows"}, last_row_));

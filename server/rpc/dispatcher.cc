@@ -15,6 +15,7 @@
 namespace sparseops {
 namespace {
 
+constexpr size_t kMaxQuickBytes = 256 << 10;
 constexpr std::chrono::microseconds kSpinTime(400);
 
 // Asks Linux (6.12 and later) for short turns on the CPU. The thread gets no more time in all, but
@@ -44,7 +45,8 @@ class Dispatcher::Call {
   }
 
   bool replied() const { return replied_; }
-  bool is_quick() const { return request_.Length() < dispatcher_.methods_[method_].inline_bytes; }
+  bool is_change() const { return dispatcher_.methods_[method_].kind == Method::Kind::kChange; }
+  bool is_quick() const { return !is_change() && request_.Length() < kMaxQuickBytes; }
 
   void Proceed(bool ok) {
     Dispatcher& dispatcher = dispatcher_;  // `this` may be gone once it has replied
@@ -59,7 +61,7 @@ class Dispatcher::Call {
     if (is_quick()) {
       Run();
     } else {
-      dispatcher.slow_calls_.Schedule([this] { Run(); });
+      (is_change() ? dispatcher.changes_ : dispatcher.large_reads_).Schedule([this] { Run(); });
     }
     new Call(dispatcher, method);
     if (--dispatcher.calls_ == 0) dispatcher.calls_.notify_all();
@@ -92,7 +94,8 @@ Dispatcher::Dispatcher(Engine& engine, std::span<const Method> methods,
       methods_(methods),
       threads_(threads),
       on_error_(std::move(on_error)),
-      slow_calls_(std::max(threads, 2)) {
+      large_reads_(threads),
+      changes_(std::max(threads, 4)) {
   // What protoc's service classes do, for a list of methods.
   using grpc::internal::RpcServiceMethod;
   for (int i = 0; i < std::ssize(methods_); ++i) {

@@ -13,9 +13,9 @@
 
 namespace sparseops {
 
-// Serves unary methods from a completion queue, on raw buffers. A small call runs on the thread
-// that read it, since a thread hop would cost a large part of its time. Large and slow calls go to
-// a pool, which leaves the pollers free.
+// Serves unary methods from a completion queue, on raw buffers. A small read runs on the thread
+// that received it, since a thread hop would cost a large part of its time. Large reads go to one
+// pool and changes to another, so that a change that waits never holds up a lookup.
 class Dispatcher final : public grpc::Service {
  public:
   // `on_error` is called after each call that fails, from any thread.
@@ -40,7 +40,8 @@ class Dispatcher final : public grpc::Service {
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::atomic<int64_t> calls_ = 0;  // awaited or under way
   std::atomic_flag spinning_;
-  ThreadPool slow_calls_;
+  ThreadPool large_reads_;
+  ThreadPool changes_;
   std::vector<std::jthread> pollers_;
 };
 

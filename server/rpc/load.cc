@@ -29,6 +29,13 @@ absl::StatusOr<LoadArgument> ParseArgument(std::string_view text) {
   return absl::NotFoundError(Cat("there is no file ", Quoted(text.substr(after_name))));
 }
 
+// No reply could carry a name that is not.
+bool IsUtf8(const std::string& name) {
+  v1::GetTableRequest message;
+  message.set_name(name);
+  return message.ParseFromString(message.SerializeAsString());
+}
+
 absl::StatusOr<std::vector<TableReader>> OpenTables(const LoadArgument& load) {
   if (load.name.empty() && load.tensor.empty()) return TableReader::OpenAll(load.file);
   ASSIGN_OR_RETURN(TableReader reader, TableReader::Open(load.file, load.tensor));
@@ -49,6 +56,9 @@ absl::Status LoadTables(Engine& engine, std::span<const std::string> arguments) 
     ASSIGN_OR_RETURN(std::vector<TableReader> opened, Within("--load", OpenTables(load)));
     files += Cat(" ", Quoted(load.file));
     for (TableReader& reader : opened) {
+      if (const std::string& name = reader.header().name(); !IsUtf8(name)) {
+        return Invalid("--load: the table name ", Quoted(name), " is not UTF-8; give a NAME=");
+      }
       ASSIGN_OR_RETURN(request.headers.emplace_back(),
                        Within(Cat("--load ", Quoted(load.file)), FromWire(reader.header())));
       readers.push_back(std::move(reader));

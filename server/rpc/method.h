@@ -9,17 +9,12 @@
 
 namespace sparseops {
 
-// Values of Method::inline_bytes. Changes leave the pollers sooner, so that lookups overtake them.
-inline constexpr size_t kInlineRead = 256 << 10;
-inline constexpr size_t kInlineChange = 16 << 10;
-inline constexpr size_t kNeverInline = 0;
-
 // A unary method of some protocol: it decodes, calls the engine, and encodes.
 struct Method {
   const char* path;  // "/package.Service/Method"
   absl::StatusOr<grpc::ByteBuffer> (*handle)(Engine& engine, grpc::ByteBuffer& request);
-  // A request of fewer bytes runs on the thread that read it.
-  size_t inline_bytes;
+  // A change may wait for another, however small it is.
+  enum class Kind : uint8_t { kRead, kChange } kind;
 };
 
 using ByteStream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;

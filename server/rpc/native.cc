@@ -82,26 +82,25 @@ Encoded WithTensors(Engine& engine, grpc::ByteBuffer& buffer) {
 }  // namespace
 
 std::span<const Method> NativeMethods() {
+  constexpr auto kRead = Method::Kind::kRead;
+  constexpr auto kChange = Method::Kind::kChange;
   static constexpr Method kMethods[] = {
-      {"/sparseops.v1.SparseOps/CreateTable", Plain<v1::CreateTableRequest>, kNeverInline},
-      {"/sparseops.v1.SparseOps/AlterTable", Plain<v1::AlterTableRequest>, kNeverInline},
-      {"/sparseops.v1.SparseOps/DropTable", Plain<v1::DropTableRequest>, kNeverInline},
-      {"/sparseops.v1.SparseOps/GetTable", Plain<v1::GetTableRequest>, kInlineRead},
-      {"/sparseops.v1.SparseOps/ListTables", Plain<v1::ListTablesRequest>, kInlineRead},
-      {"/sparseops.v1.SparseOps/Lookup", WithTensors<v1::LookupRequest, &Engine::Lookup>,
-       kInlineRead},
-      {"/sparseops.v1.SparseOps/Update", WithTensors<v1::UpdateRequest, &Engine::Update>,
-       kInlineChange},
-      {"/sparseops.v1.SparseOps/Read", WithTensors<v1::ReadRequest, &Engine::Read>, kInlineRead},
-      {"/sparseops.v1.SparseOps/Write", WithTensors<v1::WriteRequest, &Engine::Write>,
-       kInlineChange},
-      {"/sparseops.v1.SparseOps/Delete", WithTensors<v1::DeleteRequest, &Engine::Delete>,
-       kInlineChange},
-      {"/sparseops.v1.SparseOps/CallOp", WithTensors<v1::CallOpRequest, &Engine::CallOp>,
-       kInlineRead},
+      {"/sparseops.v1.SparseOps/CreateTable", Plain<v1::CreateTableRequest>, kChange},
+      {"/sparseops.v1.SparseOps/AlterTable", Plain<v1::AlterTableRequest>, kChange},
+      {"/sparseops.v1.SparseOps/DropTable", Plain<v1::DropTableRequest>, kChange},
+      {"/sparseops.v1.SparseOps/GetTable", Plain<v1::GetTableRequest>, kRead},
+      {"/sparseops.v1.SparseOps/ListTables", Plain<v1::ListTablesRequest>, kRead},
+      {"/sparseops.v1.SparseOps/Lookup", WithTensors<v1::LookupRequest, &Engine::Lookup>, kRead},
+      {"/sparseops.v1.SparseOps/Update", WithTensors<v1::UpdateRequest, &Engine::Update>, kChange},
+      {"/sparseops.v1.SparseOps/Read", WithTensors<v1::ReadRequest, &Engine::Read>, kRead},
+      {"/sparseops.v1.SparseOps/Write", WithTensors<v1::WriteRequest, &Engine::Write>, kChange},
+      {"/sparseops.v1.SparseOps/Delete", WithTensors<v1::DeleteRequest, &Engine::Delete>, kChange},
+      {"/sparseops.v1.SparseOps/CallOp", WithTensors<v1::CallOpRequest, &Engine::CallOp>, kRead},
       {"/sparseops.v1.SparseOps/RunProgram",
-       WithTensors<v1::RunProgramRequest, &Engine::RunProgram>, kInlineRead},
-      {"/sparseops.v1.SparseOps/ListOps", Plain<v1::ListOpsRequest>, kInlineRead},
+       WithTensors<v1::RunProgramRequest, &Engine::RunReadOnlyProgram>, kRead},
+      {"/sparseops.v1.SparseOps/RunUpdateProgram",
+       WithTensors<v1::RunProgramRequest, &Engine::RunProgram>, kChange},
+      {"/sparseops.v1.SparseOps/ListOps", Plain<v1::ListOpsRequest>, kRead},
   };
   return kMethods;
 }

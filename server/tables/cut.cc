@@ -59,8 +59,11 @@ absl::Status TableCut::Save(Stream& stream, std::span<const int64_t> keys) {
 
 void TableCut::BeforeChange(Stream& stream, std::span<const int64_t> keys) {
   if (!failure_.ok()) return;
-  failure_ = Within("keeping the rows that changed meanwhile", Save(stream, keys));
-  if (failure_.ok()) return;
+  if (const absl::Status status = Save(stream, keys); !status.ok()) GiveUp(status);
+}
+
+void TableCut::GiveUp(const absl::Status& reason) {
+  failure_.Update(Within("keeping the rows that changed meanwhile", reason));
   saved_ = {};
   saved_records_.clear();
   table_->resources_.host_memory.Release(std::exchange(charged_, 0));

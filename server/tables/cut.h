@@ -36,6 +36,7 @@ class TableCut final : private Table::Observer {
   TableCut(TablePtr table, Content content) : table_(std::move(table)), content_(content) {}
 
   void BeforeChange(Stream& stream, std::span<const int64_t> keys) override;
+  void GiveUp(const absl::Status& reason) override;
   bool IsUnread(int64_t key) const;
   absl::Status Save(Stream& stream, std::span<const int64_t> keys);
   absl::StatusOr<Tensor> Gather(Stream& stream, std::span<const int64_t> keys) const;

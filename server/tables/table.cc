@@ -117,13 +117,17 @@ absl::StatusOr<Records> Table::StandIns(Stream& stream, std::span<const int64_t>
   const std::shared_ptr<const TableSpec> current = spec();
   const RecordMaker maker(*current, stream, workers());
   if (missing == Missing::kZeros) return maker.Zeros(std::ssize(keys));
-  const int64_t bytes = std::ssize(keys) * layout_.row_bytes;
-  if (current->init.kind != Initializer::Kind::kZeros && bytes > resources_.max_scratch_bytes) {
-    return absl::ResourceExhaustedError(
-        Cat("the initial rows of ", keys.size(), " missing keys need ", bytes,
-            " bytes, but the limit is ", resources_.max_scratch_bytes, " (--max-message-size)"));
-  }
+  RETURN_IF_ERROR(AdmitInitialRecords(std::ssize(keys)));
   return maker.Initial(keys);
+}
+
+absl::Status Table::AdmitInitialRecords(int64_t keys, int64_t bytes_so_far) const {
+  const bool all_alike = spec()->init.kind == Initializer::Kind::kZeros;
+  const int64_t bytes = bytes_so_far + (all_alike ? 0 : keys * layout_.record_bytes);
+  if (bytes <= resources_.max_scratch_bytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(Cat("the call's initial rows and their slots need ", bytes,
+                                          " bytes, but the limit is ", resources_.max_scratch_bytes,
+                                          " (4 x --max-message-size)"));
 }
 
 }  // namespace sparseops

@@ -23,7 +23,7 @@ enum class Missing : uint8_t { kInitial, kZeros, kError };
 struct TableResources {
   Workers& workers;
   MemoryBudget& host_memory;
-  int64_t max_scratch_bytes;  // for the initial rows of one lookup's missing keys
+  int64_t max_scratch_bytes;  // for the initial records that one call makes apart from a table
 };
 
 // All that a table holds apart from its keys, their records and their stamps.
@@ -81,6 +81,10 @@ class Table {
   absl::StatusOr<Records> Find(Stream& stream, IndexName name, std::span<const int64_t> keys,
                                Missing missing) const;
 
+  // Refuses if the initial records of `keys` keys, after `bytes_so_far` of others, are too much for
+  // one call.
+  absl::Status AdmitInitialRecords(int64_t keys, int64_t bytes_so_far = 0) const;
+
   // Only before the table is shared.
   void MakeReadOnly() { read_only_ = true; }
   void SetVersion(int64_t version) { version_ = version; }
@@ -129,6 +133,8 @@ class Table {
     virtual ~Observer() = default;
     // Called before the records of `keys` change or go.
     virtual void BeforeChange(Stream& stream, std::span<const int64_t> keys) = 0;
+    // Tells it to free what it holds.
+    virtual void GiveUp(const absl::Status& reason) = 0;
   };
 
   Table(std::string name, TableSpec spec, Device& device, TableResources resources);
@@ -139,6 +145,8 @@ class Table {
   absl::Status Initialize(Stream& stream, std::span<const int64_t> keys, RowList records) const;
   absl::StatusOr<Records> StandIns(Stream& stream, std::span<const int64_t> keys,
                                    Missing missing) const;
+  absl::StatusOr<Reservation> TryReserve(Stream& stream, std::span<const int64_t> keys, Start start,
+                                         std::optional<Bags> occurrences);
   absl::Status ReserveNewKeys(Stream& stream, Reservation& reservation, Start start,
                               std::optional<Bags> occurrences);
   void NotifyObservers(Stream& stream, std::span<const int64_t> keys);

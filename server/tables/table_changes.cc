@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "absl/cleanup/cleanup.h"
 #include "server/tables/table.h"
 
 namespace sparseops {
@@ -22,17 +21,30 @@ void Table::CountBytes() {
 }
 
 absl::Status Table::Grow(int64_t more) {
-  const absl::Cleanup count = [this] { CountBytes(); };
+  std::optional<KeyIndex> other;
   if (!index_.HasRoomFor(more)) {
-    ASSIGN_OR_RETURN(KeyIndex other, index_.WithRoomFor(more, resources_.host_memory));
-    const absl::MutexLock lock(&rows_lock_);  // released before the old index is freed
-    std::swap(index_, other);
+    ASSIGN_OR_RETURN(other, index_.WithRoomFor(more, resources_.host_memory));
   }
-  return arena_.Reserve(more);
+  RETURN_IF_ERROR(arena_.Reserve(more));
+  if (other) {
+    const absl::MutexLock lock(&rows_lock_);  // released before the old index is freed
+    std::swap(index_, *other);
+  }
+  CountBytes();
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Table::Reservation> Table::Reserve(Stream& stream, std::span<const int64_t> keys,
                                                   Start start, std::optional<Bags> occurrences) {
+  absl::StatusOr<Reservation> reservation = TryReserve(stream, keys, start, occurrences);
+  if (!absl::IsResourceExhausted(reservation.status()) || observers_.empty()) return reservation;
+  // A change has the better claim to memory than an export.
+  for (Observer* observer : observers_) observer->GiveUp(reservation.status());
+  return TryReserve(stream, keys, start, occurrences);
+}
+
+absl::StatusOr<Table::Reservation> Table::TryReserve(Stream& stream, std::span<const int64_t> keys,
+                                                     Start start, std::optional<Bags> occurrences) {
   Reservation reservation = {.keys = keys};
   Records& records = reservation.records;
   if (!keyed()) {

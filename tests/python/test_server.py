@@ -185,3 +185,23 @@ def test_a_tensor_that_is_no_table_is_named(serve, refused, tmp_path, w, tensor)
     save_file({"a": w, "bias": w[0]}, tmp_path / "m.safetensors")
     with refused(tensor, "m.safetensors", code=NOT_STARTED):
         serve(load=f"{tmp_path}/m.safetensors:{tensor}")
+
+
+def test_reads_toml_as_people_save_it(serve, tmp_path, monkeypatch, w):
+    np.save(tmp_path / "a#1.npy", w)
+    config = tmp_path / "server.toml"
+    lines = ["memory_limit = 1_000_000_000", "listen = []", "load = [  # today's"]
+    lines += [f'  "{tmp_path}/a#1.npy",', "]"]
+    config.write_bytes("\r\n".join(lines).encode("utf-8-sig"))
+    monkeypatch.setenv("SPARSEOPS_CONFIG", str(config))
+    assert so.connect(serve().address).tables() == ["a#1"]
+    config.write_text("threads = 2\nload = [")
+    with pytest.raises(so.Error, match="line 2"):
+        serve()
+
+
+def test_refuses_a_table_name_that_no_reply_could_carry(serve, tmp_path, w):
+    path = tmp_path / "caf\udce9.npy"
+    np.save(path, w)
+    with pytest.raises(so.Error, match="not UTF-8"):
+        serve(load=path)

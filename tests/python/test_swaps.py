@@ -123,3 +123,25 @@ def test_a_bad_set_or_an_overwritten_file_leaves_the_old_one_serving(serve, path
         other.write_bytes(whole)
         reload(server)
         assert version_served(client) == 2
+
+
+def test_a_program_sees_one_set_of_tables(client, tmp_path):
+    names = [f"t{i}" for i in range(60)]
+    for name in names:
+        client.create_table(name, dim=1, rows=1)
+    client.export_tables(names, tmp_path / "set.safetensors")
+
+    @so.program
+    def read_all(p, keys, lengths):
+        return p.lookup(names, keys, lengths)
+
+    def swap():
+        for _ in range(100):
+            client.import_tables(tmp_path / "set.safetensors", replace=True)
+
+    with ThreadPoolExecutor(1) as pool:
+        swapping = pool.submit(swap)
+        while not swapping.done():
+            client.run(read_all, [0] * 60, [1] * 60)
+            assert len(set(client.last_versions)) == 1
+        swapping.result()

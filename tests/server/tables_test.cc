@@ -122,7 +122,7 @@ TEST_P(TablesTest, ARefusedUpdateChangesNoTable) {
 
 TEST_P(TablesTest, RunningOutOfMemoryChangesNoTable) {
   const TablePtr small = Create("small", {.dim = 1, .optimizer = Sgd()});
-  Create("huge", {.dim = 1 << 16, .optimizer = Sgd()}, "cpu");
+  const TablePtr huge = Create("huge", {.dim = 1 << 16, .optimizer = Sgd()}, "cpu");
   Int64s keys(2001);
   std::iota(keys.begin(), keys.end(), 0);
   const UpdateRequest request = {{{{"small"}, {"huge"}}, Longs(keys), Longs({1, 2000})},
@@ -130,8 +130,21 @@ TEST_P(TablesTest, RunningOutOfMemoryChangesNoTable) {
   EXPECT_TRUE(Refused(engine().Update(request), {"table 'huge'", "--memory-limit"},
                       absl::StatusCode::kResourceExhausted));
   EXPECT_EQ(small->size(), 0);
+  EXPECT_EQ(huge->counters().bytes, 0);
   Must(Push("small", {0}, {-1}));
   EXPECT_THAT(Read("small", {0}), ElementsAre(1));
+}
+
+TEST_P(TablesTest, InitialRowsAreBoundedForTheWholeCall) {
+  Create("t", {.dim = 1024, .init = kUniform}, "cpu");
+  Create("fixed", {.dim = 1024, .rows = 9000, .init = kUniform}, "cpu");
+  Int64s keys(9000);  // 35 MiB of rows, in features of 12
+  std::iota(keys.begin(), keys.end(), 0);
+  const auto exhausted = absl::StatusCode::kResourceExhausted;
+  EXPECT_TRUE(
+      Refused(engine().Lookup({{{{"t"}, {"t"}, {"t"}}, Longs(keys), Longs({3000, 3000, 3000})}}),
+              {"--max-message-size"}, exhausted));
+  EXPECT_TRUE(Refused(engine().Delete({"fixed", Longs(keys)}), {"--max-message-size"}, exhausted));
 }
 
 TEST_P(TablesTest, ARepeatedRequestIsAppliedOnce) {

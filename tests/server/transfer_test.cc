@@ -80,6 +80,32 @@ TEST_P(TransferTest, ACopyTrainsOnExactlyLikeItsOriginal) {
   }
 }
 
+TEST_P(TransferTest, AnExportWithMoreRowsThanItsLimitImportsTheNewest) {
+  Create("t", {.dim = 1, .retention = {.max_rows = 3}});
+  Write("t", {3, 1, 2}, {3, 1, 2});
+  Export cut = Begin("t");
+  ImportRequest request = {.headers = cut.headers(), .next_block = [&] { return cut.Next(); }};
+  request.headers[0].name = "copy";
+  request.headers[0].spec.retention.max_rows = 2;
+  Must(engine().Import(request));
+  EXPECT_THAT(Read("copy", {1, 2, 3}), ElementsAre(1, 2, 0));
+}
+
+TEST_P(TransferTest, AnExportGivesItsMemoryUpToAnUpdate) {
+  constexpr int64_t kDim = 1 << 16;  // 4 rows are a MiB, and the limit is 256
+  Create("t", {.dim = kDim, .optimizer = Sgd()}, "cpu");
+  Create("ballast", {.dim = kDim, .rows = 4 * 216}, "cpu");
+  const auto update = [&](int64_t first) {
+    return engine().Update(
+        {{{{"t"}}, Longs(Range(first, 64)), Longs({64})}, {Floats(Doubles(kDim, 1), {1, kDim})}});
+  };
+  Must(update(0));
+  Export cut = Begin("t");
+  Must(update(0));  // the export copies 16 MiB
+  Must(update(64));
+  EXPECT_TRUE(Refused(cut.Next(), {"changed meanwhile"}, absl::StatusCode::kResourceExhausted));
+}
+
 TEST_P(TransferTest, ImportQuantizesAndReportsTheError) {
   const Tensor rows = Floats({0, 1.25, 15, 30, 0, 10}, {2, 3});
   bool sent = false;
