@@ -5,7 +5,7 @@
 
 namespace sparseops {
 
-absl::StatusOr<std::unique_ptr<TableCut>> TableCut::Take(TablePtr table, Content content) {
+absl::StatusOr<std::unique_ptr<TableCut>> TableCut::Take(const TablePtr& table, Content content) {
   const int64_t list_bytes = table->keyed() ? table->size() * int64_t{sizeof(KeyIndex::Entry)} : 0;
   RETURN_IF_ERROR(table->resources_.host_memory.Reserve(list_bytes));
   std::unique_ptr<TableCut> cut(new TableCut(table, content));

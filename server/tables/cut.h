@@ -16,7 +16,7 @@ class TableCut final : private Table::Observer {
   enum class Content : uint8_t { kKeys, kEverything };
 
   // The caller holds the table's writer lock, but not for any later call, nor for the destructor.
-  static absl::StatusOr<std::unique_ptr<TableCut>> Take(TablePtr table, Content content);
+  static absl::StatusOr<std::unique_ptr<TableCut>> Take(const TablePtr& table, Content content);
   ~TableCut() override;
 
   const Table& table() const { return *table_; }
