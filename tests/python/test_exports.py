@@ -200,9 +200,12 @@ class TestOverwriting:
             import os, signal, sys
             import sparseops as so
 
+            server = iter([int(sys.argv[2])])  # gives the pid once, however often the timer fires
+
             def kill_once_writing(*_):
                 if len(os.listdir(os.path.dirname(sys.argv[3]))) > 1:
-                    os.kill(int(sys.argv[2]), signal.SIGKILL)
+                    for pid in server:
+                        os.kill(pid, signal.SIGKILL)
 
             signal.signal(signal.SIGALRM, kill_once_writing)
             signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
