@@ -9,8 +9,8 @@ absl::Status CheckFeatureCount(size_t features) {
   return Invalid("there are ", features, " features, but must be 1 to ", kMaxFeatures);
 }
 
-absl::Status InTable(const Table& table, const absl::Status& status) {
-  return status.ok() ? status : Within(Cat("table ", Quoted(table.name())), status);
+absl::Status InTable(std::string_view name, const absl::Status& status) {
+  return status.ok() ? status : Within(Cat("table ", Quoted(name)), status);
 }
 
 absl::Status CheckedBatch::ReadTensors(const Batch& batch, const Streams& streams) {

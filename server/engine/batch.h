@@ -19,7 +19,10 @@ auto Named(std::string_view call, Body body) {
 }
 
 // Puts the table's name before an error's message.
-absl::Status InTable(const Table& table, const absl::Status& status);
+absl::Status InTable(std::string_view name, const absl::Status& status);
+inline absl::Status InTable(const Table& table, const absl::Status& status) {
+  return InTable(table.name(), status);
+}
 
 // A batch that fits its tables: what a lookup and its update share.
 class CheckedBatch {

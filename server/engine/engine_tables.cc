@@ -10,10 +10,6 @@
 namespace sparseops {
 namespace {
 
-absl::Status InTable(const TableHeader& header, const absl::Status& status) {
-  return status.ok() ? status : Within(Cat("table ", Quoted(header.name)), status);
-}
-
 absl::Status CheckDistinct(std::span<const std::string_view> names) {
   if (names.size() > kMaxTables) return Invalid("there are more than ", kMaxTables, " tables");
   std::set<std::string_view> seen;
@@ -131,20 +127,19 @@ absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
   std::vector<TableImport> imports;
   for (const TableHeader& header : request.headers) {
     auto import = TableImport::Begin(header, request.device, *placement_);
-    RETURN_IF_ERROR(InTable(header, import.status()));
+    RETURN_IF_ERROR(InTable(header.name, import.status()));
     imports.push_back(*std::move(import));
   }
   for (Pacer pacer = NewPacer();; pacer.Rest()) {
     ASSIGN_OR_RETURN(const std::optional<TableBlock> block, request.next_block());
     if (!block) break;
     if (block->table >= imports.size()) return Invalid("a block's table is not among the headers");
-    RETURN_IF_ERROR(
-        InTable(request.headers[block->table], imports[block->table].Append(block->columns)));
+    RETURN_IF_ERROR(InTable(names[block->table], imports[block->table].Append(block->columns)));
   }
   std::vector<TablePtr> tables;
   for (size_t i = 0; i < imports.size(); ++i) {
     auto result = std::move(imports[i]).Finish();
-    RETURN_IF_ERROR(InTable(request.headers[i], result.status()));
+    RETURN_IF_ERROR(InTable(names[i], result.status()));
     // An export may have caught the table between a lower max_rows and its evictions.
     RETURN_IF_ERROR(EvictDueRows(result->table, *placement_));
     if (request.replace == Catalog::Replace::kLoaded) result->table->MakeReadOnly();

@@ -50,18 +50,23 @@ absl::Status CheckStepCount(size_t steps) {
 
 absl::Status Program::FindTables(const Catalog& catalog) {
   std::vector<std::string_view> names;
+  std::vector<size_t> first_steps;
   for (size_t i = 0; i < request_->steps.size(); ++i) {
     for (const Feature& feature : FeaturesOf(request_->steps[i])) {
       if (std::ranges::count(names, feature.table) > 0) continue;
       if (names.size() == kMaxProgramSteps) {
         return Invalid("a program may use at most ", kMaxProgramSteps, " tables");
       }
-      RETURN_IF_ERROR(InStep(i, catalog.Find(feature.table).status()));  // to name the step
+      first_steps.push_back(i);
       names.push_back(feature.table);
     }
   }
   // All at one moment, so that a swap cannot come between two of them.
-  ASSIGN_OR_RETURN(tables_, catalog.Find(names));
+  absl::StatusOr<std::vector<TablePtr>> found = catalog.Find(names);
+  for (size_t i = 0; !found.ok() && i < names.size(); ++i) {  // to name the step
+    RETURN_IF_ERROR(InStep(first_steps[i], catalog.Find(names[i]).status()));
+  }
+  ASSIGN_OR_RETURN(tables_, std::move(found));
   return absl::OkStatus();
 }
 

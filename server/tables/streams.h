@@ -28,9 +28,6 @@ class Streams {
   absl::StatusOr<Tensor> ToHost(const Tensor& tensor) const {
     return tensor.on_host() ? tensor : gpu_->Export(tensor);
   }
-  absl::StatusOr<Tensor> To(const Device& device, const Tensor& tensor) const {
-    return IsGpu(device) ? gpu_->Import(tensor) : ToHost(tensor);
-  }
 
   absl::Status Finish() const { return gpu_ != nullptr ? gpu_->Finish() : absl::OkStatus(); }
 

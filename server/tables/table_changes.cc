@@ -121,8 +121,11 @@ void Table::Publish(Stream& stream, Reservation& reservation) {
     Buffer<int64_t> kept;
     auto waiting = reservation.waiting.begin();  // in the same order as the keys
     for (const int64_t key : reservation.keys) {
-      waiting != reservation.waiting.end() && waiting->key == key ? void(++waiting)
-                                                                  : kept.push_back(key);
+      if (waiting != reservation.waiting.end() && waiting->key == key) {
+        ++waiting;
+      } else {
+        kept.push_back(key);
+      }
     }
     recency_->Touch(kept, Clock());
     // Any further excess comes from a lowered limit, and goes in steps of its own.
