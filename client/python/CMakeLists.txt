@@ -10,20 +10,26 @@ find_package(nanobind CONFIG REQUIRED)
 # crash. So gRPC is linked statically and hidden.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 
-nanobind_add_module(sparseops_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN sparseops
-  native/arguments.cc native/module.cc native/programs.cc native/results.cc native/transfers.cc
-  native/wait.cc)
+file(GLOB native CONFIGURE_DEPENDS native/*.cc)
+nanobind_add_module(sparseops_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN sparseops ${native})
 target_link_libraries(sparseops_python PRIVATE
   sparseops_client_base sparseops_proto sparseops_static_grpc)
 target_link_options(sparseops_python PRIVATE LINKER:--version-script=${exports})
 set_target_properties(sparseops_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} LINK_DEPENDS ${exports})
 
-file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS sparseops/*.py sparseops/*.pyi sparseops/py.typed)
+set(patterns *.py *.pyi py.typed)
+list(TRANSFORM patterns PREPEND ${package}/ OUTPUT_VARIABLE linked)
+list(TRANSFORM patterns PREPEND sparseops/)
+file(GLOB_RECURSE old_links ${linked})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/sparseops ${patterns})
+if(old_links)
+  file(REMOVE ${old_links})
+endif()
 foreach(source ${sources})
-  cmake_path(GET source FILENAME name)
-  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+  cmake_path(GET source PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/sparseops/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sparseops-server ${package}/sparseops-server
   SYMBOLIC)
