@@ -1,4 +1,6 @@
 add_subdirectory(cpp)
+add_subdirectory(load)
+add_subdirectory(cli)
 if(SPARSEOPS_PYTHON)
   add_subdirectory(python)
 endif()

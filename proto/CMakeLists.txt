@@ -30,3 +30,4 @@ sparseops_library(sparseops_health_proto LINK sparseops_static_grpc)
 sparseops_add_protos(sparseops_health_proto GRPC grpc/health/v1/health.proto)
 
 add_subdirectory(checkpoint)
+add_subdirectory(inference)

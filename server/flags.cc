@@ -3,7 +3,9 @@
 #include <CLI/CLI.hpp>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "server/config.h"
 #include "server/engine/machine.h"
 
@@ -19,6 +21,19 @@ class TomlConfig final : public CLI::ConfigTOML {
     return items;
   }
 };
+
+Shard ParseShard(const std::string& text) {
+  constexpr int64_t kMaxShards = 4096;
+  const std::vector<std::string> parts = absl::StrSplit(text, '/');
+  Shard shard;
+  if (parts.size() == 2 && absl::SimpleAtoi(parts[0], &shard.index) &&
+      absl::SimpleAtoi(parts[1], &shard.count) && shard.index >= 0 && shard.index < shard.count &&
+      shard.count <= kMaxShards) {
+    return shard;
+  }
+  throw CLI::ValidationError("--shard",
+                             Cat(Quoted(text), " is not I/N with 0 <= I < N <= ", kMaxShards));
+}
 
 }  // namespace
 
@@ -38,7 +53,17 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->type_name("ADDR")
       ->delimiter(',')
       ->capture_default_str();
-  app.add_flag("--ephemeral", flags.ephemeral, "Keep nothing on disk");
+  std::string data_dir = "./sparseops-data";
+  bool ephemeral = false;
+  const CLI::Option* data_dir_option =
+      app.add_option("--data-dir", data_dir, "Where acknowledged changes are kept")
+          ->type_name("DIR")
+          ->capture_default_str();
+  app.add_flag("--ephemeral", ephemeral, "Keep nothing on disk");
+  app.add_option_function<std::string>(
+         "--shard", [&](const std::string& text) { engine.shard = ParseShard(text); },
+         "This server's share of the keys. Default: 0/1")
+      ->type_name("I/N");
   app.add_option("--load", flags.load, "Serve a checkpoint as read-only tables. Repeatable")
       ->type_name("[NAME=]FILE[:TENSOR]");
   app.add_option("--device", engine.device.name, "auto, cpu, cuda or cuda:N")
@@ -74,9 +99,13 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
 
   try {
     app.parse(argc, argv);
+    if (ephemeral && data_dir_option->count() > 0) {
+      throw CLI::ExcludesError("--ephemeral", "--data-dir");
+    }
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
+  if (!ephemeral) engine.data_dir = data_dir;
   server.threads = engine.threads;
   server.max_message_bytes = engine.max_message_bytes;
   return flags;

@@ -13,7 +13,6 @@ struct Flags {
   EngineOptions engine;
   ServerOptions server;
   std::vector<std::string> load;
-  bool ephemeral = false;
 };
 
 // The flags from the command line, `--config` and the environment, in that order of precedence.

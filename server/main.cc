@@ -11,10 +11,6 @@ namespace sparseops {
 namespace {
 
 absl::Status Serve(const Flags& flags) {
-  if (!flags.ephemeral) {
-    return Invalid(
-        "tables live in memory only and are lost at exit; pass --ephemeral to accept that");
-  }
   RETURN_IF_ERROR(flags.server.Check());
 
   // Blocked before any thread starts, so that only sigwait below receives them.
@@ -41,7 +37,7 @@ absl::Status Serve(const Flags& flags) {
   }
   spdlog::info("stopping");
   server.reset();
-  return engine->Health();
+  return engine->Close();
 }
 
 }  // namespace

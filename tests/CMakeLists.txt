@@ -61,6 +61,6 @@ add_subdirectory(gpu)
 
 add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
 
-sparseops_test(client_tests SOURCES client/client_test.cc LINK sparseops_client)
-target_compile_definitions(client_tests PRIVATE SERVER_PROGRAM="$<TARGET_FILE:sparseops-server>")
-add_dependencies(client_tests sparseops-server)
+add_subdirectory(cli)
+add_subdirectory(client)
+add_subdirectory(rpc)

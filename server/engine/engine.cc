@@ -24,10 +24,15 @@ std::vector<int64_t> Versions(std::span<const TablePtr> tables) {
 
 Engine::Engine(const EngineOptions& options)
     : max_message_bytes_(options.max_message_bytes),
+      shard_(options.shard),
       workers_(options.threads),
       memory_(options.memory_limit, "--memory-limit") {}
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& options) {
+  if (options.data_dir) {
+    return Invalid(
+        "tables live in memory only and are lost at exit; pass --ephemeral to accept that");
+  }
   std::unique_ptr<Engine> engine(new Engine(options));
   ASSIGN_OR_RETURN(
       Placement placement,

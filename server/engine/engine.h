@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/core/shard.h"
 #include "server/engine/eviction.h"
 #include "server/engine/export.h"
 #include "server/engine/import.h"
@@ -12,6 +13,7 @@
 #include "server/engine/placement.h"
 #include "server/engine/requests.h"
 #include "server/engine/thread_pool.h"
+#include "server/storage/stats.h"
 #include "server/tables/commit.h"
 
 namespace sparseops {
@@ -23,6 +25,8 @@ struct EngineOptions {
   int64_t memory_limit = INT64_MAX;
   int64_t max_message_bytes = 256 << 20;
   DeviceOptions device;
+  std::optional<std::string> data_dir;  // without it, nothing is kept
+  Shard shard;
 };
 
 struct ImportRequest {
@@ -45,6 +49,8 @@ struct ImportReply {
 class Engine {
  public:
   static absl::StatusOr<std::unique_ptr<Engine>> Open(const EngineOptions& options);
+  // Once no more calls come: leaves a snapshot and no log. An error if the GPU was lost.
+  absl::Status Close() { return Health(); }
 
   absl::StatusOr<TablePtr> CreateTable(const CreateTableRequest& request);
   absl::StatusOr<TablePtr> AlterTable(const AlterTableRequest& request);
@@ -70,6 +76,11 @@ class Engine {
   absl::StatusOr<ImportReply> Import(const ImportRequest& request);
   Pacer NewPacer() const { return {reads_, workers_.threads()}; }
 
+  MemoryBudget& memory() { return memory_; }
+  const Placement& placement() const { return *placement_; }
+  const Shard& shard() const { return shard_; }
+  const StorageStats& storage_stats() const { return storage_stats_; }
+
   // An error once the GPU is lost.
   absl::Status Health() const { return placement_->Health(); }
 
@@ -86,6 +97,8 @@ class Engine {
                       std::span<const TablePtr> tables);
 
   const int64_t max_message_bytes_;
+  const Shard shard_;
+  StorageStats storage_stats_;
   PooledWorkers workers_;
   MemoryBudget memory_;
   std::optional<Placement> placement_;

@@ -9,3 +9,5 @@ sparseops_library(sparseops_rpc
     native_streams.cc
     server.cc
   LINK sparseops_engine sparseops_checkpoint sparseops_health_proto sparseops_static_grpc)
+
+add_subdirectory(kserve)
