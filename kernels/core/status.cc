@@ -12,7 +12,9 @@ std::string Quoted(std::string_view text) {
 
 absl::Status Within(std::string_view context, const absl::Status& status) {
   if (status.ok()) return status;
-  return {status.code(), Cat(context, ": ", status.message())};
+  absl::Status result(status.code(), Cat(context, ": ", status.message()));
+  status.ForEachPayload([&](auto url, const absl::Cord& value) { result.SetPayload(url, value); });
+  return result;
 }
 
 }  // namespace sparseops

@@ -3,6 +3,7 @@
 #include <grpcpp/server_context.h>
 #include <grpcpp/support/async_unary_call.h>
 #include <grpcpp/support/method_handler.h>
+#include <grpcpp/support/sync_stream.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -33,6 +34,30 @@ void AskForShortTurns() {
   if (attributes.policy == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
+using GrpcStream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
+
+class SyncStream final : public ByteStream {
+ public:
+  explicit SyncStream(GrpcStream& stream) : stream_(stream) {}
+  bool Read(grpc::ByteBuffer& message) override { return stream_.Read(&message); }
+  bool Write(const grpc::ByteBuffer& message) override { return stream_.Write(message); }
+
+ private:
+  GrpcStream& stream_;
+};
+
+StreamMethod AsStream(const Method& method) {
+  return {method.path, method.name, method.access, [method](Engine& engine, ByteStream& stream) {
+            for (grpc::ByteBuffer request; stream.Read(request);) {
+              grpc::ByteBuffer consumed = request;
+              const auto reply = method.handle(engine, consumed);
+              if (!stream.Write(reply.ok() ? *reply : method.error_reply(request, reply.status())))
+                break;
+            }
+            return absl::OkStatus();
+          }};
+}
+
 }  // namespace
 
 // One call, from waiting for it to its reply. It owns itself, and is its own tag in the queue.
@@ -45,7 +70,7 @@ class Dispatcher::Call {
   }
 
   bool replied() const { return replied_; }
-  bool is_change() const { return dispatcher_.methods_[method_].kind == Method::Kind::kChange; }
+  bool is_change() const { return dispatcher_.methods_[method_].access >= Access::kWrite; }
   bool is_quick() const { return !is_change() && request_.Length() < kMaxQuickBytes; }
 
   void Proceed(bool ok) {
@@ -88,14 +113,20 @@ class Dispatcher::Call {
 };
 
 Dispatcher::Dispatcher(Engine& engine, std::span<const Method> methods,
-                       std::span<const StreamMethod> stream_methods, int threads,
+                       std::vector<StreamMethod> stream_methods, int threads,
                        std::function<void()> on_error)
     : engine_(engine),
-      methods_(methods),
       threads_(threads),
       on_error_(std::move(on_error)),
       large_reads_(threads),
       changes_(std::max(threads, 4)) {
+  for (const Method& method : methods) {
+    if (method.error_reply == nullptr) {
+      methods_.push_back(method);
+    } else {
+      stream_methods.push_back(AsStream(method));
+    }
+  }
   // What protoc's service classes do, for a list of methods.
   using grpc::internal::RpcServiceMethod;
   for (int i = 0; i < std::ssize(methods_); ++i) {
@@ -104,8 +135,9 @@ Dispatcher::Dispatcher(Engine& engine, std::span<const Method> methods,
   }
   for (const StreamMethod& method : stream_methods) {
     const auto handle = [method](Dispatcher* self, grpc::ServerContext* /*context*/,
-                                 ByteStream* stream) {
-      const absl::Status status = method.handle(self->engine_, *stream);
+                                 GrpcStream* wire) {
+      SyncStream stream(*wire);
+      const absl::Status status = method.handle(self->engine_, stream);
       if (!status.ok()) self->on_error_();
       return ToWire(Within(method.name, status));
     };

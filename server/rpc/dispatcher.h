@@ -20,8 +20,7 @@ class Dispatcher final : public grpc::Service {
  public:
   // `on_error` is called after each call that fails, from any thread.
   Dispatcher(Engine& engine, std::span<const Method> methods,
-             std::span<const StreamMethod> stream_methods, int threads,
-             std::function<void()> on_error);
+             std::vector<StreamMethod> stream_methods, int threads, std::function<void()> on_error);
 
   // Once the gRPC server has started.
   void Start(std::unique_ptr<grpc::ServerCompletionQueue> queue);
@@ -34,7 +33,7 @@ class Dispatcher final : public grpc::Service {
   void Poll();
 
   Engine& engine_;
-  const std::span<const Method> methods_;
+  std::vector<Method> methods_;
   const int threads_;
   const std::function<void()> on_error_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;

@@ -1,29 +1,46 @@
+// What a protocol gives the server: lists of methods. Tokens, limits and metrics are applied to all
+// of them by the dispatcher.
 #pragma once
 
 #include <grpcpp/support/byte_buffer.h>
-#include <grpcpp/support/sync_stream.h>
 
+#include <functional>
 #include <span>
 
 #include "server/engine/engine.h"
+#include "server/rpc/access.h"
 
 namespace sparseops {
 
-// A unary method of some protocol: it decodes, calls the engine, and encodes.
+// Answers one request with one reply: it decodes, calls the engine, and encodes.
 struct Method {
   const char* path;  // "/package.Service/Method"
-  absl::StatusOr<grpc::ByteBuffer> (*handle)(Engine& engine, grpc::ByteBuffer& request);
-  // A change may wait for another, however small it is.
-  enum class Kind : uint8_t { kRead, kChange } kind;
+  const char* name;  // for metrics and errors
+  // From kWrite up it is a change, which may wait for another however small it is. Under kAnyone it
+  // must be quick, and a caller who lacks a token is taken to have sent an empty message.
+  Access access;
+  std::function<absl::StatusOr<grpc::ByteBuffer>(Engine&, grpc::ByteBuffer& request)> handle;
+  // With this, a call is a stream of such requests, which are answered in order and admitted one by
+  // one. It makes the reply to a request that failed or was refused, and the stream goes on.
+  grpc::ByteBuffer (*error_reply)(const grpc::ByteBuffer& request, const absl::Status&) = nullptr;
 };
 
-using ByteStream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
+// Both directions of a call. Each function blocks, and gives false once the call is over.
+class ByteStream {
+ public:
+  virtual bool Read(grpc::ByteBuffer& message) = 0;
+  virtual bool Write(const grpc::ByteBuffer& message) = 0;
 
-// A method that streams either way. Each call has a thread of its own, and may block.
+ protected:
+  ~ByteStream() = default;
+};
+
+// One job that spans many messages. Each call has a thread of its own, and may block.
 struct StreamMethod {
   const char* path;
-  const char* name;  // for errors
-  absl::Status (*handle)(Engine& engine, ByteStream& stream);
+  const char* name;
+  Access access;
+  std::function<absl::Status(Engine&, ByteStream&)> handle;
 };
 
 // The methods of sparseops.v1.SparseOps.

@@ -82,25 +82,30 @@ Encoded WithTensors(Engine& engine, grpc::ByteBuffer& buffer) {
 }  // namespace
 
 std::span<const Method> NativeMethods() {
-  constexpr auto kRead = Method::Kind::kRead;
-  constexpr auto kChange = Method::Kind::kChange;
-  static constexpr Method kMethods[] = {
-      {"/sparseops.v1.SparseOps/CreateTable", Plain<v1::CreateTableRequest>, kChange},
-      {"/sparseops.v1.SparseOps/AlterTable", Plain<v1::AlterTableRequest>, kChange},
-      {"/sparseops.v1.SparseOps/DropTable", Plain<v1::DropTableRequest>, kChange},
-      {"/sparseops.v1.SparseOps/GetTable", Plain<v1::GetTableRequest>, kRead},
-      {"/sparseops.v1.SparseOps/ListTables", Plain<v1::ListTablesRequest>, kRead},
-      {"/sparseops.v1.SparseOps/Lookup", WithTensors<v1::LookupRequest, &Engine::Lookup>, kRead},
-      {"/sparseops.v1.SparseOps/Update", WithTensors<v1::UpdateRequest, &Engine::Update>, kChange},
-      {"/sparseops.v1.SparseOps/Read", WithTensors<v1::ReadRequest, &Engine::Read>, kRead},
-      {"/sparseops.v1.SparseOps/Write", WithTensors<v1::WriteRequest, &Engine::Write>, kChange},
-      {"/sparseops.v1.SparseOps/Delete", WithTensors<v1::DeleteRequest, &Engine::Delete>, kChange},
-      {"/sparseops.v1.SparseOps/CallOp", WithTensors<v1::CallOpRequest, &Engine::CallOp>, kRead},
-      {"/sparseops.v1.SparseOps/RunProgram",
-       WithTensors<v1::RunProgramRequest, &Engine::RunReadOnlyProgram>, kRead},
-      {"/sparseops.v1.SparseOps/RunUpdateProgram",
-       WithTensors<v1::RunProgramRequest, &Engine::RunProgram>, kChange},
-      {"/sparseops.v1.SparseOps/ListOps", Plain<v1::ListOpsRequest>, kRead},
+  using enum Access;
+  static const Method kMethods[] = {
+      {"/sparseops.v1.SparseOps/CreateTable", "create_table", kAdmin,
+       Plain<v1::CreateTableRequest>},
+      {"/sparseops.v1.SparseOps/AlterTable", "alter_table", kAdmin, Plain<v1::AlterTableRequest>},
+      {"/sparseops.v1.SparseOps/DropTable", "drop_table", kAdmin, Plain<v1::DropTableRequest>},
+      {"/sparseops.v1.SparseOps/GetTable", "get_table", kRead, Plain<v1::GetTableRequest>},
+      {"/sparseops.v1.SparseOps/ListTables", "list_tables", kRead, Plain<v1::ListTablesRequest>},
+      {"/sparseops.v1.SparseOps/Lookup", "lookup", kRead,
+       WithTensors<v1::LookupRequest, &Engine::Lookup>},
+      {"/sparseops.v1.SparseOps/Update", "update", kWrite,
+       WithTensors<v1::UpdateRequest, &Engine::Update>},
+      {"/sparseops.v1.SparseOps/Read", "read", kRead, WithTensors<v1::ReadRequest, &Engine::Read>},
+      {"/sparseops.v1.SparseOps/Write", "write", kWrite,
+       WithTensors<v1::WriteRequest, &Engine::Write>},
+      {"/sparseops.v1.SparseOps/Delete", "delete", kWrite,
+       WithTensors<v1::DeleteRequest, &Engine::Delete>},
+      {"/sparseops.v1.SparseOps/CallOp", "op", kRead,
+       WithTensors<v1::CallOpRequest, &Engine::CallOp>},
+      {"/sparseops.v1.SparseOps/RunProgram", "program", kRead,
+       WithTensors<v1::RunProgramRequest, &Engine::RunReadOnlyProgram>},
+      {"/sparseops.v1.SparseOps/RunUpdateProgram", "update_program", kWrite,
+       WithTensors<v1::RunProgramRequest, &Engine::RunProgram>},
+      {"/sparseops.v1.SparseOps/ListOps", "list_ops", kRead, Plain<v1::ListOpsRequest>},
   };
   return kMethods;
 }

@@ -9,8 +9,7 @@ namespace {
 template <typename Wire>
 absl::StatusOr<std::vector<NamedTensor>> Receive(ByteStream& stream, Wire& wire) {
   grpc::ByteBuffer buffer;
-  if (!stream.Read(&buffer))
-    return absl::CancelledError("the stream ended before its last message");
+  if (!stream.Read(buffer)) return absl::CancelledError("the stream ended before its last message");
   wire.Clear();
   return Decode(buffer, wire);
 }
@@ -75,9 +74,9 @@ absl::Status HandleImport(Engine& engine, ByteStream& stream) {
 }  // namespace
 
 std::span<const StreamMethod> NativeStreamMethods() {
-  static constexpr StreamMethod kMethods[] = {
-      {"/sparseops.v1.SparseOps/Export", "export", HandleExport},
-      {"/sparseops.v1.SparseOps/Import", "import", HandleImport},
+  static const StreamMethod kMethods[] = {
+      {"/sparseops.v1.SparseOps/Export", "export", Access::kRead, HandleExport},
+      {"/sparseops.v1.SparseOps/Import", "import", Access::kAdmin, HandleImport},
   };
   return kMethods;
 }

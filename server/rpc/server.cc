@@ -16,11 +16,19 @@ namespace {
 // Inside the 30 seconds that Kubernetes waits before it kills a pod.
 constexpr std::chrono::seconds kDrainTime(20);
 
+// The methods of several protocols.
+template <typename T>
+std::vector<T> Join(std::initializer_list<std::span<const T>> lists) {
+  std::vector<T> all;
+  for (const std::span<const T> list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
 class GrpcServer final : public Server {
  public:
   GrpcServer(Engine& engine, int threads, std::function<void()> on_device_lost)
       : health_({"sparseops.v1.SparseOps"}),
-        dispatcher_(engine, NativeMethods(), NativeStreamMethods(), threads,
+        dispatcher_(engine, Join({NativeMethods()}), Join({NativeStreamMethods()}), threads,
                     [&engine, on_device_lost = std::move(on_device_lost)] {
                       if (!engine.Health().ok()) on_device_lost();
                     }) {}

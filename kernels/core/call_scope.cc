@@ -1,0 +1,34 @@
+#include "kernels/core/call_scope.h"
+
+namespace sparseops {
+namespace {
+
+constexpr char kMomentary[] = "sparseops/momentary";
+
+thread_local CallScope* current = nullptr;
+
+}  // namespace
+
+CallScope::CallScope() { current = this; }
+CallScope::~CallScope() { current = nullptr; }
+
+absl::Status CallScope::Charge(int64_t bytes) {
+  return current != nullptr ? current->OnCharge(bytes) : absl::OkStatus();
+}
+
+void CallScope::BeginWaiting() {
+  if (current != nullptr) current->OnWaiting();
+}
+
+bool CallScope::OthersHold(int64_t bytes) {
+  return current != nullptr && bytes <= current->HeldByOthers();
+}
+
+absl::Status Momentary(absl::Status status) {
+  status.SetPayload(kMomentary, {});
+  return status;
+}
+
+bool IsMomentary(const absl::Status& status) { return status.GetPayload(kMomentary).has_value(); }
+
+}  // namespace sparseops
