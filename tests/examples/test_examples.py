@@ -12,9 +12,10 @@ import sparseops as so
 EXAMPLES = Path(__file__).parents[2] / "client" / "examples"
 
 
-def run_example(name, monkeypatch):
+def run_example(name, monkeypatch, *arguments, launcher=()):
     monkeypatch.setenv("PYTHONPATH", str(Path(so.__file__).parents[1]))
-    return subprocess.check_output([sys.executable, EXAMPLES / name], text=True, timeout=600)
+    command = [sys.executable, *launcher, EXAMPLES / name, *arguments]
+    return subprocess.check_output(command, text=True, timeout=600)
 
 
 def test_movielens_model_beats_the_baselines_and_recommends(monkeypatch):
@@ -80,3 +81,30 @@ def test_logistic_regression_matches_separate_calls_and_learns(client, monkeypat
     losses = re.findall(r"(\d\.\d+)  up to", run_example("logistic_regression.py", monkeypatch))
     assert losses[0] == "0.693"
     assert float(losses[-1]) < 0.5
+
+
+def held_out_losses(output):
+    return {name: float(loss) for loss, name in re.findall(r"(\S+)  held-out loss, (.+)", output)}
+
+
+def test_dlrm_follows_the_local_run(monkeypatch):
+    output = run_example("dlrm.py", monkeypatch)
+
+    assert float(re.search(r"351 steps differ by at most (\S+)", output)[1]) < 1e-4
+    losses = held_out_losses(output)
+    assert losses["tables in the server"] < 0.6 < 0.69 < losses["untrained"]
+
+
+def test_dlrm_trains_from_two_torchrun_workers(monkeypatch, tmp_path):
+    # The workers meet through files, since PyTorch's TCP store listens on every interface.
+    monkeypatch.setenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")
+    monkeypatch.setenv("INIT_METHOD", f"file://{tmp_path}/workers")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
+    torchrun += ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file,timeout=60"]
+    torchrun += [f"--rdzv-endpoint={tmp_path}/agents"]
+    with so.serve(ephemeral=True) as server:
+        output = run_example("dlrm.py", monkeypatch, server.address, launcher=torchrun)
+
+        assert held_out_losses(output)["2 workers"] < 0.61
+        assert so.connect(server.address).table_info("bags.users").step == 2 * 175

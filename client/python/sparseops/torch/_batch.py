@@ -1,0 +1,111 @@
+"""What a module looked up, and the one update that several such lookups add up to."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from sparseops._client import Client
+from sparseops._convert import Array
+
+
+def host_copy(tensor: torch.Tensor, dtype: torch.dtype | None = None) -> Array:
+    """A copy, since callers may reuse their buffers before an update is sent."""
+    array: Array = tensor.detach().to("cpu", dtype, copy=True).numpy()
+    return array
+
+
+class Feature(NamedTuple):
+    table: str
+    dim: int
+    pooling: str
+    padding_key: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Bags in the layout of `Client.lookup`."""
+
+    features: Sequence[Feature]
+    keys: Array
+    offsets: Array
+    weights: Array | None = None
+
+    @property
+    def samples(self) -> int:
+        return (len(self.offsets) - 1) // len(self.features)
+
+    def same_as(self, other: "Batch") -> bool:
+        pairs: list[tuple[Any, Any]] = [
+            (self.keys, other.keys),
+            (self.offsets, other.offsets),
+            (self.weights, other.weights),
+        ]
+        return self.features == other.features and all(np.array_equal(*pair) for pair in pairs)
+
+    def arguments(self) -> dict[str, Any]:
+        """For `Client.lookup` and `Client.update`."""
+        tables, _, pooling, padding_keys = zip(*self.features, strict=True)
+        return {
+            "tables": tables,
+            "keys": self.keys,
+            "offsets": self.offsets,
+            "pooling": pooling,
+            "weights": self.weights,
+            "padding_key": padding_keys,
+        }
+
+
+class Gradient(NamedTuple):
+    batch: Batch
+    values: Array  # [samples, sum of dims]
+
+
+def _refolded(gradient: Gradient, samples: int) -> Gradient:
+    """The same bags as features of `samples` each: long ones are cut, short ones padded."""
+    batch, values = gradient
+    if batch.samples == samples:
+        return gradient
+    pieces = max(1, math.ceil(batch.samples / samples))
+    padding = (0, pieces * samples - batch.samples)
+    lengths = np.diff(batch.offsets).reshape(len(batch.features), batch.samples)
+    offsets = np.append(0, np.pad(lengths, [(0, 0), padding]).cumsum())
+    ends = np.cumsum([feature.dim for feature in batch.features])
+    columns = np.hsplit(np.pad(values, [padding, (0, 0)]), ends[:-1])
+    features = [feature for feature in batch.features for _ in range(pieces)]
+    return Gradient(
+        Batch(features, batch.keys, offsets, batch.weights),
+        np.hstack([piece for column in columns for piece in np.vsplit(column, pieces)]),
+    )
+
+
+def _fused(gradients: Sequence[Gradient]) -> Gradient:
+    if len(gradients) == 1:
+        return gradients[0]
+    # An update has one batch size. With the average, padding at most doubles the bags.
+    bags = sum(len(batch.offsets) - 1 for batch, _ in gradients)
+    samples = max(1, math.ceil(bags / sum(len(batch.features) for batch, _ in gradients)))
+    batches, values = zip(*(_refolded(gradient, samples) for gradient in gradients), strict=True)
+    weights = None
+    if any(batch.weights is not None for batch in batches):
+        weights = np.concatenate(
+            [np.ones(len(b.keys), np.float32) if b.weights is None else b.weights for b in batches]
+        )
+    batch = Batch(
+        [feature for batch in batches for feature in batch.features],
+        np.concatenate([batch.keys for batch in batches]),
+        np.append(0, np.concatenate([np.diff(batch.offsets) for batch in batches]).cumsum()),
+        weights,
+    )
+    return Gradient(batch, np.hstack(values))
+
+
+def send_update(
+    client: Client, gradients: Sequence[Gradient], lr: float | None = None, scale: float = 1
+) -> None:
+    """Steps each row once, with the sum of its gradients."""
+    batch, values = _fused(gradients)
+    client.update(grad=values if scale == 1 else values * scale, lr=lr, **batch.arguments())

@@ -1,0 +1,50 @@
+"""A table's rows as entries of a state dict: `weight`, and for a keyed table `keys`."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import torch
+
+from sparseops._client import Client
+from sparseops._tables import TableInfo
+
+_BLOCK_BYTES = 1 << 20
+
+
+def entry_names(table: TableInfo) -> list[str]:
+    return ["keys", "weight"] if table.rows is None else ["weight"]
+
+
+def _blocks(table: TableInfo, rows: int) -> Iterator[slice]:
+    size = max(1, _BLOCK_BYTES // (4 * table.dim + 8))
+    return (slice(start, start + size) for start in range(0, rows, size))
+
+
+def _keys(client: Client, table: TableInfo) -> torch.Tensor:
+    if table.rows is not None:
+        return torch.arange(table.rows)
+    keys = np.concatenate([np.empty(0, np.int64), *client.keys(table.name)])
+    return torch.from_numpy(np.sort(keys))
+
+
+def read_state(client: Client, table: TableInfo) -> dict[str, torch.Tensor]:
+    keys = _keys(client, table)
+    weight = torch.empty(len(keys), table.dim, dtype=torch.float32)
+    for block in _blocks(table, len(keys)):
+        weight[block] = torch.from_numpy(client.read(table.name, keys[block]))
+    return {"keys": keys, "weight": weight} if table.rows is None else {"weight": weight}
+
+
+def expected_shape(table: TableInfo, state: Mapping[str, torch.Tensor]) -> list[int]:
+    return [len(state["keys"]) if table.rows is None else table.rows, table.dim]
+
+
+def write_state(client: Client, table: TableInfo, state: Mapping[str, torch.Tensor]) -> None:
+    present = _keys(client, table)
+    keys = state["keys"].cpu() if table.rows is None else present
+    if table.rows is None:
+        others = present[~torch.isin(present, keys)]
+        for block in _blocks(table, len(others)):
+            client.delete(table.name, others[block])
+    for block in _blocks(table, len(keys)):
+        client.write(table.name, keys[block], state["weight"][block])
