@@ -1,7 +1,7 @@
 # Without gRPC's libraries, which the Python module must link statically.
 sparseops_library(sparseops_client_base
-  SOURCES client.cc connection.cc hash_key.cc messages.cc program.cc progress.cc request_id.cc
-    transfer.cc
+  SOURCES call.cc client.cc cluster.cc connection.cc future.cc hash_key.cc messages.cc planner.cc
+    process.cc program.cc progress.cc request_id.cc retries.cc security.cc stream.cc transfer.cc
   LINK sparseops_checkpoint sparseops_proto absl::cord absl::synchronization)
 set_source_files_properties(messages.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "client/cpp/future.h"
 #include "client/cpp/hash_key.h"
 #include "client/cpp/program.h"
 #include "client/cpp/request_id.h"
@@ -15,9 +16,8 @@
 
 namespace sparseops::client {
 
-class Connection;
+class Cluster;
 class MessageStream;
-enum class Method : uint8_t;
 
 // The keys that a table had at one moment, in no particular order. For one thread.
 class KeyReader {
@@ -33,48 +33,93 @@ class KeyReader {
   std::shared_ptr<MessageStream> stream_;
 };
 
-// Thread-safe. Copies share one connection. A call does its I/O on the calling thread.
+// The calls of Client, which returns StatusOr, and of AsyncClient, which returns Future.
+// Thread-safe. Copies share their connections.
 //
-// A Tensor::View is not touched after the call returns. A tensor that owns its data is sent
-// without a copy, so leave it unchanged if its call ended in a timeout or was cancelled.
+// A Tensor::View is not read after the call returns. A tensor that owns its data is sent without a
+// copy, so leave it unchanged until the result is there, and after a timeout or a cancellation.
 //
 // A refused change has changed nothing. After DEADLINE_EXCEEDED, UNAVAILABLE or CANCELLED its
 // outcome is unknown; repeating it with RequestIdOf(status) applies it at most once.
-class Client {
+template <template <typename> class Result>
+class Calls {
  public:
-  // `address` is HOST:PORT or unix:PATH. The first call opens the connection.
-  static absl::StatusOr<Client> Connect(const std::string& address, ClientOptions options = {});
-
-  // The same connection with another timeout.
-  Client WithTimeout(Timeout timeout) const;
-
-  absl::StatusOr<TableInfo> CreateTable(const std::string& name, const TableSpec& spec,
-                                        const CreateOptions& options = {}) const;
-  absl::StatusOr<TableInfo> AlterTable(const std::string& name, const TableChanges& changes,
-                                       const ChangeOptions& options = {}) const;
-  absl::StatusOr<Change> DropTable(const std::string& name,
-                                   const ChangeOptions& options = {}) const;
-  absl::StatusOr<TableInfo> GetTable(const std::string& name) const;
-  absl::StatusOr<std::vector<TableInfo>> ListTables() const;
+  Result<TableInfo> CreateTable(const std::string& name, const TableSpec& spec,
+                                const CreateOptions& options = {}) const;
+  Result<TableInfo> AlterTable(const std::string& name, const TableChanges& changes,
+                               const ChangeOptions& options = {}) const;
+  Result<Change> DropTable(const std::string& name, const ChangeOptions& options = {}) const;
+  Result<TableInfo> GetTable(const std::string& name) const;
+  Result<std::vector<TableInfo>> ListTables() const;
 
   // One output of [B, sum of dims]; or, if any pooling is kNone, one for each feature.
-  absl::StatusOr<Outputs> Lookup(const Batch& batch, const LookupOptions& options = {}) const;
+  Result<Outputs> Lookup(const Batch& batch, const LookupOptions& options = {}) const;
 
   // Takes a float32 gradient for each output of the batch's lookup.
-  absl::StatusOr<Change> Update(const Batch& batch, std::span<const Tensor> grads,
-                                const UpdateOptions& options = {}) const;
-  absl::StatusOr<Change> Update(const Batch& batch, const Tensor& grad,
-                                const UpdateOptions& options = {}) const {
+  Result<Change> Update(const Batch& batch, std::span<const Tensor> grads,
+                        const UpdateOptions& options = {}) const;
+  Result<Change> Update(const Batch& batch, const Tensor& grad,
+                        const UpdateOptions& options = {}) const {
     return Update(batch, {&grad, 1}, options);
   }
 
   // One float32 output, a row for each key.
-  absl::StatusOr<Outputs> Read(const std::string& table, const Tensor& keys,
-                               const ReadOptions& options = {}) const;
-  absl::StatusOr<Change> Write(const std::string& table, const Tensor& keys, const Tensor& rows,
-                               const WriteOptions& options = {}) const;
-  absl::StatusOr<Change> Delete(const std::string& table, const Tensor& keys,
-                                const ChangeOptions& options = {}) const;
+  Result<Outputs> Read(const std::string& table, const Tensor& keys,
+                       const ReadOptions& options = {}) const;
+  Result<Change> Write(const std::string& table, const Tensor& keys, const Tensor& rows,
+                       const WriteOptions& options = {}) const;
+  Result<Change> Delete(const std::string& table, const Tensor& keys,
+                        const ChangeOptions& options = {}) const;
+
+  // Takes a tensor for each of the program's inputs. One with updates is a change.
+  Result<Outputs> Run(const Program& program, std::vector<NamedTensor> inputs,
+                      const RunOptions& options = {}) const;
+
+  Result<Outputs> CallOp(const std::string& op, const std::vector<NamedTensor>& inputs,
+                         const Attributes& attributes = {}, const std::string& device = "") const;
+  Result<std::vector<OpInfo>> ListOps() const;
+
+ protected:
+  Calls(std::shared_ptr<const Cluster> cluster, std::shared_ptr<const ClientOptions> options)
+      : cluster_(std::move(cluster)), options_(std::move(options)) {}
+
+  std::shared_ptr<const Cluster> cluster_;
+  std::shared_ptr<const ClientOptions> options_;
+
+ private:
+  // Carries out the plan that `make` returns.
+  template <typename T, typename Make>
+  Result<T> Execute(Make make) const;
+};
+
+// A call returns at once, and one background thread does its I/O. Calls in flight together may run
+// in any order. LookupOptions::out must stay valid until the future is ready.
+class AsyncClient : public Calls<Future> {
+ private:
+  friend class Client;
+
+  AsyncClient(std::shared_ptr<const Cluster> cluster, std::shared_ptr<const ClientOptions> options)
+      : Calls(std::move(cluster), std::move(options)) {}
+};
+
+// A call does its I/O on the calling thread.
+class Client : public Calls<absl::StatusOr> {
+ public:
+  // `address` is HOST:PORT or unix:PATH. The first call opens the connection.
+  static absl::StatusOr<Client> Connect(const std::string& address, ClientOptions options = {});
+  // `addresses[i]` is the server that has --shard i/N. Addresses joined by '|' are replicas, which
+  // serve only read-only tables.
+  static absl::StatusOr<Client> Connect(const std::vector<std::string>& addresses,
+                                        ClientOptions options = {});
+  static absl::StatusOr<Client> Connect(std::initializer_list<std::string> addresses,
+                                        ClientOptions options = {}) {
+    return Connect(std::vector(addresses), std::move(options));
+  }
+
+  // These share this client's connections.
+  Client WithTimeout(Timeout timeout) const;
+  AsyncClient Async() const { return {cluster_, options_}; }
+
   absl::StatusOr<KeyReader> Keys(const std::string& table) const;
 
   // From a safetensors file, the index of a sharded one, or a .npy file. `tensor` names a matrix or
@@ -93,23 +138,9 @@ class Client {
                                        const std::filesystem::path& path,
                                        const Progress& progress = nullptr) const;
 
-  // Takes a tensor for each of the program's inputs. One with updates is a change.
-  absl::StatusOr<Outputs> Run(const Program& program, std::vector<NamedTensor> inputs,
-                              const RunOptions& options = {}) const;
-
-  absl::StatusOr<Outputs> CallOp(const std::string& op, const std::vector<NamedTensor>& inputs,
-                                 const Attributes& attributes = {},
-                                 const std::string& device = "") const;
-  absl::StatusOr<std::vector<OpInfo>> ListOps() const;
-
  private:
-  Client(std::shared_ptr<const Connection> connection, ClientOptions options)
-      : connection_(std::move(connection)), options_(std::move(options)) {}
-
-  absl::StatusOr<std::unique_ptr<MessageStream>> Start(Method method) const;
-
-  std::shared_ptr<const Connection> connection_;
-  ClientOptions options_;
+  Client(std::shared_ptr<const Cluster> cluster, ClientOptions options)
+      : Calls(std::move(cluster), std::make_shared<const ClientOptions>(std::move(options))) {}
 };
 
 }  // namespace sparseops::client

@@ -97,12 +97,41 @@ Tensor Narrowed(const Tensor& indices) {
   return all_bits > INT32_MAX ? indices : Tensor::Of(std::move(narrow), indices.shape());
 }
 
+absl::StatusOr<grpc::ByteBuffer> EncodeRequest(const google::protobuf::MessageLite& request,
+                                               std::span<const NamedTensor> tensors) {
+  constexpr int64_t kMaxTensorBytes = INT_MAX - 2 * kMaxFieldBytes;
+  int64_t bytes = 0;
+  for (const auto& [name, tensor] : tensors) {
+    ASSIGN_OR_RETURN(const int64_t size, Within(name, ByteSize(tensor.dtype(), tensor.shape())));
+    if ((bytes += size) > kMaxTensorBytes) {
+      return absl::ResourceExhaustedError(
+          Cat(name, " brings the request to ", bytes, " bytes; no message can reach 2 GiB"));
+    }
+  }
+  return Encode(request, tensors);
+}
+
 absl::StatusOr<std::vector<NamedTensor>> DecodeReply(const grpc::ByteBuffer& buffer,
                                                      google::protobuf::MessageLite& reply,
                                                      const Tensor* into) {
   auto tensors = Decode(buffer, reply, into, INT_MAX);
   if (tensors.ok() || !absl::IsInvalidArgument(tensors.status())) return tensors;
   return absl::InternalError(Cat("the server's reply: ", tensors.status().message()));
+}
+
+absl::StatusOr<Outputs> DecodeOutputs(const grpc::ByteBuffer& buffer, v1::TensorsReply& reply,
+                                      std::optional<size_t> count, const Tensor* into) {
+  ASSIGN_OR_RETURN(std::vector<NamedTensor> named, DecodeReply(buffer, reply, into));
+  if (count && named.size() != *count) {
+    return absl::InternalError(
+        Cat("the server's reply has ", named.size(), " tensors, not ", *count));
+  }
+  Outputs outputs{.device = reply.device(),
+                  .versions = {reply.versions().begin(), reply.versions().end()},
+                  .repeated = reply.repeated()};
+  outputs.tensors.reserve(named.size());
+  for (NamedTensor& output : named) outputs.tensors.push_back(std::move(output.tensor));
+  return outputs;
 }
 
 absl::StatusOr<TableInfo> FromMessage(const v1::TableInfo& message) {

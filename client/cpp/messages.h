@@ -24,10 +24,18 @@ void AddTensors(const Batch& batch, std::vector<NamedTensor>& tensors);
 // Keys, lengths or offsets as int32 if they all fit, which halves their bytes on the wire.
 Tensor Narrowed(const Tensor& indices);
 
+// As Encode, but refuses what would be too large for protobuf.
+absl::StatusOr<grpc::ByteBuffer> EncodeRequest(const google::protobuf::MessageLite& request,
+                                               std::span<const NamedTensor> tensors = {});
+
 // As Decode, but a malformed message is the server's fault.
 absl::StatusOr<std::vector<NamedTensor>> DecodeReply(const grpc::ByteBuffer& buffer,
                                                      google::protobuf::MessageLite& reply,
                                                      const Tensor* into = nullptr);
+
+// `count` is how many outputs there must be, if that is known.
+absl::StatusOr<Outputs> DecodeOutputs(const grpc::ByteBuffer& buffer, v1::TensorsReply& reply,
+                                      std::optional<size_t> count, const Tensor* into = nullptr);
 
 absl::StatusOr<TableInfo> FromMessage(const v1::TableInfo& message);
 OpInfo FromMessage(const v1::OpInfo& message);

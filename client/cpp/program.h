@@ -98,7 +98,7 @@ struct UpdateStep {
 // For Client::Run. It is tied to no client, and any number of threads may run it at once.
 class Program {
  private:
-  friend class Client;
+  friend class Planner;
   friend class ProgramBuilder;
 
   Program() = default;

@@ -1,5 +1,7 @@
 #include "client/cpp/request_id.h"
 
+#include <pthread.h>
+
 #include <atomic>
 #include <chrono>
 #include <random>
@@ -12,19 +14,25 @@ namespace {
 
 constexpr char kPayloadUrl[] = "sparseops/request_id";
 
-uint64_t Random64() {
-  std::random_device device;
-  return std::uniform_int_distribution<uint64_t>()(device);
+// Drawn at first use, and again in a forked child. No lock, which a fork could leave held.
+std::atomic<uint64_t> process = 0;
+std::atomic<uint64_t> count = 0;
+[[maybe_unused]] const int kAtFork = pthread_atfork(nullptr, nullptr, [] { process = 0; });
+
+uint64_t Process() {
+  if (uint64_t none = 0; process == none) {
+    std::random_device device;
+    process.compare_exchange_strong(none, std::uniform_int_distribution<uint64_t>(1)(device));
+  }
+  return process;
 }
 
 }  // namespace
 
 std::string NewRequestId() {
-  static const uint64_t process = Random64();
-  static std::atomic<uint64_t> count = 0;
   const auto now = std::chrono::system_clock::now().time_since_epoch();
-  return absl::StrCat(now / std::chrono::milliseconds(1), "-", absl::Hex(process, absl::kZeroPad16),
-                      "-", ++count);
+  return absl::StrCat(now / std::chrono::milliseconds(1), "-",
+                      absl::Hex(Process(), absl::kZeroPad16), "-", ++count);
 }
 
 std::string RequestIdOf(const absl::Status& status) {

@@ -2,8 +2,8 @@
 #include <cstring>
 
 #include "client/cpp/client.h"
-#include "client/cpp/connection.h"
 #include "client/cpp/messages.h"
+#include "client/cpp/stream.h"
 #include "proto/checkpoint/export_writer.h"
 #include "proto/checkpoint/table_reader.h"
 #include "proto/codec.h"
@@ -44,10 +44,10 @@ bool Apply(const ImportOptions& options, v1::TableSpec& spec) {
   return spec.optimizer().name() == old_kind;
 }
 
-// Borrows the reader.
-Source SourceOf(TableReader& reader, const ImportOptions& options) {
-  if (!Apply(options, *reader.header().mutable_spec())) reader.DropSlots();
-  return {reader.header(), reader.bytes(), [&reader] { return reader.Next(); }};
+Source SourceOf(TableReader opened, const ImportOptions& options) {
+  const auto reader = std::make_shared<TableReader>(std::move(opened));
+  if (!Apply(options, *reader->header().mutable_spec())) reader->DropSlots();
+  return {reader->header(), reader->bytes(), [reader] { return reader->Next(); }};
 }
 
 absl::StatusOr<Tensor> CopyRows(const Matrix& matrix, int64_t first, int64_t count) {
@@ -120,7 +120,10 @@ class Upload {
     // Every source has passed its final checks, or the server has answered already.
     v1::ImportRequest last;
     last.set_commit(true);
-    if (open_) RETURN_IF_ERROR(Send(last));
+    if (open_) {
+      stream_.MayApply();
+      RETURN_IF_ERROR(Send(last));
+    }
     ASSIGN_OR_RETURN(Imported imported, Within(origin_, Receive(sources.size())));
     imported.request_id = request_id;
     return imported;
@@ -162,13 +165,19 @@ class Upload {
   v1::ImportReply reply_;
 };
 
-absl::StatusOr<Imported> Import(absl::StatusOr<std::unique_ptr<MessageStream>> stream,
-                                std::string origin, std::span<Source> sources,
+// `open` gives the sources from their start, for each attempt.
+absl::StatusOr<Imported> Import(Transfer transfer, const std::string& origin,
+                                const std::function<absl::StatusOr<std::vector<Source>>()>& open,
                                 const ImportOptions& options) {
   const std::string id = options.request_id.empty() ? NewRequestId() : options.request_id;
-  auto imported = stream.ok() ? Upload(**stream, std::move(origin)).Run(sources, options, id)
-                              : Within(origin, stream.status());
-  if (!imported.ok()) return WithRequestId(imported.status(), id);
+  Imported imported;
+  const absl::Status status = transfer.Run(origin, [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(std::vector<Source> sources, open());
+    ASSIGN_OR_RETURN(const auto stream, Within(origin, transfer.Start(0, Method::kImport)));
+    ASSIGN_OR_RETURN(imported, Upload(*stream, origin).Run(sources, options, id));
+    return absl::OkStatus();
+  });
+  if (!status.ok()) return WithRequestId(status, id);
   return imported;
 }
 
@@ -182,12 +191,12 @@ absl::StatusOr<std::optional<Block>> ReadPart(MessageStream& stream, v1::TablesP
 }
 
 // Leaves the headers in `first`.
-absl::StatusOr<std::unique_ptr<MessageStream>> BeginExport(
-    absl::StatusOr<std::unique_ptr<MessageStream>> stream, const v1::ExportRequest& request,
-    v1::TablesPart& first) {
-  RETURN_IF_ERROR(stream.status());
-  RETURN_IF_ERROR((*stream)->Write(Encode(request), /*last=*/true).status());
-  RETURN_IF_ERROR(ReadPart(**stream, first).status());
+absl::StatusOr<std::shared_ptr<MessageStream>> BeginExport(Transfer& transfer,
+                                                           const v1::ExportRequest& request,
+                                                           v1::TablesPart& first) {
+  ASSIGN_OR_RETURN(auto stream, transfer.Start(0, Method::kExport));
+  RETURN_IF_ERROR(stream->Write(Encode(request), /*last=*/true).status());
+  RETURN_IF_ERROR(ReadPart(*stream, first).status());
   if (first.headers_size() == request.tables_size()) return stream;
   return absl::InternalError(
       Cat("the server's reply has ", first.headers_size(), " tables, not ", request.tables_size()));
@@ -199,25 +208,33 @@ absl::StatusOr<Imported> Client::ImportTable(const std::string& name,
                                              const std::filesystem::path& path,
                                              const std::string& tensor,
                                              const ImportOptions& options) const {
-  ASSIGN_OR_RETURN(TableReader reader, TableReader::Open(path, tensor));
-  reader.header().set_name(name);
-  Source source = SourceOf(reader, options);
-  return Import(Start(Method::kImport), Quoted(path.native()), {&source, 1}, options);
+  const auto open = [&]() -> absl::StatusOr<std::vector<Source>> {
+    ASSIGN_OR_RETURN(TableReader reader, TableReader::Open(path, tensor));
+    reader.header().set_name(name);
+    return std::vector{SourceOf(std::move(reader), options)};
+  };
+  return Import({cluster_, options_}, Quoted(path.native()), open, options);
 }
 
 absl::StatusOr<Imported> Client::ImportTable(const std::string& name, const Matrix& rows,
                                              const ImportOptions& options) const {
-  ASSIGN_OR_RETURN(Source source, Within("import_table", SourceOf(name, rows, options)));
-  return Import(Start(Method::kImport), "the array", {&source, 1}, options);
+  const auto open = [&]() -> absl::StatusOr<std::vector<Source>> {
+    ASSIGN_OR_RETURN(Source source, Within("import_table", SourceOf(name, rows, options)));
+    return std::vector{std::move(source)};
+  };
+  return Import({cluster_, options_}, "the array", open, options);
 }
 
 absl::StatusOr<Imported> Client::ImportTables(const std::filesystem::path& path,
                                               const ImportOptions& options) const {
-  ASSIGN_OR_RETURN(std::vector<TableReader> readers, TableReader::OpenAll(path));
-  std::vector<Source> sources;
-  sources.reserve(readers.size());
-  for (TableReader& reader : readers) sources.push_back(SourceOf(reader, options));
-  return Import(Start(Method::kImport), Quoted(path.native()), sources, options);
+  const auto open = [&]() -> absl::StatusOr<std::vector<Source>> {
+    ASSIGN_OR_RETURN(std::vector<TableReader> readers, TableReader::OpenAll(path));
+    std::vector<Source> sources;
+    sources.reserve(readers.size());
+    for (TableReader& reader : readers) sources.push_back(SourceOf(std::move(reader), options));
+    return sources;
+  };
+  return Import({cluster_, options_}, Quoted(path.native()), open, options);
 }
 
 absl::StatusOr<int64_t> Client::ExportTables(const std::vector<std::string>& names,
@@ -226,33 +243,37 @@ absl::StatusOr<int64_t> Client::ExportTables(const std::vector<std::string>& nam
   const std::string file = Quoted(path.native());
   v1::ExportRequest request;
   for (const std::string& name : names) request.add_tables(name);
-  v1::TablesPart part;
-  ASSIGN_OR_RETURN(const auto stream,
-                   Within(file, BeginExport(Start(Method::kExport), request, part)));
-  const std::vector<v1::TableHeader> headers(part.headers().begin(), part.headers().end());
-  ASSIGN_OR_RETURN(const auto writer, ExportWriter::Create(path, headers));
-  Meter meter(progress, writer->bytes());
-  while (true) {
-    ASSIGN_OR_RETURN(const std::optional<Block> block, Within(file, ReadPart(*stream, part)));
-    if (!block) break;
-    RETURN_IF_ERROR(writer->Append(part.table(), *block));
-    meter.Add(*block);
-  }
-  RETURN_IF_ERROR(writer->Finish());
-  return writer->bytes();
+  int64_t bytes = 0;
+  Transfer transfer(cluster_, options_);
+  RETURN_IF_ERROR(transfer.Run(file, [&]() -> absl::Status {
+    v1::TablesPart part;
+    ASSIGN_OR_RETURN(const auto stream, Within(file, BeginExport(transfer, request, part)));
+    const std::vector<v1::TableHeader> headers(part.headers().begin(), part.headers().end());
+    ASSIGN_OR_RETURN(const auto writer, ExportWriter::Create(path, headers));
+    bytes = writer->bytes();
+    Meter meter(progress, bytes);
+    while (true) {
+      ASSIGN_OR_RETURN(const std::optional<Block> block, Within(file, ReadPart(*stream, part)));
+      if (!block) return writer->Finish();
+      RETURN_IF_ERROR(writer->Append(part.table(), *block));
+      meter.Add(*block);
+    }
+  }));
+  return bytes;
 }
 
 absl::StatusOr<KeyReader> Client::Keys(const std::string& table) const {
   v1::ExportRequest request;
   request.add_tables(table);
   request.set_keys_only(true);
-  v1::TablesPart first;
-  ASSIGN_OR_RETURN(auto stream, BeginExport(Start(Method::kExport), request, first));
+  std::shared_ptr<MessageStream> stream;
+  Transfer transfer(cluster_, options_);
+  RETURN_IF_ERROR(transfer.Run("keys", [&]() -> absl::Status {
+    v1::TablesPart first;
+    ASSIGN_OR_RETURN(stream, BeginExport(transfer, request, first));
+    return absl::OkStatus();
+  }));
   return KeyReader(std::move(stream));
-}
-
-absl::StatusOr<std::unique_ptr<MessageStream>> Client::Start(Method method) const {
-  return connection_->Start(method, options_);
 }
 
 absl::StatusOr<std::optional<Tensor>> KeyReader::Next() {

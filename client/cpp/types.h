@@ -16,13 +16,30 @@
 
 namespace sparseops::client {
 
-// For one call, or one message of an import or export. Without a value a call may wait for ever.
+// For one call with its retries, or one message of an import or export. Without a value a call may
+// wait for ever.
 using Timeout = std::optional<std::chrono::duration<double>>;
+
+// The paths are those of PEM files.
+struct TlsOptions {
+  std::string ca;    // who may have signed the server's certificate; when empty, the system's roots
+  std::string cert;  // with `key`, for a server that asks for a client certificate
+  std::string key;
+  std::string server_name;  // expected in the server's certificate; when empty, the address's host
+};
 
 struct ClientOptions {
   Timeout timeout = std::chrono::seconds(60);
   // Asked on the calling thread, 20 times a second while a call waits. True cancels the call.
   std::function<bool()> interrupted;
+  // Whether a call is sent again when its server is unreachable or overloaded.
+  bool retry = true;
+  // How long a call keeps trying a server that this client has never reached.
+  Timeout connect_timeout = std::chrono::seconds(2);
+  std::string token;
+  std::optional<TlsOptions> tls;
+  // Lets the token leave this machine without TLS.
+  bool insecure = false;
 };
 
 // Such as {"ftrl", {{"lr", 0.1}, {"l1", 0.01}}}. The settings are named as in Python.

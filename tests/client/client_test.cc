@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <future>
 #include <set>
 #include <thread>
 
@@ -153,6 +154,37 @@ TEST_F(ClientTest, AChangeThatTimedOutCanBeRepeated) {
     ASSERT_TRUE(client.Update(batch, grad, {.request_id = RequestIdOf(status)}).ok());
   }
   EXPECT_THAT(Values(client.Lookup(batch)), ElementsAre(1, 2));
+}
+
+TEST_F(ClientTest, AsynchronousCallsChainThroughCallbacks) {
+  const AsyncClient async = Connect().Async();
+  const Feature features[] = {{"t"}};
+  std::vector<Future<Change>> updates;
+  for (float i = 0; i < 100; ++i) {
+    const float grad[] = {-1, -i};  // gone before the call is sent
+    updates.push_back(
+        async.Update({features, Keys({7})}, Tensor::View(DType::kFloat32, {1, 2}, grad)));
+  }
+  for (const auto& update : updates) EXPECT_EQ(update.Get()->request_id, update.request_id());
+
+  std::promise<Future<Outputs>> read;
+  async.GetTable("t").OnReady([&](const absl::StatusOr<TableInfo>& table) {
+    read.set_value(async.Read(table->name, Keys({7})));
+  });
+  EXPECT_THAT(Values(read.get_future().get().Get()), ElementsAre(100, 4950));
+}
+
+TEST_F(ClientTest, AFutureCanBeCancelled) {
+  const AsyncClient async = Connect({.timeout = std::nullopt}).Async();
+  Freeze();
+  const Future<Change> drop = async.DropTable("t");
+  EXPECT_FALSE(drop.Wait(20ms));
+  drop.Cancel();
+  EXPECT_TRUE(absl::IsCancelled(drop.Get().status()));
+  EXPECT_EQ(RequestIdOf(drop.Get().status()), drop.request_id());
+  Thaw();
+  EXPECT_TRUE(async.DropTable("t", {drop.request_id()}).Get().ok());
+  drop.Cancel();  // too late, and harmless
 }
 
 TEST_F(ClientTest, AWaitingCallCanBeInterrupted) {

@@ -173,7 +173,8 @@ def test_a_call_is_answered_while_the_kernel_of_another_runs(serve, faults):
 
 def test_a_sticky_error_fails_the_calls_in_flight_and_stops_the_server(serve, faults):
     server = serve(threads=2 * STREAMS)
-    client = with_table(server)
+    with_table(server)
+    client = so.connect(server.address, retry=False)
     health = health_pb2.HealthCheckResponse
     with grpc.insecure_channel(server.address) as channel, ThreadPoolExecutor(16) as pool:
         watch = health_pb2_grpc.HealthStub(channel).Watch(

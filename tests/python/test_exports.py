@@ -211,7 +211,7 @@ class TestOverwriting:
             signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
             try:
                 while True:
-                    so.connect(sys.argv[1]).export_tables("w", sys.argv[3])
+                    so.connect(sys.argv[1], retry=False).export_tables("w", sys.argv[3])
             except so.Error as error:
                 print(error.code, error)
             signal.setitimer(signal.ITIMER_REAL, 0)

@@ -212,7 +212,7 @@ class TestLongTransfers:
     ENDLESS = np.broadcast_to(np.float32(1), (1 << 22, 64))  # 1 GiB that takes no memory
 
     def test_an_absent_server_is_named(self, tmp_path, refused, w):
-        client = so.connect(f"unix:{tmp_path}/none")
+        client = so.connect(f"unix:{tmp_path}/none", connect_timeout=0)
         with refused("/none", code="UNAVAILABLE"):
             client.import_table("t", w)
         with refused("/none", code="UNAVAILABLE"):

@@ -1,39 +1,14 @@
 """The client in its host process: timeouts, signals, forks, exit and other gRPC libraries."""
 
-import contextlib
 import os
 import select
 import signal
 import threading
-import time
 
 import numpy as np
 import pytest
 
 import sparseops as so
-
-
-def test_an_absent_server_is_named(tmp_path, refused):
-    address = f"unix:{tmp_path}/none"
-    with refused(address, code="UNAVAILABLE") as error:
-        so.connect(address).drop_table("t")
-    assert error.value.request_id
-
-
-def test_a_client_carries_on_with_a_restarted_server(serve, refused, tmp_path):
-    address = f"unix:{tmp_path}/s"
-    first, client = serve(listen=address), so.connect(address)
-    client.create_table("t", 1)
-    assert first.stop() == 0
-    with refused(code="UNAVAILABLE"):
-        client.tables()
-    serve(listen=address)
-    for _ in range(600):
-        with contextlib.suppress(so.Error):
-            client.create_table("u", 1)
-            break
-        time.sleep(0.05)
-    assert client.tables() == ["u"]
 
 
 # The larger request does not fit in the sockets' buffers.
@@ -94,6 +69,44 @@ def test_a_forked_child_is_told_to_spawn_and_harms_nothing(run_python):
             print(os.wait()[1], client.ops.add(1, 2))
     """
     assert run_python(script).splitlines() == ["FAILED_PRECONDITION True"] * 2 + ["0 3"]
+
+
+def test_a_child_forked_amid_calls_never_hangs(run_python):
+    script = """
+        import asyncio, os, signal, sys, threading, numpy as np, sparseops as so
+        with so.serve(ephemeral=True) as server:
+            client = so.connect(server.address)
+            client.create_table("t", 1, rows=9)
+            nowhere = so.connect(f"unix:/proc/{os.getpid()}/none", connect_timeout=None)
+            unfinished, keys = nowhere.futures.tables(), client.keys("t")
+            stop = threading.Event()
+            def work(call):
+                while not stop.is_set():
+                    call()
+            calls = [client.tables, lambda: client.futures.ops.add(np.ones(9999), 1.0).result()]
+            threads = [threading.Thread(target=work, args=[call]) for call in calls]
+            for thread in threads:
+                thread.start()
+            calls += [unfinished.result, lambda: next(keys), lambda: client.keys("t")]
+            calls += [lambda: asyncio.run(client.aio.tables())]
+            for _ in range(30):
+                if os.fork() == 0:
+                    signal.alarm(60)
+                    advised = 0
+                    for call in calls:
+                        try:
+                            call()
+                        except so.Error as error:
+                            advised += "spawn" in str(error)
+                    del client, keys, calls, unfinished, nowhere
+                    os._exit(advised)
+                print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+            stop.set()
+            for thread in threads:
+                thread.join()
+            print(client.futures.ops.add(1, 2).result(), unfinished.done())
+    """
+    assert run_python(script).split() == ["6"] * 30 + ["3", "False"]
 
 
 def test_a_child_forked_before_the_first_connect_works(server, run_python):

@@ -112,7 +112,7 @@ def test_dropped_tables_leave_no_memory_behind(serve):
 @pytest.mark.parametrize("stop_signal", [signal.SIGTERM, signal.SIGINT])
 def test_stops_cleanly_under_traffic(serve, stop_signal):
     server = serve()
-    idle, client = so.connect(server.address), so.connect(server.address)
+    idle, client = so.connect(server.address), so.connect(server.address, retry=False)
     idle.create_table("t", 64, optimizer=so.Sgd(1))
     keys, grad, busy = np.arange(5000), np.ones((5000, 64), np.float32), threading.Semaphore(0)
 

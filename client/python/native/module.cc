@@ -4,6 +4,7 @@
 
 #include "client/cpp/client.h"
 #include "client/python/native/arguments.h"
+#include "client/python/native/pending.h"
 #include "client/python/native/programs.h"
 #include "client/python/native/results.h"
 #include "client/python/native/transfers.h"
@@ -15,27 +16,59 @@ namespace {
 using client::Client;
 using nb::handle;
 
-client::Timeout ReadTimeout(const Arguments& args, handle timeout) {
+client::Timeout ReadTimeout(const Arguments& args, const char* name, handle timeout) {
   if (timeout.is_none()) return std::nullopt;
-  const double seconds = args.Real("timeout", timeout);
-  if (!(seconds >= 0)) args.Refuse("timeout = ", seconds, ", but must be 0 or more, or None");
+  const double seconds = args.Real(name, timeout);
+  if (!(seconds >= 0)) args.Refuse(name, " = ", seconds, ", but must be 0 or more, or None");
   return std::chrono::duration<double>(seconds);
 }
 
-Client Connect(handle address, handle timeout) {
+client::TlsOptions ReadTls(const Arguments& args, handle tls) {
+  const auto path = [&](const char* name) {
+    const nb::object value = tls.attr(name);
+    return value.is_none() ? "" : args.Path(name, value);
+  };
+  return {path("ca"), path("cert"), path("key"),
+          args.TextOrEmpty("server_name", tls.attr("server_name"))};
+}
+
+Client Connect(const nb::list& addresses, const nb::dict& given) {
   const Arguments args("connect");
-  const std::string target = args.Text("address", address);
-  const client::ClientOptions options{ReadTimeout(args, timeout), SignalHandlerRaised};
-  return Wait([&] { return Client::Connect(target, options); });
+  std::vector<std::string> targets;
+  for (handle address : addresses) targets.push_back(args.Text("address", address));
+  client::ClientOptions options{
+      .timeout = ReadTimeout(args, "timeout", given["timeout"]),
+      .interrupted = SignalHandlerRaised,
+      .retry = nb::cast<bool>(given["retry"]),
+      .connect_timeout = ReadTimeout(args, "connect_timeout", given["connect_timeout"]),
+      .token = args.TextOrEmpty("token", given["token"]),
+      .insecure = nb::cast<bool>(given["insecure"])};
+  if (!given["tls"].is_none()) options.tls = ReadTls(args, given["tls"]);
+  return Wait([&] { return Within("connect", Client::Connect(targets, options)); });
 }
 
 Client WithTimeout(const Client& client, handle timeout) {
-  return client.WithTimeout(ReadTimeout(Arguments("with_timeout"), timeout));
+  return client.WithTimeout(ReadTimeout(Arguments("with_timeout"), "timeout", timeout));
 }
 
-nb::dict CreateTable(const Client& client, handle name, handle dim, handle rows, handle dtype,
-                     handle optimizer, handle init, handle max_rows, handle ttl, handle admit_after,
-                     handle device, bool exist_ok, handle request_id) {
+// The calls below give a value and its Facts, or None for facts if they have none.
+
+nb::object ChangedTable(const client::TableInfo& info) {
+  return nb::make_tuple(ToPython(info), Facts(client::Change{.device = info.device}));
+}
+
+nb::object Changed(const client::Change& change) {
+  return nb::make_tuple(nb::none(), Facts(change));
+}
+
+nb::object OneArray(const client::Outputs& reply) {
+  return nb::make_tuple(ToPython(reply.tensors[0]), Facts(reply));
+}
+
+template <typename AnyClient>
+nb::object CreateTable(const AnyClient& client, handle name, handle dim, handle rows, handle dtype,
+                       handle optimizer, handle init, handle max_rows, handle ttl,
+                       handle admit_after, handle device, bool exist_ok, handle request_id) {
   const Arguments args("create_table");
   const std::string table = args.Text("name", name);
   client::TableSpec spec{
@@ -51,11 +84,14 @@ nb::dict CreateTable(const Client& client, handle name, handle dim, handle rows,
   spec.optimizer = args.Optimizer(optimizer);
   const client::CreateOptions options{args.TextOrEmpty("device", device), exist_ok,
                                       args.TextOrEmpty("request_id", request_id)};
-  return ToPython(Wait([&] { return client.CreateTable(table, spec, options); }));
+  return Deliver(
+      client, [&] { return client.CreateTable(table, spec, options); }, ChangedTable);
 }
 
 // `changes` has the settings that are not kept.
-nb::dict AlterTable(const Client& client, handle name, const nb::dict& changes, handle request_id) {
+template <typename AnyClient>
+nb::object AlterTable(const AnyClient& client, handle name, const nb::dict& changes,
+                      handle request_id) {
   const Arguments args("alter_table");
   const std::string table = args.Text("name", name);
   client::TableChanges wanted;
@@ -74,25 +110,38 @@ nb::dict AlterTable(const Client& client, handle name, const nb::dict& changes, 
     }
   }
   const client::ChangeOptions options{args.TextOrEmpty("request_id", request_id)};
-  return ToPython(Wait([&] { return client.AlterTable(table, wanted, options); }));
+  return Deliver(
+      client, [&] { return client.AlterTable(table, wanted, options); }, ChangedTable);
 }
 
-nb::tuple DropTable(const Client& client, handle name, handle request_id) {
+template <typename AnyClient>
+nb::object DropTable(const AnyClient& client, handle name, handle request_id) {
   const Arguments args("drop_table");
   const std::string table = args.Text("name", name);
   const client::ChangeOptions options{args.TextOrEmpty("request_id", request_id)};
-  return Facts(Wait([&] { return client.DropTable(table, options); }));
+  return Deliver(
+      client, [&] { return client.DropTable(table, options); }, Changed);
 }
 
-nb::dict GetTable(const Client& client, handle name) {
+template <typename AnyClient>
+nb::object GetTable(const AnyClient& client, handle name) {
   const std::string table = Arguments("table_info").Text("name", name);
-  return ToPython(Wait([&] { return client.GetTable(table); }));
+  const auto convert = [](const client::TableInfo& info) {
+    return nb::make_tuple(ToPython(info), nb::none());
+  };
+  return Deliver(
+      client, [&] { return client.GetTable(table); }, convert);
 }
 
-nb::list TableNames(const Client& client) {
-  nb::list names;
-  for (const auto& table : Wait([&] { return client.ListTables(); })) names.append(table.name);
-  return names;
+template <typename AnyClient>
+nb::object TableNames(const AnyClient& client) {
+  const auto convert = [](const std::vector<client::TableInfo>& tables) {
+    nb::list names;
+    for (const client::TableInfo& table : tables) names.append(table.name);
+    return nb::make_tuple(names, nb::none());
+  };
+  return Deliver(
+      client, [&] { return client.ListTables(); }, convert);
 }
 
 client::Batch ReadBatch(Arguments& args, std::span<const client::Feature> features, handle keys,
@@ -104,23 +153,28 @@ client::Batch ReadBatch(Arguments& args, std::span<const client::Feature> featur
   return batch;
 }
 
-nb::tuple Lookup(const Client& client, handle tables, handle keys, handle lengths, handle offsets,
-                 handle pooling, handle weights, handle padding_key, handle missing, handle dtype,
-                 handle out) {
+template <typename AnyClient>
+nb::object Lookup(const AnyClient& client, handle tables, handle keys, handle lengths,
+                  handle offsets, handle pooling, handle weights, handle padding_key,
+                  handle missing, handle dtype, handle out) {
   Arguments args("lookup");
   const std::vector<client::Feature> features = args.Features(tables, pooling, padding_key);
   const client::Batch batch = ReadBatch(args, features, keys, lengths, offsets, weights);
   client::LookupOptions options{args.Missing(missing), args.LookupDType(dtype)};
   if (!out.is_none()) options.out = args.Out(out, options.dtype);
-  const client::Outputs reply = Wait([&] { return client.Lookup(batch, options); });
-  if (options.out) return nb::make_tuple(out, Facts(reply));
-  if (HasOutputPerFeature(features)) return nb::make_tuple(ToPython(reply.tensors), Facts(reply));
-  return nb::make_tuple(ToPython(reply.tensors[0]), Facts(reply));
+  const auto convert = [out = nb::borrow(out), several = HasOutputPerFeature(features)](
+                           const client::Outputs& reply) -> nb::object {
+    if (!out.is_none()) return nb::make_tuple(out, Facts(reply));
+    return several ? ArraysAndFacts(reply) : OneArray(reply);
+  };
+  return Deliver(
+      client, [&] { return client.Lookup(batch, options); }, convert);
 }
 
-nb::tuple Update(const Client& client, handle tables, handle keys, handle grad, handle lengths,
-                 handle offsets, handle pooling, handle weights, handle padding_key, handle lr,
-                 handle duplicates, handle request_id) {
+template <typename AnyClient>
+nb::object Update(const AnyClient& client, handle tables, handle keys, handle grad, handle lengths,
+                  handle offsets, handle pooling, handle weights, handle padding_key, handle lr,
+                  handle duplicates, handle request_id) {
   Arguments args("update");
   const std::vector<client::Feature> features = args.Features(tables, pooling, padding_key);
   const client::Batch batch = ReadBatch(args, features, keys, lengths, offsets, weights);
@@ -129,39 +183,46 @@ nb::tuple Update(const Client& client, handle tables, handle keys, handle grad, 
   client::UpdateOptions options{.in_order = args.InOrder(duplicates),
                                 .request_id = args.TextOrEmpty("request_id", request_id)};
   if (!lr.is_none()) options.lr = args.Real("lr", lr);
-  return Facts(Wait([&] { return client.Update(batch, grads, options); }));
+  return Deliver(
+      client, [&] { return client.Update(batch, grads, options); }, Changed);
 }
 
-nb::tuple Read(const Client& client, handle name, handle keys, handle slot, handle missing) {
+template <typename AnyClient>
+nb::object Read(const AnyClient& client, handle name, handle keys, handle slot, handle missing) {
   Arguments args("read");
   const std::string table = args.Text("table", name);
   const Tensor ids = args.Keys(keys);
   const client::ReadOptions options{args.TextOrEmpty("slot", slot), args.Missing(missing)};
-  const client::Outputs reply = Wait([&] { return client.Read(table, ids, options); });
-  return nb::make_tuple(ToPython(reply.tensors[0]), Facts(reply));
+  return Deliver(
+      client, [&] { return client.Read(table, ids, options); }, OneArray);
 }
 
-nb::tuple Write(const Client& client, handle name, handle keys, handle rows, handle slot,
-                handle request_id) {
+template <typename AnyClient>
+nb::object Write(const AnyClient& client, handle name, handle keys, handle rows, handle slot,
+                 handle request_id) {
   Arguments args("write");
   const std::string table = args.Text("table", name);
   const Tensor ids = args.Keys(keys);
   const Tensor values = args.Floats("rows", rows);
   const client::WriteOptions options{args.TextOrEmpty("slot", slot),
                                      args.TextOrEmpty("request_id", request_id)};
-  return Facts(Wait([&] { return client.Write(table, ids, values, options); }));
+  return Deliver(
+      client, [&] { return client.Write(table, ids, values, options); }, Changed);
 }
 
-nb::tuple Delete(const Client& client, handle name, handle keys, handle request_id) {
+template <typename AnyClient>
+nb::object Delete(const AnyClient& client, handle name, handle keys, handle request_id) {
   Arguments args("delete");
   const std::string table = args.Text("table", name);
   const Tensor ids = args.Keys(keys);
   const client::ChangeOptions options{args.TextOrEmpty("request_id", request_id)};
-  return Facts(Wait([&] { return client.Delete(table, ids, options); }));
+  return Deliver(
+      client, [&] { return client.Delete(table, ids, options); }, Changed);
 }
 
-nb::tuple CallOp(const Client& client, const std::string& op, const nb::dict& inputs,
-                 const nb::dict& settings, handle device) {
+template <typename AnyClient>
+nb::object CallOp(const AnyClient& client, const std::string& op, const nb::dict& inputs,
+                  const nb::dict& settings, handle device) {
   const std::string asked = Arguments(op).TextOrEmpty("device", device);
   Arguments args(op, asked.empty() ? "auto" : asked);
   std::vector<NamedTensor> named;
@@ -170,8 +231,8 @@ nb::tuple CallOp(const Client& client, const std::string& op, const nb::dict& in
     if (!value.is_none()) named.push_back({name, args.Exact(name.c_str(), value)});
   }
   const Attributes attributes = args.Settings(settings);
-  const client::Outputs reply = Wait([&] { return client.CallOp(op, named, attributes, asked); });
-  return nb::make_tuple(ToPython(reply.tensors), Facts(reply));
+  return Deliver(
+      client, [&] { return client.CallOp(op, named, attributes, asked); }, ArraysAndFacts);
 }
 
 nb::list ListOps(const Client& client) {
@@ -180,28 +241,38 @@ nb::list ListOps(const Client& client) {
   return ops;
 }
 
+template <typename AnyClient>
+void DefCalls(nb::class_<AnyClient>& type) {
+  Def(type, "create_table", CreateTable<AnyClient>);
+  Def(type, "alter_table", AlterTable<AnyClient>);
+  Def(type, "drop_table", DropTable<AnyClient>);
+  Def(type, "table_info", GetTable<AnyClient>);
+  Def(type, "tables", TableNames<AnyClient>);
+  Def(type, "lookup", Lookup<AnyClient>);
+  Def(type, "update", Update<AnyClient>);
+  Def(type, "read", Read<AnyClient>);
+  Def(type, "write", Write<AnyClient>);
+  Def(type, "delete", Delete<AnyClient>);
+  Def(type, "call_op", CallOp<AnyClient>);
+}
+
 }  // namespace
 
 NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);  // a daemon thread may hold a client at exit
   Arguments::ImportConverters();
   nb::class_<Client> type(module, "Client");
-  module.def("connect", Connect, nb::arg().none(), nb::arg().none());
+  nb::class_<client::AsyncClient> async_type(module, "AsyncClient");
+  module.def("connect", Connect);
   module.def("hash_strings", HashStrings);
+  module.def("new_request_id", client::NewRequestId);
+  type.def("in_background", &Client::Async);
   Def(type, "with_timeout", WithTimeout);
-  Def(type, "create_table", CreateTable);
-  Def(type, "alter_table", AlterTable);
-  Def(type, "drop_table", DropTable);
-  Def(type, "table_info", GetTable);
-  Def(type, "tables", TableNames);
-  Def(type, "lookup", Lookup);
-  Def(type, "update", Update);
-  Def(type, "read", Read);
-  Def(type, "write", Write);
-  Def(type, "delete", Delete);
-  Def(type, "call_op", CallOp);
   Def(type, "list_ops", ListOps);
-  DefPrograms(module, type);
+  DefCalls(type);
+  DefCalls(async_type);
+  DefPending(module);
+  DefPrograms(module, type, async_type);
   DefTransfers(module, type);
 }
 

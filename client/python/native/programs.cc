@@ -5,7 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "client/python/native/arguments.h"
-#include "client/python/native/wait.h"
+#include "client/python/native/pending.h"
 
 namespace sparseops::python {
 namespace {
@@ -70,8 +70,9 @@ client::Program Build(ProgramBuilder& builder, const std::vector<Value>& outputs
   return *std::move(program);
 }
 
-nb::tuple Run(const client::Client& client, const client::Program& program, const nb::dict& inputs,
-              handle device, handle request_id) {
+template <typename AnyClient>
+nb::object Run(const AnyClient& client, const client::Program& program, const nb::dict& inputs,
+               handle device, handle request_id) {
   Arguments args("program");
   std::vector<NamedTensor> named;
   for (const auto& [key, value] : inputs) {
@@ -80,14 +81,14 @@ nb::tuple Run(const client::Client& client, const client::Program& program, cons
   }
   const client::RunOptions options{args.TextOrEmpty("device", device),
                                    args.TextOrEmpty("request_id", request_id)};
-  const client::Outputs reply =
-      Wait([&] { return client.Run(program, std::move(named), options); });
-  return nb::make_tuple(ToPython(reply.tensors), Facts(reply));
+  return Deliver(
+      client, [&] { return client.Run(program, std::move(named), options); }, ArraysAndFacts);
 }
 
 }  // namespace
 
-void DefPrograms(nb::module_& module, nb::class_<client::Client>& client_type) {
+void DefPrograms(nb::module_& module, nb::class_<client::Client>& client_type,
+                 nb::class_<client::AsyncClient>& async_type) {
   const nb::class_<Value> value_type(module, "Value");
   const nb::class_<client::Program> program_type(module, "Program");
   nb::class_<ProgramBuilder> builder_type(module, "ProgramBuilder");
@@ -98,7 +99,8 @@ void DefPrograms(nb::module_& module, nb::class_<client::Client>& client_type) {
   Def(builder_type, "lookup", Lookup);
   Def(builder_type, "update", Update);
   Def(builder_type, "build", Build);
-  Def(client_type, "run", Run);
+  Def(client_type, "run", Run<client::Client>);
+  Def(async_type, "run", Run<client::AsyncClient>);
 }
 
 }  // namespace sparseops::python

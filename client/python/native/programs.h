@@ -6,7 +6,8 @@
 
 namespace sparseops::python {
 
-// Adds ProgramBuilder and Client.run.
-void DefPrograms(nanobind::module_& module, nanobind::class_<client::Client>& client_type);
+// Adds ProgramBuilder and the clients' run.
+void DefPrograms(nanobind::module_& module, nanobind::class_<client::Client>& client_type,
+                 nanobind::class_<client::AsyncClient>& async_type);
 
 }  // namespace sparseops::python

@@ -64,6 +64,10 @@ nb::tuple Facts(const client::Change& change) {
   return nb::make_tuple(change.device, nb::list(), change.repeated);
 }
 
+nb::object ArraysAndFacts(const client::Outputs& outputs) {
+  return nb::make_tuple(ToPython(outputs.tensors), Facts(outputs));
+}
+
 nb::dict ToPython(const client::TableInfo& info) {
   const client::TableSpec& spec = info.spec;
   nb::dict fields;

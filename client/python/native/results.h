@@ -19,6 +19,7 @@ nb::list ToPython(const Tensors& tensors);
 // What a reply says beside its result: the device, the tables' versions, and whether it repeats.
 nb::tuple Facts(const client::Outputs& outputs);
 nb::tuple Facts(const client::Change& change);
+nb::object ArraysAndFacts(const client::Outputs& outputs);
 
 // Dicts with the structs' field names.
 nb::dict ToPython(const client::TableInfo& info);

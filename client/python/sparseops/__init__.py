@@ -1,7 +1,9 @@
 """Embedding tables and sparse ops, served over gRPC."""
 
-from sparseops._client import Client, connect, hash_keys
+from sparseops._client import Client, hash_keys
+from sparseops._connect import Tls, connect, new_request_id
 from sparseops._error import Error
+from sparseops._futures import Future
 from sparseops._initializers import Initializer, Normal, Uniform, Zeros
 from sparseops._optimizers import Adagrad, Adam, Ftrl, Momentum, Optimizer, RowwiseAdagrad, Sgd
 from sparseops._program import Program, program
@@ -15,6 +17,7 @@ __all__ = [
     "Client",
     "Error",
     "Ftrl",
+    "Future",
     "ImportResult",
     "Initializer",
     "Momentum",
@@ -25,12 +28,14 @@ __all__ = [
     "Server",
     "Sgd",
     "TableInfo",
+    "Tls",
     "Tracer",
     "Uniform",
     "Value",
     "Zeros",
     "connect",
     "hash_keys",
+    "new_request_id",
     "program",
     "serve",
 ]

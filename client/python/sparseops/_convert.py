@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sparseops._error import Error
 
 Array: TypeAlias = NDArray[Any]
+FilePath: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Missing: TypeAlias = Literal["initial", "zeros", "error"]
 PaddingKey: TypeAlias = int | str | bytes | Sequence[int | str | bytes | None] | None
 

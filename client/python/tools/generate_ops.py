@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import sparseops as so
-from sparseops import _native
 
 if TYPE_CHECKING:
     from sparseops._native import OpInfo, OpSetting
@@ -142,7 +141,7 @@ def section(op: OpInfo) -> str:
 
 
 def generate(address: str) -> dict[Path, str]:
-    ops = sorted(_native.connect(address, 60).list_ops(), key=lambda op: op["name"])
+    ops = sorted(so.connect(address)._native.list_ops(), key=lambda op: op["name"])
     return {
         ROOT / "client/python/sparseops/ops.py": "\n".join([MODULE_HEAD, *map(method, ops)]),
         ROOT / "docs/ops.md": "\n".join([PAGE_HEAD, *map(section, ops)]),

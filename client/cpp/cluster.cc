@@ -1,0 +1,54 @@
+#include "client/cpp/cluster.h"
+
+#include <random>
+
+#include "absl/strings/str_split.h"
+#include "client/cpp/call.h"
+#include "client/cpp/connection.h"
+#include "client/cpp/process.h"
+
+namespace sparseops::client {
+
+Cluster::Cluster() = default;
+Cluster::~Cluster() = default;
+
+absl::StatusOr<std::shared_ptr<const Cluster>> Cluster::Open(
+    const std::vector<std::string>& addresses, const ClientOptions& options) {
+  RETURN_IF_ERROR(CheckNotForked());
+  if (addresses.empty()) return Invalid("the list of addresses is empty");
+  if (addresses.size() > 1) return absl::UnimplementedError("shards are not supported");
+  SetUpProcess();
+  const std::shared_ptr<Cluster> cluster(new Cluster, [](const Cluster* closed) {
+    if (!Forked()) delete closed;  // a child would shut down its parent's sockets
+  });
+  for (const std::string& address : addresses) {
+    Connection::Role role = {.replica = address.find('|') != std::string::npos};
+    if (addresses.size() > 1 || role.replica) {
+      role.shard = Cat(cluster->shards(), "/", addresses.size());
+    }
+    cluster->replicated_ |= role.replica;
+    Servers& shard = cluster->shards_.emplace_back();
+    shard.address = address;
+    shard.turn = std::random_device()();  // or all short-lived clients would pick the first
+    std::vector<std::string> replicas = absl::StrSplit(address, '|');
+    if (role.replica && replicas.back().empty()) replicas.pop_back();
+    for (const std::string& replica : replicas) {
+      ASSIGN_OR_RETURN(shard.replicas.emplace_back(), Connection::Open(replica, options, role));
+    }
+  }
+  StartBackground();
+  return cluster;
+}
+
+const Connection& Cluster::Pick(int shard) const {
+  const Servers& servers = shards_[shard];
+  const size_t count = servers.replicas.size();
+  if (count == 1) return *servers.replicas[0];
+  for (size_t tried = 0; tried < count; ++tried) {
+    const Connection& replica = *servers.replicas[servers.turn++ % count];
+    if (replica.Usable()) return replica;
+  }
+  return *servers.replicas[servers.turn++ % count];
+}
+
+}  // namespace sparseops::client

@@ -1,0 +1,47 @@
+// Each call's logic: from its arguments to requests, and from replies to its result.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "client/cpp/cluster.h"
+#include "client/cpp/plan.h"
+#include "client/cpp/program.h"
+
+namespace sparseops::client {
+
+// The methods are those of Client. The cluster outlives their plans.
+class Planner {
+ public:
+  // `detached` plans outlive the arguments too.
+  Planner(const Cluster& cluster, bool detached) : cluster_(cluster), detached_(detached) {}
+
+  Plan<TableInfo> CreateTable(const std::string& name, const TableSpec& spec,
+                              const CreateOptions& options) const;
+  Plan<TableInfo> AlterTable(const std::string& name, const TableChanges& changes,
+                             const ChangeOptions& options) const;
+  Plan<Change> DropTable(const std::string& name, const ChangeOptions& options) const;
+  Plan<TableInfo> GetTable(const std::string& name) const;
+  Plan<std::vector<TableInfo>> ListTables() const;
+  Plan<Outputs> Lookup(const Batch& batch, const LookupOptions& options) const;
+  Plan<Change> Update(const Batch& batch, std::span<const Tensor> grads,
+                      const UpdateOptions& options) const;
+  Plan<Outputs> Read(const std::string& table, const Tensor& keys,
+                     const ReadOptions& options) const;
+  Plan<Change> Write(const std::string& table, const Tensor& keys, const Tensor& rows,
+                     const WriteOptions& options) const;
+  Plan<Change> Delete(const std::string& table, const Tensor& keys,
+                      const ChangeOptions& options) const;
+  Plan<Outputs> Run(const Program& program, std::vector<NamedTensor> inputs,
+                    const RunOptions& options) const;
+  Plan<Outputs> CallOp(const std::string& op, const std::vector<NamedTensor>& inputs,
+                       const Attributes& attributes, const std::string& device) const;
+  Plan<std::vector<OpInfo>> ListOps() const;
+
+ private:
+  const Cluster& cluster_;
+  bool detached_;
+};
+
+}  // namespace sparseops::client

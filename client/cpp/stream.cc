@@ -1,0 +1,118 @@
+#include "client/cpp/stream.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "client/cpp/call.h"
+#include "client/cpp/connection.h"
+#include "client/cpp/process.h"
+
+namespace sparseops::client {
+
+MessageStream::MessageStream(std::shared_ptr<const Cluster> cluster,
+                             std::shared_ptr<const ClientOptions> options, int shard, Method method)
+    : cluster_(std::move(cluster)),
+      options_(std::move(options)),
+      shard_(shard),
+      server_(cluster_->Pick(shard)),
+      queue_(std::make_unique<Queue>()),
+      attempt_(server_.StartStream(method, *queue_)),
+      last_asked_(Clock::now()) {}
+
+MessageStream::~MessageStream() {
+  if (Forked()) {  // they are the parent's
+    std::ignore = attempt_.release();
+    std::ignore = queue_.release();
+    return;
+  }
+  if (attempt_) {
+    attempt_->stream->Finish(&attempt_->status, attempt_.get());
+    queue_->Abandon(std::move(attempt_));
+  }
+  Retire(std::move(queue_));
+}
+
+absl::StatusOr<bool> MessageStream::Await() {
+  const Clock::time_point deadline = Later(Clock::now(), options_->timeout);
+  while (end_.status.ok()) {
+    // Messages may follow each other too closely for any one wait to reach the period.
+    const Clock::time_point now = Clock::now();
+    if (options_->interrupted && now - last_asked_ >= kInterruptPeriod) {
+      last_asked_ = now;
+      if (options_->interrupted()) break;
+    }
+    if (queue_->Next(std::min<Seconds>(deadline - now, kInterruptPeriod)) != nullptr) {
+      return attempt_->succeeded;
+    }
+    if (now >= deadline) end_.status = TimedOut(server_.address(), options_->timeout);
+  }
+  end_.status.Update(Interrupted());
+  queue_->Abandon(std::move(attempt_));
+  return end_.status;
+}
+
+absl::StatusOr<bool> MessageStream::Write(const grpc::ByteBuffer& message, bool last) {
+  RETURN_IF_ERROR(CheckNotForked());
+  if (!attempt_ || !attempt_->succeeded) return false;
+  grpc::WriteOptions options;
+  if (last) options.set_last_message();
+  attempt_->stream->Write(message, options, attempt_.get());
+  return Await();
+}
+
+absl::StatusOr<std::optional<grpc::ByteBuffer>> MessageStream::Read() {
+  RETURN_IF_ERROR(CheckNotForked());
+  if (attempt_) {
+    attempt_->stream->Read(&attempt_->reply, attempt_.get());
+    ASSIGN_OR_RETURN(const bool received, Await());
+    if (received) {
+      grpc::ByteBuffer message;
+      message.Swap(&attempt_->reply);
+      return message;
+    }
+    attempt_->stream->Finish(&attempt_->status, attempt_.get());
+    RETURN_IF_ERROR(Await().status());
+    end_ = server_.Judge(*attempt_, may_apply_);
+    attempt_.reset();
+  }
+  RETURN_IF_ERROR(end_.status);
+  return std::nullopt;
+}
+
+absl::StatusOr<std::shared_ptr<MessageStream>> Transfer::Start(int shard, Method method) {
+  const std::shared_ptr<MessageStream> stream(new MessageStream(cluster_, options_, shard, method));
+  streams_.push_back(stream);
+  RETURN_IF_ERROR(stream->Await().status());  // a failure to connect shows in Read
+  return stream;
+}
+
+absl::Status Transfer::SleepUntil(Clock::time_point end) const {
+  for (Clock::time_point now = Clock::now(); now < end; now = Clock::now()) {
+    std::this_thread::sleep_until(std::min(end, now + kInterruptPeriod));
+    if (options_->interrupted && options_->interrupted()) return Interrupted();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Transfer::Run(std::string_view subject, const std::function<absl::Status()>& attempt) {
+  RETURN_IF_ERROR(CheckNotForked());
+  RETURN_IF_ERROR(CheckTimeouts(*options_));
+  std::optional<Retries> retries;
+  while (true) {
+    const absl::Status status = attempt();
+    Failure failure;
+    size_t other_replicas = 0;
+    for (const auto& stream : std::exchange(streams_, {})) {
+      if (stream->end_.status.code() != status.code()) continue;
+      failure = stream->end_;
+      other_replicas = cluster_->replicas(stream->shard_) - 1;
+    }
+    if (status.ok()) return status;
+    failure.status = status;
+    if (!retries) retries.emplace(*options_, Clock::now());
+    ASSIGN_OR_RETURN(const Clock::time_point due, retries->After(failure, other_replicas));
+    RETURN_IF_ERROR(Within(subject, SleepUntil(due)));
+  }
+}
+
+}  // namespace sparseops::client

@@ -1,0 +1,46 @@
+// How a call's result reaches Python: at once from a Client, or later from an AsyncClient.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <functional>
+#include <string>
+
+#include "client/cpp/client.h"
+#include "client/python/native/wait.h"
+
+namespace sparseops::python {
+
+// A call in the background. sparseops/_futures.py holds on to it until it is ready.
+struct Pending {
+  std::string request_id;
+  std::function<void()> cancel;
+  std::function<void(std::function<void()>)> on_ready;
+  std::function<nb::object()> result;  // or raises its error
+};
+
+void DefPending(nb::module_& module);
+
+// Makes the call, and returns what `convert` makes of its value.
+template <typename Call, typename Convert>
+nb::object Deliver(const client::Client& /*client*/, Call call, Convert convert) {
+  return convert(Wait(call));
+}
+
+// Starts the call, and returns its Pending.
+template <typename Call, typename Convert>
+nb::object Deliver(const client::AsyncClient& /*client*/, Call call, Convert convert) {
+  if (const absl::Status status = client::CheckNotForked(); !status.ok()) Raise(status);
+  const auto future = Wait([&] { return absl::StatusOr<decltype(call())>(call()); });
+  const auto on_ready = [future](const std::function<void()>& callback) {
+    future.OnReady([callback](const auto& /*result*/) { callback(); });
+  };
+  const auto result = [future, convert] {
+    const auto value = future.Get();
+    if (!value.ok()) Raise(value.status());
+    return convert(*value);
+  };
+  return nb::cast(Pending{future.request_id(), [future] { future.Cancel(); }, on_ready, result});
+}
+
+}  // namespace sparseops::python
