@@ -7,22 +7,28 @@ find_package(mimalloc CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
-# Debian's CMake package of toml++ lacks its targets, and conda-forge has no pkg-config file.
-pkg_check_modules(toml IMPORTED_TARGET tomlplusplus)
-if(NOT toml_FOUND)
-  find_package(tomlplusplus CONFIG REQUIRED)
-  add_library(PkgConfig::toml ALIAS tomlplusplus::tomlplusplus)
-endif()
+# Defines PkgConfig::`name` for a library of which Debian has only a usable pkg-config `module`, and
+# conda-forge only a CMake `package`.
+function(sparseops_find_either name module package)
+  pkg_check_modules(${name} IMPORTED_TARGET ${module})
+  if(NOT ${name}_FOUND)
+    find_package(${package} CONFIG REQUIRED)
+    add_library(PkgConfig::${name} ALIAS ${package}::${package})
+  endif()
+endfunction()
+sparseops_find_either(toml tomlplusplus tomlplusplus)
+sparseops_find_either(http cpp-httplib httplib)
 
 # gRPC from its static archives, where it comes with them. Abseil and Protobuf stay shared.
 add_library(sparseops_static_grpc INTERFACE)
 get_target_property(grpc_library gRPC::grpc++ LOCATION)
 cmake_path(REPLACE_FILENAME grpc_library libgrpc++.a OUTPUT_VARIABLE grpc_archive)
 if(grpc_library STREQUAL grpc_archive OR NOT EXISTS ${grpc_archive})
-  target_link_libraries(sparseops_static_grpc INTERFACE gRPC::grpc++_reflection gRPC::grpc++)
+  target_link_libraries(sparseops_static_grpc INTERFACE gRPC::grpc++)
 else()
   pkg_check_modules(GRPC_PC REQUIRED QUIET grpc++)
   list(TRANSFORM GRPC_PC_STATIC_LIBRARIES REPLACE "^(grpc\\+\\+|grpc|gpr|upb|address_sorting)$"

@@ -1,6 +1,7 @@
 """A server as a child process."""
 
 import atexit
+import json
 import os
 import re
 import subprocess
@@ -15,6 +16,7 @@ from sparseops._error import Error
 
 _PACKAGE = Path(__file__).parent
 _LISTENING = re.compile(r"[^']*\blistening on (.+)")  # users' text in the log is quoted
+_METRICS = re.compile(r"[^']*\bmetrics on (.+)")
 _LOG_LINES = 1000
 
 
@@ -38,11 +40,20 @@ def serve(**flags: object) -> "Server":
     return Server([program, *arguments])
 
 
+def _message_of(line: str) -> str:
+    """The text of a line of the log, in either `log_format`."""
+    try:
+        return str(json.loads(line)["message"])
+    except (ValueError, KeyError, TypeError):
+        return line
+
+
 class Server:
     """Runs until `stop`, the end of its `with` block, or the end of this process."""
 
     def __init__(self, command: list[str]) -> None:
         self.addresses: list[str] = []  # one for each `listen`
+        self.metrics_address: str | None = None  # with `metrics_listen`
         self._log: deque[str] = deque(maxlen=_LOG_LINES)
         self._parent = os.getpid()
         self._settled = threading.Event()  # listening, or gone
@@ -119,8 +130,13 @@ class Server:
             for raw_line in process.stdout:
                 line = raw_line.decode(errors="backslashreplace").rstrip("\n")
                 self._log.append(line)
-                if match := _LISTENING.match(line):
+                if self._settled.is_set():
+                    continue
+                message = _message_of(line)
+                if match := _LISTENING.match(message):
                     self.addresses.append(match[1])
+                elif match := _METRICS.match(message):
+                    self.metrics_address = match[1]
                 if len(self.addresses) == listeners:
                     self._settled.set()
         self._settled.set()
