@@ -1,0 +1,64 @@
+#include <clocale>
+#include <csignal>
+
+#include "client/cli/connect.h"
+#include "client/cli/parser.h"
+#include "client/cli/terminal.h"
+
+namespace sparseops::cli {
+namespace {
+
+int ExitCodeOf(absl::StatusCode code) {
+  switch (code) {
+    case absl::StatusCode::kOk:
+      return 0;
+    case absl::StatusCode::kInvalidArgument:
+      return 2;
+    case absl::StatusCode::kNotFound:
+      return 3;
+    case absl::StatusCode::kUnavailable:
+    case absl::StatusCode::kDeadlineExceeded:
+      return 4;
+    case absl::StatusCode::kUnauthenticated:
+    case absl::StatusCode::kPermissionDenied:
+      return 5;
+    default:
+      return 1;
+  }
+}
+
+std::string Advice(const absl::Status& status) {
+  if (absl::IsUnauthenticated(status)) return "; give a token in --token-file or SPARSEOPS_TOKEN";
+  if (absl::IsUnavailable(status)) return "; is the server up, and are --address and --tls right?";
+  return "";
+}
+
+absl::Status Run(std::span<char* const> words) {
+  const Command commands[] = {StatusCommand(), TablesCommand(), CreateCommand(), AlterCommand(),
+                              DropCommand(),   ImportCommand(), ExportCommand(), LookupCommand(),
+                              OpsCommand(),    CallCommand(),   LoadCommand()};
+  std::vector<Parameter> shared = ConnectionFlags();
+  shared.push_back({"--json", "", "Print the result as JSON"});
+  ASSIGN_OR_RETURN(const Invocation invocation, ParseCommandLine(words, commands, shared));
+  if (invocation.command == nullptr) return absl::OkStatus();
+  return invocation.command->run(invocation.arguments);
+}
+
+int Main(std::span<char* const> words) {
+  std::setlocale(LC_CTYPE, "C.UTF-8");  // for the widths of characters
+  CatchSignals();
+  const absl::Status status = Run(words);
+  if (const int signal = CaughtSignal()) {
+    // Dying of the signal lets a shell stop its script too. Process 1 cannot, so it exits.
+    std::signal(signal, SIG_DFL);
+    std::raise(signal);
+    return 128 + signal;
+  }
+  if (!status.ok()) Complain(Cat(status.message(), Advice(status)));
+  return ExitCodeOf(status.code());
+}
+
+}  // namespace
+}  // namespace sparseops::cli
+
+int main(int argc, char** argv) { return sparseops::cli::Main({argv + 1, argv + argc}); }

@@ -1,0 +1,156 @@
+#include "client/cli/table_flags.h"
+
+#include "client/cli/text.h"
+
+namespace sparseops::cli {
+namespace {
+
+using client::Initializer;
+
+constexpr std::string_view kInitializers[] = {"zeros", "uniform", "normal"};  // by Kind
+
+// KIND:NAME=VALUE,NAME=VALUE
+struct Spelled {
+  std::string kind;
+  std::map<std::string, std::string> settings;
+};
+
+absl::StatusOr<Spelled> ParseSpelled(std::string_view flag, std::string_view text) {
+  const auto [kind, settings] = Cut(text, ':');
+  Spelled spelled = {kind};
+  for (const std::string& setting : Split(settings.value_or(""), ",")) {
+    const auto [name, value] = Cut(setting, '=');
+    if (!value) return Invalid(flag, ": ", Quoted(setting), " is not NAME=VALUE");
+    if (!spelled.settings.emplace(name, *value).second) {
+      return Invalid(flag, ": ", Quoted(name), " is given twice");
+    }
+  }
+  return spelled;
+}
+
+std::string Spell(const std::string& kind, const Json::Members& settings) {
+  std::vector<std::string> pieces;
+  for (const auto& [name, value] : settings) pieces.push_back(Cat(name, "=", value.text()));
+  return pieces.empty() ? kind : Cat(kind, ":", Join(pieces, ","));
+}
+
+Json KindToJson(const std::string& kind, Json::Members settings) {
+  settings.emplace(settings.begin(), "name", kind);
+  return Json::Object(settings);
+}
+
+std::string NameOf(const Initializer& init) {
+  return std::string(kInitializers[static_cast<int>(init.kind)]);
+}
+
+Json::Members SettingsOf(const Initializer& init) {
+  if (init.kind == Initializer::Kind::kZeros) return {};
+  if (init.kind == Initializer::Kind::kNormal) return {{"std", init.stddev}, {"seed", init.seed}};
+  return {{"low", init.low}, {"high", init.high}, {"seed", init.seed}};
+}
+
+Json::Members SettingsOf(const client::Optimizer& optimizer) {
+  Json::Members members;
+  for (const auto& [name, value] : optimizer.settings) members.emplace_back(name, Json::Of(value));
+  return members;
+}
+
+}  // namespace
+
+Parameter OptimizerFlag() {
+  return {"--optimizer", "KIND:NAME=VALUE,...",
+          "sgd, momentum, adagrad, rowwise_adagrad, adam or ftrl, such as ftrl:lr=0.1,l1=0.01"};
+}
+
+Parameter DeviceFlag() {
+  return {"--device", "DEVICE", "auto, cpu, cuda or cuda:N. Default: auto"};
+}
+
+Parameter RowTypeFlag(const std::string& fallback) {
+  return {"--dtype", "TYPE", Cat("float32, float16, bfloat16, int8 or int4. Default: ", fallback)};
+}
+
+absl::StatusOr<std::optional<client::Optimizer>> ReadOptimizer(const Arguments& arguments) {
+  if (!arguments.Has("--optimizer")) return std::nullopt;
+  ASSIGN_OR_RETURN(const Spelled spelled,
+                   ParseSpelled("--optimizer", arguments.Text("--optimizer")));
+  client::Optimizer optimizer = {spelled.kind};
+  for (const auto& [name, value] : spelled.settings) {
+    optimizer.settings[name] = ParseAttribute(value);
+  }
+  return optimizer;
+}
+
+absl::StatusOr<Initializer> ReadInitializer(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(Spelled spelled, ParseSpelled("--init", arguments.Text("--init", "zeros")));
+  ASSIGN_OR_RETURN(const size_t kind, ParseChoice("--init", spelled.kind, kInitializers));
+  Initializer init = {static_cast<Initializer::Kind>(kind)};
+  for (const auto& [name, unused] : SettingsOf(init)) {
+    const auto given = spelled.settings.extract(name);
+    const std::string context = Cat("--init: ", name);
+    if (name == "seed") {
+      ASSIGN_OR_RETURN(init.seed, ParseNumber<uint64_t>(context, given ? given.mapped() : "0"));
+      continue;
+    }
+    if (!given) return Invalid(context, " is required for ", spelled.kind);
+    double& value = name == "low" ? init.low : name == "high" ? init.high : init.stddev;
+    ASSIGN_OR_RETURN(value, ParseNumber<double>(context, given.mapped()));
+  }
+  if (spelled.settings.empty()) return init;
+  return Invalid("--init: ", spelled.kind, " has no setting ",
+                 Quoted(spelled.settings.begin()->first));
+}
+
+std::string Describe(const client::TableInfo& table) {
+  const client::TableSpec& spec = table.spec;
+  Rows rows = {
+      {"name", table.name},
+      {"keys", spec.rows ? Cat("[0, ", *spec.rows, ")") : "any"},
+      {"dim", Cat(spec.dim)},
+      {"dtype", spec.dtype},
+      {"optimizer",
+       spec.optimizer ? Spell(spec.optimizer->name, SettingsOf(*spec.optimizer)) : "none"},
+      {"init", Spell(NameOf(spec.init), SettingsOf(spec.init))},
+  };
+  if (!spec.rows) {
+    rows.push_back({"max rows", spec.max_rows ? FormatCount(*spec.max_rows) : "none"});
+    rows.push_back({"ttl", spec.ttl ? Cat(FormatFloat(*spec.ttl), " s") : "none"});
+    rows.push_back({"admit after", Cat(spec.admit_after)});
+  }
+  rows.insert(rows.end(), {{"read-only", table.read_only ? "yes" : "no"},
+                           {"device", table.device},
+                           {"rows", FormatCount(table.size)},
+                           {"memory", FormatBytes(table.bytes)},
+                           {"version", Cat(table.version)},
+                           {"updates", FormatCount(table.step)},
+                           {"keys looked up", FormatCount(table.lookups)},
+                           {"misses", FormatCount(table.misses)},
+                           {"evictions", FormatCount(table.evictions)}});
+  return FormatColumns("ll", std::move(rows));
+}
+
+Json ToJson(const client::TableInfo& table) {
+  const client::TableSpec& spec = table.spec;
+  return Json::Object(
+      {{"name", table.name},
+       {"dim", spec.dim},
+       {"rows", spec.rows},
+       {"dtype", spec.dtype},
+       {"optimizer",
+        spec.optimizer ? KindToJson(spec.optimizer->name, SettingsOf(*spec.optimizer)) : Json()},
+       {"init", KindToJson(NameOf(spec.init), SettingsOf(spec.init))},
+       {"max_rows", spec.max_rows},
+       {"ttl", spec.ttl},
+       {"admit_after", spec.admit_after},
+       {"read_only", table.read_only},
+       {"device", table.device},
+       {"size", table.size},
+       {"bytes", table.bytes},
+       {"version", table.version},
+       {"step", table.step},
+       {"lookups", table.lookups},
+       {"misses", table.misses},
+       {"evictions", table.evictions}});
+}
+
+}  // namespace sparseops::cli

@@ -1,0 +1,210 @@
+#include "client/cli/tensor_text.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "client/cli/terminal.h"
+#include "client/cli/text.h"
+#include "proto/checkpoint/checkpoint.h"
+
+namespace sparseops::cli {
+namespace {
+
+// Nested lists, taken apart.
+class Literal {
+ public:
+  static absl::StatusOr<Literal> Parse(std::string_view text) {
+    Literal literal(text);
+    ASSIGN_OR_RETURN(literal.shape, literal.TakeValue(0));
+    literal.SkipSpace();
+    if (!literal.rest_.empty()) return literal.Expected("the end");
+    return literal;
+  }
+
+  Shape shape;
+  std::vector<std::string_view> elements;
+
+ private:
+  static constexpr std::string_view kSpace = " \t\r\n";
+
+  explicit Literal(std::string_view text) : size_(text.size()), rest_(text) {}
+
+  void SkipSpace() { rest_.remove_prefix(std::min(rest_.find_first_not_of(kSpace), rest_.size())); }
+
+  bool Take(char mark) {
+    SkipSpace();
+    if (!rest_.starts_with(mark)) return false;
+    rest_.remove_prefix(1);
+    return true;
+  }
+
+  absl::Status Expected(std::string_view what) const {
+    return Invalid("expected ", what, " after ", size_ - rest_.size(), " characters");
+  }
+
+  absl::StatusOr<Shape> TakeValue(int depth) {
+    if (!Take('[')) return TakeElement();
+    if (depth == kMaxRank) return Invalid("it has more than ", kMaxRank, " dims");
+    if (Take(']')) return Shape{0};
+    ASSIGN_OR_RETURN(Shape items, TakeValue(depth + 1));
+    int64_t count = 1;
+    for (; Take(','); ++count) {
+      ASSIGN_OR_RETURN(const Shape next, TakeValue(depth + 1));
+      if (next != items) return Invalid("a list has items of the shapes ", items, " and ", next);
+    }
+    if (!Take(']')) return Expected("',' or ']'");
+    items.insert(items.begin(), count);
+    return items;
+  }
+
+  absl::StatusOr<Shape> TakeElement() {
+    std::string_view element = rest_.substr(0, rest_.find_first_of(",[] \t\r\n"));
+    if (element.empty()) return Expected("a number");
+    rest_.remove_prefix(element.size());
+    // As JSON has "NaN".
+    if (element.size() > 2 && element.starts_with('"') && element.ends_with('"')) {
+      element = element.substr(1, element.size() - 2);
+    }
+    elements.push_back(element);
+    return Shape();
+  }
+
+  size_t size_;
+  std::string_view rest_;
+};
+
+template <typename T>
+std::optional<T> ToElement(std::string_view text) {
+  if constexpr (std::is_same_v<T, BoolByte>) {
+    if (text != "true" && text != "false") return std::nullopt;
+    return BoolByte{text == "true"};
+  } else {
+    const auto wide = ToNumber<Widened<T>>(text);
+    if (!wide || std::isinf(static_cast<Widened<T>>(T(*wide))) != std::isinf(*wide)) {
+      return std::nullopt;
+    }
+    return T(*wide);
+  }
+}
+
+absl::StatusOr<Tensor> ToTensor(const Literal& literal, DType dtype) {
+  ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(dtype, literal.shape));
+  RETURN_IF_ERROR(VisitDType(dtype, [&]<typename T>(T /*type*/) {
+    for (size_t i = 0; i < literal.elements.size(); ++i) {
+      const std::optional<T> value = ToElement<T>(literal.elements[i]);
+      if (!value)
+        return Invalid("element ", i, " = ", Quoted(literal.elements[i]), " is no ", dtype);
+      tensor.span<T>()[i] = *value;
+    }
+    return absl::OkStatus();
+  }));
+  return tensor;
+}
+
+DType InferDType(const Literal& literal, std::span<const DType> accepted) {
+  const auto first_accepted = [&](std::initializer_list<DType> dtypes) {
+    const auto* found = std::ranges::find_first_of(dtypes, accepted);
+    return found == dtypes.end() ? *dtypes.begin() : *found;
+  };
+  const auto is_integer = [](std::string_view text) {
+    return text.find_first_not_of("-0123456789") == text.npos;
+  };
+  if (!literal.elements.empty() && ToElement<BoolByte>(literal.elements[0])) return DType::kBool;
+  if (std::ranges::all_of(literal.elements, is_integer)) {
+    return first_accepted({DType::kInt64, DType::kInt32, DType::kFloat32, DType::kUInt8});
+  }
+  return DType::kFloat32;
+}
+
+absl::StatusOr<Tensor> ReadNpy(const std::string& path) {
+  ASSIGN_OR_RETURN(const Checkpoint file, OpenCheckpoint(path));
+  if (file.tensors.size() != 1) return Invalid(Quoted(path), " does not hold one array");
+  StoredTensor stored = file.tensors[0];
+  const Shape shape = stored.shape;
+  if (!stored.dtype) {
+    return Invalid(Quoted(path), " holds ", Quoted(stored.stored_dtype), ", which cannot be read");
+  }
+  if (stored.column_major && shape.size() > 2) {
+    return Invalid(Quoted(path), " has more than 2 dims in Fortran order; save it in C order");
+  }
+  if (shape.empty()) stored.shape = {1};
+  ASSIGN_OR_RETURN(const Tensor rows, stored.ReadRows(0, stored.shape[0]));
+  return rows.Reshaped(shape);
+}
+
+// Calls `use` with an element as a bool, an int64, a float or a double.
+template <typename Use>
+auto WithElement(const Tensor& tensor, int64_t index, Use use) {
+  return VisitDType(tensor.dtype(), [&]<typename T>(T /*type*/) {
+    const T value = static_cast<const T*>(tensor.data())[index];
+    if constexpr (std::is_same_v<T, BoolByte>) {
+      return use(value.byte != 0);
+    } else if constexpr (std::is_integral_v<T>) {
+      return use(int64_t{value});
+    } else {
+      return use(static_cast<Widened<T>>(value));
+    }
+  });
+}
+
+std::string FormatElement(const Tensor& tensor, int64_t index) {
+  return WithElement(tensor, index, []<typename T>(T value) {
+    if constexpr (std::is_floating_point_v<T>) {
+      return FormatFloat(value);
+    } else {
+      return FormatAttribute(value);
+    }
+  });
+}
+
+// These two take the part of the tensor from `axis` on that starts at the element `first`.
+
+std::string FormatPart(const Tensor& tensor, int axis, int64_t first) {
+  if (axis == tensor.rank()) return FormatElement(tensor, first);
+  std::vector<std::string> items(tensor.dim(axis));
+  for (size_t i = 0; i < items.size(); ++i) {
+    items[i] = FormatPart(tensor, axis + 1, first + i * tensor.size(axis + 1));
+  }
+  const bool innermost = axis + 1 == tensor.rank();
+  return "[" + Join(items, innermost ? ", " : ",\n" + std::string(axis + 1, ' ')) + "]";
+}
+
+Json PartToJson(const Tensor& tensor, int axis, int64_t first) {
+  if (axis == tensor.rank()) {
+    return WithElement(tensor, first, [](auto value) { return Json(value); });
+  }
+  std::vector<Json> items(tensor.dim(axis));
+  for (size_t i = 0; i < items.size(); ++i) {
+    items[i] = PartToJson(tensor, axis + 1, first + i * tensor.size(axis + 1));
+  }
+  return Json::Array(items);
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> ParseTensor(std::string_view text, std::span<const DType> accepted) {
+  std::optional<DType> dtype;
+  if (const size_t colon = text.find(':'); colon != text.npos && !text.starts_with('@')) {
+    dtype = ParseDType(text.substr(0, colon));
+    if (!dtype) return Invalid(Quoted(text.substr(0, colon)), " is not one of ", kAllTypes);
+    text.remove_prefix(colon + 1);
+  }
+  std::string contents;
+  if (text.starts_with('@')) {
+    const std::string path(text.substr(1));
+    if (path.ends_with(".npy")) {
+      if (dtype) return Invalid("a .npy file has a dtype of its own");
+      return ReadNpy(path);
+    }
+    ASSIGN_OR_RETURN(contents, ReadFile(path));
+    text = contents;
+  }
+  ASSIGN_OR_RETURN(const Literal literal, Literal::Parse(text));
+  return ToTensor(literal, dtype.value_or(InferDType(literal, accepted)));
+}
+
+std::string FormatTensor(const Tensor& tensor) { return FormatPart(tensor, 0, 0); }
+
+Json ValuesToJson(const Tensor& tensor) { return PartToJson(tensor, 0, 0); }
+
+}  // namespace sparseops::cli

@@ -1,0 +1,145 @@
+#include "client/cli/text.h"
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <cmath>
+#include <cwchar>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "kernels/core/status.h"
+
+namespace sparseops::cli {
+namespace {
+
+constexpr char32_t kReplacement = 0xfffd;
+
+// Removes one character from the front of the text, or one byte that does not start any.
+char32_t TakeCharacter(std::string_view& text) {
+  const std::string_view bytes = text;
+  text.remove_prefix(1);
+  const auto lead = static_cast<uint8_t>(bytes[0]);
+  const size_t length = std::countl_one(lead);
+  if (length == 0) return lead;
+  if (length == 1 || length > std::min<size_t>(4, bytes.size())) return kReplacement;
+  char32_t code = lead & (0x7f >> length);
+  for (const char byte : bytes.substr(1, length - 1)) {
+    if ((byte & 0xc0) != 0x80) return kReplacement;
+    code = code << 6 | (byte & 0x3f);
+  }
+  constexpr char32_t kLeast[] = {0, 0, 0x80, 0x800, 0x10000};
+  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  if (code < kLeast[length] || code > 0x10ffff || surrogate) return kReplacement;
+  text = bytes.substr(length);
+  return code;
+}
+
+bool NeedsEscape(char32_t code) {
+  constexpr std::pair<char32_t, char32_t> kRanges[] = {{0, 0x1f},
+                                                       {0x7f, 0x9f},
+                                                       {0x61c, 0x61c},
+                                                       {0x200e, 0x200f},
+                                                       {0x2028, 0x202e},
+                                                       {0x2066, 0x2069},
+                                                       {kReplacement, kReplacement}};
+  for (const auto& [first, last] : kRanges) {
+    if (code >= first && code <= last) return true;
+  }
+  return false;
+}
+
+size_t WidthOf(std::string_view text) {
+  size_t width = 0;
+  // wcwidth gives -1 for a character that the locale does not know.
+  while (!text.empty()) width += std::abs(wcwidth(static_cast<wchar_t>(TakeCharacter(text))));
+  return width;
+}
+
+template <typename Float>
+std::string Shortest(Float value) {
+  if (std::isnan(value)) return "NaN";
+  if (std::isinf(value)) return value < 0 ? "-Infinity" : "Infinity";
+  char buffer[32];
+  const std::string text(buffer, std::to_chars(buffer, std::end(buffer), value).ptr);
+  return text.find_first_of(".e") == text.npos ? text + ".0" : text;
+}
+
+}  // namespace
+
+std::string Printable(std::string_view text) {
+  std::string printable;
+  while (!text.empty()) {
+    const char* start = text.data();
+    const char32_t code = TakeCharacter(text);
+    if (NeedsEscape(code)) {
+      absl::StrAppendFormat(&printable, "\\u%04x", static_cast<uint32_t>(code));
+    } else {
+      printable.append(start, text.data());
+    }
+  }
+  return printable;
+}
+
+std::string Join(const std::vector<std::string>& pieces, std::string_view separator) {
+  return absl::StrJoin(pieces, std::string(separator));
+}
+
+std::string FormatCount(int64_t count) {
+  std::string text = Cat(count);
+  for (int64_t at = std::ssize(text) - 3; at > (count < 0); at -= 3) text.insert(at, ",");
+  return text;
+}
+
+std::string FormatCount(int64_t count, std::string_view noun) {
+  return Cat(FormatCount(count), " ", noun, count == 1 ? "" : "s");
+}
+
+std::string FormatRate(double rate) {
+  return rate < 100 ? absl::StrFormat("%.3g", rate) : FormatCount(std::llround(rate));
+}
+
+std::string FormatBytes(int64_t bytes) {
+  if (bytes < 1024) return Cat(bytes, " B");
+  const int unit = (static_cast<int>(std::bit_width(static_cast<uint64_t>(bytes))) - 1) / 10;
+  return absl::StrFormat("%.1f %ciB", std::ldexp(bytes, -10 * unit), " KMGTPE"[unit]);
+}
+
+std::string FormatDuration(std::chrono::duration<double> duration) {
+  const double seconds = duration.count();
+  if (seconds < 0.9995e-3) return Cat(FormatRate(seconds * 1e6), " µs");
+  if (seconds < 0.9995) return Cat(FormatRate(seconds * 1e3), " ms");
+  return Cat(FormatRate(seconds), " s");
+}
+
+std::string FormatAttribute(const Attribute& attribute) {
+  if (const auto* flag = std::get_if<bool>(&attribute)) return *flag ? "true" : "false";
+  if (const auto* integer = std::get_if<int64_t>(&attribute)) return Cat(*integer);
+  if (const auto* number = std::get_if<double>(&attribute)) return FormatFloat(*number);
+  return std::get<std::string>(attribute);
+}
+
+std::string FormatFloat(float value) { return Shortest(value); }
+std::string FormatFloat(double value) { return Shortest(value); }
+
+std::string FormatColumns(std::string_view alignment, Rows rows, std::vector<size_t> widths) {
+  widths.resize(alignment.size());
+  for (std::vector<std::string>& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = Printable(row[i]);
+      widths[i] = std::max(widths[i], WidthOf(row[i]));
+    }
+  }
+  std::string text;
+  for (const std::vector<std::string>& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - WidthOf(row[i]), ' ');
+      line += Cat(alignment[i] == 'r' ? padding + row[i] : row[i] + padding, "  ");
+    }
+    text += Cat(line.substr(0, line.find_last_not_of(' ') + 1), "\n");
+  }
+  return text;
+}
+
+}  // namespace sparseops::cli

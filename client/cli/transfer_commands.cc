@@ -1,0 +1,89 @@
+// import and export.
+#include "client/cli/connect.h"
+#include "client/cli/table_flags.h"
+#include "client/cli/terminal.h"
+#include "client/cli/text.h"
+
+namespace sparseops::cli {
+namespace {
+
+using client::Client;
+using client::Imported;
+using Count = Parameter::Count;
+
+absl::StatusOr<Imported> Upload(const Arguments& arguments) {
+  ProgressBar bar("importing");
+  client::ImportOptions options = {.dtype = arguments.Text("--dtype"),
+                                   .replace = arguments.Has("--replace"),
+                                   .device = arguments.Text("--device"),
+                                   .progress = bar.OfBytes()};
+  ASSIGN_OR_RETURN(options.optimizer, ReadOptimizer(arguments));
+  ASSIGN_OR_RETURN(const Client client, Connect(arguments));
+  const std::string file = arguments.Text("FILE");
+  if (!arguments.Has("--name") && !arguments.Has("--tensor")) {
+    return client.ImportTables(file, options);
+  }
+  const std::string tensor = arguments.Text("--tensor");
+  return client.ImportTable(arguments.Text("--name", tensor), file, tensor, options);
+}
+
+absl::Status Import(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const Imported imported, Upload(arguments));
+  Rows rows = {{"IMPORTED", "ROWS", "DIM", "DTYPE", "MEMORY", "MAX ERROR", "RMS ERROR"}};
+  std::vector<Json> tables;
+  for (const auto& [info, max_error, rms_error] : imported.tables) {
+    rows.push_back({info.name, FormatCount(info.size), Cat(info.spec.dim), info.spec.dtype,
+                    FormatBytes(info.bytes), Cat(max_error), Cat(rms_error)});
+    tables.push_back(Json::Object(
+        {{"table", ToJson(info)}, {"max_error", max_error}, {"rms_error", rms_error}}));
+  }
+  return Print(arguments, FormatColumns("lrrlrrr", std::move(rows)), Json::Array(tables));
+}
+
+absl::Status Export(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const Client client, Connect(arguments));
+  std::vector<std::string> names = arguments.All("TABLE");
+  if (names.empty()) {
+    ASSIGN_OR_RETURN(const std::vector<client::TableInfo> tables, client.ListTables());
+    if (tables.empty()) return absl::NotFoundError("the server has no tables to export");
+    for (const client::TableInfo& table : tables) names.push_back(table.name);
+  }
+  const std::string file = arguments.Text("FILE");
+  ASSIGN_OR_RETURN(const int64_t bytes,
+                   client.ExportTables(names, file, ProgressBar("exporting").OfBytes()));
+  return Print(
+      arguments,
+      Cat("exported ", FormatCount(std::ssize(names), "table"), " (", FormatBytes(bytes), ") to ",
+          Printable(file), "\n"),
+      Json::Object(
+          {{"file", file}, {"tables", Json::Array(names, std::identity())}, {"bytes", bytes}}));
+}
+
+}  // namespace
+
+Command ImportCommand() {
+  return {
+      "import",
+      "Make tables from a checkpoint or an export",
+      {{"FILE", "", "A safetensors file, the index of a sharded one, or .npy", Count::kRequired},
+       {"--tensor", "NAME", "Take only this matrix or table. Default: all of them"},
+       {"--name", "NAME", "The name for the one table. Default: its name in the file"},
+       RowTypeFlag("the file's"),
+       OptimizerFlag(),
+       DeviceFlag(),
+       {"--replace", "", "Swap out tables of the same names"}},
+      "  sparseops import day1.safetensors --replace\n"
+      "  sparseops import model.safetensors --tensor embed.weight --name words --dtype int8",
+      Import};
+}
+
+Command ExportCommand() {
+  return {"export",
+          "Write tables, as they are at one moment, to a safetensors file",
+          {{"FILE", "", "The file to write or replace", Count::kRequired},
+           {"TABLE", "", "The tables. Default: all of them", Count::kAny}},
+          "  sparseops export day1.safetensors ads users",
+          Export};
+}
+
+}  // namespace sparseops::cli
