@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <climits>
 #include <string>
+#include <tuple>
 
 #include "absl/container/inlined_vector.h"
 
@@ -69,7 +70,7 @@ class Reader {
  public:
   explicit Reader(const grpc::ByteBuffer& buffer)
       : slices_(const_cast<grpc::ByteBuffer*>(&buffer)), stream_(&slices_) {
-    stream_.PushLimit(static_cast<int>(buffer.Length()));
+    std::ignore = stream_.PushLimit(static_cast<int>(buffer.Length()));
   }
 
   int position() const { return stream_.CurrentPosition(); }
@@ -101,8 +102,8 @@ class Reader {
   // The range lies inside the buffer, and at or after the current position.
   void Copy(int begin, int size, void* out) {
     if (size == 0) return;
-    stream_.Skip(begin - position());
-    stream_.ReadRaw(out, size);
+    std::ignore = stream_.Skip(begin - position());
+    std::ignore = stream_.ReadRaw(out, size);
   }
 
  private:
