@@ -108,3 +108,15 @@ def test_dlrm_trains_from_two_torchrun_workers(monkeypatch, tmp_path):
 
         assert held_out_losses(output)["2 workers"] < 0.61
         assert so.connect(server.address).table_info("bags.users").step == 2 * 175
+
+
+def test_plain_grpc_needs_only_the_proto_files(monkeypatch):
+    with so.serve(ephemeral=True) as server:
+        output = run_example("plain_grpc.py", monkeypatch, server.address)
+
+    assert output.splitlines() == [
+        "repeated: True",
+        "pooled: [(2.0, 1.0), (1.0, 1.0)]",
+        "relu: [(0.0, 3.0)]",
+        "after the drop: NOT_FOUND",
+    ]
