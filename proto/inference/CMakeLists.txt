@@ -1,0 +1,2 @@
+sparseops_library(sparseops_inference_proto LINK protobuf::libprotobuf)
+sparseops_add_protos(sparseops_inference_proto open_inference.proto)

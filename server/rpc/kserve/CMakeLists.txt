@@ -1,0 +1,10 @@
+sparseops_library(sparseops_kserve
+  SOURCES
+    datatypes.cc
+    methods.cc
+    models.cc
+    statistics.cc
+    wire.cc
+  LINK sparseops_engine sparseops_proto sparseops_inference_proto sparseops_static_grpc)
+set_source_files_properties(methods.cc PROPERTIES
+  COMPILE_DEFINITIONS SPARSEOPS_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,150 @@
+#include "server/rpc/kserve/datatypes.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernels/core/call_scope.h"
+#include "kernels/ops/attributes.h"
+
+namespace sparseops::kserve {
+namespace {
+
+using Contents = inference::InferTensorContents;
+
+struct Datatype {
+  std::string_view name;
+  inference::DataType wire;
+  DType dtype;
+  int64_t size;            // of an element on the wire
+  std::string_view field;  // of the typed contents
+  // Each fills a tensor of `dtype`. The first starts from the raw elements at the tensor's front.
+  void (*widen)(const Tensor&);
+  absl::Status (*from_contents)(const Contents&, const Tensor&);
+  int (Contents::*count)() const;
+};
+
+template <typename Wire, typename Stored>
+void WidenInPlace(const Tensor& tensor) {
+  if constexpr (sizeof(Wire) < sizeof(Stored)) {
+    for (int64_t i = tensor.size() - 1; i >= 0; --i) {
+      Wire value;
+      std::memcpy(&value, static_cast<const char*>(tensor.data()) + i * sizeof(Wire), sizeof(Wire));
+      const Stored wide = +value;
+      std::memcpy(static_cast<Stored*>(tensor.data()) + i, &wide, sizeof(Stored));
+    }
+  }
+}
+
+template <typename Wire, typename Stored, auto kElement>
+absl::Status FromContents(const Contents& contents, const Tensor& tensor) {
+  const std::span<Stored> out = tensor.span<Stored>();
+  for (int i = 0; i < std::ssize(out); ++i) {
+    const auto value = (contents.*kElement)(i);
+    if constexpr (sizeof(Wire) < sizeof(value)) {
+      if (!std::in_range<Wire>(value)) {
+        return Invalid("element ", i, " = ", value, " does not fit in its datatype");
+      }
+    }
+    out[i] = static_cast<Stored>(value);
+  }
+  return absl::OkStatus();
+}
+
+template <typename T>
+using Element = T (Contents::*)(int) const;
+
+#define TYPED(name, Wire, Stored, Field, field)                                                   \
+  Datatype {                                                                                      \
+#name, inference::TYPE_##name, kDTypeOf < Stored>, sizeof(Wire), #field, WidenInPlace < Wire, \
+        Stored>, FromContents < Wire, Stored, static_cast < Element < Field>>(&Contents::field)>, \
+        &Contents::field##_size                                                                   \
+  }
+
+// The first with each dtype is the one that outputs have.
+constexpr Datatype kDatatypes[] = {
+    {"BOOL", inference::TYPE_BOOL, DType::kBool, 1, "bool_contents", WidenInPlace<bool, bool>,
+     FromContents<bool, bool, static_cast<Element<bool>>(&Contents::bool_contents)>,
+     &Contents::bool_contents_size},
+    TYPED(UINT8, uint8_t, uint8_t, uint32_t, uint_contents),
+    TYPED(INT32, int32_t, int32_t, int32_t, int_contents),
+    TYPED(INT64, int64_t, int64_t, int64_t, int64_contents),
+    TYPED(FP32, float, float, float, fp32_contents),
+    TYPED(FP64, double, double, double, fp64_contents),
+    {"FP16", inference::TYPE_FP16, DType::kFloat16, 2, "", WidenInPlace<Float16, Float16>},
+    {"BF16", inference::TYPE_BF16, DType::kBFloat16, 2, "", WidenInPlace<BFloat16, BFloat16>},
+    TYPED(INT8, int8_t, int32_t, int32_t, int_contents),
+    TYPED(INT16, int16_t, int32_t, int32_t, int_contents),
+    TYPED(UINT16, uint16_t, int32_t, uint32_t, uint_contents),
+    TYPED(UINT32, uint32_t, int64_t, uint32_t, uint_contents),
+    TYPED(UINT64, uint64_t, int64_t, uint64_t, uint64_contents),
+};
+
+#undef TYPED
+
+const Datatype& DatatypeOf(DType dtype) {
+  return *std::ranges::find(kDatatypes, dtype, &Datatype::dtype);
+}
+
+int64_t CountAll(const Contents& contents) {
+  return contents.bool_contents_size() + contents.int_contents_size() +
+         contents.int64_contents_size() + contents.uint_contents_size() +
+         contents.uint64_contents_size() + contents.fp32_contents_size() +
+         contents.fp64_contents_size() + contents.bytes_contents_size();
+}
+
+absl::Status CheckSize(const Datatype& type, const Shape& shape, int64_t elements,
+                       const Contents& contents, const RawContents* raw) {
+  const auto refuse = [&](const auto&... problem) {
+    return Invalid(type.name, " of shape ", shape, " takes ", problem...);
+  };
+  const int64_t typed = CountAll(contents);
+  if (raw != nullptr) {
+    if (typed > 0) return Invalid("it has contents, but the request has raw_input_contents");
+    if (raw->bytes == elements * type.size) return absl::OkStatus();
+    return refuse(elements * type.size, " bytes, but ", raw->bytes, " were received");
+  }
+  if (type.count == nullptr) {
+    return elements == 0 && typed == 0 ? absl::OkStatus() : refuse("raw_input_contents");
+  }
+  const int64_t given = (contents.*type.count)();
+  if (given == elements && given == typed) return absl::OkStatus();
+  return refuse(elements, " values in ", type.field, ", but ", given, " were received",
+                given == typed ? "" : Cat(", and ", typed - given, " in other fields"));
+}
+
+absl::Status CheckFitsInt64(const Tensor& tensor) {
+  const auto values = tensor.span<const uint64_t>();
+  const auto large = std::ranges::find_if(values, [](uint64_t value) { return value > INT64_MAX; });
+  if (large == values.end()) return absl::OkStatus();
+  return Invalid("element ", large - values.begin(), " = ", *large, " does not fit in an int64");
+}
+
+}  // namespace
+
+inference::DataType ToWire(DType dtype) { return DatatypeOf(dtype).wire; }
+
+std::string DatatypeName(DType dtype) { return std::string(DatatypeOf(dtype).name); }
+
+absl::StatusOr<Tensor> ReadInput(const WireInput& input, const RawContents* raw, bool any_bits) {
+  const Datatype* type = std::ranges::find(kDatatypes, input.datatype(), &Datatype::name);
+  if (type == std::end(kDatatypes)) {
+    return Invalid("datatype ", Quoted(input.datatype()), " is not one of ", ListNames(kDatatypes));
+  }
+  if (input.shape_size() > kMaxRank) return Invalid("shape has more than ", kMaxRank, " dims");
+  const Shape shape(input.shape().begin(), input.shape().end());
+  ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(type->dtype, shape));
+  RETURN_IF_ERROR(CheckSize(*type, shape, bytes / SizeOf(type->dtype), input.contents(), raw));
+  if (raw != nullptr && bytes > raw->bytes) RETURN_IF_ERROR(CallScope::Charge(bytes - raw->bytes));
+
+  ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type->dtype, shape));
+  if (raw != nullptr) {
+    raw->copy(tensor.data());
+    type->widen(tensor);
+  } else if (bytes > 0) {
+    RETURN_IF_ERROR(type->from_contents(input.contents(), tensor));
+  }
+  if (type->wire == inference::TYPE_UINT64 && !any_bits) RETURN_IF_ERROR(CheckFitsInt64(tensor));
+  return tensor;
+}
+
+}  // namespace sparseops::kserve

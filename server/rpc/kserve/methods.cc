@@ -1,0 +1,203 @@
+#include "server/rpc/kserve/methods.h"
+
+#include "proto/codec.h"
+#include "proto/on_stack.h"
+#include "server/rpc/kserve/models.h"
+#include "server/rpc/kserve/statistics.h"
+#include "server/rpc/kserve/wire.h"
+
+namespace sparseops::kserve {
+namespace {
+
+using Encoded = absl::StatusOr<grpc::ByteBuffer>;
+using inference::ModelInferRequest;
+using inference::ModelInferResponse;
+
+struct State {
+  std::function<bool()> ready;
+  Statistics statistics;
+};
+
+// What each handler is given.
+struct Context {
+  const Engine& engine;
+  State& state;
+};
+
+Encoded Handle(Context /*context*/, const inference::ServerLiveRequest& /*request*/) {
+  inference::ServerLiveResponse response;
+  response.set_live(true);
+  return Encode(response);
+}
+
+Encoded Handle(Context context, const inference::ServerReadyRequest& /*request*/) {
+  inference::ServerReadyResponse response;
+  response.set_ready(context.state.ready());
+  return Encode(response);
+}
+
+Encoded Handle(Context /*context*/, const inference::ServerMetadataRequest& /*request*/) {
+  inference::ServerMetadataResponse response;
+  response.set_name("sparseops");
+  response.set_version(SPARSEOPS_VERSION);
+  for (const char* extension : {"model_configuration", "parameters", "statistics"}) {
+    response.add_extensions(extension);
+  }
+  return Encode(response);
+}
+
+Encoded Handle(Context context, const inference::ModelReadyRequest& request) {
+  inference::ModelReadyResponse response;
+  response.set_ready(Model::Find(context.engine, request.name(), request.version()).ok());
+  return Encode(response);
+}
+
+Encoded Handle(Context context, const inference::ModelMetadataRequest& request) {
+  ASSIGN_OR_RETURN(const Model model,
+                   Model::Find(context.engine, request.name(), request.version()));
+  return Encode(model.Metadata());
+}
+
+Encoded Handle(Context context, const inference::ModelConfigRequest& request) {
+  ASSIGN_OR_RETURN(const Model model,
+                   Model::Find(context.engine, request.name(), request.version()));
+  inference::ModelConfigResponse response;
+  *response.mutable_config() = model.Config();
+  return Encode(response);
+}
+
+Encoded Handle(Context context, const inference::ModelStatisticsRequest& request) {
+  const bool all = request.name().empty();
+  inference::ModelStatisticsResponse response;
+  for (const std::string& name : all ? Model::Names(context.engine) : std::vector{request.name()}) {
+    const absl::Status found = Model::Find(context.engine, name, request.version()).status();
+    if (found.ok()) *response.add_model_stats() = context.state.statistics.Report(name);
+    if (!all) RETURN_IF_ERROR(found);
+  }
+  return Encode(response);
+}
+
+Encoded Handle(Context context, const inference::RepositoryIndexRequest& request) {
+  inference::RepositoryIndexResponse response;
+  for (const std::string& name : Model::Names(context.engine)) {
+    const absl::Status found = Model::Find(context.engine, name, "").status();
+    if (request.ready() && !found.ok()) continue;
+    auto& model = *response.add_models();
+    model.set_name(name);
+    model.set_version(kModelVersion);
+    model.set_state(found.ok() ? "READY" : "UNAVAILABLE");
+    model.set_reason(std::string(found.message()));
+  }
+  return Encode(response);
+}
+
+// A method whose request has no tensors.
+template <typename Request>
+Encoded Plain(Context context, grpc::ByteBuffer& buffer) {
+  Request request;
+  RETURN_IF_ERROR(Decode(buffer, request).status());
+  return Handle(context, request);
+}
+
+Encoded Register(Context /*context*/, grpc::ByteBuffer& /*buffer*/) {
+  return absl::UnimplementedError("shared memory is not supported; send tensors in the request");
+}
+
+Encoded Unregister(Context /*context*/, grpc::ByteBuffer& /*buffer*/) {
+  return Encode(inference::Empty());
+}
+
+// Tells Triton's clients that no more responses to this request follow.
+void MarkFinal(ModelInferResponse& response) {
+  (*response.mutable_parameters())["triton_final_response"].set_bool_param(true);
+}
+
+Encoded Infer(Context context, grpc::ByteBuffer& buffer, bool for_stream) {
+  const Engine& engine = context.engine;
+  Statistics::Call call;
+  OnStack<ModelInferRequest> request;
+  ASSIGN_OR_RETURN(const RawRanges raw, DecodeRequest(buffer, *request));
+  const std::string& name = request->model_name();
+  ASSIGN_OR_RETURN(const Model model, Model::Find(engine, name, request->model_version()));
+
+  Encoded encoded = [&]() -> Encoded {
+    RETURN_IF_ERROR(Within(name, model.CheckRequest(*request)));
+    const auto key_input = model.is_table() ? std::optional("keys") : std::nullopt;
+    ASSIGN_OR_RETURN(auto inputs, Within(name, DecodeInputs(buffer, *request, raw, key_input)));
+    buffer.Clear();
+    call.decoded = Statistics::Clock::now();
+    OnStack<ModelInferResponse> response;
+    ASSIGN_OR_RETURN(const auto outputs, model.Run(engine, *request, std::move(inputs), *response));
+    call.computed = Statistics::Clock::now();
+    response->set_model_name(name);
+    response->set_model_version(kModelVersion);
+    response->set_id(request->id());
+    if (for_stream) MarkFinal(*response);
+    return EncodeResponse(*response, outputs, for_stream);
+  }();
+  context.state.statistics.Record(name, call, encoded.ok(), [&](const std::string& other) {
+    return Model::Find(engine, other, "").ok();
+  });
+  return encoded;
+}
+
+Encoded InferOnce(Context context, grpc::ByteBuffer& buffer) {
+  return Infer(context, buffer, /*for_stream=*/false);
+}
+
+Encoded InferInStream(Context context, grpc::ByteBuffer& buffer) {
+  return Infer(context, buffer, /*for_stream=*/true);
+}
+
+grpc::ByteBuffer StreamError(const grpc::ByteBuffer& request, const absl::Status& status) {
+  inference::ModelStreamInferResponse response;
+  response.set_error_message(Cat(absl::StatusCodeToString(status.code()), ": ", status.message()));
+  response.mutable_infer_response()->set_id(FindRequestId(request));
+  MarkFinal(*response.mutable_infer_response());
+  return Encode(response);
+}
+
+}  // namespace
+}  // namespace sparseops::kserve
+
+namespace sparseops {
+
+std::vector<Method> KserveMethods(std::function<bool()> ready) {
+  using enum Access;
+  using kserve::Plain;
+  const auto state = std::make_shared<kserve::State>();
+  state->ready = std::move(ready);
+  const auto with = [&state](kserve::Encoded (*handle)(kserve::Context, grpc::ByteBuffer&)) {
+    return [state, handle](Engine& engine, grpc::ByteBuffer& request) {
+      return handle({engine, *state}, request);
+    };
+  };
+#define PATH(method) "/inference.GRPCInferenceService/" method
+  return {
+      {PATH("ServerLive"), "kserve_live", kAnyone, with(Plain<inference::ServerLiveRequest>)},
+      {PATH("ServerReady"), "kserve_ready", kAnyone, with(Plain<inference::ServerReadyRequest>)},
+      {PATH("ServerMetadata"), "kserve_server_metadata", kRead,
+       with(Plain<inference::ServerMetadataRequest>)},
+      {PATH("ModelReady"), "kserve_model_ready", kRead, with(Plain<inference::ModelReadyRequest>)},
+      {PATH("ModelMetadata"), "kserve_model_metadata", kRead,
+       with(Plain<inference::ModelMetadataRequest>)},
+      {PATH("ModelConfig"), "kserve_model_config", kRead,
+       with(Plain<inference::ModelConfigRequest>)},
+      {PATH("ModelStatistics"), "kserve_statistics", kRead,
+       with(Plain<inference::ModelStatisticsRequest>)},
+      {PATH("RepositoryIndex"), "kserve_index", kRead,
+       with(Plain<inference::RepositoryIndexRequest>)},
+      {PATH("ModelInfer"), "kserve_infer", kRead, with(kserve::InferOnce)},
+      {PATH("ModelStreamInfer"), "kserve_stream_infer", kRead, with(kserve::InferInStream),
+       kserve::StreamError},
+      {PATH("SystemSharedMemoryRegister"), "kserve_shm_register", kRead, with(kserve::Register)},
+      {PATH("SystemSharedMemoryUnregister"), "kserve_shm_unregister", kRead,
+       with(kserve::Unregister)},
+      {PATH("CudaSharedMemoryRegister"), "kserve_cuda_register", kRead, with(kserve::Register)},
+      {PATH("CudaSharedMemoryUnregister"), "kserve_cuda_unregister", kRead,
+       with(kserve::Unregister)},
+  };
+#undef PATH
+}
+
+}  // namespace sparseops

@@ -1,0 +1,325 @@
+#include "server/rpc/kserve/models.h"
+
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "kernels/core/call_scope.h"
+#include "kernels/ops/registry.h"
+#include "server/engine/arguments.h"
+#include "server/rpc/kserve/datatypes.h"
+
+namespace sparseops::kserve {
+namespace {
+
+using inference::InferParameter;
+using inference::ModelInferRequest;
+using inference::ModelInferResponse;
+
+constexpr std::string_view kTablePrefix = "table.";
+// The same table, described as taking only keys of [B, L]. Tools that make up data from a model's
+// metadata would fill the optional inputs too, and random lengths never fit.
+constexpr std::string_view kBagsPrefix = "bags.";
+constexpr char kPlatform[] = "sparseops";
+// A shape [B, 0] costs its sender nothing, however large B is.
+constexpr int64_t kMaxEmptyBags = 1 << 20;
+constexpr size_t kMaxIgnoredNames = 16;
+
+const OpDef& TableSignature() {
+  const auto choice = [](std::string_view name, std::vector<std::string_view> choices) {
+    return AttributeSpec{name, AttributeType::kString, Cat(choices[0]), Range::kAny, choices};
+  };
+  static const auto* const signature = new OpDef{
+      .inputs = {{"keys", kIndexTypes},
+                 {.name = "lengths", .dtypes = kIndexTypes, .optional = true},
+                 {.name = "weights", .dtypes = {DType::kFloat32}, .optional = true}},
+      .attributes = {choice("pooling", {"sum", "mean", "sqrtn", "max", "none"}),  // as in Pooling
+                     choice("missing", {"initial", "zeros", "error"}),            // as in Missing
+                     choice("dtype", {"float32", "float16", "bfloat16"}),
+                     {.name = "padding_key", .type = AttributeType::kInt, .optional = true}},
+      .outputs = {"output"}};
+  return *signature;
+}
+
+// The enumerator at the position of a table attribute's value among its choices.
+template <typename Enum>
+Enum Chosen(const BoundAttributes& attributes, std::string_view name) {
+  const auto& choices =
+      std::ranges::find(TableSignature().attributes, name, &AttributeSpec::name)->choices;
+  return static_cast<Enum>(std::ranges::find(choices, attributes.String(name)) - choices.begin());
+}
+
+DType UsualDType(DTypeSet dtypes) {
+  for (const DType usual : {DType::kFloat32, DType::kInt64}) {
+    if (dtypes.contains(usual)) return usual;
+  }
+  return *std::ranges::find_if(kDTypes, [&](DType dtype) { return dtypes.contains(dtype); });
+}
+
+// Parameters that Triton's clients add by themselves, or that only concern its scheduler.
+bool IsTritons(std::string_view name) {
+  return name.starts_with("triton_") || name.starts_with("sequence_") || name == "priority" ||
+         name == "timeout" || name == "binary_data_output";
+}
+
+absl::StatusOr<Attribute> ReadAttribute(const AttributeSpec& spec, const InferParameter& value) {
+  switch (value.parameter_choice_case()) {
+    case InferParameter::kBoolParam:
+      return Attribute(value.bool_param());
+    case InferParameter::kInt64Param:
+      return Attribute(value.int64_param());
+    case InferParameter::kDoubleParam:
+      return Attribute(value.double_param());
+    case InferParameter::kUint64Param:
+      if (value.uint64_param() > INT64_MAX && spec.name != "padding_key") {
+        return Invalid(spec.name, " = ", value.uint64_param(), " does not fit in an int64");
+      }
+      return Attribute(static_cast<int64_t>(value.uint64_param()));
+    case InferParameter::kStringParam: {
+      // Triton's C++ client has no floats, and only 32-bit integers.
+      const std::string& text = value.string_param();
+      if (spec.type == AttributeType::kString) return Attribute(text);
+      if (int64_t integer = 0; absl::SimpleAtoi(text, &integer)) return Attribute(integer);
+      if (double real = 0; absl::SimpleAtod(text, &real)) return Attribute(real);
+      return Attribute(text);
+    }
+    case InferParameter::PARAMETER_CHOICE_NOT_SET:
+      break;
+  }
+  return Invalid("parameter ", spec.name, " has no value");
+}
+
+struct Parameters {
+  Attributes attributes;
+  std::string_view device = "auto";
+  std::vector<std::string> ignored;
+};
+
+absl::StatusOr<Parameters> ReadParameters(const OpDef& signature,
+                                          const ModelInferRequest& request) {
+  Parameters read;
+  for (const auto& [name, value] : request.parameters()) {
+    const auto spec = std::ranges::find(signature.attributes, name, &AttributeSpec::name);
+    if (spec != signature.attributes.end()) {
+      ASSIGN_OR_RETURN(read.attributes[name], ReadAttribute(*spec, value));
+    } else if (name == "device" && signature.run) {
+      if (!value.has_string_param()) return Invalid("parameter device must be a string");
+      read.device = value.string_param();
+    } else if (!IsTritons(name) && read.ignored.size() < kMaxIgnoredNames) {
+      read.ignored.push_back(Quoted(name));
+    }
+  }
+  std::ranges::sort(read.ignored);
+  return read;
+}
+
+// Makes keys of [B, L] into B bags.
+absl::Status FlattenBags(Batch& batch) {
+  const Shape shape = batch.keys.shape();
+  if (batch.lengths || batch.offsets) {
+    return Invalid("keys has shape ", shape, ", but must be 1-D when lengths or offsets is given");
+  }
+  if (shape[1] == 0 && shape[0] > kMaxEmptyBags) {
+    return Invalid("keys has shape ", shape, ", but may have at most ", kMaxEmptyBags,
+                   " empty bags");
+  }
+  if (batch.weights) {
+    RETURN_IF_ERROR(CheckShape("weights", *batch.weights, shape));
+    batch.weights = batch.weights->Reshaped({batch.keys.size()});
+  }
+  batch.keys = batch.keys.Reshaped({batch.keys.size()});
+  RETURN_IF_ERROR(CallScope::Charge(shape[0] * SizeOf(DType::kInt64)));
+  ASSIGN_OR_RETURN(batch.lengths, Tensor::Allocate(DType::kInt64, {shape[0]}));
+  std::ranges::fill(batch.lengths->span<int64_t>(), shape[1]);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Reply> Lookup(const Engine& engine, std::string_view table, Attributes given,
+                             std::vector<NamedTensor> inputs) {
+  ASSIGN_OR_RETURN(const auto attributes,
+                   BoundAttributes::Bind(TableSignature().attributes, std::move(given)));
+  Feature feature = {table, Chosen<Pooling>(attributes, "pooling")};
+  if (attributes.Has("padding_key")) feature.padding_key = attributes.Int("padding_key");
+  LookupRequest request = {.batch = {.features = {feature}},
+                           .missing = Chosen<Missing>(attributes, "missing"),
+                           .dtype = ParseDType(attributes.String("dtype")).value_or(DType{})};
+  RETURN_IF_ERROR(SetTensors(request, std::move(inputs)));
+  const Shape keys = request.batch.keys.shape();
+  if (keys.size() == 2) {
+    RETURN_IF_ERROR(FlattenBags(request.batch));
+  } else if (keys.size() != 1) {
+    return Invalid("keys has shape ", keys, ", but must be [n] or [B, L]");
+  }
+  ASSIGN_OR_RETURN(Reply reply, engine.Lookup(request));
+  if (keys.size() == 2 && feature.pooling == Pooling::kNone) {
+    Tensor& rows = reply.tensors[0].tensor;
+    const Shape shape = {keys[0], keys[1], rows.dim(1)};
+    RETURN_IF_ERROR(ByteSize(rows.dtype(), shape).status());
+    rows = rows.Reshaped(shape);
+  }
+  return reply;
+}
+
+// In the order of the request. One that the op gives only for other inputs is left out.
+std::vector<NamedTensor> Select(std::vector<NamedTensor> outputs,
+                                const ModelInferRequest& request) {
+  if (request.outputs().empty()) return outputs;
+  std::vector<NamedTensor> selected;
+  for (const auto& wanted : request.outputs()) {
+    const auto output = std::ranges::find(outputs, wanted.name(), &NamedTensor::name);
+    if (output != outputs.end()) selected.push_back(*output);
+  }
+  return selected;
+}
+
+template <typename WireTensor>
+absl::Status CheckNoExtension(std::string_view kind, const WireTensor& tensor) {
+  for (const auto& [name, value] : tensor.parameters()) {
+    if (name != "shared_memory_region" && name != "classification") continue;
+    return absl::UnimplementedError(
+        Cat(kind, " ", Quoted(tensor.name()), " has a ", name, ", which is not supported"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Model> Model::Find(const Engine& engine, std::string_view name,
+                                  std::string_view version) {
+  if (!version.empty() && version != kModelVersion) {
+    return absl::NotFoundError(Cat("model ", Quoted(name), " has no version ", Quoted(version),
+                                   "; every model has only version ", kModelVersion));
+  }
+  if (!name.starts_with(kTablePrefix) && !name.starts_with(kBagsPrefix)) {
+    if (const auto op = FindOp(name); op.ok()) return Model(name, **op, nullptr);
+    return absl::NotFoundError(Cat("there is no model ", Quoted(name),
+                                   "; a model is an op's name, or table.NAME for a table"));
+  }
+  ASSIGN_OR_RETURN(TablePtr table, engine.FindTable(name.substr(name.find('.') + 1)));
+  if (const Shard& shard = engine.shard(); shard.count > 1) {
+    return absl::FailedPreconditionError(
+        Cat("model ", Quoted(name), ": this server is shard ", shard.index, "/", shard.count,
+            " and has only some of the rows; use a sparseops client with every shard's address"));
+  }
+  return Model(name, TableSignature(), std::move(table));
+}
+
+std::vector<std::string> Model::Names(const Engine& engine) {
+  std::vector<std::string> names;
+  for (const OpDef& op : AllOps()) names.emplace_back(op.name);
+  for (const TablePtr& table : engine.ListTables()) {
+    for (const std::string_view prefix : {kTablePrefix, kBagsPrefix})
+      names.push_back(Cat(prefix, table->name()));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+// When each input has its usual dtype. The registry leaves this to an op's run.
+DType Model::OutputDType(std::string_view output) const {
+  const std::string_view op = signature_->name;
+  for (const std::string_view test : {"equal", "less", "greater", "logical_"}) {
+    if (op.starts_with(test)) return DType::kBool;
+  }
+  if (op == "quantize_rowwise") return DType::kUInt8;
+  for (const std::string_view index :
+       {"rows", "indices", "inverse", "counts", "permuted_lengths"}) {
+    if (output == index) return DType::kInt64;
+  }
+  return DType::kFloat32;
+}
+
+std::span<const InputSpec> Model::Inputs() const {
+  const std::span<const InputSpec> all = signature_->inputs;
+  return name_.starts_with(kBagsPrefix) ? all.first(1) : all;
+}
+
+std::vector<int64_t> Model::InputDims() const {
+  if (name_.starts_with(kBagsPrefix)) return {-1, -1};
+  return {-1};
+}
+
+std::vector<int64_t> Model::OutputDims() const {
+  if (is_table()) return {-1, table_->layout().dim};
+  return {-1};
+}
+
+inference::ModelMetadataResponse Model::Metadata() const {
+  inference::ModelMetadataResponse metadata;
+  metadata.set_name(Cat(name_));
+  metadata.add_versions(std::string(kModelVersion));
+  metadata.set_platform(kPlatform);
+  for (const InputSpec& spec : Inputs()) {
+    auto& input = *metadata.add_inputs();
+    input.set_name(Cat(spec.name));
+    input.set_datatype(DatatypeName(UsualDType(spec.dtypes)));
+    for (const int64_t dim : InputDims()) input.add_shape(dim);
+  }
+  for (const std::string_view name : signature_->outputs) {
+    auto& output = *metadata.add_outputs();
+    output.set_name(Cat(name));
+    output.set_datatype(DatatypeName(OutputDType(name)));
+    for (const int64_t dim : OutputDims()) output.add_shape(dim);
+  }
+  return metadata;
+}
+
+inference::ModelConfig Model::Config() const {
+  inference::ModelConfig config;
+  config.set_name(Cat(name_));
+  config.set_platform(kPlatform);
+  for (const InputSpec& spec : Inputs()) {
+    inference::ModelInput& input = *config.add_input();
+    input.set_name(Cat(spec.name));
+    input.set_data_type(ToWire(UsualDType(spec.dtypes)));
+    for (const int64_t dim : InputDims()) input.add_dims(dim);
+    input.set_optional(spec.optional);
+  }
+  for (const std::string_view name : signature_->outputs) {
+    inference::ModelOutput& output = *config.add_output();
+    output.set_name(Cat(name));
+    output.set_data_type(ToWire(OutputDType(name)));
+    for (const int64_t dim : OutputDims()) output.add_dims(dim);
+  }
+  return config;
+}
+
+absl::Status Model::CheckRequest(const ModelInferRequest& request) const {
+  for (const WireInput& input : request.inputs()) RETURN_IF_ERROR(CheckNoExtension("input", input));
+  const std::vector<std::string_view>& known = signature_->outputs;
+  uint64_t seen = 0;
+  for (const auto& output : request.outputs()) {
+    RETURN_IF_ERROR(CheckNoExtension("output", output));
+    const auto found = std::ranges::find(known, output.name());
+    if (found == known.end()) {
+      return Invalid("unknown output ", Quoted(output.name()),
+                     "; known: ", absl::StrJoin(known, ", ", absl::StreamFormatter()));
+    }
+    const uint64_t bit = uint64_t{1} << (found - known.begin());
+    if (seen & bit) return Invalid("output ", output.name(), " is asked for twice");
+    seen |= bit;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<NamedTensor>> Model::Run(const Engine& engine,
+                                                    const ModelInferRequest& request,
+                                                    std::vector<NamedTensor> inputs,
+                                                    ModelInferResponse& response) const {
+  ASSIGN_OR_RETURN(Parameters given, Within(name_, ReadParameters(*signature_, request)));
+  Attributes& attributes = given.attributes;
+  ASSIGN_OR_RETURN(
+      Reply reply,
+      is_table()
+          ? Within(name_, Lookup(engine, table_->name(), std::move(attributes), std::move(inputs)))
+          : engine.CallOp({name_, std::move(inputs), std::move(attributes), given.device}));
+  auto& parameters = *response.mutable_parameters();
+  parameters["device"].set_string_param(std::move(reply.device));
+  if (is_table()) parameters["table_version"].set_int64_param(reply.versions[0]);
+  if (!given.ignored.empty()) {
+    parameters["ignored_parameters"].set_string_param(absl::StrJoin(given.ignored, ", "));
+  }
+  return Select(std::move(reply.tensors), request);
+}
+
+}  // namespace sparseops::kserve

@@ -1,0 +1,52 @@
+// Ops and tables as models: each op under its name, and each table as "table.NAME" and "bags.NAME".
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/ops/op.h"
+#include "open_inference.pb.h"
+#include "server/engine/engine.h"
+
+namespace sparseops::kserve {
+
+inline constexpr char kModelVersion[] = "1";
+
+class Model {
+ public:
+  // Borrows `name`. A table on a shard is FAILED_PRECONDITION, since it has only some of the rows.
+  static absl::StatusOr<Model> Find(const Engine& engine, std::string_view name,
+                                    std::string_view version);
+  static std::vector<std::string> Names(const Engine& engine);
+
+  bool is_table() const { return table_ != nullptr; }
+
+  // These give each tensor one datatype, though most ops take several.
+  inference::ModelMetadataResponse Metadata() const;
+  inference::ModelConfig Config() const;
+
+  // Refuses outputs that the model lacks, and extensions that would change a request's meaning.
+  absl::Status CheckRequest(const inference::ModelInferRequest& request) const;
+
+  // Gives the outputs that were asked for, and sets the response's parameters.
+  absl::StatusOr<std::vector<NamedTensor>> Run(const Engine& engine,
+                                               const inference::ModelInferRequest& request,
+                                               std::vector<NamedTensor> inputs,
+                                               inference::ModelInferResponse& response) const;
+
+ private:
+  Model(std::string_view name, const OpDef& signature, TablePtr table)
+      : name_(name), signature_(&signature), table_(std::move(table)) {}
+
+  std::span<const InputSpec> Inputs() const;
+  std::vector<int64_t> InputDims() const;
+  DType OutputDType(std::string_view output) const;
+  std::vector<int64_t> OutputDims() const;
+
+  std::string_view name_;
+  const OpDef* signature_;
+  TablePtr table_;
+};
+
+}  // namespace sparseops::kserve
