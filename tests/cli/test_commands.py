@@ -40,7 +40,14 @@ def test_a_table_from_creation_to_its_drop(cli, client):
     client.create_table("ads", 3, init=so.Uniform(-1, 0.5, 2**64 - 1), exist_ok=True, **settings)
     assert "ads" in cli("create", "ads", *flags, code=1)
     cli("create", "ads", *flags, "--exist-ok")
-    assert cli("tables").splitlines()[1].split()[:6] == "ads keyed 0 3 float16 ftrl".split()
+    assert cli("tables").splitlines()[1].split()[:6] == [
+        "ads",
+        "keyed",
+        "0",
+        "3",
+        "float16",
+        "ftrl",
+    ]
 
     altered = cli.json("alter", "ads", "--ttl", "none", "--admit-after", 2)
     assert (altered["ttl"], altered["max_rows"], altered["admit_after"]) == (None, 10, 2)
