@@ -27,7 +27,8 @@ sparseops_add_protos(sparseops_proto sparseops/v1/tensor.proto sparseops/v1/tabl
   sparseops/v1/service.proto)
 
 sparseops_library(sparseops_health_proto LINK sparseops_static_grpc)
-sparseops_add_protos(sparseops_health_proto GRPC grpc/health/v1/health.proto)
+sparseops_add_protos(sparseops_health_proto GRPC grpc/health/v1/health.proto
+  grpc/reflection/v1alpha/reflection.proto)
 
 add_subdirectory(checkpoint)
 add_subdirectory(inference)

@@ -14,7 +14,7 @@ class OnStack {
  private:
   alignas(8) char block_[8 << 10];
   google::protobuf::Arena arena_{block_, sizeof(block_)};
-  Message* message_ = google::protobuf::Arena::CreateMessage<Message>(&arena_);
+  Message* message_ = Message::default_instance().New(&arena_);
 };
 
 }  // namespace sparseops
