@@ -387,6 +387,24 @@ def test_conversion_keeps_sharing_and_freezing(client):
     assert_trains_alike(local, served, lambda bags: [sum(bag(KEYS) for bag in bags)])
 
 
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        so.Sgd(1),
+        so.Momentum(0.1, 0.9),
+        so.RowwiseAdagrad(np.float32(0.1)),
+        so.Adam(0.1),
+        so.Ftrl(0.1),
+    ],
+    ids=lambda optimizer: optimizer.name,
+)
+def test_a_second_worker_keeps_the_table_of_the_first(client, optimizer):
+    for _ in range(2):
+        bag = st.convert(nn.EmbeddingBag(6, 4), client, optimizer, prefix="t", if_exists="keep")
+        bag(KEYS).sum().backward()
+    assert client.table_info("t").step == 2
+
+
 def hooked():
     bag = nn.EmbeddingBag(2, 2)
     bag.weight.register_hook(lambda grad: grad * 0)

@@ -1,6 +1,7 @@
 #include "server/rpc/kserve/datatypes.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "kernels/core/call_scope.h"
@@ -20,7 +21,7 @@ struct Datatype {
   // Each fills a tensor of `dtype`. The first starts from the raw elements at the tensor's front.
   void (*widen)(const Tensor&);
   absl::Status (*from_contents)(const Contents&, const Tensor&);
-  int (Contents::*count)() const;
+  int (*count)(const Contents&);
 };
 
 template <typename Wire, typename Stored>
@@ -35,51 +36,57 @@ void WidenInPlace(const Tensor& tensor) {
   }
 }
 
-template <typename Wire, typename Stored, auto kElement>
+template <typename Wire, typename Stored, auto kField>
 absl::Status FromContents(const Contents& contents, const Tensor& tensor) {
   const std::span<Stored> out = tensor.span<Stored>();
   for (int i = 0; i < std::ssize(out); ++i) {
-    const auto value = (contents.*kElement)(i);
+    const auto value = kField(contents)[i];
     if constexpr (sizeof(Wire) < sizeof(value)) {
       if (!std::in_range<Wire>(value)) {
         return Invalid("element ", i, " = ", value, " does not fit in its datatype");
       }
     }
-    out[i] = static_cast<Stored>(value);
+    out[i] = Stored{static_cast<Wire>(value)};
   }
   return absl::OkStatus();
 }
 
-template <typename T>
-using Element = T (Contents::*)(int) const;
+template <typename Wire, typename Stored, auto kField>
+constexpr Datatype Typed(std::string_view name, inference::DataType wire, std::string_view field) {
+  return {name,
+          wire,
+          kDTypeOf<Stored>,
+          sizeof(Wire),
+          field,
+          WidenInPlace<Wire, Stored>,
+          FromContents<Wire, Stored, kField>,
+          [](const Contents& contents) { return kField(contents).size(); }};
+}
 
-#define TYPED(name, Wire, Stored, Field, field)                                                   \
-  Datatype {                                                                                      \
-#name, inference::TYPE_##name, kDTypeOf < Stored>, sizeof(Wire), #field, WidenInPlace < Wire, \
-        Stored>, FromContents < Wire, Stored, static_cast < Element < Field>>(&Contents::field)>, \
-        &Contents::field##_size                                                                   \
-  }
+const auto& Bools(const Contents& all) { return all.bool_contents(); }
+const auto& Ints(const Contents& all) { return all.int_contents(); }
+const auto& Int64s(const Contents& all) { return all.int64_contents(); }
+const auto& Uints(const Contents& all) { return all.uint_contents(); }
+const auto& Uint64s(const Contents& all) { return all.uint64_contents(); }
+const auto& Fp32s(const Contents& all) { return all.fp32_contents(); }
+const auto& Fp64s(const Contents& all) { return all.fp64_contents(); }
 
 // The first with each dtype is the one that outputs have.
 constexpr Datatype kDatatypes[] = {
-    {"BOOL", inference::TYPE_BOOL, DType::kBool, 1, "bool_contents", WidenInPlace<bool, bool>,
-     FromContents<bool, bool, static_cast<Element<bool>>(&Contents::bool_contents)>,
-     &Contents::bool_contents_size},
-    TYPED(UINT8, uint8_t, uint8_t, uint32_t, uint_contents),
-    TYPED(INT32, int32_t, int32_t, int32_t, int_contents),
-    TYPED(INT64, int64_t, int64_t, int64_t, int64_contents),
-    TYPED(FP32, float, float, float, fp32_contents),
-    TYPED(FP64, double, double, double, fp64_contents),
+    Typed<bool, BoolByte, Bools>("BOOL", inference::TYPE_BOOL, "bool_contents"),
+    Typed<uint8_t, uint8_t, Uints>("UINT8", inference::TYPE_UINT8, "uint_contents"),
+    Typed<int32_t, int32_t, Ints>("INT32", inference::TYPE_INT32, "int_contents"),
+    Typed<int64_t, int64_t, Int64s>("INT64", inference::TYPE_INT64, "int64_contents"),
+    Typed<float, float, Fp32s>("FP32", inference::TYPE_FP32, "fp32_contents"),
+    Typed<double, double, Fp64s>("FP64", inference::TYPE_FP64, "fp64_contents"),
     {"FP16", inference::TYPE_FP16, DType::kFloat16, 2, "", WidenInPlace<Float16, Float16>},
     {"BF16", inference::TYPE_BF16, DType::kBFloat16, 2, "", WidenInPlace<BFloat16, BFloat16>},
-    TYPED(INT8, int8_t, int32_t, int32_t, int_contents),
-    TYPED(INT16, int16_t, int32_t, int32_t, int_contents),
-    TYPED(UINT16, uint16_t, int32_t, uint32_t, uint_contents),
-    TYPED(UINT32, uint32_t, int64_t, uint32_t, uint_contents),
-    TYPED(UINT64, uint64_t, int64_t, uint64_t, uint64_contents),
+    Typed<int8_t, int32_t, Ints>("INT8", inference::TYPE_INT8, "int_contents"),
+    Typed<int16_t, int32_t, Ints>("INT16", inference::TYPE_INT16, "int_contents"),
+    Typed<uint16_t, int32_t, Uints>("UINT16", inference::TYPE_UINT16, "uint_contents"),
+    Typed<uint32_t, int64_t, Uints>("UINT32", inference::TYPE_UINT32, "uint_contents"),
+    Typed<int64_t, int64_t, Uint64s>("UINT64", inference::TYPE_UINT64, "uint64_contents"),
 };
-
-#undef TYPED
 
 const Datatype& DatatypeOf(DType dtype) {
   return *std::ranges::find(kDatatypes, dtype, &Datatype::dtype);
@@ -106,7 +113,7 @@ absl::Status CheckSize(const Datatype& type, const Shape& shape, int64_t element
   if (type.count == nullptr) {
     return elements == 0 && typed == 0 ? absl::OkStatus() : refuse("raw_input_contents");
   }
-  const int64_t given = (contents.*type.count)();
+  const int64_t given = type.count(contents);
   if (given == elements && given == typed) return absl::OkStatus();
   return refuse(elements, " values in ", type.field, ", but ", given, " were received",
                 given == typed ? "" : Cat(", and ", typed - given, " in other fields"));
