@@ -1,9 +1,10 @@
 add_subdirectory(tables)
 add_subdirectory(engine)
+add_subdirectory(metrics)
 add_subdirectory(rpc)
 
 # All of the program but its CUDA back end.
-add_library(sparseops_main OBJECT config.cc flags.cc main.cc)
+add_library(sparseops_main OBJECT config.cc flags.cc main.cc signals.cc)
 target_link_libraries(sparseops_main PUBLIC sparseops_rpc PRIVATE CLI11::CLI11 PkgConfig::toml)
 target_compile_definitions(sparseops_main PRIVATE SPARSEOPS_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(config.cc flags.cc PROPERTIES COMPILE_OPTIONS -O0)  # slow to optimise

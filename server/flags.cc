@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "server/config.h"
 #include "server/engine/machine.h"
+#include "server/rpc/call_memory.h"
 
 namespace sparseops {
 namespace {
@@ -35,6 +36,23 @@ Shard ParseShard(const std::string& text) {
                              Cat(Quoted(text), " is not I/N with 0 <= I < N <= ", kMaxShards));
 }
 
+void AddSecurityFlags(CLI::App& app, SecurityOptions& security) {
+  // An empty path, as from a shell variable that is not set, must not turn protection off.
+  const auto add_file = [&app](const char* flag, std::string& path, const char* help) {
+    return app.add_option(flag, path, help)->type_name("FILE")->check([](const std::string& text) {
+      return text.empty() ? "the path is empty" : "";
+    });
+  };
+  CLI::Option* cert =
+      add_file("--tls-cert", security.tls.cert, "The server's PEM certificate chain");
+  cert->needs(add_file("--tls-key", security.tls.key, "Its PEM private key")->needs(cert));
+  add_file("--tls-client-ca", security.tls.client_ca, "Admit only clients that it has certified")
+      ->needs(cert);
+  add_file("--token-file", security.token_file, "Lines of: read|write|admin TOKEN");
+  app.add_flag("--insecure", security.insecure,
+               "Allow listening beyond loopback without protection");
+}
+
 }  // namespace
 
 std::variant<Flags, int> ParseFlags(int argc, char** argv) {
@@ -43,7 +61,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   EngineOptions& engine = flags.engine;
   ServerOptions& server = flags.server;
   engine.threads = machine.cpus;
-  engine.memory_limit = machine.memory / 10 * 9;  // the rest is for what is not counted
+  server.memory_limit = machine.memory / 10 * 9;  // the rest is for the kernel's caches and sockets
 
   CLI::App app("Serves and trains embedding tables, and runs sparse ops, over gRPC.",
                "sparseops-server");
@@ -70,7 +88,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->capture_default_str();
   app.add_option("--threads", engine.threads, "Default: from the cgroup and the affinity mask")
       ->check(CLI::Range(1, 1024));
-  app.add_option("--memory-limit", engine.memory_limit, "Default: 90% of the cgroup or machine")
+  app.add_option("--memory-limit", server.memory_limit, "Default: 90% of the cgroup or machine")
       ->type_name("SIZE")
       ->transform(size)
       ->check(not_negative);
@@ -83,7 +101,24 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->type_name("SIZE")
       ->transform(size)
       ->check(CLI::Range(1 << 10, 2000 << 20));
-  app.add_flag("--insecure", server.insecure, "Allow listening beyond loopback without protection");
+  app.add_option("--max-queue", server.max_queue, "Calls of one kind that may wait for a thread")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 1'000'000));
+  app.add_option("--max-streams", server.max_streams, "Open streams of one method")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 1'000'000));
+  app.add_option("--max-connection-age", server.max_connection_age,
+                 "Ask clients to reconnect after this time. Default: never")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.0, 1e6));
+  AddSecurityFlags(app, server.security);
+  app.add_option("--metrics-listen", flags.metrics_listen,
+                 "Serve /metrics, /healthz and /readyz over HTTP")
+      ->type_name("HOST:PORT");
+  std::string log_format = "text";
+  app.add_option("--log-format", log_format, "For standard error")
+      ->capture_default_str()
+      ->check(CLI::IsMember({"text", "json"}));
   // CLI11 reads the file before the environment.
   const char* config = std::getenv("SPARSEOPS_CONFIG");
   app.set_config("--config", config != nullptr ? config : "", "A TOML file of flags",
@@ -106,6 +141,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : 2;
   }
   if (!ephemeral) engine.data_dir = data_dir;
+  if (log_format == "json") flags.log_format = LogFormat::kJson;
+  engine.memory_limit = MemoryShares(server.memory_limit).tables;
   server.threads = engine.threads;
   server.max_message_bytes = engine.max_message_bytes;
   return flags;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "server/engine/engine.h"
+#include "server/metrics/log.h"
 #include "server/rpc/server.h"
 
 namespace sparseops {
@@ -13,6 +14,8 @@ struct Flags {
   EngineOptions engine;
   ServerOptions server;
   std::vector<std::string> load;
+  std::string metrics_listen;
+  LogFormat log_format = LogFormat::kText;
 };
 
 // The flags from the command line, `--config` and the environment, in that order of precedence.

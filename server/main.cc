@@ -1,40 +1,88 @@
-#include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include <csignal>
 
 #include "server/flags.h"
+#include "server/metrics/http.h"
+#include "server/metrics/reports.h"
+#include "server/rpc/address.h"
 #include "server/rpc/load.h"
+#include "server/signals.h"
 
 namespace sparseops {
 namespace {
 
-absl::Status Serve(const Flags& flags) {
-  RETURN_IF_ERROR(flags.server.Check());
+absl::Status ListenForHttp(HttpServer& http, const std::string& text) {
+  const std::string flag = "--metrics-listen";
+  ASSIGN_OR_RETURN(const ListenAddress address, ListenAddress::Parse(flag, text));
+  if (address.host().empty()) return Invalid(flag, " ", Quoted(text), " is not HOST:PORT");
+  ASSIGN_OR_RETURN(const int port, Within(Cat(flag, " ", Quoted(text)),
+                                          http.Listen(address.host(), address.port())));
+  spdlog::info("metrics on {}", address.WithPort(port));
+  return absl::OkStatus();
+}
 
-  // Blocked before any thread starts, so that only sigwait below receives them.
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
+bool Reloaded(const char* what, const absl::Status& status) {
+  if (!status.ok()) {
+    spdlog::error("reload failed, so the old {} stay: {}", what, Cat(status.message()));
+  }
+  return status.ok();
+}
 
-  spdlog::info("{} threads, memory limit {} MiB", flags.engine.threads,
-               flags.engine.memory_limit >> 20);
-  ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Engine::Open(flags.engine));
-  RETURN_IF_ERROR(LoadTables(*engine, flags.load));
-  ASSIGN_OR_RETURN(std::unique_ptr<Server> server,
-                   Server::Start(*engine, flags.server, [] { kill(getpid(), SIGTERM); }));
-  for (const std::string& address : server->addresses()) spdlog::info("listening on {}", address);
-
-  for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;) {
-    if (const absl::Status status = LoadTables(*engine, flags.load); status.ok()) {
-      spdlog::info("reloaded");
-    } else {
-      spdlog::error("reload failed, so the old tables stay: {}", std::string(status.message()));
+void RunUntilStopped(Signals& signals, Credentials& credentials,
+                     absl::FunctionRef<absl::Status()> load_tables) {
+  absl::Status last_renewal;
+  while (true) {
+    const Signals::Event event = signals.Wait(std::chrono::seconds(1));
+    if (event == Signals::Event::kStop) return;
+    // Tools that renew certificates send no signal.
+    const absl::Status renewal = credentials.ReloadCertificates();
+    const bool is_news = std::exchange(last_renewal, renewal) != renewal;
+    if (event == Signals::Event::kReload) {
+      const bool certificates = Reloaded("certificates", renewal);
+      const bool tokens = Reloaded("tokens", credentials.ReloadTokens());
+      if (Reloaded("tables", load_tables()) && certificates && tokens) spdlog::info("reloaded");
+    } else if (is_news) {
+      Reloaded("certificates", renewal);
     }
   }
+}
+
+absl::Status Serve(const Flags& flags) {
+  RETURN_IF_ERROR(flags.server.Check());
+  Signals signals;
+  ASSIGN_OR_RETURN(const auto credentials, Credentials::Open(flags.server.security));
+
+  Metrics metrics;
+  std::atomic<bool> listening = false;
+  const auto ready = [&] { return listening && !signals.stopping(); };
+  const Metrics::Source process_report(metrics, [&](Figures& figures) {
+    figures.Gauge("ready", "1 while calls are served", ready() ? 1 : 0);
+    ReportProcess(figures);
+  });
+  HttpServer http(metrics, ready);
+  if (!flags.metrics_listen.empty()) RETURN_IF_ERROR(ListenForHttp(http, flags.metrics_listen));
+
+  spdlog::info("{} threads, memory limit {} MiB, of which tables may take {} MiB",
+               flags.engine.threads, flags.server.memory_limit >> 20,
+               flags.engine.memory_limit >> 20);
+  ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Engine::Open(flags.engine));
+  const Metrics::Source engine_report(metrics,
+                                      [&](Figures& figures) { ReportEngine(*engine, figures); });
+  const auto load_tables = [&] {
+    return LoadTables(*engine, flags.load, [&] { return signals.stopping(); });
+  };
+  RETURN_IF_ERROR(load_tables());
+
+  signals.BeginServing();
+  ASSIGN_OR_RETURN(std::unique_ptr<Server> server,
+                   Server::Start({*engine, *credentials, metrics, [] { kill(getpid(), SIGTERM); }},
+                                 flags.server));
+  listening = true;
+  for (const std::string& address : server->addresses()) spdlog::info("listening on {}", address);
+
+  RunUntilStopped(signals, *credentials, load_tables);
   spdlog::info("stopping");
   server.reset();
   return engine->Close();
@@ -46,12 +94,12 @@ absl::Status Serve(const Flags& flags) {
 int main(int argc, char** argv) {
   // Debian builds Abseil with its debugging aid on, which slows every lock, gRPC's too.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  spdlog::set_default_logger(spdlog::stderr_color_mt("sparseops"));
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v");
 
-  const auto flags = sparseops::ParseFlags(argc, argv);
-  if (const int* exit_code = std::get_if<int>(&flags)) return *exit_code;
-  const absl::Status status = sparseops::Serve(*std::get_if<sparseops::Flags>(&flags));
+  const auto parsed = sparseops::ParseFlags(argc, argv);
+  if (const int* exit_code = std::get_if<int>(&parsed)) return *exit_code;
+  const sparseops::Flags& flags = *std::get_if<sparseops::Flags>(&parsed);
+  sparseops::SetUpLog(flags.log_format);
+  const absl::Status status = sparseops::Serve(flags);
   if (status.ok()) return 0;
   spdlog::error("{}", std::string(status.message()));
   return 1;

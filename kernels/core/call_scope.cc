@@ -20,8 +20,8 @@ void CallScope::BeginWaiting() {
   if (current != nullptr) current->OnWaiting();
 }
 
-bool CallScope::OthersHold(int64_t bytes) {
-  return current != nullptr && bytes <= current->HeldByOthers();
+bool CallScope::OthersHold(const MemoryBudget& budget, int64_t bytes) {
+  return current != nullptr && bytes <= current->HeldByOthers(budget);
 }
 
 absl::Status Momentary(absl::Status status) {

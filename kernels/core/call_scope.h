@@ -7,6 +7,11 @@
 
 namespace sparseops {
 
+class MemoryBudget;
+
+// The most scratch that finding the distinct keys of a call, and grouping by them, takes.
+inline constexpr int64_t kGroupingBytesPerKey = 48;
+
 // The call that this thread is running. Outside of one, the static functions do nothing.
 class CallScope {
  public:
@@ -14,8 +19,8 @@ class CallScope {
   static absl::Status Charge(int64_t bytes);
   // From here on the call only waits, as for a disk, so another may have its turn on the CPU.
   static void BeginWaiting();
-  // Whether `bytes` that were just refused would fit once the other calls in flight have ended.
-  static bool OthersHold(int64_t bytes);
+  // Whether the other calls in flight hold at least `bytes` of `budget`.
+  static bool OthersHold(const MemoryBudget& budget, int64_t bytes);
 
   CallScope(const CallScope&) = delete;
   CallScope& operator=(const CallScope&) = delete;
@@ -27,7 +32,7 @@ class CallScope {
  private:
   virtual absl::Status OnCharge(int64_t bytes) = 0;
   virtual void OnWaiting() = 0;
-  virtual int64_t HeldByOthers() const = 0;
+  virtual int64_t HeldByOthers(const MemoryBudget& budget) const = 0;
 };
 
 // Marks a refusal as one that the same call may not meet a moment later. `Within` keeps the mark.

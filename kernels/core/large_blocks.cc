@@ -1,5 +1,7 @@
 #include "kernels/core/large_blocks.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <limits>
 #include <list>
@@ -15,6 +17,17 @@ struct Block {
 
 class Blocks {
  public:
+  // Never destroyed, since blocks may be freed at exit.
+  static Blocks& Get() {
+    static Blocks* const blocks = [] {
+      // A forked child must not inherit the lock from a thread that it lacks.
+      const auto unlock = [] { Get().mutex_.unlock(); };
+      pthread_atfork([] { Get().mutex_.lock(); }, unlock, unlock);
+      return new Blocks;
+    }();
+    return *blocks;
+  }
+
   absl::StatusOr<Block> Take(int64_t bytes) {
     {
       const std::lock_guard lock(mutex_);
@@ -33,20 +46,30 @@ class Blocks {
   }
 
   void Give(Block block) {
-    if (block.bytes > kSpareBlockBytes) return;
+    if (block.bytes > limit_) return;
     std::list<Block> oldest;  // unmapped after the lock is released
     const std::lock_guard lock(mutex_);
     spare_bytes_ += block.bytes;
     spares_.push_front(std::move(block));
-    while (spare_bytes_ > kSpareBlockBytes) {
+    while (spare_bytes_ > limit_) {
       spare_bytes_ -= spares_.back().bytes;
       oldest.splice(oldest.end(), spares_, std::prev(spares_.end()));
     }
   }
 
+  void Limit(int64_t bytes) { limit_ = std::min(bytes, kSpareBlockBytes); }
+
+  void FreeSpares() {
+    std::list<Block> all;
+    const std::lock_guard lock(mutex_);
+    all.swap(spares_);
+    spare_bytes_ = 0;
+  }
+
  private:
   // A call's tensors are admitted before they are allocated.
   MemoryBudget unlimited_{std::numeric_limits<int64_t>::max(), ""};
+  std::atomic<int64_t> limit_ = kSpareBlockBytes;
   std::mutex mutex_;
   std::list<Block> spares_;  // newest first
   int64_t spare_bytes_ = 0;
@@ -55,11 +78,15 @@ class Blocks {
 }  // namespace
 
 absl::StatusOr<Memory> AllocateLargeBlock(int64_t bytes) {
-  static auto* const blocks = new Blocks;
-  ASSIGN_OR_RETURN(Block block, blocks->Take(bytes));
+  ASSIGN_OR_RETURN(Block block, Blocks::Get().Take(bytes));
   void* const data = block.memory.get();
-  return Memory(
-      data, [block = std::move(block)](void* /*data*/) mutable { blocks->Give(std::move(block)); });
+  return Memory(data, [block = std::move(block)](void* /*data*/) mutable {
+    Blocks::Get().Give(std::move(block));
+  });
 }
+
+void LimitSpareBlocks(int64_t bytes) { Blocks::Get().Limit(bytes); }
+
+void FreeSpareBlocks() { Blocks::Get().FreeSpares(); }
 
 }  // namespace sparseops

@@ -15,4 +15,8 @@ inline constexpr int64_t kSpareBlockBytes = 48 << 20;
 // Uninitialised, and in huge pages where they are offered. Thread-safe.
 absl::StatusOr<Memory> AllocateLargeBlock(int64_t bytes);
 
+// Lowers kSpareBlockBytes.
+void LimitSpareBlocks(int64_t bytes);
+void FreeSpareBlocks();
+
 }  // namespace sparseops

@@ -4,14 +4,17 @@
 
 #include <algorithm>
 
+#include "kernels/core/call_scope.h"
+
 namespace sparseops {
 
 absl::Status MemoryBudget::Reserve(int64_t bytes) {
   int64_t used = used_;
   do {
     if (bytes > limit_ - used) {
-      return absl::ResourceExhaustedError(Cat("needs ", bytes, " more bytes, but ", used, " of ",
-                                              limit_, " are in use (", flag_, ")"));
+      const absl::Status status = absl::ResourceExhaustedError(Cat(
+          "needs ", bytes, " more bytes, but ", used, " of ", limit_, " are in use (", flag_, ")"));
+      return CallScope::OthersHold(*this, bytes - (limit_ - used)) ? Momentary(status) : status;
     }
   } while (!used_.compare_exchange_weak(used, used + bytes));
   return absl::OkStatus();

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "absl/strings/str_join.h"
+#include "kernels/core/call_scope.h"
 #include "kernels/core/large_blocks.h"
 
 namespace sparseops {
@@ -65,6 +66,7 @@ absl::Status CheckDType(std::string_view name, const Tensor& tensor, DTypeSet dt
 absl::StatusOr<Tensor> AsInt64(std::string_view name, const Tensor& tensor) {
   RETURN_IF_ERROR(CheckDType(name, tensor, kIndexTypes));
   if (tensor.dtype() == DType::kInt64) return tensor;
+  RETURN_IF_ERROR(CallScope::Charge(2 * tensor.bytes()));
   ASSIGN_OR_RETURN(Tensor wide, Tensor::Allocate(DType::kInt64, tensor.shape()));
   std::ranges::copy(tensor.span<const int32_t>(), wide.span<int64_t>().begin());
   return wide;

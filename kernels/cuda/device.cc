@@ -1,12 +1,14 @@
 #include "kernels/cuda/device.h"
 
 #include <algorithm>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
 
 #include "kernels/cuda/copy.h"
 #include "kernels/cuda/kernels.h"
+#include "kernels/cuda/pool_stats.h"
 
 namespace sparseops {
 namespace cuda {
@@ -73,6 +75,8 @@ class CudaDevice final : public Device {
         rows_budget_(limit - std::min(limit / 8, int64_t{2} << 30),
                      "the tables' share of --device-memory-limit") {}
 
+  ~CudaDevice() override { stream_pool_stats.streams -= std::ssize(slots_); }
+
   absl::Status Start(const CudaOptions& options) {
     const int64_t share = context_.memory_limit() / options.streams;
     const int64_t buffer_bytes =
@@ -83,6 +87,7 @@ class CudaDevice final : public Device {
       ASSIGN_OR_RETURN(Staging staging, Staging::Create(context_, buffer_bytes));
       idle_.push_back(
           &slots_.emplace_back(context_, std::move(staging), arena, [this] { FreeIdleMemory(); }));
+      ++stream_pool_stats.streams;
     }
     return absl::OkStatus();
   }
@@ -132,7 +137,13 @@ class CudaDevice final : public Device {
   // The slot used last goes out first, since its scratch is likeliest to fit.
   Slot& TakeSlot() {
     std::unique_lock lock(mutex_);
-    slot_returned_.wait(lock, [this] { return !idle_.empty(); });
+    if (idle_.empty()) {
+      const auto start = std::chrono::steady_clock::now();
+      slot_returned_.wait(lock, [this] { return !idle_.empty(); });
+      stream_pool_stats.wait_nanoseconds +=
+          std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+    }
+    ++stream_pool_stats.in_use;
     Slot* slot = idle_.back();
     idle_.pop_back();
     return *slot;
@@ -141,6 +152,7 @@ class CudaDevice final : public Device {
   void GiveBack(Slot& slot) {
     const std::lock_guard lock(mutex_);
     idle_.push_back(&slot);
+    --stream_pool_stats.in_use;
     slot_returned_.notify_one();
   }
 

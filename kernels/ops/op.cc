@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/core/call_scope.h"
+
 namespace sparseops {
 namespace {
 
@@ -37,7 +39,7 @@ absl::Status OutputBudget::Admit(DType dtype, const Shape& shape) {
                                             " bytes, but the limit is ", limit_, " (", flag_, ")"));
   }
   used_ += bytes;
-  return absl::OkStatus();
+  return CallScope::Charge(bytes);
 }
 
 absl::StatusOr<OpCall> OpCall::Bind(const OpDef& op, std::span<const NamedTensor> inputs,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/core/call_scope.h"
 #include "kernels/core/unique.h"
 
 namespace sparseops {
@@ -94,6 +95,7 @@ absl::StatusOr<GradientGroups> GradientGroups::Collect(std::span<const BagGradie
   if (std::ssize(keys) > kMaxUniqueKeys) {
     return Invalid("there are ", keys.size(), " keys; the limit is ", kMaxUniqueKeys);
   }
+  RETURN_IF_ERROR(CallScope::Charge(kGroupingBytesPerKey * std::ssize(keys)));
   UniqueKeys unique = Unique(keys);
 
   GradientGroups groups;

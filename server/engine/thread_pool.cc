@@ -2,6 +2,9 @@
 
 #include <atomic>
 #include <memory>
+#include <utility>
+
+#include "server/engine/machine.h"
 
 namespace sparseops {
 
@@ -12,27 +15,39 @@ ThreadPool::ThreadPool(int threads) {
 ThreadPool::~ThreadPool() {
   const absl::MutexLock lock(&mutex_);
   stopping_ = true;
-  wake_.SignalAll();
+  for (absl::CondVar* wake : std::exchange(idle_, {})) wake->Signal();
 }
 
 void ThreadPool::Schedule(std::function<void()> task) {
   const absl::MutexLock lock(&mutex_);
   tasks_.push_back(std::move(task));
-  wake_.Signal();
+  if (idle_.empty()) return;
+  idle_.back()->Signal();
+  idle_.pop_back();
 }
 
 void ThreadPool::Work() {
-  while (true) {
+  absl::CondVar wake;
+  absl::Duration patience = absl::InfiniteDuration();
+  mutex_.Lock();
+  while (!tasks_.empty() || !stopping_) {
     std::function<void()> task;
-    {
-      const absl::MutexLock lock(&mutex_);
-      while (tasks_.empty() && !stopping_) wake_.Wait(&mutex_);
-      if (tasks_.empty()) return;
+    if (tasks_.empty()) {
+      idle_.push_back(&wake);
+      wake.WaitWithTimeout(&mutex_, patience);
+      if (std::erase(idle_, &wake) == 0) continue;  // whoever wakes it takes it off the list
+      task = ReturnIdleMemory;
+      patience = absl::InfiniteDuration();
+    } else {
       task = std::move(tasks_.front());
       tasks_.pop_front();
+      patience = absl::FromChrono(kIdleTime);
     }
-    task();
+    mutex_.Unlock();
+    std::exchange(task, nullptr)();
+    mutex_.Lock();
   }
+  mutex_.Unlock();
 }
 
 void PooledWorkers::Run(int64_t tasks, absl::FunctionRef<void(int64_t)> fn) {

@@ -22,7 +22,7 @@ class ThreadPool {
   void Work();
 
   absl::Mutex mutex_;
-  absl::CondVar wake_;
+  std::vector<absl::CondVar*> idle_;  // the last to fall idle, whose caches are warm, wakes first
   std::deque<std::function<void()>> tasks_;
   bool stopping_ = false;
   std::vector<std::jthread> threads_;

@@ -1,13 +1,23 @@
 sparseops_library(sparseops_rpc
   SOURCES
     address.cc
+    call.cc
+    call_memory.cc
+    certificates.cc
+    credentials.cc
     dispatcher.cc
     health.cc
     load.cc
     messages.cc
     native.cc
     native_streams.cc
+    queue.cc
+    reflection.cc
     server.cc
-  LINK sparseops_engine sparseops_checkpoint sparseops_health_proto sparseops_static_grpc)
+    small_file.cc
+    tls.cc
+    tokens.cc
+  LINK sparseops_engine sparseops_kserve sparseops_metrics OpenSSL::SSL
+    sparseops_checkpoint sparseops_health_proto sparseops_static_grpc)
 
 add_subdirectory(kserve)

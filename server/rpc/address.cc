@@ -9,23 +9,28 @@
 
 namespace sparseops {
 
-absl::StatusOr<ListenAddress> ListenAddress::Parse(std::string_view text) {
+absl::StatusOr<ListenAddress> ListenAddress::Parse(std::string_view flag, std::string_view text) {
   ListenAddress address;
   address.text_ = text;
   if (constexpr std::string_view kScheme = "unix:"; text.starts_with(kScheme)) {
     address.unix_path_ = text.substr(kScheme.size());
     constexpr size_t kMaxPath = sizeof(sockaddr_un::sun_path) - 1;
     if (!address.unix_path_.empty() && address.unix_path_.size() <= kMaxPath) return address;
-    return Invalid("--listen ", Quoted(text), ": the path must have 1 to ", kMaxPath, " bytes");
+    return Invalid(flag, " ", Quoted(text), ": the path must have 1 to ", kMaxPath, " bytes");
   }
   const size_t colon = text.rfind(':');
   uint32_t port = 0;
   if (colon == 0 || colon == text.npos ||
       !absl::SimpleAtoi(std::string(text.substr(colon + 1)), &port) || port > UINT16_MAX) {
-    return Invalid("--listen ", Quoted(text), " is not HOST:PORT or unix:PATH");
+    return Invalid(flag, " ", Quoted(text), " is not HOST:PORT or unix:PATH");
   }
+  address.port_ = static_cast<int>(port);
   address.host_ = text.substr(0, colon);
   return address;
+}
+
+std::string ListenAddress::host() const {
+  return host_.starts_with('[') && host_.ends_with(']') ? host_.substr(1, host_.size() - 2) : host_;
 }
 
 std::string ListenAddress::WithPort(int port) const {

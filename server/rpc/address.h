@@ -10,9 +10,12 @@ namespace sparseops {
 // Where to listen: HOST:PORT or unix:PATH.
 class ListenAddress {
  public:
-  static absl::StatusOr<ListenAddress> Parse(std::string_view text);
+  static absl::StatusOr<ListenAddress> Parse(std::string_view flag, std::string_view text);
 
   const std::string& text() const { return text_; }
+  // Empty for a Unix socket. An IPv6 address comes without its brackets.
+  std::string host() const;
+  int port() const { return port_; }
   // With the port that the system picked for port 0.
   std::string WithPort(int port) const;
 
@@ -24,6 +27,7 @@ class ListenAddress {
  private:
   std::string text_;
   std::string host_;
+  int port_ = 0;
   std::string unix_path_;
 };
 

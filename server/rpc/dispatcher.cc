@@ -1,28 +1,29 @@
 #include "server/rpc/dispatcher.h"
 
-#include <grpcpp/server_context.h>
-#include <grpcpp/support/async_unary_call.h>
-#include <grpcpp/support/method_handler.h>
-#include <grpcpp/support/sync_stream.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 
-#include "proto/convert.h"
+#include "server/engine/machine.h"
 
 namespace sparseops {
 namespace {
 
-constexpr size_t kMaxQuickBytes = 256 << 10;
+using Clock = std::chrono::steady_clock;
+
 constexpr std::chrono::microseconds kSpinTime(400);
+// A poller that is behind computes for this long before it looks at the network again.
+constexpr std::chrono::milliseconds kComputeTurn(2);
+// Changes that may wait for the disk at once, and so share a sync.
+constexpr int kWaitingChanges = 32;
 
 // Asks Linux (6.12 and later) for short turns on the CPU. The thread gets no more time in all, but
 // when a call wakes it, it goes ahead of a long job instead of waiting for that one's turn to end.
 void AskForShortTurns() {
-  struct {  // sched_attr, which glibc does not declare
+  constexpr uint64_t kNotInherited = 1;  // SCHED_FLAG_RESET_ON_FORK
+  struct {                               // sched_attr, which glibc does not declare
     uint32_t size = sizeof(*this), policy = 0;
     uint64_t flags = 0;
     int32_t nice = 0;
@@ -31,163 +32,177 @@ void AskForShortTurns() {
   } attributes;
   if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) != 0) return;
   attributes.runtime = std::chrono::nanoseconds(kSpinTime).count();
+  attributes.flags = kNotInherited;
   if (attributes.policy == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
-}
-
-using GrpcStream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
-
-class SyncStream final : public ByteStream {
- public:
-  explicit SyncStream(GrpcStream& stream) : stream_(stream) {}
-  bool Read(grpc::ByteBuffer& message) override { return stream_.Read(&message); }
-  bool Write(const grpc::ByteBuffer& message) override { return stream_.Write(message); }
-
- private:
-  GrpcStream& stream_;
-};
-
-StreamMethod AsStream(const Method& method) {
-  return {method.path, method.name, method.access, [method](Engine& engine, ByteStream& stream) {
-            for (grpc::ByteBuffer request; stream.Read(request);) {
-              grpc::ByteBuffer consumed = request;
-              const auto reply = method.handle(engine, consumed);
-              if (!stream.Write(reply.ok() ? *reply : method.error_reply(request, reply.status())))
-                break;
-            }
-            return absl::OkStatus();
-          }};
 }
 
 }  // namespace
 
-// One call, from waiting for it to its reply. It owns itself, and is its own tag in the queue.
-class Dispatcher::Call {
- public:
-  Call(Dispatcher& dispatcher, int method) : dispatcher_(dispatcher), method_(method) {
-    ++dispatcher_.calls_;
-    grpc::ServerCompletionQueue* queue = dispatcher_.queue_.get();
-    dispatcher_.RequestAsyncUnary(method_, &context_, &request_, &responder_, queue, queue, this);
-  }
-
-  bool replied() const { return replied_; }
-  bool is_change() const { return dispatcher_.methods_[method_].access >= Access::kWrite; }
-  bool is_quick() const { return !is_change() && request_.Length() < kMaxQuickBytes; }
-
-  void Proceed(bool ok) {
-    Dispatcher& dispatcher = dispatcher_;  // `this` may be gone once it has replied
-    if (!ok || replied_) {
-      delete this;
-      if (--dispatcher.calls_ == 0) dispatcher.calls_.notify_all();
-      return;
-    }
-    // The successor is made after the reply, where its cost delays nobody.
-    const int method = method_;
-    ++dispatcher.calls_;
-    if (is_quick()) {
-      Run();
-    } else {
-      (is_change() ? dispatcher.changes_ : dispatcher.large_reads_).Schedule([this] { Run(); });
-    }
-    new Call(dispatcher, method);
-    if (--dispatcher.calls_ == 0) dispatcher.calls_.notify_all();
-  }
-
- private:
-  void Run() {
-    replied_ = true;
-    if (context_.deadline() < std::chrono::system_clock::now()) {
-      return responder_.FinishWithError({grpc::DEADLINE_EXCEEDED, "expired before it ran"}, this);
-    }
-    const auto reply = dispatcher_.methods_[method_].handle(dispatcher_.engine_, request_);
-    if (reply.ok()) return responder_.Finish(*reply, grpc::Status::OK, this);
-    dispatcher_.on_error_();
-    responder_.FinishWithError(ToWire(reply.status()), this);
-  }
-
-  Dispatcher& dispatcher_;
-  const int method_;
-  grpc::ServerContext context_;
-  grpc::ByteBuffer request_;
-  grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> responder_{&context_};
-  bool replied_ = false;
+struct Dispatcher::Poller {
+  bool behind = false;  // it has not been idle since its last small read
+  bool spins = false;
+  Clock::time_point idle_since;
+  Route* owed = nullptr;  // awaits one call fewer than it should
 };
 
-Dispatcher::Dispatcher(Engine& engine, std::span<const Method> methods,
-                       std::vector<StreamMethod> stream_methods, int threads,
-                       std::function<void()> on_error)
-    : engine_(engine),
-      threads_(threads),
-      on_error_(std::move(on_error)),
-      large_reads_(threads),
-      changes_(std::max(threads, 4)) {
-  for (const Method& method : methods) {
-    if (method.error_reply == nullptr) {
-      methods_.push_back(method);
-    } else {
-      stream_methods.push_back(AsStream(method));
-    }
-  }
-  // What protoc's service classes do, for a list of methods.
-  using grpc::internal::RpcServiceMethod;
-  for (int i = 0; i < std::ssize(methods_); ++i) {
-    AddMethod(new RpcServiceMethod(methods_[i].path, RpcServiceMethod::NORMAL_RPC, nullptr));
-    MarkMethodRaw(i);
-  }
-  for (const StreamMethod& method : stream_methods) {
-    const auto handle = [method](Dispatcher* self, grpc::ServerContext* /*context*/,
-                                 GrpcStream* wire) {
-      SyncStream stream(*wire);
-      const absl::Status status = method.handle(self->engine_, stream);
-      if (!status.ok()) self->on_error_();
-      return ToWire(Within(method.name, status));
-    };
-    using Handler =
-        grpc::internal::BidiStreamingHandler<Dispatcher, grpc::ByteBuffer, grpc::ByteBuffer>;
-    AddMethod(new RpcServiceMethod(method.path, RpcServiceMethod::BIDI_STREAMING,
-                                   new Handler(handle, this)));
-  }
+thread_local Dispatcher::Poller Dispatcher::poller;
+
+Dispatcher::Dispatcher(const ServerParts& parts, const ServerOptions& options,
+                       std::vector<Method> methods, std::vector<StreamMethod> stream_methods,
+                       std::function<void(int64_t)> limit_buffers)
+    : parts_(parts),
+      options_(options),
+      methods_(std::move(methods)),
+      stream_methods_(std::move(stream_methods)),
+      shard_(Cat(parts.engine.shard().index, "/", parts.engine.shard().count)),
+      memory_(MemoryShares(options.memory_limit), parts.engine.memory(), std::move(limit_buffers)),
+      small_reads_("small reads", options.threads, options.max_queue),
+      large_reads_("large reads", options.threads, 0, options.max_queue),
+      // With two turns, a change that waits for a table's lock does not stop all others.
+      changes_("changes", std::max(options.threads, 2), kWaitingChanges, options.max_queue) {
+  // What protoc's service classes do. To gRPC every method is a stream, so that it takes in no
+  // request before the call has been admitted.
+  const auto add = [this](const auto& any, const Method* method, const StreamMethod* stream) {
+    using grpc::internal::RpcServiceMethod;
+    const int index = static_cast<int>(routes_.size());
+    routes_.emplace_back(index, any.name, any.access, parts_.metrics.ForMethod(any.name), method,
+                         stream);
+    AddMethod(new RpcServiceMethod(any.path, RpcServiceMethod::BIDI_STREAMING, nullptr));
+    MarkMethodRaw(index);
+  };
+  for (const Method& method : methods_) add(method, &method, nullptr);
+  for (const StreamMethod& method : stream_methods_) add(method, nullptr, &method);
 }
 
 void Dispatcher::Start(std::unique_ptr<grpc::ServerCompletionQueue> queue) {
-  queue_ = std::move(queue);
-  for (int method = 0; method < std::ssize(methods_); ++method) {
-    for (int i = 0; i < 2 * threads_; ++i) new Call(*this, method);
+  events_ = std::move(queue);
+  for (Route& route : routes_) {
+    for (int i = 0; i < 2 * options_.threads; ++i) Await(route);
   }
-  for (int i = 0; i < threads_; ++i) {
+  for (int i = 0; i < options_.threads; ++i) {
     pollers_.emplace_back([this] { Poll(); });
   }
 }
 
+void Dispatcher::Replace(Route& route) {
+  if (Route* earlier = std::exchange(poller.owed, &route)) Await(*earlier);
+}
+
+void Dispatcher::ForgetCall() {
+  if (--calls_ == 0) calls_.notify_all();
+}
+
+absl::Status Dispatcher::SubmitSmallRead(Job& job, JobQueue::Duration time_left) {
+  poller.spins = Clock::now() < poller.idle_since + kSpinTime;
+  if (poller.behind && idle_pollers_ == 0) return small_reads_.Push(job, time_left);
+  ++calls_;  // keeps the completion queue open
+  job.Run([] {});
+  if (poller.owed != nullptr) Await(*std::exchange(poller.owed, nullptr));
+  ForgetCall();
+  poller.behind = true;
+  return absl::OkStatus();
+}
+
+// Under overload a poller takes turns: it moves what has arrived into the queue, or refuses it, and
+// then computes. Calls left in the sockets would grow old unseen.
 void Dispatcher::Poll() {
-  using Clock = std::chrono::steady_clock;
-  using grpc::CompletionQueue;
   AskForShortTurns();
-  // Waking from sleep is a large part of a small call, so while small calls follow each other
-  // closely one thread waits for the next without sleeping. Under a light load, none does.
-  bool busy = false;
+  Clock::duration network_turn = kComputeTurn;
   while (true) {
+    if (!poller.behind && small_reads_.size() == 0) {
+      bool ok = false;
+      Event* const event = NextEvent(ok);
+      if (event == nullptr) return;
+      event->Happen(ok);
+      continue;
+    }
+    poller.behind = !TakeArrivals(Clock::now() + network_turn);
+    const Clock::time_point start = poller.idle_since = Clock::now();
+    while (Job* job = small_reads_.Pop()) {
+      job->Run([] {});
+      poller.behind = true;
+      if (Clock::now() > start + kComputeTurn) break;
+    }
+    network_turn = std::max<Clock::duration>(Clock::now() - start, kComputeTurn);
+  }
+}
+
+bool Dispatcher::TakeArrivals(std::chrono::steady_clock::time_point end) {
+  // One poll serves one socket once, which may complete no message.
+  constexpr int kPollsUnderLoad = 8;
+  for (int in_vain = 0; Clock::now() < end;) {
     void* tag = nullptr;
     bool ok = false;
-    const Clock::time_point spin_end = Clock::now() + kSpinTime;
-    CompletionQueue::NextStatus status = CompletionQueue::TIMEOUT;
-    if (busy && !spinning_.test_and_set()) {
-      while (status == CompletionQueue::TIMEOUT && Clock::now() < spin_end) {
-        status = queue_->AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC));
-      }
-      spinning_.clear();
+    if (events_->AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC)) ==
+        grpc::CompletionQueue::GOT_EVENT) {
+      static_cast<Event*>(tag)->Happen(ok);
+      in_vain = 0;
+    } else if (++in_vain == kPollsUnderLoad || small_reads_.size() < 2) {
+      return true;
     }
-    if (status != CompletionQueue::GOT_EVENT && !queue_->Next(&tag, &ok)) return;
-    auto* call = static_cast<Call*>(tag);
-    if (!call->replied()) busy = call->is_quick() && Clock::now() < spin_end;
-    call->Proceed(ok);
   }
+  return false;
+}
+
+// Waking from sleep is a large part of a small call, so while small calls follow each other closely
+// one thread waits for the next without sleeping. Under a light load, none does.
+Dispatcher::Event* Dispatcher::NextEvent(bool& ok) {
+  using grpc::CompletionQueue;
+  void* tag = nullptr;
+  ++idle_pollers_;
+  CompletionQueue::NextStatus status = CompletionQueue::TIMEOUT;
+  if (poller.spins && !spinning_.test_and_set()) {
+    while (status == CompletionQueue::TIMEOUT && Clock::now() < poller.idle_since + kSpinTime) {
+      status = events_->AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC));
+    }
+    spinning_.clear();
+  }
+  if (status == CompletionQueue::TIMEOUT) {
+    status = events_->AsyncNext(&tag, &ok, std::chrono::system_clock::now() + kIdleTime);
+  }
+  if (status == CompletionQueue::TIMEOUT) ReturnIdleMemory();
+  if (status != CompletionQueue::GOT_EVENT && !events_->Next(&tag, &ok)) tag = nullptr;
+  --idle_pollers_;
+  return static_cast<Event*>(tag);
+}
+
+void Dispatcher::Drain(std::chrono::milliseconds limit, std::chrono::milliseconds patience) {
+  draining_ = true;
+  const Clock::time_point end = Clock::now() + limit;
+  Clock::time_point last_work = Clock::now();
+  for (int64_t seen = progress_;
+       in_flight_ > 0 && Clock::now() < std::min(end, last_work + patience);) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    const int64_t progress = progress_;
+    if (std::exchange(seen, progress) != progress || working_ > 0) last_work = Clock::now();
+  }
+  drained_ = true;
 }
 
 void Dispatcher::Stop() {
   // gRPC aborts if a call is awaited on a queue that has shut down.
   for (int64_t calls = calls_; calls > 0; calls = calls_) calls_.wait(calls);
-  queue_->Shutdown();
+  events_->Shutdown();
   pollers_.clear();
+}
+
+void Dispatcher::Report(Figures& figures) {
+  const CallMemory::Usage usage = memory_.usage();
+  constexpr const char* kMemoryHelp = "Memory that is counted against --memory-limit";
+  figures.Gauge("memory_bytes", kMemoryHelp, usage.tables, {"use", "tables"});
+  figures.Gauge("memory_bytes", kMemoryHelp, usage.calls, {"use", "calls"});
+  figures.Gauge("memory_limit_bytes", "--memory-limit", memory_.shares().limit);
+  figures.Gauge("table_memory_limit_bytes", "The tables' share of --memory-limit",
+                memory_.shares().tables);
+  figures.Gauge("threads", "--threads", options_.threads);
+  figures.Gauge("calls_in_flight", "Calls that are not answered yet", in_flight_);
+  for (const JobQueue* queue : {&small_reads_, &large_reads_.queue(), &changes_.queue()}) {
+    figures.Gauge("calls_queued", "Calls that wait for a thread", queue->size(),
+                  {"queue", queue->name()});
+  }
+  int64_t streams = 0;
+  for (const Route& route : routes_) streams += route.open_streams;
+  figures.Gauge("open_streams", "Streaming calls that are open", streams);
 }
 
 }  // namespace sparseops

@@ -4,43 +4,100 @@
 #include <grpcpp/impl/service_type.h>
 
 #include <atomic>
+#include <chrono>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <thread>
 #include <vector>
 
+#include "server/metrics/metrics.h"
+#include "server/rpc/call_memory.h"
 #include "server/rpc/method.h"
+#include "server/rpc/queue.h"
+#include "server/rpc/server.h"
 
 namespace sparseops {
 
-// Serves unary methods from a completion queue, on raw buffers. A small read runs on the thread
-// that received it, since a thread hop would cost a large part of its time. Large reads go to one
-// pool and changes to another, so that a change that waits never holds up a lookup.
+// Serves every method from one completion queue, on raw buffers. A small read runs on a thread that
+// polls, since a thread hop would cost a large part of its time. Large reads go to one lane and
+// changes to another, so that neither holds up a lookup. call.cc has the life of a call.
 class Dispatcher final : public grpc::Service {
  public:
-  // `on_error` is called after each call that fails, from any thread.
-  Dispatcher(Engine& engine, std::span<const Method> methods,
-             std::vector<StreamMethod> stream_methods, int threads, std::function<void()> on_error);
+  // For `limit_buffers`, see CallMemory.
+  Dispatcher(const ServerParts& parts, const ServerOptions& options, std::vector<Method> methods,
+             std::vector<StreamMethod> stream_methods, std::function<void(int64_t)> limit_buffers);
 
   // Once the gRPC server has started.
   void Start(std::unique_ptr<grpc::ServerCompletionQueue> queue);
-  // Once it has shut down.
+  // Refuses new requests, and waits for those under way: at most for `limit`, and for `patience`
+  // while they all wait for their clients.
+  void Drain(std::chrono::milliseconds limit, std::chrono::milliseconds patience);
+  // Once the gRPC server has shut down.
   void Stop();
+
+  void Report(Figures& figures);
 
  private:
   class Call;
+  class RequestCall;
+  class StreamCall;
+  struct Poller;
 
+  // A tag in the completion queue.
+  class Event {
+   public:
+    virtual void Happen(bool ok) = 0;
+
+   protected:
+    ~Event() = default;
+  };
+
+  struct Route {
+    int index;
+    const char* name;
+    Access access;
+    MethodMetrics metrics;
+    const Method* method;  // either this
+    const StreamMethod* stream_method;
+    std::atomic<int64_t> open_streams = 0;
+  };
+
+  // Waits for one more call.
+  void Await(Route& route);
+  // The same, but later if that lets the call just taken be answered first.
+  void Replace(Route& route);
+  void ForgetCall();
   void Poll();
+  // Handles the events that are there. False if `end` came first.
+  bool TakeArrivals(std::chrono::steady_clock::time_point end);
+  Event* NextEvent(bool& ok);
+  // Runs it at once, unless this thread has fallen behind.
+  absl::Status SubmitSmallRead(Job& job, JobQueue::Duration time_left);
 
-  Engine& engine_;
-  std::vector<Method> methods_;
-  const int threads_;
-  const std::function<void()> on_error_;
-  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
-  std::atomic<int64_t> calls_ = 0;  // awaited or under way
+  static thread_local Poller poller;
+
+  const ServerParts parts_;
+  const ServerOptions options_;
+  const std::vector<Method> methods_;
+  const std::vector<StreamMethod> stream_methods_;
+  const std::string shard_;  // "I/N"
+  std::deque<Route> routes_;
+  CallMemory memory_;
+  std::unique_ptr<grpc::ServerCompletionQueue> events_;
+
+  std::atomic<int64_t> calls_ = 0;      // awaited or open
+  std::atomic<int64_t> in_flight_ = 0;  // requests and transfers whose replies are not sent yet
+  std::atomic<int64_t> working_ = 0;    // those of them that do not wait for their clients
+  std::atomic<int64_t> progress_ = 0;   // counts the ends of such work
+  std::atomic<bool> draining_ = false;
+  std::atomic<bool> drained_ = false;
+
+  std::atomic<int> idle_pollers_ = 0;
   std::atomic_flag spinning_;
-  ThreadPool large_reads_;
-  ThreadPool changes_;
+  JobQueue small_reads_;
+  Lane large_reads_;
+  Lane changes_;
   std::vector<std::jthread> pollers_;
 };
 

@@ -1,33 +1,51 @@
 #include "server/rpc/health.h"
 
+#include "grpc/health/v1/health.pb.h"
+#include "proto/codec.h"
+
 namespace sparseops {
+namespace {
 
-HealthService::Response HealthService::StatusOf(const std::string& service) const {
+using Response = grpc::health::v1::HealthCheckResponse;
+
+grpc::ByteBuffer Answer(Response::ServingStatus status) {
   Response response;
-  if (!service.empty() && !services_.contains(service)) {
-    response.set_status(Response::SERVICE_UNKNOWN);
-  } else {
-    response.set_status(stopped_.HasBeenNotified() ? Response::NOT_SERVING : Response::SERVING);
-  }
-  return response;
+  response.set_status(status);
+  return Encode(response);
 }
 
-grpc::Status HealthService::Check(grpc::ServerContext* /*context*/, const Request* request,
-                                  Response* response) {
-  *response = StatusOf(request->service());
-  if (response->status() == Response::SERVICE_UNKNOWN) return {grpc::NOT_FOUND, "unknown service"};
-  return grpc::Status::OK;
+}  // namespace
+
+absl::StatusOr<bool> HealthService::IsKnown(const grpc::ByteBuffer& request) const {
+  grpc::health::v1::HealthCheckRequest wire;
+  RETURN_IF_ERROR(Decode(request, wire).status());
+  return wire.service().empty() || services_.contains(wire.service());
 }
 
-grpc::Status HealthService::Watch(grpc::ServerContext* context, const Request* request,
-                                  grpc::ServerWriter<Response>* writer) {
-  const Response first = StatusOf(request->service());
-  writer->Write(first);
-  while (!stopped_.WaitForNotificationWithTimeout(absl::Seconds(1))) {
-    if (context->IsCancelled()) return grpc::Status::CANCELLED;
-  }
-  if (first.status() == Response::SERVING) writer->Write(StatusOf(request->service()));
-  return grpc::Status::OK;
+Method HealthService::Check() const {
+  return {"/grpc.health.v1.Health/Check", "health", Access::kAnyone,
+          [this](Engine&, grpc::ByteBuffer& request) -> absl::StatusOr<grpc::ByteBuffer> {
+            ASSIGN_OR_RETURN(const bool known, IsKnown(request));
+            if (!known) return absl::NotFoundError("unknown service");
+            return Answer(serving() ? Response::SERVING : Response::NOT_SERVING);
+          }};
+}
+
+StreamMethod HealthService::Watch() const {
+  return {"/grpc.health.v1.Health/Watch", "health_watch", Access::kAnyone,
+          [this](Engine&, ByteStream& stream) -> absl::Status {
+            grpc::ByteBuffer request;
+            if (!stream.Read(request)) return absl::CancelledError("there was no request");
+            ASSIGN_OR_RETURN(const bool known, IsKnown(request));
+            if (!known || serving()) {
+              stream.Write(Answer(known ? Response::SERVING : Response::SERVICE_UNKNOWN));
+            }
+            while (!stopped_.WaitForNotificationWithTimeout(absl::Seconds(1))) {
+              if (stream.IsOver()) return absl::CancelledError("the client has gone");
+            }
+            if (known) stream.Write(Answer(Response::NOT_SERVING));
+            return absl::OkStatus();
+          }};
 }
 
 }  // namespace sparseops

@@ -4,29 +4,25 @@
 #include <string>
 
 #include "absl/synchronization/notification.h"
-#include "grpc/health/v1/health.grpc.pb.h"
+#include "server/rpc/method.h"
 
 namespace sparseops {
 
 // gRPC's health protocol. gRPC's own service would start threads that poll the sockets too, and so
-// add a thread hop to most calls.
-class HealthService final : public grpc::health::v1::Health::Service {
+// add a thread hop to most calls. It must outlive its methods.
+class HealthService {
  public:
-  using Request = grpc::health::v1::HealthCheckRequest;
-  using Response = grpc::health::v1::HealthCheckResponse;
-
   explicit HealthService(std::set<std::string> services) : services_(std::move(services)) {}
 
+  Method Check() const;
+  StreamMethod Watch() const;
+
+  bool serving() const { return !stopped_.HasBeenNotified(); }
   // For good: it also ends the watches. Call it once.
   void StopServing() { stopped_.Notify(); }
 
-  grpc::Status Check(grpc::ServerContext* context, const Request* request,
-                     Response* response) override;
-  grpc::Status Watch(grpc::ServerContext* context, const Request* request,
-                     grpc::ServerWriter<Response>* writer) override;
-
  private:
-  Response StatusOf(const std::string& service) const;
+  absl::StatusOr<bool> IsKnown(const grpc::ByteBuffer& request) const;
 
   const std::set<std::string> services_;
   absl::Notification stopped_;

@@ -47,7 +47,9 @@ absl::StatusOr<std::vector<TableReader>> OpenTables(const LoadArgument& load) {
 
 }  // namespace
 
-absl::Status LoadTables(Engine& engine, std::span<const std::string> arguments) {
+absl::Status LoadTables(Engine& engine, std::span<const std::string> arguments,
+                        absl::FunctionRef<bool()> cancelled) {
+  if (arguments.empty()) return absl::OkStatus();
   std::vector<TableReader> readers;
   ImportRequest request = {.replace = Catalog::Replace::kLoaded};
   std::string files;
@@ -66,6 +68,7 @@ absl::Status LoadTables(Engine& engine, std::span<const std::string> arguments) 
   }
   size_t table = 0;
   request.next_block = [&]() -> absl::StatusOr<std::optional<TableBlock>> {
+    if (cancelled()) return absl::CancelledError("the server is stopping");
     for (; table < readers.size(); ++table) {
       ASSIGN_OR_RETURN(std::vector<NamedTensor> columns, readers[table].Next());
       if (!columns.empty()) return TableBlock{table, std::move(columns)};

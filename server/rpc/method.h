@@ -25,11 +25,12 @@ struct Method {
   grpc::ByteBuffer (*error_reply)(const grpc::ByteBuffer& request, const absl::Status&) = nullptr;
 };
 
-// Both directions of a call. Each function blocks, and gives false once the call is over.
+// Both directions of a call. Read and Write block, and give false once the call is over.
 class ByteStream {
  public:
   virtual bool Read(grpc::ByteBuffer& message) = 0;
   virtual bool Write(const grpc::ByteBuffer& message) = 0;
+  virtual bool IsOver() const = 0;
 
  protected:
   ~ByteStream() = default;

@@ -1,20 +1,28 @@
 #include "server/rpc/server.h"
 
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/resource_quota.h>
 
 #include <chrono>
+#include <cmath>
 
 #include "absl/strings/str_join.h"
 #include "server/rpc/address.h"
 #include "server/rpc/dispatcher.h"
 #include "server/rpc/health.h"
+#include "server/rpc/kserve/methods.h"
+#include "server/rpc/reflection.h"
+#include "server/rpc/tls.h"
 
 namespace sparseops {
 namespace {
 
 // Inside the 30 seconds that Kubernetes waits before it kills a pod.
 constexpr std::chrono::seconds kDrainTime(20);
+// For clients that have stopped sending or reading.
+constexpr std::chrono::seconds kPatience(1);
+// For the last replies to leave, and for clients to hang up.
+constexpr std::chrono::milliseconds kGoodbyeTime(200);
 
 // The methods of several protocols.
 template <typename T>
@@ -24,42 +32,60 @@ std::vector<T> Join(std::initializer_list<std::span<const T>> lists) {
   return all;
 }
 
+std::set<std::string> Services() {
+  return {"grpc.health.v1.Health", "sparseops.v1.SparseOps", kKserveService};
+}
+
 class GrpcServer final : public Server {
  public:
-  GrpcServer(Engine& engine, int threads, std::function<void()> on_device_lost)
-      : health_({"sparseops.v1.SparseOps"}),
-        dispatcher_(engine, Join({NativeMethods()}), Join({NativeStreamMethods()}), threads,
-                    [&engine, on_device_lost = std::move(on_device_lost)] {
-                      if (!engine.Health().ok()) on_device_lost();
-                    }) {}
+  GrpcServer(const ServerParts& parts, const ServerOptions& options)
+      : health_(Services()),
+        dispatcher_(
+            parts, options,
+            Join<Method>({NativeMethods(), KserveMethods([this] { return health_.serving(); }),
+                          ReflectionMethods(Services()), std::array{health_.Check()}}),
+            Join<StreamMethod>({NativeStreamMethods(), std::array{health_.Watch()}}),
+            [this](int64_t bytes) { quota_.Resize(bytes); }),
+        report_(parts.metrics, [this](Figures& figures) { dispatcher_.Report(figures); }) {}
 
   ~GrpcServer() override {
     if (server_ == nullptr) return;
     health_.StopServing();
-    server_->Shutdown(std::chrono::system_clock::now() + kDrainTime);
+    dispatcher_.Drain(kDrainTime, kPatience);
+    server_->Shutdown(std::chrono::system_clock::now() + kGoodbyeTime);
     dispatcher_.Stop();
   }
 
-  absl::Status Listen(const ServerOptions& options) {
-    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  absl::Status Listen(const ServerOptions& options, const Credentials& credentials) {
     grpc::ServerBuilder builder;
     std::vector<ListenAddress> addresses;
     std::vector<int> ports(options.listen.size());
     for (size_t i = 0; i < ports.size(); ++i) {
-      ASSIGN_OR_RETURN(addresses.emplace_back(), ListenAddress::Parse(options.listen[i]));
+      ASSIGN_OR_RETURN(addresses.emplace_back(),
+                       ListenAddress::Parse("--listen", options.listen[i]));
       RETURN_IF_ERROR(addresses[i].CheckNotTaken());
-      builder.AddListeningPort(addresses[i].text(), grpc::InsecureServerCredentials(), &ports[i]);
+      builder.AddListeningPort(addresses[i].text(),
+                               port_credentials_.emplace_back(PortCredentials(credentials)),
+                               &ports[i]);
     }
     builder.SetMaxReceiveMessageSize(static_cast<int>(options.max_message_bytes));
+    builder.SetResourceQuota(quota_);
     // Two servers that shared a port would each get some of the updates.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
     // Spares a timer for each call. The dispatcher drops a call that has expired before it runs.
+#ifdef GRPC_ARG_ENABLE_DEADLINE_CHECKS  // gone from later releases
     builder.AddChannelArgument(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 0);
+#endif
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CENSUS, 0);
     // Notices a client that has vanished, which frees what its import or export holds.
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
-    builder.RegisterService(&health_);
+    // Clients ask the same while they wait.
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
+    if (options.max_connection_age > 0) {
+      builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                                 static_cast<int>(std::ceil(options.max_connection_age * 1000)));
+    }
     builder.RegisterService(&dispatcher_);
     std::unique_ptr<grpc::ServerCompletionQueue> queue = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
@@ -76,8 +102,11 @@ class GrpcServer final : public Server {
   const std::vector<std::string>& addresses() const override { return addresses_; }
 
  private:
+  grpc::ResourceQuota quota_;
   HealthService health_;
   Dispatcher dispatcher_;
+  Metrics::Source report_;
+  std::vector<std::shared_ptr<grpc::ServerCredentials>> port_credentials_;
   std::unique_ptr<grpc::Server> server_;
   std::vector<std::string> addresses_;
 };
@@ -85,22 +114,23 @@ class GrpcServer final : public Server {
 }  // namespace
 
 absl::Status ServerOptions::Check() const {
+  const bool guarded = security.has_tls() && (security.has_tokens() || security.has_client_ca());
   for (const std::string& text : listen) {
-    ASSIGN_OR_RETURN(const ListenAddress address, ListenAddress::Parse(text));
-    if (!address.IsLocal() && !insecure) {
-      return Invalid("--listen ", Quoted(text),
-                     " would let anyone on the network read and change the tables; pass "
-                     "--insecure to accept that");
-    }
+    ASSIGN_OR_RETURN(const ListenAddress address, ListenAddress::Parse("--listen", text));
+    if (address.IsLocal() || guarded || security.insecure) continue;
+    return Invalid("--listen ", Quoted(text), " would let anyone on the network ",
+                   security.has_tokens() ? "read the tokens" : "read and change the tables",
+                   "; it needs --tls-cert and --tls-key, and --token-file or --tls-client-ca. Or "
+                   "pass --insecure to accept that");
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(Engine& engine, const ServerOptions& options,
-                                                      std::function<void()> on_device_lost) {
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerParts& parts,
+                                                      const ServerOptions& options) {
   RETURN_IF_ERROR(options.Check());
-  auto server = std::make_unique<GrpcServer>(engine, options.threads, std::move(on_device_lost));
-  RETURN_IF_ERROR(server->Listen(options));
+  auto server = std::make_unique<GrpcServer>(parts, options);
+  RETURN_IF_ERROR(server->Listen(options, parts.credentials));
   return server;
 }
 

@@ -1,32 +1,46 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "kernels/core/status.h"
+#include "server/rpc/credentials.h"
 
 namespace sparseops {
 
 class Engine;
+class Metrics;
 
 struct ServerOptions {
   std::vector<std::string> listen = {"127.0.0.1:50051"};
-  bool insecure = false;
+  SecurityOptions security;
   int threads = 1;
+  int64_t memory_limit = INT64_MAX;  // of which the engine has MemoryShares::tables
   int64_t max_message_bytes = 256 << 20;
+  int64_t max_queue = 1024;
+  int64_t max_streams = 256;
+  double max_connection_age = 0;  // in seconds; 0 for no limit
 
   absl::Status Check() const;
+};
+
+// They outlive the server.
+struct ServerParts {
+  Engine& engine;
+  const Credentials& credentials;
+  Metrics& metrics;
+  std::function<void()> on_device_lost;  // called from any thread, and more than once
 };
 
 // Listens, and answers every protocol from one engine. The destructor turns health to NOT_SERVING,
 // refuses new calls, and waits for those under way.
 class Server {
  public:
-  // `on_device_lost` may be called from any thread, and more than once.
-  static absl::StatusOr<std::unique_ptr<Server>> Start(Engine& engine, const ServerOptions& options,
-                                                       std::function<void()> on_device_lost);
+  static absl::StatusOr<std::unique_ptr<Server>> Start(const ServerParts& parts,
+                                                       const ServerOptions& options);
   virtual ~Server() = default;
 
   // With the ports that were picked.

@@ -1,0 +1,66 @@
+#include "server/metrics/log.h"
+
+#include <spdlog/pattern_formatter.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <nlohmann/json.hpp>
+
+#if __has_include(<absl/log/log_sink.h>)  // where newer libraries log
+#include "absl/log/globals.h"
+#include "absl/log/initialize.h"
+#include "absl/log/log_sink_registry.h"
+#else
+#include <google/protobuf/stubs/logging.h>
+#include <grpc/support/log.h>
+#endif
+
+namespace sparseops {
+namespace {
+
+// The message as a JSON string.
+class JsonMessage final : public spdlog::custom_flag_formatter {
+ public:
+  void format(const spdlog::details::log_msg& entry, const std::tm& /*time*/,
+              spdlog::memory_buf_t& out) override {
+    const std::string text =
+        nlohmann::json(std::string(entry.payload.begin(), entry.payload.end()))
+            .dump(-1, ' ', /*ensure_ascii=*/false, nlohmann::json::error_handler_t::replace);
+    out.append(text.data(), text.data() + text.size());
+  }
+
+  std::unique_ptr<custom_flag_formatter> clone() const override {
+    return std::make_unique<JsonMessage>();
+  }
+};
+
+void FromLibrary(std::string_view message) { spdlog::warn("{}", message); }
+
+void CaptureLibraryLogs() {
+#if __has_include(<absl/log/log_sink.h>)
+  struct Sink final : absl::LogSink {
+    void Send(const absl::LogEntry& entry) override { FromLibrary(entry.text_message()); }
+  };
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfinity);
+  absl::AddLogSink(new Sink);
+#else
+  gpr_set_log_function([](gpr_log_func_args* entry) { FromLibrary(entry->message); });
+  google::protobuf::SetLogHandler([](google::protobuf::LogLevel, const char*, int,
+                                     const std::string& message) { FromLibrary(message); });
+#endif
+}
+
+}  // namespace
+
+void SetUpLog(LogFormat format) {
+  auto formatter = std::make_unique<spdlog::pattern_formatter>();
+  formatter->add_flag<JsonMessage>('*').set_pattern(
+      format == LogFormat::kJson ? R"({"time":"%Y-%m-%dT%H:%M:%S.%e%z","level":"%l","message":%*})"
+                                 : "%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v");
+  spdlog::set_default_logger(spdlog::stderr_color_mt("sparseops"));
+  spdlog::set_formatter(std::move(formatter));
+  CaptureLibraryLogs();
+}
+
+}  // namespace sparseops
