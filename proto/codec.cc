@@ -2,14 +2,13 @@
 
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
-#include <grpcpp/support/proto_buffer_reader.h>
 
 #include <algorithm>
 #include <climits>
 #include <string>
-#include <tuple>
 
 #include "absl/container/inlined_vector.h"
+#include "proto/slices.h"
 
 namespace sparseops {
 namespace {
@@ -18,9 +17,6 @@ using google::protobuf::internal::WireFormatLite;
 using google::protobuf::io::CodedInputStream;
 using google::protobuf::io::CodedOutputStream;
 
-constexpr uint8_t VarintTag(int field) { return field << 3; }
-constexpr uint8_t BytesTag(int field) { return field << 3 | 2; }
-
 constexpr uint8_t kTensorTag = BytesTag(15);
 // The fields of v1::Tensor.
 constexpr uint8_t kNameTag = BytesTag(1);
@@ -28,18 +24,6 @@ constexpr uint8_t kDTypeTag = VarintTag(2);
 constexpr uint8_t kDimTag = VarintTag(3);
 constexpr uint8_t kPackedDimsTag = BytesTag(3);
 constexpr uint8_t kDataTag = BytesTag(4);
-
-// Below this size a copy costs less than a slice of its own.
-constexpr int64_t kMinBorrowedBytes = 8 << 10;
-
-bool IsBorrowed(const Tensor& tensor) {
-  return tensor.owns_data() && tensor.bytes() >= kMinBorrowedBytes;
-}
-
-grpc::Slice Borrow(const Tensor& tensor) {
-  const auto release = [](void* owner) { delete static_cast<Tensor*>(owner); };
-  return {tensor.data(), static_cast<size_t>(tensor.bytes()), release, new Tensor(tensor)};
-}
 
 size_t FieldSize(uint64_t value) { return 1 + CodedOutputStream::VarintSize64(value); }
 
@@ -65,52 +49,6 @@ uint8_t* WriteHeader(const NamedTensor& named, uint8_t* out) {
   return WriteField(kDataTag, tensor.bytes(), out);
 }
 
-// Reads a buffer from front to back, across its slices.
-class Reader {
- public:
-  explicit Reader(const grpc::ByteBuffer& buffer)
-      : slices_(const_cast<grpc::ByteBuffer*>(&buffer)), stream_(&slices_) {
-    std::ignore = stream_.PushLimit(static_cast<int>(buffer.Length()));
-  }
-
-  int position() const { return stream_.CurrentPosition(); }
-  CodedInputStream& stream() { return stream_; }
-
-  bool ReadLength(int& length) {
-    return stream_.ReadVarintSizeAsInt(&length) && length <= stream_.BytesUntilLimit();
-  }
-
-  // Calls `read` until the current message or field is used up.
-  template <typename Read>
-  bool ReadAll(Read read) {
-    while (stream_.BytesUntilLimit() > 0) {
-      if (!read()) return false;
-    }
-    return true;
-  }
-
-  template <typename Read>
-  bool ReadDelimited(Read read) {
-    int length = 0;
-    if (!ReadLength(length)) return false;
-    const CodedInputStream::Limit outer = stream_.PushLimit(length);
-    const bool ok = ReadAll(read);
-    stream_.PopLimit(outer);
-    return ok;
-  }
-
-  // The range lies inside the buffer, and at or after the current position.
-  void Copy(int begin, int size, void* out) {
-    if (size == 0) return;
-    std::ignore = stream_.Skip(begin - position());
-    std::ignore = stream_.ReadRaw(out, size);
-  }
-
- private:
-  grpc::ProtoBufferReader slices_;
-  CodedInputStream stream_;
-};
-
 // A tensor as the sender described it, and where it lies in the buffer.
 struct WireTensor {
   int begin = 0;
@@ -124,7 +62,7 @@ struct WireTensor {
 
 using WireTensors = absl::InlinedVector<WireTensor, 4>;
 
-bool ReadTensorField(Reader& reader, WireTensor& tensor) {
+bool ReadTensorField(SliceReader& reader, WireTensor& tensor) {
   CodedInputStream& stream = reader.stream();
   const auto read_dim = [&] {
     uint64_t dim = 0;
@@ -169,7 +107,7 @@ absl::Status Malformed() { return Invalid("the message is not valid protobuf of 
 
 // Finds and checks the tensors without touching their data.
 absl::Status FindTensors(const grpc::ByteBuffer& buffer, WireTensors& tensors) {
-  Reader reader(buffer);
+  SliceReader reader(buffer);
   const bool parsed = reader.ReadAll([&] {
     const int begin = reader.position();
     const uint32_t tag = reader.stream().ReadTag();
@@ -244,7 +182,7 @@ absl::StatusOr<std::vector<NamedTensor>> Decode(const grpc::ByteBuffer& buffer,
   std::string fields(field_bytes, '\0');
   char* next_field = fields.data();
 
-  Reader reader(buffer);
+  SliceReader reader(buffer);
   std::vector<NamedTensor> tensors;
   tensors.reserve(found.size());
   int gap = 0;

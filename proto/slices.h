@@ -5,6 +5,8 @@
 #include <grpcpp/support/byte_buffer.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
+#include <tuple>
+
 #include "kernels/core/tensor.h"
 
 namespace sparseops {
@@ -29,7 +31,7 @@ class SliceReader {
  public:
   explicit SliceReader(const grpc::ByteBuffer& buffer)
       : slices_(const_cast<grpc::ByteBuffer*>(&buffer)), stream_(&slices_) {
-    stream_.PushLimit(static_cast<int>(buffer.Length()));
+    std::ignore = stream_.PushLimit(static_cast<int>(buffer.Length()));
   }
 
   int position() const { return stream_.CurrentPosition(); }
@@ -61,8 +63,8 @@ class SliceReader {
   // The range lies inside the buffer, and at or after the current position.
   void Copy(int begin, int size, void* out) {
     if (size == 0) return;
-    stream_.Skip(begin - position());
-    stream_.ReadRaw(out, size);
+    std::ignore = stream_.Skip(begin - position());
+    std::ignore = stream_.ReadRaw(out, size);
   }
 
  private:

@@ -30,7 +30,7 @@ Result<T> Calls<Result>::Execute(Make make) const {
   constexpr bool kAsync = std::is_same_v<Result<T>, Future<T>>;
   absl::Status allowed = CheckNotForked();
   allowed.Update(CheckTimeouts(*options_));
-  Plan<T> plan = allowed.ok() ? make(Planner(*cluster_, kAsync)) : allowed;
+  Plan<T> plan = allowed.ok() ? make(Planner({*cluster_, options_->retry, kAsync})) : allowed;
   if constexpr (kAsync) {
     Future<T> future;
     future.state_->request_id = plan.request_id();

@@ -17,7 +17,7 @@
 namespace sparseops::client {
 
 class Cluster;
-class MessageStream;
+class Download;
 
 // The keys that a table had at one moment, in no particular order. For one thread.
 class KeyReader {
@@ -28,9 +28,9 @@ class KeyReader {
  private:
   friend class Client;
 
-  explicit KeyReader(std::shared_ptr<MessageStream> stream) : stream_(std::move(stream)) {}
+  explicit KeyReader(std::shared_ptr<Download> download) : download_(std::move(download)) {}
 
-  std::shared_ptr<MessageStream> stream_;
+  std::shared_ptr<Download> download_;
 };
 
 // The calls of Client, which returns StatusOr, and of AsyncClient, which returns Future.
@@ -137,6 +137,9 @@ class Client : public Calls<absl::StatusOr> {
   absl::StatusOr<int64_t> ExportTables(const std::vector<std::string>& names,
                                        const std::filesystem::path& path,
                                        const Progress& progress = nullptr) const;
+  // Copies tables, with all that an export holds, to servers with any number of shards. The target
+  // gets nothing if one of them is updated meanwhile.
+  absl::StatusOr<Imported> Reshard(const Client& target, const ReshardOptions& options = {}) const;
 
  private:
   Client(std::shared_ptr<const Cluster> cluster, ClientOptions options)

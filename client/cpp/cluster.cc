@@ -1,5 +1,6 @@
 #include "client/cpp/cluster.h"
 
+#include <algorithm>
 #include <random>
 
 #include "absl/strings/str_split.h"
@@ -16,7 +17,6 @@ absl::StatusOr<std::shared_ptr<const Cluster>> Cluster::Open(
     const std::vector<std::string>& addresses, const ClientOptions& options) {
   RETURN_IF_ERROR(CheckNotForked());
   if (addresses.empty()) return Invalid("the list of addresses is empty");
-  if (addresses.size() > 1) return absl::UnimplementedError("shards are not supported");
   SetUpProcess();
   const std::shared_ptr<Cluster> cluster(new Cluster, [](const Cluster* closed) {
     if (!Forked()) delete closed;  // a child would shut down its parent's sockets
@@ -49,6 +49,17 @@ const Connection& Cluster::Pick(int shard) const {
     if (replica.Usable()) return replica;
   }
   return *servers.replicas[servers.turn++ % count];
+}
+
+int Cluster::AnyShard() const {
+  if (shards() == 1) return 0;
+  for (int tried = 0; tried < shards(); ++tried) {
+    const size_t shard = turn_++ % shards_.size();
+    if (std::ranges::any_of(shards_[shard].replicas, &Connection::Usable)) {
+      return static_cast<int>(shard);
+    }
+  }
+  return static_cast<int>(turn_++ % shards_.size());
 }
 
 }  // namespace sparseops::client

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "client/cpp/method.h"
+#include "client/cpp/spec_cache.h"
 #include "client/cpp/types.h"
 
 namespace sparseops::client {
@@ -30,6 +31,13 @@ class Cluster {
   // The shard's replicas take turns, but for those that are lost.
   const Connection& Pick(int shard) const;
 
+  // For what any shard can do. They take turns in the same way.
+  int AnyShard() const;
+
+  SpecCache& specs() const { return specs_; }
+  // Whether every shard has confirmed its place in the list.
+  std::atomic<bool>& confirmed() const { return confirmed_; }
+
   // Whether the method's last call was over in less time than it pays to sleep for.
   std::atomic<bool>& quick(Method method) const { return quick_[static_cast<int>(method)]; }
 
@@ -44,6 +52,9 @@ class Cluster {
 
   std::deque<Servers> shards_;
   bool replicated_ = false;
+  mutable std::atomic<size_t> turn_ = 0;
+  mutable SpecCache specs_;
+  mutable std::atomic<bool> confirmed_ = false;
   mutable std::array<std::atomic<bool>, kMethods> quick_ = {};
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cstring>
 
 #include "kernels/core/buffer.h"
 #include "proto/codec.h"
@@ -83,6 +84,12 @@ void AddTensors(const Batch& batch, std::vector<NamedTensor>& tensors) {
   if (batch.weights) tensors.push_back({"weights", *batch.weights});
 }
 
+absl::StatusOr<Tensor> CopyOf(const Tensor& tensor) {
+  ASSIGN_OR_RETURN(Tensor copy, Tensor::Allocate(tensor.dtype(), tensor.shape()));
+  if (tensor.bytes() > 0) std::memcpy(copy.data(), tensor.data(), tensor.bytes());
+  return copy;
+}
+
 Tensor Narrowed(const Tensor& indices) {
   constexpr int64_t kMinSize = 2048;
   if (indices.dtype() != DType::kInt64 || indices.size() < kMinSize) return indices;
@@ -132,6 +139,16 @@ absl::StatusOr<Outputs> DecodeOutputs(const grpc::ByteBuffer& buffer, v1::Tensor
   outputs.tensors.reserve(named.size());
   for (NamedTensor& output : named) outputs.tensors.push_back(std::move(output.tensor));
   return outputs;
+}
+
+absl::StatusOr<std::vector<TableInfo>> DecodeTables(const grpc::ByteBuffer& buffer) {
+  v1::ListTablesReply reply;
+  RETURN_IF_ERROR(DecodeReply(buffer, reply).status());
+  std::vector<TableInfo> tables;
+  for (const v1::TableInfo& table : reply.tables()) {
+    ASSIGN_OR_RETURN(tables.emplace_back(), FromMessage(table));
+  }
+  return tables;
 }
 
 absl::StatusOr<TableInfo> FromMessage(const v1::TableInfo& message) {

@@ -21,6 +21,8 @@ void ToMessage(std::span<const Feature> features, std::optional<double> lr, bool
 // Appends the batch's tensors.
 void AddTensors(const Batch& batch, std::vector<NamedTensor>& tensors);
 
+absl::StatusOr<Tensor> CopyOf(const Tensor& tensor);
+
 // Keys, lengths or offsets as int32 if they all fit, which halves their bytes on the wire.
 Tensor Narrowed(const Tensor& indices);
 
@@ -36,6 +38,8 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeReply(const grpc::ByteBuffer& buf
 // `count` is how many outputs there must be, if that is known.
 absl::StatusOr<Outputs> DecodeOutputs(const grpc::ByteBuffer& buffer, v1::TensorsReply& reply,
                                       std::optional<size_t> count, const Tensor* into = nullptr);
+
+absl::StatusOr<std::vector<TableInfo>> DecodeTables(const grpc::ByteBuffer& buffer);
 
 absl::StatusOr<TableInfo> FromMessage(const v1::TableInfo& message);
 OpInfo FromMessage(const v1::OpInfo& message);

@@ -1,8 +1,10 @@
 #include "client/cpp/planner.h"
 
-#include <climits>
+#include <map>
 
+#include "client/cpp/fan_out.h"
 #include "client/cpp/messages.h"
+#include "client/cpp/sharded.h"
 #include "proto/codec.h"
 #include "proto/convert.h"
 #include "proto/on_stack.h"
@@ -32,55 +34,87 @@ absl::Status CheckInputs(std::span<const std::string> names, std::span<const Nam
   return absl::OkStatus();
 }
 
-std::string IdOrNew(const std::string& id) { return id.empty() ? NewRequestId() : id; }
+// Gives the request its id, and makes the plan of a change with `make`.
+template <typename Message, typename Make>
+auto AsChange(const Cluster& cluster, Message& request, const std::string& id, Make make)
+    -> decltype(make()) {
+  RETURN_IF_ERROR(CheckReplicable(cluster, /*read_only=*/false));
+  request.set_request_id(id.empty() ? NewRequestId() : id);
+  return make().OfChange(request.request_id());
+}
 
-// One request, whose reply `finish` turns into the result.
+// One request to any shard, whose reply `finish` turns into the result.
 template <typename T, typename Finish>
-Plan<T> Ask(Method method, absl::StatusOr<grpc::ByteBuffer> message, Finish finish) {
+Plan<T> Ask(const Cluster& cluster, Method method, absl::StatusOr<grpc::ByteBuffer> message,
+            Finish finish) {
   RETURN_IF_ERROR(message.status());
   Round round = {method, std::vector<Request>(1)};
+  round.requests[0].shard = cluster.AnyShard();
   round.requests[0].message.Swap(&*message);
   return {std::move(round), [finish = std::move(finish)](const Replies& replies) -> Plan<T> {
             RETURN_IF_ERROR(replies[0].status());
-            return finish(*replies[0]);
+            return finish(replies);
           }};
 }
 
-absl::StatusOr<TableInfo> DecodeInfo(const grpc::ByteBuffer& buffer) {
-  v1::TableInfo reply;
-  RETURN_IF_ERROR(DecodeReply(buffer, reply).status());
-  return FromMessage(reply);
+// The same change to every shard. If the list of addresses is wrong, none gets it.
+template <typename T>
+Plan<T> ChangeEveryShard(const Cluster& cluster, Method method, const MessageLite& request,
+                         const typename Plan<T>::Then& then) {
+  Round round = ToEveryShard(cluster, method, Encode(request));
+  if (cluster.shards() == 1 || cluster.confirmed()) return {std::move(round), then};
+  return {ToEveryShard(cluster, Method::kListTables, Encode(v1::ListTablesRequest())),
+          [&cluster, round, then](const Replies& replies) -> Plan<T> {
+            RETURN_IF_ERROR(CheckAnswered(replies));
+            cluster.confirmed() = true;
+            return {round, then};
+          }};
+}
+
+absl::StatusOr<TableInfo> MergeInfo(const Replies& replies) {
+  RETURN_IF_ERROR(CheckAnswered(replies));
+  TableInfo whole;
+  for (const auto& buffer : replies) {
+    v1::TableInfo reply;
+    RETURN_IF_ERROR(DecodeReply(*buffer, reply).status());
+    ASSIGN_OR_RETURN(const TableInfo share, FromMessage(reply));
+    AddShare(whole, share);
+  }
+  return whole;
 }
 
 template <typename Message>
-Plan<TableInfo> ChangeTable(Method method, Message& request, const std::string& id) {
-  request.set_request_id(IdOrNew(id));
-  return Ask<TableInfo>(method, EncodeRequest(request), DecodeInfo).OfChange(request.request_id());
-}
-
-template <typename Message>
-Plan<Change> AskChange(Method method, Message& request, const std::string& given_id,
-                       std::span<const NamedTensor> tensors = {}) {
-  const std::string id = IdOrNew(given_id);
-  request.set_request_id(id);
-  const auto finish = [id](const grpc::ByteBuffer& buffer) -> absl::StatusOr<Change> {
-    v1::ChangeReply reply;
-    RETURN_IF_ERROR(DecodeReply(buffer, reply).status());
-    return Change{id, reply.device(), reply.repeated()};
+Plan<TableInfo> ChangeTable(const Cluster& cluster, Method method, Message& request,
+                            const std::string& id) {
+  const auto then = [](const Replies& replies) -> Plan<TableInfo> {
+    RETURN_IF_ERROR(CheckApplied(replies));
+    return MergeInfo(replies);
   };
-  return Ask<Change>(method, EncodeRequest(request, tensors), finish).OfChange(id);
+  return AsChange(cluster, request, id,
+                  [&] { return ChangeEveryShard<TableInfo>(cluster, method, request, then); });
+}
+
+template <typename Message>
+Plan<Change> AskChange(const Cluster& cluster, Method method, const Message& request,
+                       std::span<const NamedTensor> tensors) {
+  return Ask<Change>(
+      cluster, method, EncodeRequest(request, tensors),
+      [id = request.request_id()](const Replies& replies) { return MergeChange(replies, id); });
 }
 
 // `count` is how many outputs the caller is promised, if it knows.
-Plan<Outputs> AskOutputs(Method method, absl::StatusOr<grpc::ByteBuffer> message,
-                         std::optional<size_t> count, std::optional<Tensor> out = std::nullopt) {
-  const auto finish = [count, out](const grpc::ByteBuffer& buffer) -> absl::StatusOr<Outputs> {
+Plan<Outputs> AskOutputs(const Cluster& cluster, Method method,
+                         absl::StatusOr<grpc::ByteBuffer> message, std::optional<size_t> count,
+                         const std::optional<Tensor>& out = std::nullopt) {
+  const auto finish = [&cluster, count, out](const Replies& replies) -> absl::StatusOr<Outputs> {
     v1::TensorsReply reply;
-    ASSIGN_OR_RETURN(Outputs outputs, DecodeOutputs(buffer, reply, count, out ? &*out : nullptr));
+    ASSIGN_OR_RETURN(Outputs outputs,
+                     DecodeOutputs(*replies[0], reply, count, out ? &*out : nullptr));
+    RETURN_IF_ERROR(CheckReplicable(cluster, reply.read_only() || reply.versions().empty()));
     if (out) RETURN_IF_ERROR(CheckShape("lookup: out", *out, outputs.tensors[0].shape()));
     return outputs;
   };
-  return Ask<Outputs>(method, std::move(message), finish);
+  return Ask<Outputs>(cluster, method, std::move(message), finish);
 }
 
 }  // namespace
@@ -92,7 +126,7 @@ Plan<TableInfo> Planner::CreateTable(const std::string& name, const TableSpec& s
   ToMessage(spec, *request.mutable_spec());
   request.set_device(options.device);
   request.set_exist_ok(options.exist_ok);
-  return ChangeTable(Method::kCreateTable, request, options.request_id);
+  return ChangeTable(setting_.cluster, Method::kCreateTable, request, options.request_id);
 }
 
 Plan<TableInfo> Planner::AlterTable(const std::string& name, const TableChanges& changes,
@@ -100,32 +134,46 @@ Plan<TableInfo> Planner::AlterTable(const std::string& name, const TableChanges&
   v1::AlterTableRequest request;
   request.set_name(name);
   ToMessage(changes, request);
-  return ChangeTable(Method::kAlterTable, request, options.request_id);
+  return ChangeTable(setting_.cluster, Method::kAlterTable, request, options.request_id);
 }
 
 Plan<Change> Planner::DropTable(const std::string& name, const ChangeOptions& options) const {
   v1::DropTableRequest request;
   request.set_name(name);
-  return AskChange(Method::kDropTable, request, options.request_id);
+  return AsChange(setting_.cluster, request, options.request_id, [&] {
+    const auto then = [id = request.request_id()](Replies replies) {
+      // A creation that failed half-way has left the table on only some shards.
+      const auto dropped = std::ranges::find_if(replies, &Replies::value_type::ok);
+      for (auto& reply : replies) {
+        if (dropped != replies.end() && absl::IsNotFound(reply.status())) reply = *dropped;
+      }
+      return MergeChange(replies, id);
+    };
+    return ChangeEveryShard<Change>(setting_.cluster, Method::kDropTable, request, then);
+  });
 }
 
 Plan<TableInfo> Planner::GetTable(const std::string& name) const {
   v1::GetTableRequest request;
   request.set_name(name);
-  return Ask<TableInfo>(Method::kGetTable, EncodeRequest(request), DecodeInfo);
+  return {ToEveryShard(setting_.cluster, Method::kGetTable, Encode(request)), MergeInfo};
 }
 
 Plan<std::vector<TableInfo>> Planner::ListTables() const {
-  const auto finish = [](const grpc::ByteBuffer& buffer) -> absl::StatusOr<std::vector<TableInfo>> {
-    v1::ListTablesReply reply;
-    RETURN_IF_ERROR(DecodeReply(buffer, reply).status());
-    std::vector<TableInfo> tables;
-    for (const v1::TableInfo& table : reply.tables()) {
-      ASSIGN_OR_RETURN(tables.emplace_back(), FromMessage(table));
+  const auto then = [](const Replies& replies) -> Plan<std::vector<TableInfo>> {
+    RETURN_IF_ERROR(CheckAnswered(replies));
+    std::map<std::string, TableInfo> by_name;
+    for (const auto& buffer : replies) {
+      ASSIGN_OR_RETURN(const std::vector<TableInfo> shares, DecodeTables(*buffer));
+      for (const TableInfo& share : shares) AddShare(by_name[share.name], share);
     }
+    std::vector<TableInfo> tables;
+    tables.reserve(by_name.size());
+    for (auto& [name, table] : by_name) tables.push_back(std::move(table));
     return tables;
   };
-  return Ask<std::vector<TableInfo>>(Method::kListTables, Encode(v1::ListTablesRequest()), finish);
+  return {ToEveryShard(setting_.cluster, Method::kListTables, Encode(v1::ListTablesRequest())),
+          then};
 }
 
 Plan<Outputs> Planner::Lookup(const Batch& batch, const LookupOptions& options) const {
@@ -135,22 +183,26 @@ Plan<Outputs> Planner::Lookup(const Batch& batch, const LookupOptions& options) 
     }
     RETURN_IF_ERROR(CheckDType("lookup: out", *options.out, {options.dtype}));
   }
+  if (is_sharded()) return sharded::Lookup(setting_, batch, options);
   OnStack<v1::LookupRequest> request;
   ToMessage(batch.features, options.missing, options.dtype, *request);
   std::vector<NamedTensor> tensors;
   AddTensors(batch, tensors);
-  return AskOutputs(Method::kLookup, EncodeRequest(*request, tensors), OutputCount(batch.features),
-                    options.out);
+  return AskOutputs(setting_.cluster, Method::kLookup, EncodeRequest(*request, tensors),
+                    OutputCount(batch.features), options.out);
 }
 
 Plan<Change> Planner::Update(const Batch& batch, std::span<const Tensor> grads,
                              const UpdateOptions& options) const {
   OnStack<v1::UpdateRequest> request;
   ToMessage(batch.features, options.lr, options.in_order, *request);
-  std::vector<NamedTensor> tensors;
-  AddTensors(batch, tensors);
-  for (const Tensor& grad : grads) tensors.push_back({"grad", grad});
-  return AskChange(Method::kUpdate, *request, options.request_id, tensors);
+  return AsChange(setting_.cluster, *request, options.request_id, [&] {
+    if (is_sharded()) return sharded::Update(setting_, *request, batch, grads);
+    std::vector<NamedTensor> tensors;
+    AddTensors(batch, tensors);
+    for (const Tensor& grad : grads) tensors.push_back({"grad", grad});
+    return AskChange(setting_.cluster, Method::kUpdate, *request, tensors);
+  });
 }
 
 Plan<Outputs> Planner::Read(const std::string& table, const Tensor& keys,
@@ -159,8 +211,9 @@ Plan<Outputs> Planner::Read(const std::string& table, const Tensor& keys,
   request.set_table(table);
   request.set_slot(options.slot);
   request.set_missing(static_cast<v1::Missing>(options.missing));
+  if (is_sharded()) return sharded::Read(setting_, request, keys);
   const NamedTensor tensors[] = {{"keys", Narrowed(keys)}};
-  return AskOutputs(Method::kRead, EncodeRequest(request, tensors), 1);
+  return AskOutputs(setting_.cluster, Method::kRead, EncodeRequest(request, tensors), 1);
 }
 
 Plan<Change> Planner::Write(const std::string& table, const Tensor& keys, const Tensor& rows,
@@ -168,31 +221,45 @@ Plan<Change> Planner::Write(const std::string& table, const Tensor& keys, const 
   v1::WriteRequest request;
   request.set_table(table);
   request.set_slot(options.slot);
-  const NamedTensor tensors[] = {{"keys", Narrowed(keys)}, {"rows", rows}};
-  return AskChange(Method::kWrite, request, options.request_id, tensors);
+  return AsChange(setting_.cluster, request, options.request_id, [&] {
+    if (is_sharded()) return sharded::Write(setting_, request, keys, rows);
+    const NamedTensor tensors[] = {{"keys", Narrowed(keys)}, {"rows", rows}};
+    return AskChange(setting_.cluster, Method::kWrite, request, tensors);
+  });
 }
 
 Plan<Change> Planner::Delete(const std::string& table, const Tensor& keys,
                              const ChangeOptions& options) const {
   v1::DeleteRequest request;
   request.set_table(table);
-  const NamedTensor tensors[] = {{"keys", Narrowed(keys)}};
-  return AskChange(Method::kDelete, request, options.request_id, tensors);
+  return AsChange(setting_.cluster, request, options.request_id, [&] {
+    if (is_sharded()) return sharded::Delete(setting_, request, keys);
+    const NamedTensor tensors[] = {{"keys", Narrowed(keys)}};
+    return AskChange(setting_.cluster, Method::kDelete, request, tensors);
+  });
 }
 
 Plan<Outputs> Planner::Run(const Program& program, std::vector<NamedTensor> inputs,
                            const RunOptions& options) const {
+  if (is_sharded() && program.uses_tables_) {
+    return absl::FailedPreconditionError(
+        "program: it runs on one server, so it cannot use tables that are split over shards; call "
+        "lookup and update, and give their arrays to a program of ops");
+  }
   RETURN_IF_ERROR(CheckInputs(program.inputs_, inputs));
   // The server knows a repeat by its tensors, in order.
   std::ranges::sort(inputs, {}, &NamedTensor::name);
   inputs.insert(inputs.end(), program.constants_.begin(), program.constants_.end());
   v1::RunProgramRequest request;
   request.set_device(options.device);
-  if (program.updates_) request.set_request_id(IdOrNew(options.request_id));
-  ASSIGN_OR_RETURN(const grpc::ByteBuffer message, EncodeRequest(request, inputs));
-  const Method method = program.updates_ ? Method::kRunUpdateProgram : Method::kRunProgram;
-  return AskOutputs(method, Prefixed(program.encoded_, message), program.outputs_)
-      .OfChange(request.request_id());
+  const auto ask = [&](Method method) -> Plan<Outputs> {
+    ASSIGN_OR_RETURN(const grpc::ByteBuffer message, EncodeRequest(request, inputs));
+    return AskOutputs(setting_.cluster, method, Prefixed(program.encoded_, message),
+                      program.outputs_);
+  };
+  if (!program.updates_) return ask(Method::kRunProgram);
+  return AsChange(setting_.cluster, request, options.request_id,
+                  [&] { return ask(Method::kRunUpdateProgram); });
 }
 
 Plan<Outputs> Planner::CallOp(const std::string& op, const std::vector<NamedTensor>& inputs,
@@ -201,18 +268,20 @@ Plan<Outputs> Planner::CallOp(const std::string& op, const std::vector<NamedTens
   request.set_op(op);
   ToWire(attributes, *request.mutable_attributes());
   request.set_device(device);
-  return AskOutputs(Method::kCallOp, EncodeRequest(request, inputs), std::nullopt);
+  return AskOutputs(setting_.cluster, Method::kCallOp, EncodeRequest(request, inputs),
+                    std::nullopt);
 }
 
 Plan<std::vector<OpInfo>> Planner::ListOps() const {
-  const auto finish = [](const grpc::ByteBuffer& buffer) -> absl::StatusOr<std::vector<OpInfo>> {
+  const auto finish = [](const Replies& replies) -> absl::StatusOr<std::vector<OpInfo>> {
     v1::ListOpsReply reply;
-    RETURN_IF_ERROR(DecodeReply(buffer, reply).status());
+    RETURN_IF_ERROR(DecodeReply(*replies[0], reply).status());
     std::vector<OpInfo> ops;
     for (const v1::OpInfo& op : reply.ops()) ops.push_back(FromMessage(op));
     return ops;
   };
-  return Ask<std::vector<OpInfo>>(Method::kListOps, Encode(v1::ListOpsRequest()), finish);
+  return Ask<std::vector<OpInfo>>(setting_.cluster, Method::kListOps, Encode(v1::ListOpsRequest()),
+                                  finish);
 }
 
 }  // namespace sparseops::client

@@ -11,11 +11,17 @@
 
 namespace sparseops::client {
 
-// The methods are those of Client. The cluster outlives their plans.
+// What a plan is made for. The cluster outlives it.
+struct Setting {
+  const Cluster& cluster;
+  bool retry;
+  bool detached;  // it outlives the call's arguments
+};
+
+// The methods are those of Client.
 class Planner {
  public:
-  // `detached` plans outlive the arguments too.
-  Planner(const Cluster& cluster, bool detached) : cluster_(cluster), detached_(detached) {}
+  explicit Planner(const Setting& setting) : setting_(setting) {}
 
   Plan<TableInfo> CreateTable(const std::string& name, const TableSpec& spec,
                               const CreateOptions& options) const;
@@ -40,8 +46,9 @@ class Planner {
   Plan<std::vector<OpInfo>> ListOps() const;
 
  private:
-  const Cluster& cluster_;
-  bool detached_;
+  bool is_sharded() const { return setting_.cluster.shards() > 1; }
+
+  Setting setting_;
 };
 
 }  // namespace sparseops::client

@@ -1,7 +1,6 @@
 #include "client/cpp/program.h"
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 
 #include "client/cpp/messages.h"
@@ -33,12 +32,6 @@ std::vector<NamedOperand> OperandsOf(const ProgramBatch& batch) {
   if (batch.offsets) operands.push_back({"offsets", *batch.offsets});
   if (batch.weights) operands.push_back({"weights", *batch.weights});
   return operands;
-}
-
-absl::StatusOr<Tensor> CopyOf(const Tensor& tensor) {
-  ASSIGN_OR_RETURN(Tensor copy, Tensor::Allocate(tensor.dtype(), tensor.shape()));
-  if (tensor.bytes() > 0) std::memcpy(copy.data(), tensor.data(), tensor.bytes());
-  return copy;
 }
 
 }  // namespace
@@ -136,6 +129,8 @@ absl::StatusOr<Program> ProgramBuilder::Build(const std::vector<Operand>& output
   program.inputs_ = draft_->inputs;
   program.constants_ = draft_->constants;
   program.outputs_ = outputs.size();
+  program.uses_tables_ = std::any_of(request.steps().begin(), request.steps().end(),
+                                     [](const v1::Step& step) { return !step.has_op(); });
   program.updates_ = draft_->updates.steps_size() > 0;
   return program;
 }

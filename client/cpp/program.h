@@ -107,6 +107,7 @@ class Program {
   std::vector<std::string> inputs_;
   std::vector<NamedTensor> constants_;
   size_t outputs_ = 0;
+  bool uses_tables_ = false;
   bool updates_ = false;
 };
 

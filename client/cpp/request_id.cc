@@ -5,14 +5,17 @@
 #include <atomic>
 #include <chrono>
 #include <random>
+#include <sstream>
 
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 
 namespace sparseops::client {
 namespace {
 
 constexpr char kPayloadUrl[] = "sparseops/request_id";
+constexpr char kShardsUrl[] = "sparseops/applied_shards";
 
 // Drawn at first use, and again in a forked child. No lock, which a fork could leave held.
 std::atomic<uint64_t> process = 0;
@@ -41,6 +44,18 @@ std::string RequestIdOf(const absl::Status& status) {
 
 absl::Status WithRequestId(absl::Status status, const std::string& request_id) {
   status.SetPayload(kPayloadUrl, absl::Cord(request_id));
+  return status;
+}
+
+std::vector<int> AppliedShardsOf(const absl::Status& status) {
+  std::istringstream text(std::string(status.GetPayload(kShardsUrl).value_or(absl::Cord())));
+  std::vector<int> shards;
+  for (int shard = 0; text >> shard;) shards.push_back(shard);
+  return shards;
+}
+
+absl::Status WithAppliedShards(absl::Status status, const std::vector<int>& shards) {
+  status.SetPayload(kShardsUrl, absl::Cord(absl::StrJoin(shards, " ")));
   return status;
 }
 

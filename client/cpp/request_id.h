@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 
@@ -14,5 +15,10 @@ std::string NewRequestId();
 std::string RequestIdOf(const absl::Status& status);
 
 absl::Status WithRequestId(absl::Status status, const std::string& request_id);
+
+// The shards that are known to have applied the change that failed with `status`.
+std::vector<int> AppliedShardsOf(const absl::Status& status);
+
+absl::Status WithAppliedShards(absl::Status status, const std::vector<int>& shards);
 
 }  // namespace sparseops::client

@@ -9,10 +9,9 @@
 
 namespace sparseops::client {
 
-MessageStream::MessageStream(std::shared_ptr<const Cluster> cluster,
-                             std::shared_ptr<const ClientOptions> options, int shard, Method method)
-    : cluster_(std::move(cluster)),
-      options_(std::move(options)),
+MessageStream::MessageStream(const Endpoint& endpoint, int shard, Method method)
+    : cluster_(endpoint.cluster),
+      options_(endpoint.options),
       shard_(shard),
       server_(cluster_->Pick(shard)),
       queue_(std::make_unique<Queue>()),
@@ -79,8 +78,9 @@ absl::StatusOr<std::optional<grpc::ByteBuffer>> MessageStream::Read() {
   return std::nullopt;
 }
 
-absl::StatusOr<std::shared_ptr<MessageStream>> Transfer::Start(int shard, Method method) {
-  const std::shared_ptr<MessageStream> stream(new MessageStream(cluster_, options_, shard, method));
+absl::StatusOr<std::shared_ptr<MessageStream>> Transfer::Start(const Endpoint& endpoint, int shard,
+                                                               Method method) {
+  const std::shared_ptr<MessageStream> stream(new MessageStream(endpoint, shard, method));
   streams_.push_back(stream);
   RETURN_IF_ERROR(stream->Await().status());  // a failure to connect shows in Read
   return stream;
@@ -100,12 +100,12 @@ absl::Status Transfer::Run(std::string_view subject, const std::function<absl::S
   std::optional<Retries> retries;
   while (true) {
     const absl::Status status = attempt();
-    Failure failure;
+    Failure failure = {.ever_reached = true};
     size_t other_replicas = 0;
     for (const auto& stream : std::exchange(streams_, {})) {
       if (stream->end_.status.code() != status.code()) continue;
-      failure = stream->end_;
-      other_replicas = cluster_->replicas(stream->shard_) - 1;
+      if (!failure.may_have_applied) failure = stream->end_;
+      other_replicas = stream->cluster_->replicas(stream->shard_) - 1;
     }
     if (status.ok()) return status;
     failure.status = status;

@@ -17,6 +17,12 @@ namespace sparseops::client {
 struct Attempt;
 class Queue;
 
+// A client's servers, and how it calls them.
+struct Endpoint {
+  std::shared_ptr<const Cluster> cluster;
+  std::shared_ptr<const ClientOptions> options;
+};
+
 // The timeout applies to each message. Destroying it cancels an unfinished call. For one thread.
 class MessageStream {
  public:
@@ -34,8 +40,7 @@ class MessageStream {
  private:
   friend class Transfer;
 
-  MessageStream(std::shared_ptr<const Cluster> cluster,
-                std::shared_ptr<const ClientOptions> options, int shard, Method method);
+  MessageStream(const Endpoint& endpoint, int shard, Method method);
 
   // Waits for the operation in progress, and returns whether it succeeded.
   absl::StatusOr<bool> Await();
@@ -54,22 +59,19 @@ class MessageStream {
 // An import or export, which starts again from its beginning if one of its streams is lost.
 class Transfer {
  public:
-  Transfer(std::shared_ptr<const Cluster> cluster, std::shared_ptr<const ClientOptions> options)
-      : cluster_(std::move(cluster)), options_(std::move(options)) {}
+  explicit Transfer(std::shared_ptr<const ClientOptions> options) : options_(std::move(options)) {}
 
   // Calls `attempt` until it succeeds or must not be retried. No attempt starts later than the
   // timeout after the first failure. `subject` is for errors that do not come from `attempt`.
   absl::Status Run(std::string_view subject, const std::function<absl::Status()>& attempt);
 
   // For `attempt` to call.
-  absl::StatusOr<std::shared_ptr<MessageStream>> Start(int shard, Method method);
-
-  const Cluster& cluster() const { return *cluster_; }
+  absl::StatusOr<std::shared_ptr<MessageStream>> Start(const Endpoint& endpoint, int shard,
+                                                       Method method);
 
  private:
   absl::Status SleepUntil(Clock::time_point end) const;
 
-  std::shared_ptr<const Cluster> cluster_;
   std::shared_ptr<const ClientOptions> options_;
   std::vector<std::shared_ptr<MessageStream>> streams_;  // of this attempt
 };

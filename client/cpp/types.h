@@ -32,6 +32,9 @@ struct ClientOptions {
   Timeout timeout = std::chrono::seconds(60);
   // Asked on the calling thread, 20 times a second while a call waits. True cancels the call.
   std::function<bool()> interrupted;
+  // Whether a small call polls for its reply before it sleeps. Turn it off when threads outnumber
+  // cores.
+  bool poll = true;
   // Whether a call is sent again when its server is unreachable or overloaded.
   bool retry = true;
   // How long a call keeps trying a server that this client has never reached.
@@ -179,6 +182,13 @@ struct ImportOptions {
   std::optional<Optimizer> optimizer;  // one of another kind than the file's starts afresh
   bool replace = false;
   std::string device;
+  std::string request_id;
+  Progress progress;
+};
+
+struct ReshardOptions {
+  std::vector<std::string> tables;  // when empty, all that do not come from --load
+  bool replace = false;
   std::string request_id;
   Progress progress;
 };

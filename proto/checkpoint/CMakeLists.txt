@@ -6,6 +6,7 @@ sparseops_library(sparseops_checkpoint
     manifest.cc
     npy.cc
     safetensors.cc
+    shares.cc
     table_reader.cc
   LINK sparseops_proto nlohmann_json::nlohmann_json PkgConfig::xxhash)
 # Headers are small, and the JSON library is slow to optimise.

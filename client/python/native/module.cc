@@ -9,6 +9,7 @@
 #include "client/python/native/results.h"
 #include "client/python/native/transfers.h"
 #include "client/python/native/wait.h"
+#include "kernels/core/shard.h"
 
 namespace sparseops::python {
 namespace {
@@ -49,6 +50,19 @@ Client Connect(const nb::list& addresses, const nb::dict& given) {
 
 Client WithTimeout(const Client& client, handle timeout) {
   return client.WithTimeout(ReadTimeout(Arguments("with_timeout"), "timeout", timeout));
+}
+
+nb::object ShardsOf(handle keys, handle shards) {
+  Arguments args("shard_of");
+  const int64_t count = args.Integer("shards", shards);
+  if (count < 1 || count > INT32_MAX)
+    args.Refuse("shards = ", count, " is not in [1, ", INT32_MAX, "]");
+  const Tensor given = args.Keys(keys);
+  const Tensor wide = Wait([&] { return AsInt64("keys", given); });
+  std::vector<int64_t> owners(wide.size());
+  std::ranges::transform(wide.span<int64_t>(), owners.begin(),
+                         [count](int64_t key) { return ShardOf(key, count); });
+  return ToPython(Tensor::Of(std::move(owners), wide.shape()));
 }
 
 // The calls below give a value and its Facts, or None for facts if they have none.
@@ -265,6 +279,7 @@ NB_MODULE(_native, module) {
   nb::class_<client::AsyncClient> async_type(module, "AsyncClient");
   module.def("connect", Connect);
   module.def("hash_strings", HashStrings);
+  module.def("shards_of", ShardsOf, nb::arg().none(), nb::arg().none());
   module.def("new_request_id", client::NewRequestId);
   type.def("in_background", &Client::Async);
   Def(type, "with_timeout", WithTimeout);

@@ -31,9 +31,10 @@ nb::dlpack::dtype NumpyType(DType dtype) {
 void Raise(const absl::Status& status) {
   const nb::object type = nb::module_::import_("sparseops._error").attr("Error");
   const std::string id = client::RequestIdOf(status);
-  const nb::object error = type(absl::StatusCodeToString(status.code()),
-                                Text({status.message().data(), status.message().size()}),
-                                id.empty() ? nb::none() : Text(id));
+  const nb::object error =
+      type(absl::StatusCodeToString(status.code()),
+           Text({status.message().data(), status.message().size()}),
+           id.empty() ? nb::none() : Text(id), client::AppliedShardsOf(status));
   PyErr_SetObject(type.ptr(), error.ptr());
   throw nb::python_error();
 }

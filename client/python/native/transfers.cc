@@ -63,6 +63,19 @@ void ExportTables(const Client& client, handle tables, handle target) {
   Wait([&] { return client.ExportTables(names, path, client::ProgressOnTerminal("exporting")); });
 }
 
+nb::tuple Reshard(const Client& client, const Client& target, handle tables, bool replace,
+                  handle request_id) {
+  const Arguments args("reshard");
+  client::ReshardOptions options = {.replace = replace,
+                                    .request_id = args.TextOrEmpty("request_id", request_id),
+                                    .progress = client::ProgressOnTerminal("resharding")};
+  if (!tables.is_none()) {
+    options.tables = args.TableNames(tables);
+    if (options.tables.empty()) args.Refuse("tables is empty; None stands for all");
+  }
+  return Describe(Wait([&] { return client.Reshard(target, options); }));
+}
+
 client::KeyReader Keys(const Client& client, handle name) {
   const std::string table = Arguments("keys").Text("table", name);
   return Wait([&] { return client.Keys(table); });
@@ -81,6 +94,7 @@ void DefTransfers(nb::module_& module, nb::class_<Client>& client_type) {
   Def(client_type, "import_array", ImportArray);
   Def(client_type, "import_tables", ImportTables);
   Def(client_type, "export_tables", ExportTables);
+  Def(client_type, "reshard", Reshard);
   Def(client_type, "keys", Keys);
 }
 

@@ -1,6 +1,6 @@
 """Embedding tables and sparse ops, served over gRPC."""
 
-from sparseops._client import Client, hash_keys
+from sparseops._client import Client, hash_keys, shard_of
 from sparseops._connect import Tls, connect, new_request_id
 from sparseops._error import Error
 from sparseops._futures import Future
@@ -38,4 +38,5 @@ __all__ = [
     "new_request_id",
     "program",
     "serve",
+    "shard_of",
 ]

@@ -13,12 +13,17 @@ from sparseops._convert import Array, FilePath
 from sparseops._error import Error
 from sparseops._op_caller import LastCall
 from sparseops._optimizers import Optimizer
-from sparseops._tables import ImportResult, info_from_wire
+from sparseops._tables import ImportResult, TableInfo, info_from_wire
 
 
 def hash_keys(strings: ArrayLike) -> Array:
     """The int64 keys that strings stand for: XXH3-64 of their UTF-8 bytes, with seed 0."""
     return _convert.checked("hash_keys", "strings", _convert.hashed, strings)
+
+
+def shard_of(keys: ArrayLike, shards: int) -> Array:
+    """For each key, which of that many shards holds it."""
+    return _native.shards_of(keys, shards)
 
 
 class Client(Calls):
@@ -117,6 +122,24 @@ class Client(Calls):
         `path` always holds the old file or the whole new one.
         """
         self._native.export_tables(tables, path)
+
+    def reshard(
+        self,
+        target: "Client",
+        tables: str | Sequence[str] | None = None,
+        *,
+        replace: bool = False,
+        request_id: str | None = None,
+    ) -> dict[str, TableInfo]:
+        """Copies tables, with all that an export holds, to servers with any number of shards.
+
+        By default those are all that do not come from --load. The target gets nothing if one of
+        them is updated meanwhile.
+        """
+        if not isinstance(target, Client):
+            raise Error("INVALID_ARGUMENT", "reshard: target must come from sparseops.connect")
+        reply = self._native.reshard(target._native, tables, bool(replace), request_id)
+        return {result.info.name: result.info for result in self._imported(reply)}
 
     def _imported(self, reply: "_native.Imported") -> list[ImportResult]:
         tables, repeated = reply

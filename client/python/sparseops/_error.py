@@ -3,13 +3,21 @@ class Error(Exception):
 
     `code` is the name of its gRPC code, such as "INVALID_ARGUMENT". A refused call has changed
     nothing. After "DEADLINE_EXCEEDED", "UNAVAILABLE" or "CANCELLED" the outcome of a change is
-    unknown: repeat it with this error's `request_id` and it is applied at most once.
+    unknown: repeat it with this error's `request_id` and it is applied at most once. Over
+    shards, `applied_shards` lists those that are known to have applied it already.
     """
 
     __module__ = "sparseops"
 
-    def __init__(self, code: str, message: str, request_id: str | None = None) -> None:
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        request_id: str | None = None,
+        applied_shards: list[int] | None = None,
+    ) -> None:
         super().__init__(code, message, request_id)  # pickle rebuilds an error from these
+        self.applied_shards = applied_shards or []
         self.code = code
         self.message = message
         self.request_id = request_id

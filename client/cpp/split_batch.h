@@ -1,0 +1,80 @@
+// A batch cut into the parts that its shards pool, and their results put together again.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "client/cpp/types.h"
+#include "kernels/core/flat_batch.h"
+#include "kernels/ops/pool.h"
+
+namespace sparseops::client {
+
+// A shard gets the bags that have keys of its own, with only those keys, and without padding. It
+// sums them (or takes their maximum), and the client divides.
+class SplitBatch {
+ public:
+  struct Part {
+    int shard = 0;
+    Tensor keys;
+    std::optional<Tensor> lengths;  // unless every bag has one key
+    std::optional<Tensor> weights;
+    Buffer<int64_t> bags;    // where each of its bags stands in its feature
+    Buffer<int64_t> counts;  // of those, by feature
+    Offsets bags_of_features;
+
+    std::span<const int64_t> BagsOf(int64_t feature) const {
+      const Bags features = bags_of_features.bags();
+      return std::span(bags).subspan(features.start(feature), features.length(feature));
+    }
+  };
+
+  // For an update, each key's weight is divided by its whole bag's divisor.
+  enum class Use : uint8_t { kLookup, kUpdate };
+
+  // Borrows the batch's keys and weights.
+  static absl::StatusOr<SplitBatch> Make(const Batch& batch, int shards, Use use);
+
+  std::span<const Feature> features() const { return features_; }
+  const FlatBatch& whole() const { return whole_; }
+  // One for each shard.
+  std::span<const Part> parts() const { return parts_; }
+  // Whether each bag's result is one shard's as it stands, so that the shard can round it.
+  bool needs_no_arithmetic() const;
+  // As unsigned, of those that are not padding.
+  std::optional<uint64_t> LargestKey(int64_t feature) const;
+
+  // Refuses a key that is not in its table. There is a spec for each feature.
+  absl::Status CheckKeys(std::span<const TableSpec> specs) const;
+
+  // Of the whole lookup's outputs, given each feature's dim.
+  std::vector<Shape> OutputShapes(std::span<const int64_t> dims) const;
+
+  struct Pooled {
+    const Part* part;
+    Tensors outputs;  // one for each feature, with a row for each of the part's bags
+  };
+  // `outputs` have those shapes. `pooled` is in float32, unless no arithmetic is needed.
+  void Combine(std::span<const Pooled> pooled, const Tensors& outputs) const;
+
+  // The part's rows of `grads`, which have those shapes: a tensor for each feature.
+  absl::StatusOr<Tensors> GradientsOf(const Part& part, const Tensors& grads,
+                                      std::span<const int64_t> dims) const;
+
+ private:
+  SplitBatch() = default;
+
+  absl::Status Deal(int shards, Use use);
+  // The feature's part of the outputs or gradients. `column` is the sum of the dims before it.
+  Strided Columns(const Tensors& outputs, int64_t feature, int64_t column) const;
+  void Reduce(std::span<const Pooled> pooled, int64_t feature, Strided out) const;
+
+  std::vector<Feature> features_;
+  FlatBatch whole_;
+  bool side_by_side_ = false;  // there is one output
+  std::vector<BagSet> sets_;   // by feature
+  std::vector<Part> parts_;
+};
+
+}  // namespace sparseops::client

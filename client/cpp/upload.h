@@ -1,0 +1,42 @@
+// An import into every shard.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "client/cpp/stream.h"
+#include "sparseops/v1/table.pb.h"
+
+namespace sparseops::client {
+
+using Block = std::vector<NamedTensor>;
+
+// A whole table on its way.
+struct Source {
+  v1::TableHeader header;
+  std::function<absl::StatusOr<Block>()> next;  // empty after the last
+};
+
+// Tells `progress` of the bytes in the blocks that it is shown.
+class Meter {
+ public:
+  Meter(const Progress& progress, std::span<const v1::TableHeader> headers);
+  void Add(const Block& block);
+
+ private:
+  const Progress& progress_;
+  int64_t total_ = 0;
+  int64_t done_ = 0;
+};
+
+// Gives the sources from their start, for each attempt.
+using OpenSources = std::function<absl::StatusOr<std::vector<Source>>(Transfer&)>;
+
+// No shard commits until all have taken their last block. A source's errors name its file
+// themselves; the servers' get `origin` put before them.
+absl::StatusOr<Imported> Import(const Endpoint& to, const std::string& origin,
+                                const OpenSources& open, const ImportOptions& options);
+
+}  // namespace sparseops::client
