@@ -13,7 +13,9 @@ sparseops_library(sparseops_engine
     machine.cc
     placement.cc
     program.cc
+    replay.cc
     rows.cc
+    snapshotter.cc
     thread_pool.cc
     update.cc
   LINK sparseops_tables sparseops_cpu spdlog::spdlog Threads::Threads)

@@ -1,11 +1,15 @@
 #include "server/engine/engine.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 
+#include "kernels/core/call_scope.h"
 #include "kernels/ops/registry.h"
 #include "server/engine/fingerprints.h"
 #include "server/engine/lookup.h"
 #include "server/engine/program.h"
+#include "server/engine/replay.h"
 #include "server/engine/rows.h"
 #include "server/engine/update.h"
 
@@ -29,18 +33,44 @@ Engine::Engine(const EngineOptions& options)
       memory_(options.memory_limit, "--memory-limit") {}
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& options) {
-  if (options.data_dir) {
-    return Invalid(
-        "tables live in memory only and are lost at exit; pass --ephemeral to accept that");
-  }
   std::unique_ptr<Engine> engine(new Engine(options));
   ASSIGN_OR_RETURN(
       Placement placement,
       Placement::Open(options.device, {engine->workers_, engine->memory_,
                                        kIntermediatesPerReply * options.max_message_bytes}));
   engine->placement_.emplace(std::move(placement));
-  engine->sweeper_.emplace(engine->catalog_, *engine->placement_);
+  if (options.data_dir) RETURN_IF_ERROR(Within("--data-dir", engine->OpenStore(options)));
+  engine->sweeper_.emplace(engine->catalog_, *engine->placement_, engine->store_.get());
   return engine;
+}
+
+absl::Status Engine::OpenStore(const EngineOptions& options) {
+  const absl::Time start = absl::Now();
+  ASSIGN_OR_RETURN(std::shared_ptr<Directory> directory, options.lock_directory(*options.data_dir));
+  store_ = std::make_unique<Store>(std::move(directory), shard_, catalog_, ledger_, storage_stats_);
+  RETURN_IF_ERROR(Recover(*store_, *placement_, memory_));
+  spdlog::info("opened {} in {:.3f} s: {} tables, {} MiB of snapshot and {} MiB of log",
+               Quoted(*options.data_dir), absl::ToDoubleSeconds(absl::Now() - start),
+               catalog_.List().size(), storage_stats_.snapshot_bytes >> 20,
+               storage_stats_.log_bytes >> 20);
+  snapshotter_.emplace(*store_, storage_stats_,
+                       Snapshotter::Options{options.snapshot_after, memory_.limit() / 64},
+                       [this] { return NewPacer(); });
+  return absl::OkStatus();
+}
+
+absl::Status Engine::Close() {
+  sweeper_.reset();
+  snapshotter_.reset();
+  RETURN_IF_ERROR(Health());
+  if (!store_) return absl::OkStatus();
+  return Within("no snapshot, so the next start replays the log", store_->LastSnapshot());
+}
+
+absl::Status Engine::WaitForLog() {
+  if (!store_) return absl::OkStatus();
+  CallScope::BeginWaiting();
+  return store_->log().Sync();
 }
 
 OutputBudget Engine::ReplyBudget() const { return {max_message_bytes_, "--max-message-size"}; }
@@ -55,7 +85,7 @@ absl::StatusOr<std::vector<TablePtr>> Engine::FindTables(const Batch& batch) con
 absl::Status Engine::Commit(RequestLedger::Claim& claim, Change& change,
                             std::span<const TablePtr> tables) {
   ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(tables));
-  return Transaction(claim, tables, streams).Commit(change, tables);
+  return Transaction(store_.get(), claim, tables, streams).Commit(change, tables);
 }
 
 absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
@@ -76,7 +106,7 @@ absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
 }
 
 absl::StatusOr<Reply> Engine::Update(const UpdateRequest& request) {
-  return Named("update", [&]() -> absl::StatusOr<Reply> {
+  return Changing("update", [&]() -> absl::StatusOr<Reply> {
     ASSIGN_OR_RETURN(RequestLedger::Claim claim,
                      ledger_.Begin(request.request_id, FingerprintOf(request)));
     if (claim.is_repeat()) return Reply{.repeated = true};
@@ -85,7 +115,7 @@ absl::StatusOr<Reply> Engine::Update(const UpdateRequest& request) {
     UpdateChange change;
     RETURN_IF_ERROR(change.Add(request, tables, streams));
     RETURN_IF_ERROR(change.Group());
-    RETURN_IF_ERROR(Transaction(claim, tables, streams).Commit(change, tables));
+    RETURN_IF_ERROR(Transaction(store_.get(), claim, tables, streams).Commit(change, tables));
     return Reply{.device = placement_->Describe(tables)};
   });
 }
@@ -106,7 +136,7 @@ absl::StatusOr<Reply> Engine::Read(const RowsRequest& request) const {
 
 absl::StatusOr<Reply> Engine::ChangeRows(std::string_view call, RowsCheck check,
                                          const RowsRequest& request) {
-  return Named(call, [&]() -> absl::StatusOr<Reply> {
+  return Changing(call, [&]() -> absl::StatusOr<Reply> {
     ASSIGN_OR_RETURN(RequestLedger::Claim claim,
                      ledger_.Begin(request.request_id, FingerprintOf(request).Add(call)));
     if (claim.is_repeat()) return Reply{.repeated = true};
@@ -160,34 +190,40 @@ absl::StatusOr<Reply> Engine::RunProgram(const ProgramRequest& request) {
   ++reads_;
   return Named("program", [&]() -> absl::StatusOr<Reply> {
     ASSIGN_OR_RETURN(const Program program, Program::Resolve(request, catalog_));
-    ASSIGN_OR_RETURN(Device* const device, placement_->ForOps(request.device, program.tables()));
-    const bool changes = !program.updated_tables().empty();
-    ASSIGN_OR_RETURN(RequestLedger::Claim claim,
-                     changes ? ledger_.Begin(request.request_id, FingerprintOf(request))
-                             : RequestLedger::Claim());
-    ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(program.tables(), device));
-
-    // Holding the writer locks throughout, it updates the very rows that it read.
-    std::optional<Transaction> transaction;
-    if (changes && !claim.is_repeat()) transaction.emplace(claim, program.tables(), streams);
-    UpdateChange updates;
-    OutputBudget step_budget(kIntermediatesPerReply * max_message_bytes_, "4 x --max-message-size");
-    ASSIGN_OR_RETURN(const Tensors outputs, program.Run({streams, *device, step_budget,
-                                                         transaction ? &updates : nullptr}));
-
-    // The reply is complete before the commit, so that a refusal has changed nothing.
-    Reply reply = {.device = placement_->Describe(program.tables(), device),
-                   .repeated = claim.is_repeat(),
-                   .versions = Versions(program.tables())};
-    OutputBudget reply_budget = ReplyBudget();
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      RETURN_IF_ERROR(reply_budget.Admit(outputs[i].dtype(), outputs[i].shape()));
-      ASSIGN_OR_RETURN(Tensor host, streams.ToHost(outputs[i]));
-      reply.tensors.push_back({std::string(request.outputs[i]), std::move(host)});
-    }
-    if (transaction) RETURN_IF_ERROR(transaction->Commit(updates, program.updated_tables()));
-    return reply;
+    const auto run = [&] { return Run(program, request); };
+    return program.updated_tables().empty() ? run() : Durably(run);
   });
+}
+
+absl::StatusOr<Reply> Engine::Run(const Program& program, const ProgramRequest& request) {
+  ASSIGN_OR_RETURN(Device* const device, placement_->ForOps(request.device, program.tables()));
+  const bool changes = !program.updated_tables().empty();
+  ASSIGN_OR_RETURN(
+      RequestLedger::Claim claim,
+      changes ? ledger_.Begin(request.request_id, FingerprintOf(request)) : RequestLedger::Claim());
+  ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(program.tables(), device));
+
+  // Holding the writer locks throughout, it updates the very rows that it read.
+  std::optional<Transaction> transaction;
+  if (changes && !claim.is_repeat())
+    transaction.emplace(store_.get(), claim, program.tables(), streams);
+  UpdateChange updates;
+  OutputBudget step_budget(kIntermediatesPerReply * max_message_bytes_, "4 x --max-message-size");
+  ASSIGN_OR_RETURN(const Tensors outputs,
+                   program.Run({streams, *device, step_budget, transaction ? &updates : nullptr}));
+
+  // The reply is complete before the commit, so that a refusal has changed nothing.
+  Reply reply = {.device = placement_->Describe(program.tables(), device),
+                 .repeated = claim.is_repeat(),
+                 .versions = Versions(program.tables())};
+  OutputBudget reply_budget = ReplyBudget();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    RETURN_IF_ERROR(reply_budget.Admit(outputs[i].dtype(), outputs[i].shape()));
+    ASSIGN_OR_RETURN(Tensor host, streams.ToHost(outputs[i]));
+    reply.tensors.push_back({std::string(request.outputs[i]), std::move(host)});
+  }
+  if (transaction) RETURN_IF_ERROR(transaction->Commit(updates, program.updated_tables()));
+  return reply;
 }
 
 }  // namespace sparseops

@@ -12,6 +12,7 @@
 #include "server/engine/pacer.h"
 #include "server/engine/placement.h"
 #include "server/engine/requests.h"
+#include "server/engine/snapshotter.h"
 #include "server/engine/thread_pool.h"
 #include "server/storage/stats.h"
 #include "server/tables/commit.h"
@@ -19,14 +20,18 @@
 namespace sparseops {
 
 class OutputBudget;
+class Program;
 
 struct EngineOptions {
   int threads = 1;
   int64_t memory_limit = INT64_MAX;
   int64_t max_message_bytes = 256 << 20;
   DeviceOptions device;
-  std::optional<std::string> data_dir;  // without it, nothing is kept
+  std::optional<std::string> data_dir;    // without it, nothing is kept
+  std::optional<int64_t> snapshot_after;  // bytes of log
   Shard shard;
+  std::function<absl::StatusOr<std::shared_ptr<Directory>>(const std::string&)> lock_directory =
+      Directory::Lock;
 };
 
 struct ImportRequest {
@@ -44,13 +49,15 @@ struct ImportReply {
 };
 
 // Runs calls, whichever protocol they came by. Thread-safe: a call runs on its caller's thread,
-// with the workers' help if it is large. An error starts with the call's name. Tables that it hands
-// out must not outlive it.
+// with the workers' help if it is large. A change returns once it is safe. An error starts with the
+// call's name. Tables that it hands out must not outlive it.
 class Engine {
  public:
   static absl::StatusOr<std::unique_ptr<Engine>> Open(const EngineOptions& options);
-  // Once no more calls come: leaves a snapshot and no log. An error if the GPU was lost.
-  absl::Status Close() { return Health(); }
+  // Once no more calls come: leaves a snapshot and no log. After an error, the log has it all.
+  absl::Status Close();
+  // Takes one now. There is a data directory.
+  absl::Status Snapshot() { return snapshotter_->Take(); }
 
   absl::StatusOr<TablePtr> CreateTable(const CreateTableRequest& request);
   absl::StatusOr<TablePtr> AlterTable(const AlterTableRequest& request);
@@ -89,7 +96,27 @@ class Engine {
 
   explicit Engine(const EngineOptions& options);
 
+  absl::Status OpenStore(const EngineOptions& options);
+  // Runs `body`, which makes a change or finds that it has been made, and waits until that is safe.
+  template <typename Body>
+  auto Durably(Body body) -> decltype(body()) {
+    if (snapshotter_) snapshotter_->WaitForRoom();
+    auto result = body();
+    if (result.ok()) RETURN_IF_ERROR(WaitForLog());
+    return result;
+  }
+  template <typename Body>
+  auto Changing(std::string_view call, Body body) {
+    return Within(call, Durably(body));
+  }
+  absl::Status WaitForLog();
+
   OutputBudget ReplyBudget() const;
+  absl::StatusOr<Reply> Run(const Program& program, const ProgramRequest& request);
+  absl::Status Install(RequestLedger::Claim& claim, std::span<const TablePtr> tables,
+                       Catalog::Replace replace, Change::Actions actions);
+  absl::Status InstallImported(RequestLedger::Claim& claim, std::span<const TablePtr> tables,
+                               Catalog::Replace replace);
   absl::StatusOr<std::vector<TablePtr>> FindTables(const Batch& batch) const;
   absl::StatusOr<Reply> ChangeRows(std::string_view call, RowsCheck check,
                                    const RowsRequest& request);
@@ -105,6 +132,9 @@ class Engine {
   mutable std::atomic<int64_t> reads_ = 0;  // lookups and programs
   RequestLedger ledger_;
   Catalog catalog_;
+  absl::Mutex catalog_changes_;  // so that they are logged in the order in which they are made
+  std::unique_ptr<Store> store_;
+  std::optional<Snapshotter> snapshotter_;
   std::optional<Sweeper> sweeper_;
 };
 

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "absl/cleanup/cleanup.h"
 #include "server/engine/batch.h"
 #include "server/engine/engine.h"
 #include "server/engine/fingerprints.h"
@@ -42,7 +43,66 @@ absl::StatusOr<TableSpec> Altered(TableSpec spec, const AlterTableRequest& reque
   return spec;
 }
 
+class AlterChange final : public Change {
+ public:
+  AlterChange(Table& table, const AlterTableRequest& request) : table_(table), request_(request) {}
+
+  absl::Status Reserve(const Streams& /*streams*/) override {
+    ASSIGN_OR_RETURN(TableSpec spec, Altered(*table_.spec(), request_));
+    ASSIGN_OR_RETURN(alteration_, table_.PrepareAlter(std::move(spec)));
+    return absl::OkStatus();
+  }
+  Actions Describe() override {
+    return {{&table_, stored::Alter{stored::FromTableSpec(*alteration_.spec)}}};
+  }
+  absl::Status Apply(const Streams& /*streams*/) override {
+    table_.Alter(alteration_);
+    return absl::OkStatus();
+  }
+
+ private:
+  Table& table_;
+  const AlterTableRequest& request_;
+  Table::Alteration alteration_;
+};
+
 }  // namespace
+
+absl::Status Engine::Install(RequestLedger::Claim& claim, std::span<const TablePtr> tables,
+                             Catalog::Replace replace, Change::Actions actions) {
+  std::vector<std::string_view> names;
+  for (const TablePtr& table : tables) names.push_back(table->name());
+  const absl::MutexLock lock(&catalog_changes_);
+  RETURN_IF_ERROR(catalog_.CheckInstall(names, replace));
+  SimpleChange install(std::move(actions), [&] {
+    for (const TablePtr& table : tables) {
+      if (table->history().file != 0) store_->Keep(*table);
+    }
+    return catalog_.Install(tables, replace);
+  });
+  return Commit(claim, install, {});
+}
+
+// An import is too large for the log, which only names its files.
+absl::Status Engine::InstallImported(RequestLedger::Claim& claim, std::span<const TablePtr> tables,
+                                     Catalog::Replace replace) {
+  if (!store_ || replace == Catalog::Replace::kLoaded) return Install(claim, tables, replace, {});
+  absl::Cleanup discard = [&] {
+    for (const TablePtr& table : tables) store_->Discard(*table);
+  };
+  Pacer pacer = NewPacer();
+  Change::Actions actions;
+  for (const TablePtr& table : tables) {
+    RETURN_IF_ERROR(store_->Save(table, [&] {
+      pacer.Rest();
+      return absl::OkStatus();
+    }));
+    actions.emplace_back(table.get(), stored::Import{table->history().file});
+  }
+  RETURN_IF_ERROR(Install(claim, tables, replace, std::move(actions)));
+  std::move(discard).Cancel();
+  return WaitForLog();
+}
 
 absl::StatusOr<TablePtr> Engine::CreateTable(const CreateTableRequest& request) {
   const auto existing = [&]() -> absl::StatusOr<TablePtr> {
@@ -52,7 +112,7 @@ absl::StatusOr<TablePtr> Engine::CreateTable(const CreateTableRequest& request) 
     return absl::AlreadyExistsError(
         Cat(TableExistsError(request.name).message(), ", with other settings"));
   };
-  return Named("create_table", [&]() -> absl::StatusOr<TablePtr> {
+  return Changing("create_table", [&]() -> absl::StatusOr<TablePtr> {
     ASSIGN_OR_RETURN(RequestLedger::Claim claim,
                      ledger_.Begin(request.request_id,
                                    FingerprintOf(request.spec).Add("create").Add(request.name)));
@@ -62,8 +122,11 @@ absl::StatusOr<TablePtr> Engine::CreateTable(const CreateTableRequest& request) 
     ASSIGN_OR_RETURN(TablePtr table,
                      placement_->NewTable(request.name, request.spec, request.device,
                                           Table::Start::kInitialized));
-    SimpleChange add([&] { return catalog_.Install({&table, 1}, Catalog::Replace::kNothing); });
-    const absl::Status status = Commit(claim, add, {});
+    if (store_) store_->Adopt(*table);
+    const stored::Create logged = {table->name(), table->history().device,
+                                   stored::FromTableSpec(request.spec)};
+    const absl::Status status =
+        Install(claim, {&table, 1}, Catalog::Replace::kNothing, {{table.get(), logged}});
     if (absl::IsAlreadyExists(status)) return existing();  // another call was quicker
     RETURN_IF_ERROR(status);
     spdlog::info("created table {} on {}", Quoted(table->name()), table->device().name());
@@ -72,29 +135,26 @@ absl::StatusOr<TablePtr> Engine::CreateTable(const CreateTableRequest& request) 
 }
 
 absl::StatusOr<TablePtr> Engine::AlterTable(const AlterTableRequest& request) {
-  return Named("alter_table", [&]() -> absl::StatusOr<TablePtr> {
+  return Changing("alter_table", [&]() -> absl::StatusOr<TablePtr> {
     ASSIGN_OR_RETURN(RequestLedger::Claim claim,
                      ledger_.Begin(request.request_id, FingerprintOf(request)));
     ASSIGN_OR_RETURN(TablePtr table, catalog_.Find(request.name));
     if (claim.is_repeat()) return table;
-    // It is done in Reserve, where lookups do not wait for it.
-    SimpleChange alter(nullptr, [&]() -> absl::Status {
-      ASSIGN_OR_RETURN(TableSpec spec, Altered(*table->spec(), request));
-      return table->Alter(std::move(spec));
-    });
+    AlterChange alter(*table, request);
     RETURN_IF_ERROR(Commit(claim, alter, {&table, 1}));
-    RETURN_IF_ERROR(EvictDueRows(table, *placement_));
+    EvictDueRows(table, *placement_, store_.get()).IgnoreError();  // the sweeper tries again
     return table;
   });
 }
 
 absl::StatusOr<Reply> Engine::DropTable(std::string_view name, std::string_view request_id) {
-  return Named("drop_table", [&]() -> absl::StatusOr<Reply> {
+  return Changing("drop_table", [&]() -> absl::StatusOr<Reply> {
     ASSIGN_OR_RETURN(RequestLedger::Claim claim,
                      ledger_.Begin(request_id, Fingerprint().Add("drop").Add(name)));
     if (claim.is_repeat()) return Reply{.repeated = true};
+    const absl::MutexLock lock(&catalog_changes_);
     ASSIGN_OR_RETURN(const TablePtr table, catalog_.Find(name));
-    SimpleChange remove([&] { return catalog_.Remove(table); });
+    SimpleChange remove({{table.get(), stored::Drop()}}, [&] { return catalog_.Remove(table); });
     RETURN_IF_ERROR(Commit(claim, remove, {&table, 1}));
     spdlog::info("dropped table {}", Quoted(name));
     return Reply{.device = table->device().name()};
@@ -120,6 +180,7 @@ absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
   if (reply.repeated) {
     ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, catalog_.Find(names));
     for (const TablePtr& table : tables) reply.tables.push_back({table});
+    RETURN_IF_ERROR(WaitForLog());
     return reply;
   }
   RETURN_IF_ERROR(catalog_.CheckInstall(names, request.replace));
@@ -141,13 +202,12 @@ absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
     auto result = std::move(imports[i]).Finish();
     RETURN_IF_ERROR(InTable(names[i], result.status()));
     // An export may have caught the table between a lower max_rows and its evictions.
-    RETURN_IF_ERROR(EvictDueRows(result->table, *placement_));
+    RETURN_IF_ERROR(EvictDueRows(result->table, *placement_, nullptr));
     if (request.replace == Catalog::Replace::kLoaded) result->table->MakeReadOnly();
     tables.push_back(reply.tables.emplace_back(*std::move(result)).table);
   }
 
-  SimpleChange install([&] { return catalog_.Install(tables, request.replace); });
-  RETURN_IF_ERROR(Commit(claim, install, {}));
+  RETURN_IF_ERROR(InstallImported(claim, tables, request.replace));
   for (const TablePtr& table : tables) {
     spdlog::info("loaded table {} version {}: {} rows of dim {}, {} on {}", Quoted(table->name()),
                  table->version(), table->size(), table->layout().dim,

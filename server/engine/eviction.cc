@@ -4,15 +4,15 @@
 
 namespace sparseops {
 
-absl::Status EvictDueRows(const TablePtr& table, const Placement& placement) {
+absl::Status EvictDueRows(const TablePtr& table, const Placement& placement, Store* store) {
   constexpr int64_t kRowsAtATime = 2048;
   for (int64_t evicted = kRowsAtATime; evicted == kRowsAtATime;) {
     RequestLedger::Claim claim;
     ASSIGN_OR_RETURN(const Streams streams, placement.Lease({&table, 1}));
-    Transaction transaction(claim, {&table, 1}, streams);
+    Transaction transaction(store, claim, {&table, 1}, streams);
     const Buffer<int64_t> keys = table->DueForEviction(kRowsAtATime);
     evicted = std::ssize(keys);
-    SimpleChange evict([&] {
+    SimpleChange evict({{table.get(), stored::Evict{keys}}}, [&] {
       table->Evict(streams.On(table->device()), keys);
       return absl::OkStatus();
     });
@@ -21,12 +21,15 @@ absl::Status EvictDueRows(const TablePtr& table, const Placement& placement) {
   return absl::OkStatus();
 }
 
-Sweeper::Sweeper(const Catalog& catalog, const Placement& placement)
-    : thread_([this, &catalog, &placement] {
+Sweeper::Sweeper(const Catalog& catalog, const Placement& placement, Store* store)
+    : thread_([this, &catalog, &placement, store] {
         while (!stop_.WaitForNotificationWithTimeout(absl::Milliseconds(100))) {
           for (const TablePtr& table : catalog.List()) {
-            if (table->read_only() || !table->spec()->retention.ttl) continue;
-            EvictDueRows(table, placement).IgnoreError();  // a lost device, which calls report
+            const Retention retention = table->spec()->retention;
+            const bool too_large = table->size() > retention.max_rows.value_or(INT64_MAX);
+            if (table->read_only() || !(retention.ttl || too_large)) continue;
+            // A lost device or a full disk, which calls report.
+            EvictDueRows(table, placement, store).IgnoreError();
           }
         }
       }) {}

@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <numeric>
-
-#include "kernels/core/unique.h"
 
 namespace sparseops {
 namespace {
@@ -163,28 +160,17 @@ absl::StatusOr<Tensor> TableImport::MakeRecords(std::span<const NamedTensor> col
 }
 
 absl::Status TableImport::AppendRows(std::span<const NamedTensor> columns, int64_t count) {
-  Buffer<int64_t> keys(count);
-  if (table_->keyed()) {
-    keys = Unique(FindTensor(columns, kKeysColumn)->span<int64_t>()).values;
-  } else {
-    std::iota(keys.begin(), keys.end(), rows_done_);
-  }
   ASSIGN_OR_RETURN(const Tensor host, MakeRecords(columns, count));
+  const Tensor records =
+      Tensor::View(DType::kUInt8, {count, table_->layout().record_bytes}, host.data());
+  const int64_t first = std::exchange(rows_done_, rows_done_ + count);
+  if (!table_->keyed()) return table_->Fill(first, records);
 
-  ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, table_->device().Lease());
-  ASSIGN_OR_RETURN(const Records records, ImportRecords(*stream, host));
-  ASSIGN_OR_RETURN(auto reservation, table_->Reserve(*stream, keys, Table::Start::kBlank));
-  if (table_->keyed() && std::ssize(reservation.added) != count) {
-    return Invalid("a key is repeated in or before rows ", rows_done_, " to ", rows_done_ + count);
-  }
-  RETURN_IF_ERROR(
-      stream->Copy({records.list, reservation.records.list, table_->layout().record_bytes}));
-  table_->Publish(*stream, reservation);
+  const auto keys = FindTensor(columns, kKeysColumn)->span<int64_t>();
   if (const Tensor* changed = FindTensor(columns, kChangedColumn)) {
     for (int64_t i = 0; i < count; ++i) stamps_.push_back({keys[i], changed->span<int64_t>()[i]});
   }
-  rows_done_ += count;
-  return stream->Finish();
+  return table_->Fill(keys, records);
 }
 
 absl::StatusOr<TableImport::Result> TableImport::Finish() && {

@@ -71,6 +71,7 @@ absl::StatusOr<TablePtr> Placement::NewTable(std::string_view name, const TableS
                                              int64_t expected_keys) const {
   const auto create = [&](Device& on) -> absl::StatusOr<TablePtr> {
     ASSIGN_OR_RETURN(TablePtr table, Table::Create(std::string(name), spec, on, resources_, start));
+    table->history().device = device;
     if (table->keyed()) RETURN_IF_ERROR(table->Grow(expected_keys));
     return table;
   };

@@ -19,7 +19,7 @@ absl::StatusOr<Tensor> CheckKeys(const Table& table, const RowsRequest& request,
 
 // The part of each record that a call names: the row, or one slot.
 struct Field {
-  bool is_slot = false;
+  std::string_view slot;  // empty for the row
   int64_t offset = 0;
   int64_t width;
 };
@@ -27,7 +27,7 @@ struct Field {
 absl::StatusOr<Field> FindField(const RecordLayout& layout, std::string_view slot) {
   if (slot.empty()) return Field{.width = layout.dim};
   ASSIGN_OR_RETURN(const size_t index, layout.FindSlot(slot));
-  return Field{true, layout.SlotOffset(index), layout.slot_width};
+  return Field{slot, layout.SlotOffset(index), layout.slot_width};
 }
 
 // Overwrites whole records, or one slot of each.
@@ -35,7 +35,11 @@ class Overwrite final : public Change {
  public:
   // Without `rows`, the records go back to their initial values.
   Overwrite(Table& table, const Tensor& keys, Field field, std::optional<Tensor> rows)
-      : table_(table), keys_(Unique(keys.span<int64_t>())), field_(field), rows_(std::move(rows)) {
+      : table_(table),
+        given_keys_(keys),
+        keys_(Unique(keys.span<int64_t>())),
+        field_(field),
+        rows_(std::move(rows)) {
     last_row_.resize(keys_.values.size());
     for (int64_t i = 0; i < keys.size(); ++i) last_row_[keys_.inverse[i]] = i;
   }
@@ -47,6 +51,12 @@ class Overwrite final : public Change {
                      table_.Reserve(stream, keys_.values,
                                     whole() ? Table::Start::kBlank : Table::Start::kInitialized));
     return absl::OkStatus();
+  }
+
+  Actions Describe() override {
+    const stored::Ints keys = given_keys_.span<int64_t>();
+    if (!rows_) return {{&table_, stored::Delete{keys}}};
+    return {{&table_, stored::Write{std::string(field_.slot), keys, rows_->span<float>()}}};
   }
 
   absl::Status Apply(const Streams& streams) override {
@@ -61,15 +71,12 @@ class Overwrite final : public Change {
   void Cancel() override { table_.Cancel(reservation_); }
 
  private:
-  bool whole() const { return !field_.is_slot; }
+  bool whole() const { return field_.slot.empty(); }
 
   absl::StatusOr<Records> Source(Stream& stream) const {
     const std::shared_ptr<const TableSpec> spec = table_.spec();
     const RecordMaker maker(*spec, stream, table_.workers());
-    if (!rows_) {
-      RETURN_IF_ERROR(table_.AdmitInitialRecords(std::ssize(keys_.values)));
-      return maker.Initial(keys_.values);
-    }
+    if (!rows_) return maker.Initial(keys_.values);
     ASSIGN_OR_RETURN(const Tensor rows, whole() ? *rows_ : stream.Import(*rows_));
     ASSIGN_OR_RETURN(const RowList last,
                      RowList::Indexed(RowsOf(rows), rows.dim(0), {"rows"}, last_row_));
@@ -78,6 +85,7 @@ class Overwrite final : public Change {
   }
 
   Table& table_;
+  const Tensor given_keys_;
   const UniqueKeys keys_;
   const Field field_;
   const std::optional<Tensor> rows_;
@@ -89,6 +97,8 @@ class Overwrite final : public Change {
 class Erase final : public Change {
  public:
   Erase(Table& table, Tensor keys) : table_(table), keys_(std::move(keys)) {}
+
+  Actions Describe() override { return {{&table_, stored::Delete{keys_.span<int64_t>()}}}; }
 
   absl::Status Apply(const Streams& streams) override {
     table_.Erase(streams.On(table_.device()), keys_.span<int64_t>());
@@ -118,7 +128,7 @@ absl::StatusOr<Tensor> ReadRows(const Table& table, const RowsRequest& request, 
                  .dtype = DType::kFloat32,
                  .dim = field.width,
                  .out = RowsOf(rows)};
-  if (!field.is_slot) SetRowFormat(job, table.layout().format);
+  if (field.slot.empty()) SetRowFormat(job, table.layout().format);
   RETURN_IF_ERROR(stream.Pool({&job, 1}));
   return stream.Export(rows);
 }
@@ -134,6 +144,13 @@ absl::StatusOr<std::unique_ptr<Change>> CheckWrite(Table& table, const RowsReque
 
 absl::StatusOr<std::unique_ptr<Change>> CheckDelete(Table& table, const RowsRequest& request) {
   ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request));
+  if (!table.keyed()) {
+    RETURN_IF_ERROR(table.AdmitInitialRecords(std::ssize(Unique(keys.span<int64_t>()).values)));
+  }
+  return NewDelete(table, keys);
+}
+
+std::unique_ptr<Change> NewDelete(Table& table, const Tensor& keys) {
   if (table.keyed()) return std::make_unique<Erase>(table, keys);
   return std::make_unique<Overwrite>(table, keys, Field{.width = table.layout().dim}, std::nullopt);
 }

@@ -60,7 +60,7 @@ absl::Status UpdateChange::Add(const UpdateRequest& request, std::span<const Tab
                                                              CheckedBatch::Keys::kCheckNow));
   const CheckedBatch& batch = batches_.emplace_back(std::move(checked));
   ASSIGN_OR_RETURN(const Tensors host_grads, CheckGradients(request, batch, streams));
-  gradients_.insert(gradients_.end(), host_grads.begin(), host_grads.end());
+  tensors_.insert(tensors_.end(), host_grads.begin(), host_grads.end());
 
   Tensors gpu_grads;
   for (const CheckedBatch::Part& part : batch.parts()) {
@@ -68,12 +68,78 @@ absl::Status UpdateChange::Add(const UpdateRequest& request, std::span<const Tab
     while (on_gpu && gpu_grads.size() < host_grads.size()) {
       ASSIGN_OR_RETURN(gpu_grads.emplace_back(),
                        streams.gpu()->Import(request.grads[gpu_grads.size()]));
-      gradients_.push_back(gpu_grads.back());
+      tensors_.push_back(gpu_grads.back());
     }
     ASSIGN_OR_RETURN(TableStep * step, StepOf(*part.table, request));
     step->sources.push_back({&part.bags, part.Columns(on_gpu ? gpu_grads : host_grads)});
+    step->host_gradients.push_back(part.Columns(host_grads));
   }
   return absl::OkStatus();
+}
+
+absl::Status UpdateChange::Add(const stored::Step& logged, Table& table, const Streams& streams) {
+  if (logged.sources.empty()) return Invalid("a step has no gradients");
+  ASSIGN_OR_RETURN(TableStep * step, StepOf(table, {.lr = logged.lr, .in_order = logged.in_order}));
+  for (const auto& [keys, lengths, scales, of_bags] : logged.sources) {
+    Offsets& offsets = logged_offsets_.emplace_back();
+    if (lengths) {
+      const Tensor given = Tensor::View(DType::kInt64, {std::ssize(*lengths)}, lengths->data());
+      ASSIGN_OR_RETURN(offsets, Offsets::FromLengths("lengths", given, {"keys", std::ssize(keys)}));
+    } else {
+      offsets = Offsets::Uniform(std::ssize(keys), 1);
+    }
+    const Tensor host =
+        Tensor::View(DType::kFloat32, {offsets.bags().size(), table.layout().dim}, of_bags.data());
+    if (host.size() != std::ssize(of_bags) || (scales && scales->size() != keys.size())) {
+      return Invalid("the gradients do not match the keys");
+    }
+    ASSIGN_OR_RETURN(tensors_.emplace_back(), streams.On(table.device()).Import(host));
+    const BagSet::Args bags = {
+        .keys = keys, .bags = offsets.bags(), .weights = scales ? scales->data() : nullptr};
+    step->sources.push_back({&logged_bags_.emplace_back(bags), RowsOf(tensors_.back())});
+  }
+  return absl::OkStatus();
+}
+
+stored::Gradients UpdateChange::Describe(const BagSet& set, Strided gradients, int64_t dim) {
+  const Bags bags = set.bags();
+  stored::Gradients logged = {.keys = set.keys()};
+  if (bags.size() != bags.total() || bags.Longest() > 1) {
+    Buffer<int64_t> lengths(bags.size());
+    for (int64_t bag = 0; bag < bags.size(); ++bag) lengths[bag] = bags.length(bag);
+    logged.lengths = Hold(std::move(lengths));
+  }
+  if (set.scaled()) {
+    Buffer<float> scales(bags.total());
+    for (int64_t bag = 0; bag < bags.size(); ++bag) {
+      for (int64_t i = bags.start(bag); i < bags.start(bag + 1); ++i) {
+        scales[i] = set.Scale<float>(bag, i);
+      }
+    }
+    logged.scales = Hold(std::move(scales));
+  }
+  logged.of_bags = {gradients.Row<float>(0), static_cast<size_t>(bags.size() * dim)};
+  if (bags.size() > 1 && gradients.stride != dim * SizeOf(DType::kFloat32)) {
+    Buffer<float> packed(logged.of_bags.size());
+    for (int64_t bag = 0; bag < bags.size(); ++bag) {
+      std::copy_n(gradients.Row<float>(bag), dim, &packed[bag * dim]);
+    }
+    logged.of_bags = Hold(std::move(packed));
+  }
+  return logged;
+}
+
+Change::Actions UpdateChange::Describe() {
+  Actions actions;
+  for (const TableStep& step : steps_) {
+    stored::Step logged = {step.lr, step.in_order};
+    for (size_t i = 0; i < step.sources.size(); ++i) {
+      logged.sources.push_back(
+          Describe(*step.sources[i].bags, step.host_gradients[i], step.table->layout().dim));
+    }
+    actions.emplace_back(step.table, std::move(logged));
+  }
+  return actions;
 }
 
 absl::Status UpdateChange::Group() {

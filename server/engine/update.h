@@ -16,10 +16,13 @@ class UpdateChange final : public Change {
   // Validates one more update. `tables` has the table of each feature, and outlives the change.
   absl::Status Add(const UpdateRequest& request, std::span<const TablePtr> tables,
                    const Streams& streams);
+  // The same for a step from the log.
+  absl::Status Add(const stored::Step& logged, Table& table, const Streams& streams);
   // Groups the gradients by key. It needs no lock; Reserve does it if the caller has not.
   absl::Status Group();
 
   absl::Status Reserve(const Streams& streams) override;
+  Actions Describe() override;
   absl::Status Apply(const Streams& streams) override;
   void Cancel() override;
 
@@ -29,14 +32,23 @@ class UpdateChange final : public Change {
     std::optional<double> lr;
     bool in_order;
     std::vector<BagGradients> sources;
+    std::vector<Strided> host_gradients;  // of each source
     std::optional<GradientGroups> groups;
     Table::Reservation reservation;
   };
 
   absl::StatusOr<TableStep*> StepOf(Table& table, const UpdateRequest& request);
+  stored::Gradients Describe(const BagSet& bags, Strided gradients, int64_t dim);
+  // The change keeps it alive.
+  template <typename T>
+  std::span<const T> Hold(Buffer<T> values) {
+    return tensors_.emplace_back(Tensor::Of(std::move(values))).template span<const T>();
+  }
 
   std::deque<CheckedBatch> batches_;
-  Tensors gradients_;  // on each device that needs them
+  std::deque<Offsets> logged_offsets_;
+  std::deque<BagSet> logged_bags_;
+  Tensors tensors_;  // the gradients on each device that needs them, and what is logged
   std::vector<TableStep> steps_;
   absl::flat_hash_map<const Table*, size_t> step_of_table_;
   std::vector<StepJob> cpu_jobs_;

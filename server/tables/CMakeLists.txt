@@ -1,3 +1,5 @@
+add_subdirectory(../storage ../storage)
+
 sparseops_library(sparseops_tables
   SOURCES
     admission.cc
@@ -5,13 +7,18 @@ sparseops_library(sparseops_tables
     catalog.cc
     commit.cc
     cut.cc
+    format.cc
     initializer.cc
     key_index.cc
     ledger.cc
     locks.cc
     recency.cc
     records.cc
+    recovery.cc
+    snapshot_cut.cc
     spec.cc
+    store.cc
     table.cc
     table_changes.cc
-  LINK sparseops_ops absl::flat_hash_map absl::synchronization PkgConfig::xxhash)
+    table_file.cc
+  LINK sparseops_ops sparseops_storage absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::synchronization PkgConfig::xxhash)

@@ -4,55 +4,64 @@
 #include <functional>
 #include <span>
 
-#include "server/tables/catalog.h"
-#include "server/tables/ledger.h"
 #include "server/tables/locks.h"
+#include "server/tables/store.h"
 
 namespace sparseops {
 
 // A change that has passed validation.
 class Change {
  public:
+  // What it does to each table, for the log. The change holds up what they borrow.
+  using Actions = std::vector<std::pair<const Table*, stored::Action>>;
+
   virtual ~Change() = default;
 
   // Takes all the memory that the change needs, out of sight of lookups.
   virtual absl::Status Reserve(const Streams& /*streams*/) { return absl::OkStatus(); }
+  // Called after Reserve, if there is a log.
+  virtual Actions Describe() = 0;
   // Makes the change, or fails before its first write, or loses the device.
   virtual absl::Status Apply(const Streams& streams) = 0;
   // Gives back what Reserve took.
   virtual void Cancel() {}
 };
 
-// A change that has nothing to give back. Either function may be null.
+// A change that has nothing to reserve.
 class SimpleChange final : public Change {
  public:
-  using Function = std::function<absl::Status()>;
+  SimpleChange(Actions actions, std::function<absl::Status()> apply)
+      : actions_(std::move(actions)), apply_(std::move(apply)) {}
 
-  explicit SimpleChange(Function apply, Function reserve = nullptr)
-      : apply_(std::move(apply)), reserve_(std::move(reserve)) {}
-
-  absl::Status Reserve(const Streams& /*streams*/) override { return Run(reserve_); }
-  absl::Status Apply(const Streams& /*streams*/) override { return Run(apply_); }
+  Actions Describe() override { return actions_; }
+  absl::Status Apply(const Streams& /*streams*/) override { return apply_(); }
 
  private:
-  static absl::Status Run(const Function& step) { return step ? step() : absl::OkStatus(); }
-
-  const Function apply_;
-  const Function reserve_;
+  const Actions actions_;
+  const std::function<absl::Status()> apply_;
 };
 
 // Holds the writer locks of the tables that a change reads or writes, so that it is serialised with
 // every other change to them.
 class Transaction {
  public:
-  // All the arguments outlive the transaction.
-  Transaction(RequestLedger::Claim& claim, std::span<const TablePtr> tables, const Streams& streams)
-      : claim_(claim), streams_(streams), locks_(TableLocks::Kind::kWriter, tables, streams) {}
+  // All the arguments outlive the transaction. Without a `store`, nothing is logged.
+  Transaction(Store* store, RequestLedger::Claim& claim, std::span<const TablePtr> tables,
+              const Streams& streams)
+      : store_(store),
+        claim_(claim),
+        streams_(streams),
+        locks_(TableLocks::Kind::kWriter, tables, streams) {}
 
   // Lookups see all of the change to `written`, which are among the tables, or none of it.
+  // It is safe once the log has been synced. After any error but UNAVAILABLE, nothing has changed.
   absl::Status Commit(Change& change, std::span<const TablePtr> written);
 
  private:
+  absl::Status LogAndApply(Change& change, std::span<const TablePtr> written);
+  absl::Status Apply(Change& change, std::span<const TablePtr> written);
+
+  Store* const store_;
   RequestLedger::Claim& claim_;
   const Streams& streams_;
   TableLocks locks_;

@@ -24,15 +24,6 @@ TableCut::~TableCut() {
   table_->resources_.host_memory.Release(charged_);
 }
 
-absl::StatusOr<Tensor> TableCut::Gather(Stream& stream, std::span<const int64_t> keys) const {
-  const int64_t bytes = table_->layout().record_bytes;
-  ASSIGN_OR_RETURN(const Records found, table_->Find(stream, {"keys"}, keys, Missing::kZeros));
-  ASSIGN_OR_RETURN(const Tensor records, stream.Allocate(DType::kUInt8, {std::ssize(keys), bytes}));
-  RETURN_IF_ERROR(
-      stream.Copy({found.list, RowList::Consecutive(RowsOf(records), records.dim(0)), bytes}));
-  return stream.Export(records);
-}
-
 bool TableCut::IsUnread(int64_t key) const {
   if (!table_->keyed()) return key >= position_;
   return !sorted_ || std::ranges::binary_search(std::span(entries_).subspan(position_), key, {},
@@ -49,7 +40,7 @@ absl::Status TableCut::Save(Stream& stream, std::span<const int64_t> keys) {
   const int64_t bytes = std::ssize(needed) * (table_->layout().record_bytes + kMapBytesPerKey);
   RETURN_IF_ERROR(table_->resources_.host_memory.Reserve(bytes));
   charged_ += bytes;
-  ASSIGN_OR_RETURN(const Tensor records, Gather(stream, needed));
+  ASSIGN_OR_RETURN(const Tensor records, table_->Gather(stream, needed));
   saved_records_.push_back(records);
   for (int64_t i = 0; i < std::ssize(needed); ++i) {
     saved_.emplace(needed[i], RowsOf(records).Row<std::byte>(i));
@@ -87,7 +78,7 @@ absl::StatusOr<TableCut::Block> TableCut::Read(int64_t count) {
   sorted_ = true;
   position_ += std::ssize(block.keys);
   if (content_ == Content::kKeys) return block;
-  ASSIGN_OR_RETURN(block.records, Gather(*stream, block.keys));
+  ASSIGN_OR_RETURN(block.records, table_->Gather(*stream, block.keys));
   const Strided records = RowsOf(block.records);
   for (int64_t i = 0; i < std::ssize(block.keys) && !saved_.empty(); ++i) {
     if (const auto saved = saved_.extract(block.keys[i])) {

@@ -39,7 +39,6 @@ class TableCut final : private Table::Observer {
   void GiveUp(const absl::Status& reason) override;
   bool IsUnread(int64_t key) const;
   absl::Status Save(Stream& stream, std::span<const int64_t> keys);
-  absl::StatusOr<Tensor> Gather(Stream& stream, std::span<const int64_t> keys) const;
 
   const TablePtr table_;
   const Content content_;

@@ -64,6 +64,20 @@ Buffer<KeyIndex::Entry> KeyIndex::Entries() const {
   return entries;
 }
 
+Buffer<KeyIndex::Entry> KeyIndex::Entries(int64_t part, int64_t parts) const {
+  // Homes are in the order of the parts, and a key lies between its home and the next free slot.
+  const size_t slots = entries_.size();
+  const auto first = static_cast<size_t>(__uint128_t{slots} * part / parts);
+  const auto last = static_cast<size_t>(__uint128_t{slots} * (part + 1) / parts);
+  Buffer<Entry> entries;
+  for (size_t i = first, slot = first; i < first + slots; ++i, slot = Next(slot)) {
+    const Entry& entry = entries_[slot];
+    if (entry.value == 0 && i >= last) break;
+    if (entry.value != 0 && PartOf(entry.key, parts) == part) entries.push_back(entry);
+  }
+  return entries;
+}
+
 Buffer<size_t> KeyIndex::Locate(std::span<const Entry> entries) const {
   Buffer<size_t> slots(entries.size());
   ForEachSlot(

@@ -25,6 +25,8 @@ class KeyIndex {
   int64_t Find(std::span<const int64_t> keys, std::span<int64_t> values) const;
 
   bool HasRoomFor(int64_t more) const { return (size_ + more) * 4 <= std::ssize(entries_) * 3; }
+  // An empty index that makes room for so many keys becomes as large as this one.
+  int64_t room() const { return (std::ssize(entries_) * 4 + 6) / 7; }
   // A larger copy. Lookups carry on in this one while it is built.
   absl::StatusOr<KeyIndex> WithRoomFor(int64_t more, MemoryBudget& budget) const;
 
@@ -33,6 +35,9 @@ class KeyIndex {
 
   // In no particular order.
   Buffer<Entry> Entries() const;
+  // The same for one of `parts` shares of all keys. A key stays in its share as the index changes.
+  Buffer<Entry> Entries(int64_t part, int64_t parts) const;
+  int64_t PartOf(int64_t key, int64_t parts) const { return hash_(key, parts); }
 
   // There is room for those of the keys that are new.
   void Assign(std::span<const Entry> entries) { Assign(entries, Locate(entries)); }

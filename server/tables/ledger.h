@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
@@ -27,10 +28,27 @@ class Fingerprint {
 };
 
 // Remembers the ids of the latest changes, so that a repeated one is applied once. Thread-safe.
+//
+// The clients' ids are MILLIS-PROCESS-COUNT. For each process it keeps the highest count that it
+// has forgotten, so it can refuse a repeat that is too old without trusting anybody's clock. Other
+// ids give no such clue; they have a queue of their own, so that the clients' ids do not push them
+// out.
 class RequestLedger {
-  using Id = std::pair<uint64_t, uint64_t>;
-
  public:
+  // These two are stored as they are.
+  struct Entry {
+    uint64_t hash[2];
+    uint64_t fingerprint;
+    uint64_t process;
+    int64_t count;  // 0 for an id of another form
+    int64_t time;
+  };
+  struct Forgotten {
+    uint64_t process;
+    int64_t count;
+    int64_t time;
+  };
+
   // The right to apply a change. Unless MarkApplied is called, a repeat may try again.
   class Claim {
    public:
@@ -38,41 +56,65 @@ class RequestLedger {
     Claim() = default;
     Claim(Claim&& other) noexcept
         : ledger_(std::exchange(other.ledger_, nullptr)),
-          id_(std::move(other.id_)),
+          entry_(other.entry_),
           repeat_(other.repeat_) {}
     ~Claim() { Settle(false); }
 
     // The change has been applied before, and must not be again.
     bool is_repeat() const { return repeat_; }
+    // What MarkApplied would add: one entry or none.
+    std::span<const Entry> pending() const { return {&entry_, ledger_ != nullptr ? 1U : 0U}; }
     void MarkApplied() { Settle(true); }
 
    private:
     friend class RequestLedger;
-    Claim(RequestLedger* ledger, Id id, bool repeat)
-        : ledger_(ledger), id_(std::move(id)), repeat_(repeat) {}
+    Claim(RequestLedger* ledger, Entry entry)
+        : ledger_(ledger), entry_(entry), repeat_(ledger == nullptr) {}
     void Settle(bool applied);
 
     RequestLedger* ledger_ = nullptr;  // null when there is nothing to settle
-    Id id_;
+    Entry entry_ = {};
     bool repeat_ = false;
   };
 
-  explicit RequestLedger(size_t capacity = 900'000) : capacity_(capacity) {}
+  struct Contents {
+    std::vector<Entry> applied;
+    std::vector<Forgotten> forgotten;
+    int64_t forgotten_time;
+  };
+
+  static constexpr size_t kCapacity = 900'000;
+  explicit RequestLedger(size_t capacity = kCapacity) : capacity_(capacity) {}
 
   // Waits while another call holds the same id. An empty id is never a repeat.
   absl::StatusOr<Claim> Begin(std::string_view request_id, Fingerprint fingerprint);
 
+  size_t size() const;
+  Contents Copy() const;
+  // For recovery.
+  void Add(std::span<const Entry> applied, std::span<const Forgotten> forgotten = {},
+           int64_t forgotten_time = -1);
+
  private:
-  struct Entry {
+  using Id = std::pair<uint64_t, uint64_t>;
+  struct State {
     uint64_t fingerprint;
     bool applied;
   };
 
+  static Id IdOf(const Entry& entry) { return {entry.hash[0], entry.hash[1]}; }
+  bool IsTooOld(const Entry& entry) const;
+  void Remember(const Entry& entry);
+  void Forget(const Entry& entry);
+
   const size_t capacity_;
-  absl::Mutex mutex_;
+  mutable absl::Mutex mutex_;
   absl::CondVar settled_;
-  absl::flat_hash_map<Id, Entry> entries_;
-  std::deque<Id> applied_;  // oldest first
+  absl::flat_hash_map<Id, State> states_;
+  std::deque<Entry> counted_;  // oldest first
+  std::deque<Entry> others_;
+  absl::flat_hash_map<uint64_t, Forgotten> forgotten_;  // by process
+  int64_t forgotten_time_ = -1;  // the latest of the processes that it has dropped as well
 };
 
 }  // namespace sparseops

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernels/core/call_scope.h"
 #include "kernels/core/unique.h"
 
 namespace sparseops {
@@ -16,6 +17,12 @@ int64_t NextTableId() {
   return ++last;
 }
 
+absl::StatusOr<Tensor> CopyToHost(Stream& stream, RowList rows, int64_t bytes) {
+  ASSIGN_OR_RETURN(const Tensor copy, stream.Allocate(DType::kUInt8, {rows.size(), bytes}));
+  RETURN_IF_ERROR(stream.Copy({rows, RowList::Consecutive(RowsOf(copy), rows.size()), bytes}));
+  return stream.Export(copy);
+}
+
 }  // namespace
 
 Table::Table(std::string name, TableSpec spec, Device& device, TableResources resources)
@@ -27,7 +34,7 @@ Table::Table(std::string name, TableSpec spec, Device& device, TableResources re
       id_(NextTableId()),
       spec_(std::make_shared<const TableSpec>(std::move(spec))),
       arena_(device, layout_.record_bytes) {
-  if (this->spec()->retention.evicts()) recency_.emplace();
+  if (this->spec()->retention.evicts()) recency_ = std::make_shared<Recency>();
 }
 
 absl::StatusOr<TablePtr> Table::Create(std::string name, TableSpec spec, Device& device,
@@ -73,7 +80,19 @@ absl::Status Table::Initialize(Stream& stream, std::span<const int64_t> keys,
   return absl::OkStatus();
 }
 
+void Table::StopClockAt(int64_t time) {
+  clock_stopped_ = true;
+  change_time_ = time;
+}
+
+void Table::StartClock(int64_t time) {
+  clock_stopped_ = false;
+  change_time_ = time;
+  clock_zero_ = std::chrono::steady_clock::now() - std::chrono::nanoseconds(time);
+}
+
 int64_t Table::Clock() const {
+  if (clock_stopped_) return change_time_;
   return std::chrono::nanoseconds(std::chrono::steady_clock::now() - clock_zero_).count();
 }
 
@@ -112,6 +131,17 @@ absl::StatusOr<Records> Table::Find(Stream& stream, IndexName name, std::span<co
   return found;
 }
 
+absl::StatusOr<Tensor> Table::Gather(Stream& stream, std::span<const int64_t> keys) const {
+  ASSIGN_OR_RETURN(const Records found, Find(stream, {"keys"}, keys, Missing::kZeros));
+  return CopyToHost(stream, found.list, layout_.record_bytes);
+}
+
+absl::StatusOr<Tensor> Table::Gather(Stream& stream, int64_t first, int64_t count) const {
+  ASSIGN_OR_RETURN(const Tensor run,
+                   CopyToHost(stream, RunAt(first), count * layout_.record_bytes));
+  return run.Reshaped({count, layout_.record_bytes});
+}
+
 absl::StatusOr<Records> Table::StandIns(Stream& stream, std::span<const int64_t> keys,
                                         Missing missing) const {
   const std::shared_ptr<const TableSpec> current = spec();
@@ -124,7 +154,7 @@ absl::StatusOr<Records> Table::StandIns(Stream& stream, std::span<const int64_t>
 absl::Status Table::AdmitInitialRecords(int64_t keys, int64_t bytes_so_far) const {
   const bool all_alike = spec()->init.kind == Initializer::Kind::kZeros;
   const int64_t bytes = bytes_so_far + (all_alike ? 0 : keys * layout_.record_bytes);
-  if (bytes <= resources_.max_scratch_bytes) return absl::OkStatus();
+  if (bytes <= resources_.max_scratch_bytes) return CallScope::Charge(bytes - bytes_so_far);
   return absl::ResourceExhaustedError(Cat("the call's initial rows and their slots need ", bytes,
                                           " bytes, but the limit is ", resources_.max_scratch_bytes,
                                           " (4 x --max-message-size)"));

@@ -34,6 +34,9 @@ struct TableState {
   Buffer<Admission::Candidate> candidates;
 };
 
+// Steps and times stay below this, which leaves room to count on.
+inline constexpr int64_t kMaxCount = INT64_MAX / 2;
+
 // Readable without a lock.
 struct TableCounters {
   std::atomic<int64_t> size = 0;
@@ -42,6 +45,15 @@ struct TableCounters {
   std::atomic<int64_t> lookups = 0;
   std::atomic<int64_t> misses = 0;
   std::atomic<int64_t> evictions = 0;
+};
+
+// What a data directory knows of a table.
+struct TableHistory {
+  int64_t id = 0;                     // never reused; 0 for a table that is not stored
+  std::string device;                 // as it was asked for
+  std::atomic<int64_t> sequence = 0;  // of the last log record that changed it
+  int64_t file = 0;                   // its latest file, if any
+  int64_t file_sequence = 0;          // what `sequence` was then
 };
 
 // The records of one table, on one device. `stream` is always a stream of that device.
@@ -72,6 +84,9 @@ class Table {
   int64_t size() const { return counters_.size; }
   int64_t step() const { return counters_.step; }
   TableCounters& counters() const { return counters_; }
+  TableHistory& history() const { return history_; }
+  // Nanoseconds that it has been served.
+  int64_t Clock() const;
 
   // Refuses a key that the table cannot hold, unless it is `except`.
   absl::Status CheckKeys(IndexName name, std::span<const int64_t> keys,
@@ -88,6 +103,13 @@ class Table {
   // Only before the table is shared.
   void MakeReadOnly() { read_only_ = true; }
   void SetVersion(int64_t version) { version_ = version; }
+  // For replay: until StartClock, changes happen at `time`.
+  void StopClockAt(int64_t time);
+  void StartClock(int64_t time);
+  // Sets the records of keys that have none yet, from the rows of a host tensor.
+  absl::Status Fill(std::span<const int64_t> keys, const Tensor& records);
+  // The same for consecutive keys of a fixed table.
+  absl::Status Fill(int64_t first, const Tensor& records);
   // `stamps` has an entry for each key, or none at all.
   absl::Status Restore(TableState state, std::span<Recency::Entry> stamps);
 
@@ -95,6 +117,14 @@ class Table {
 
   TableState State() const;
   Workers& workers() const { return resources_.workers; }
+
+  // A change happens at one time, so that its replay can have the same.
+  void BeginChange() { change_time_ = Clock(); }
+  int64_t change_time() const { return change_time_; }
+
+  // Copies of records, in the rows of a host tensor.
+  absl::StatusOr<Tensor> Gather(Stream& stream, std::span<const int64_t> keys) const;
+  absl::StatusOr<Tensor> Gather(Stream& stream, int64_t first, int64_t count) const;
 
   // Records to change, for distinct keys. Those of new keys are invisible until Publish.
   struct Reservation {
@@ -116,7 +146,14 @@ class Table {
   // Up to `limit` keys that have outlived `ttl`, or that do not fit in `max_rows`.
   Buffer<int64_t> DueForEviction(int64_t limit);
 
-  // Takes a spec with the same layout. Lookups do not notice, so it needs no rows lock.
+  // Another spec with the same layout, and what it needs.
+  struct Alteration {
+    std::shared_ptr<const TableSpec> spec;
+    std::shared_ptr<Recency> recency;
+  };
+  absl::StatusOr<Alteration> PrepareAlter(TableSpec spec) const;
+  // Leaves the old parts in `alteration`, to be freed outside the locks.
+  void Alter(Alteration& alteration);
   absl::Status Alter(TableSpec spec);
 
   // These also need the rows lock, alone.
@@ -125,6 +162,7 @@ class Table {
   void Evict(Stream& stream, std::span<const int64_t> keys);
 
  private:
+  friend class SnapshotCut;
   friend class TableCut;
   friend class TableLocks;
 
@@ -140,7 +178,10 @@ class Table {
   Table(std::string name, TableSpec spec, Device& device, TableResources resources);
 
   Strided fixed_layout() const { return Strided::Over(fixed_.get(), layout_.record_bytes); }
-  int64_t Clock() const;
+  // The records from `first` on as one long row, which is quicker to copy.
+  RowList RunAt(int64_t first) const {
+    return RowList::Consecutive(fixed_layout().Shifted(first * layout_.record_bytes), 1);
+  }
   absl::Status InitializeFixed();
   absl::Status Initialize(Stream& stream, std::span<const int64_t> keys, RowList records) const;
   absl::StatusOr<Records> StandIns(Stream& stream, std::span<const int64_t> keys,
@@ -161,8 +202,11 @@ class Table {
   int64_t version_ = 1;
   bool read_only_ = false;
   std::chrono::steady_clock::time_point clock_zero_ = std::chrono::steady_clock::now();
+  bool clock_stopped_ = false;
+  int64_t change_time_ = 0;
   std::atomic<std::shared_ptr<const TableSpec>> spec_;
   mutable TableCounters counters_;
+  mutable TableHistory history_;
 
   absl::Mutex writer_lock_;
   absl::Mutex rows_lock_;
@@ -170,7 +214,7 @@ class Table {
   Memory fixed_;  // a fixed table's records; a keyed one has the rest
   KeyIndex index_;
   RecordArena arena_;
-  std::optional<Recency> recency_;  // if it evicts
+  std::shared_ptr<Recency> recency_;  // if it evicts
   Admission admission_;
 
   std::vector<Observer*> observers_;

@@ -127,7 +127,7 @@ void Table::Publish(Stream& stream, Reservation& reservation) {
         kept.push_back(key);
       }
     }
-    recency_->Touch(kept, Clock());
+    recency_->Touch(kept, change_time_);
     // Any further excess comes from a lowered limit, and goes in steps of its own.
     const int64_t excess = std::min(added, size() - max_rows.value_or(size()));
     if (excess > 0) Evict(stream, recency_->Oldest(excess, excess, 0));
@@ -166,33 +166,68 @@ Buffer<int64_t> Table::DueForEviction(int64_t limit) {
   return recency_->Oldest(size() - retention.max_rows.value_or(size()), limit, expired);
 }
 
-absl::Status Table::Alter(TableSpec spec) {
+absl::StatusOr<Table::Alteration> Table::PrepareAlter(TableSpec spec) const {
   RETURN_IF_ERROR(spec.Check());
-  if (!spec.retention.evicts()) {
-    recency_.reset();
-  } else if (!recency_) {  // nothing is known of the past, so every row counts as changed now
+  std::shared_ptr<Recency> recency = spec.retention.evicts() ? recency_ : nullptr;
+  if (spec.retention.evicts() && !recency) {
+    // Nothing is known of the past, so every row counts as changed now.
     Buffer<Recency::Entry> stamps = index_.Entries();
-    for (const int64_t now = Clock(); Recency::Entry & entry : stamps) entry.value = now;
-    ASSIGN_OR_RETURN(recency_, Recency::From(stamps, resources_.host_memory));
+    for (Recency::Entry& entry : stamps) entry.value = change_time_;
+    recency = std::make_shared<Recency>();
+    ASSIGN_OR_RETURN(*recency, Recency::From(stamps, resources_.host_memory));
   }
-  if (spec.retention.admit_after == 1) admission_ = {};
-  spec_ = std::make_shared<const TableSpec>(std::move(spec));
+  return Alteration{std::make_shared<const TableSpec>(std::move(spec)), std::move(recency)};
+}
+
+void Table::Alter(Alteration& alteration) {
+  if (alteration.spec->retention.admit_after == 1) admission_ = {};
+  alteration.spec = spec_.exchange(alteration.spec);
+  std::swap(alteration.recency, recency_);
   CountBytes();
+}
+
+absl::Status Table::Alter(TableSpec spec) {
+  ASSIGN_OR_RETURN(Alteration alteration, PrepareAlter(std::move(spec)));
+  Alter(alteration);
   return absl::OkStatus();
 }
 
+absl::Status Table::Fill(std::span<const int64_t> keys, const Tensor& records) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, device_.Lease());
+  ASSIGN_OR_RETURN(const Records source, ImportRecords(*stream, records));
+  ASSIGN_OR_RETURN(Reservation reservation, Reserve(*stream, keys, Start::kBlank));
+  RETURN_IF_ERROR(stream->Copy({source.list, reservation.records.list, layout_.record_bytes}));
+  const int64_t before = size();
+  Publish(*stream, reservation);
+  if (keyed() && size() != before + std::ssize(keys)) {
+    return Invalid("a key is repeated in or before rows ", before, " to ", before + keys.size());
+  }
+  return stream->Finish();
+}
+
+absl::Status Table::Fill(int64_t first, const Tensor& records) {
+  if (keyed() || first < 0 || first > size() - records.dim(0)) {
+    return Invalid("the table has no ", records.dim(0), " rows from ", first, " on");
+  }
+  ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, device_.Lease());
+  ASSIGN_OR_RETURN(const Records run,
+                   ImportRecords(*stream, records.Reshaped({1, records.size()})));
+  RETURN_IF_ERROR(stream->Copy({run.list, RunAt(first), records.bytes()}));
+  return stream->Finish();
+}
+
 absl::Status Table::Restore(TableState state, std::span<Recency::Entry> stamps) {
-  constexpr int64_t kLatest = INT64_MAX / 2;  // leaves room to count on
-  const auto is_valid = [](int64_t count) { return count >= 0 && count <= kLatest; };
+  const auto is_valid = [](int64_t count) { return count >= 0 && count <= kMaxCount; };
   if (!is_valid(state.step) || !is_valid(state.clock) ||
       !std::ranges::all_of(stamps, is_valid, &Recency::Entry::value)) {
-    return Invalid("a step or a time is not in [0, ", kLatest, "]");
+    return Invalid("a step or a time is not in [0, ", kMaxCount, "]");
   }
   counters_.step = state.step;
-  clock_zero_ = std::chrono::steady_clock::now() - std::chrono::nanoseconds(state.clock);
+  StartClock(state.clock);
   ASSIGN_OR_RETURN(admission_, Admission::From(state.candidates, resources_.host_memory));
   if (!stamps.empty()) {
-    ASSIGN_OR_RETURN(recency_, Recency::From(stamps, resources_.host_memory));
+    recency_ = std::make_shared<Recency>();
+    ASSIGN_OR_RETURN(*recency_, Recency::From(stamps, resources_.host_memory));
   }
   return Alter(std::move(state.spec));
 }

@@ -1,0 +1,98 @@
+#include "server/engine/replay.h"
+
+#include <spdlog/spdlog.h>
+
+#include "absl/cleanup/cleanup.h"
+#include "server/engine/rows.h"
+#include "server/engine/update.h"
+
+namespace sparseops {
+namespace {
+
+Tensor View(stored::Ints values) {
+  return Tensor::View(DType::kInt64, {std::ssize(values)}, values.data());
+}
+
+class Replayer {
+ public:
+  Replayer(const TablePtr& table, const Streams& streams) : table_(table), streams_(streams) {}
+
+  absl::Status operator()(const stored::Step& step) const {
+    UpdateChange change;
+    RETURN_IF_ERROR(change.Add(step, *table_, streams_));
+    return Commit(change);
+  }
+
+  absl::Status operator()(const stored::Write& write) const {
+    const int64_t count = std::ssize(write.keys);
+    const RecordLayout& layout = table_->layout();
+    const int64_t width = write.slot.empty() ? layout.dim : layout.slot_width;
+    if (std::ssize(write.rows) != count * width) return Invalid("the rows do not match the keys");
+    const Tensor rows = Tensor::View(DType::kFloat32, {count, width}, write.rows.data());
+    ASSIGN_OR_RETURN(
+        const auto change,
+        CheckWrite(*table_, {.keys = View(write.keys), .rows = rows, .slot = write.slot}));
+    return Commit(*change);
+  }
+
+  absl::Status operator()(const stored::Delete& deleted) const {
+    return Commit(*NewDelete(*table_, View(deleted.keys)));
+  }
+
+  absl::Status operator()(const stored::Evict& evict) const {
+    if (!table_->keyed()) return Invalid("it evicts nothing");
+    table_->Evict(streams_.On(table_->device()), evict.keys);
+    return absl::OkStatus();
+  }
+
+  absl::Status operator()(const stored::Alter& alter) const {
+    ASSIGN_OR_RETURN(TableSpec spec, stored::ToTableSpec(alter.spec));
+    TableSpec same = *table_->spec();
+    same.retention = spec.retention;
+    if (same.optimizer && spec.optimizer && &same.optimizer->def() == &spec.optimizer->def()) {
+      same.optimizer = spec.optimizer;
+    }
+    if (same != spec) return Invalid("it has another layout");
+    return table_->Alter(std::move(spec));
+  }
+
+  // The store replays the others itself.
+  absl::Status operator()(const auto& /*on the catalog*/) const { return absl::OkStatus(); }
+
+ private:
+  absl::Status Commit(Change& change) const {
+    RequestLedger::Claim claim;
+    return Transaction(nullptr, claim, {&table_, 1}, streams_).Commit(change, {&table_, 1});
+  }
+
+  const TablePtr& table_;
+  const Streams& streams_;
+};
+
+}  // namespace
+
+absl::Status Recover(Store& store, const Placement& placement, MemoryBudget& memory) {
+  const auto make_table = [&](const std::string& name, const TableSpec& spec,
+                              const std::string& device, Table::Start start,
+                              int64_t keys) -> absl::StatusOr<TablePtr> {
+    const absl::StatusOr<TablePtr> asked = placement.NewTable(name, spec, device, start, keys);
+    if (asked.ok()) return *asked;
+    ASSIGN_OR_RETURN(TablePtr table, placement.NewTable(name, spec, "cpu", start, keys));
+    spdlog::warn("table {} goes on the CPU: {}", Quoted(name), Cat(asked.status().message()));
+    table->history().device = device;
+    return table;
+  };
+  const auto apply = [&](const TablePtr& table, const stored::Action& action) -> absl::Status {
+    ASSIGN_OR_RETURN(const Streams streams, placement.Lease({&table, 1}));
+    return std::visit(Replayer(table, streams), action);
+  };
+
+  // Replay grows things at other moments than the calls did, and what fitted then must open now.
+  // No call needs the memory yet.
+  const int64_t loan = memory.limit() < kMaxCount ? memory.limit() / 4 : 0;
+  memory.Release(loan);
+  const absl::Cleanup repay = [&] { memory.Release(-loan); };
+  return store.Recover({make_table, apply});
+}
+
+}  // namespace sparseops

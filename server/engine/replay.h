@@ -1,0 +1,12 @@
+#pragma once
+
+#include "server/engine/placement.h"
+#include "server/tables/store.h"
+
+namespace sparseops {
+
+// Fills the store's catalog and ledger, with the same changes that calls make. A table whose GPU is
+// gone or full goes on the CPU.
+absl::Status Recover(Store& store, const Placement& placement, MemoryBudget& memory);
+
+}  // namespace sparseops

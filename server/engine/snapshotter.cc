@@ -1,0 +1,91 @@
+#include "server/engine/snapshotter.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+namespace sparseops {
+namespace {
+
+constexpr int64_t kMiB = 1 << 20;
+constexpr absl::Duration kCheckPeriod = absl::Milliseconds(250);
+constexpr absl::Duration kRetryPeriod = absl::Seconds(5);
+
+// Enough log that snapshots are a small part of what is written, if the disk has room for that.
+int64_t LogLimit(const Store::Usage& usage) {
+  const int64_t snapshot = usage.snapshot_bytes;
+  const int64_t ample = std::max(std::clamp(8 * snapshot, 256 * kMiB, 2048 * kMiB), snapshot);
+  const int64_t room = usage.free_bytes + usage.outdated_bytes - snapshot;
+  return std::min(ample, std::max({room / 4, snapshot / 4, kMiB}));
+}
+
+}  // namespace
+
+Snapshotter::Snapshotter(Store& store, StorageStats& stats, Options options,
+                         std::function<Pacer()> new_pacer)
+    : store_(store),
+      stats_(stats),
+      options_(options),
+      new_pacer_(std::move(new_pacer)),
+      thread_([this] { Run(); }) {}
+
+Snapshotter::~Snapshotter() {
+  const absl::MutexLock lock(&mutex_);
+  stopping_ = true;
+  wake_.Signal();
+}
+
+bool Snapshotter::IsBehind(double share_of_limits) const {
+  return store_.held_bytes() > share_of_limits * options_.max_held_bytes ||
+         stats_.log_bytes > (1 + share_of_limits) * log_limit_;
+}
+
+void Snapshotter::WaitForRoom() {
+  if (!running_ && stats_.log_bytes >= log_limit_) wake_.Signal();
+  while (running_ && IsBehind(1)) absl::SleepFor(absl::Microseconds(500));
+}
+
+absl::Status Snapshotter::Take() {
+  const absl::MutexLock lock(&taking_);
+  const absl::Time start = absl::Now();
+  running_ = true;
+  std::optional<Pacer> pacer;  // it gives way to lookups only while changes need not wait for it
+  absl::Status status = store_.Snapshot([&] {
+    if (!pacer || IsBehind(0.25)) pacer.emplace(new_pacer_());
+    pacer->Rest();
+    return stopping_ ? absl::CancelledError("the server is stopping") : absl::OkStatus();
+  });
+  running_ = false;
+  const absl::Duration time = absl::Now() - start;
+  stats_.snapshot_nanoseconds += absl::ToInt64Nanoseconds(time);
+  ++(status.ok() ? stats_.snapshots : stats_.failed_snapshots);
+  if (status.ok()) spdlog::info("took a snapshot in {:.3f} s", absl::ToDoubleSeconds(time));
+  return status;
+}
+
+absl::Status Snapshotter::TakeIfDue() {
+  absl::ReleasableMutexLock lock(&taking_);
+  ASSIGN_OR_RETURN(const Store::Usage usage, store_.Measure());
+  lock.Release();
+  log_limit_ = options_.log_bytes.value_or(LogLimit(usage));
+  if (usage.outdated_bytes < log_limit_) return absl::OkStatus();
+  // Trying anyway would take the last of the disk from the log.
+  if (usage.free_bytes >= usage.snapshot_bytes) return Take();
+  ++stats_.failed_snapshots;
+  return absl::ResourceExhaustedError(Cat("it needs ", usage.snapshot_bytes, " bytes of disk, but ",
+                                          usage.free_bytes, " are free"));
+}
+
+void Snapshotter::Run() {
+  while (!stopping_) {
+    const absl::Status status = TakeIfDue();
+    if (!status.ok() && !stopping_) {
+      spdlog::error("no snapshot, so the log grows: {}", Cat(status.message()));
+      log_limit_ = INT64_MAX;  // so that changes do not wake it
+    }
+    const absl::MutexLock lock(&mutex_);
+    if (!stopping_) wake_.WaitWithTimeout(&mutex_, status.ok() ? kCheckPeriod : kRetryPeriod);
+  }
+}
+
+}  // namespace sparseops

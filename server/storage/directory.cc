@@ -1,0 +1,199 @@
+#include "server/storage/directory.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <climits>
+#include <csignal>
+#include <filesystem>
+
+namespace sparseops {
+namespace {
+
+constexpr int64_t kPage = 4096;
+
+absl::Status SystemError(std::string_view action, const std::string& path, int error = errno) {
+  const bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
+  return {full ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kFailedPrecondition,
+          Cat("cannot ", action, " ", Quoted(path), ": ", std::generic_category().message(error))};
+}
+
+class PosixFile final : public File {
+ public:
+  static absl::StatusOr<std::unique_ptr<PosixFile>> Open(int directory, const std::string& name,
+                                                         int flags, std::string path) {
+    const int fd = openat(directory, name.c_str(), flags | O_CLOEXEC, 0600);
+    if (fd < 0) return SystemError("open", path);
+    return std::make_unique<PosixFile>(fd, std::move(path));
+  }
+
+  PosixFile(int fd, std::string path) : fd_(fd), path_(std::move(path)) {}
+  ~PosixFile() override { close(fd_); }
+
+  int fd() const { return fd_; }
+
+  absl::StatusOr<int64_t> Size() const override {
+    struct stat status = {};
+    if (fstat(fd_, &status) != 0) return SystemError("read", path_);
+    return status.st_size;
+  }
+
+  absl::Status Read(int64_t offset, std::span<std::byte> out) const override {
+    while (!out.empty()) {
+      const ssize_t count = pread(fd_, out.data(), out.size(), offset);
+      if (count <= 0) return SystemError("read", path_, count == 0 ? ENODATA : errno);
+      out = out.subspan(count);
+      offset += count;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Write(int64_t offset, std::span<const Bytes> pieces) override {
+    std::vector<iovec> parts;
+    for (const Bytes piece : pieces) {
+      parts.push_back({const_cast<std::byte*>(piece.data()), piece.size()});
+    }
+    int64_t end = offset;
+    for (std::span<iovec> left = parts; !left.empty();) {
+      const ssize_t count = pwritev(fd_, left.data(), std::min<size_t>(left.size(), IOV_MAX), end);
+      if (count < 0) return SystemError("write", path_);
+      end += count;
+      left = Skip(left, count);
+    }
+    end_ = std::max<int64_t>(end_, end);
+    // The disk can work while the caller computes, so that Sync has less to wait for.
+    if (end - offset >= 16 * kPage) {
+      sync_file_range(fd_, offset, end - offset, SYNC_FILE_RANGE_WRITE);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Sync() override {
+    const int64_t end = end_ / kPage * kPage;
+    if (fdatasync(fd_) != 0) return SystemError("sync", path_);
+    // Nobody reads these pages back. The first and the last are still being written.
+    if (const int64_t start = uncached_; end - start >= 256 * kPage) {
+      posix_fadvise(fd_, kPage, end - kPage, POSIX_FADV_DONTNEED);
+      uncached_ = end;
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  static std::span<iovec> Skip(std::span<iovec> parts, size_t bytes) {
+    for (; !parts.empty() && bytes >= parts[0].iov_len; parts = parts.subspan(1)) {
+      bytes -= parts[0].iov_len;
+    }
+    if (!parts.empty()) {
+      parts[0] = {static_cast<char*>(parts[0].iov_base) + bytes, parts[0].iov_len - bytes};
+    }
+    return parts;
+  }
+
+  const int fd_;
+  const std::string path_;
+  std::atomic<int64_t> end_ = 0;
+  std::atomic<int64_t> uncached_ = kPage;
+};
+
+class PosixDirectory final : public Directory {
+ public:
+  PosixDirectory(std::unique_ptr<PosixFile> self, std::string path)
+      : self_(std::move(self)), path_(std::move(path)) {}
+
+  std::string PathOf(const std::string& name) const override {
+    return std::filesystem::path(path_) / name;
+  }
+
+  absl::StatusOr<std::vector<std::string>> List() const override {
+    std::vector<std::string> names;
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(path_, error); entry != end(entry);
+         entry.increment(error)) {
+      names.push_back(entry->path().filename());
+    }
+    if (error) return SystemError("list", path_, error.value());
+    return names;
+  }
+
+  absl::StatusOr<int64_t> FreeBytes() const override {
+    struct statvfs status = {};
+    if (fstatvfs(fd(), &status) != 0) return SystemError("measure", path_);
+    return status.f_bavail * status.f_frsize;
+  }
+
+  absl::StatusOr<std::unique_ptr<File>> Open(const std::string& name) override {
+    ASSIGN_OR_RETURN(auto file, PosixFile::Open(fd(), name, O_RDONLY, PathOf(name)));
+    RETURN_IF_ERROR(file->Sync());
+    // After a failed sync, Linux may cache pages that the disk never got.
+    posix_fadvise(file->fd(), 0, 0, POSIX_FADV_DONTNEED);
+    posix_fadvise(file->fd(), 0, 0, POSIX_FADV_SEQUENTIAL);
+    return file;
+  }
+
+  absl::StatusOr<std::unique_ptr<File>> Create(const std::string& name) override {
+    // The name that it will have once it is complete says more in an error.
+    const std::string path = std::filesystem::path(PathOf(name)).replace_extension();
+    return PosixFile::Open(fd(), name, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, path);
+  }
+
+  absl::Status Rename(const std::string& from, const std::string& to) override {
+    if (renameat(fd(), from.c_str(), fd(), to.c_str()) == 0) return absl::OkStatus();
+    return SystemError("rename", PathOf(from));
+  }
+
+  absl::Status Remove(const std::string& name) override {
+    if (unlinkat(fd(), name.c_str(), 0) == 0) return absl::OkStatus();
+    return SystemError("remove", PathOf(name));
+  }
+
+  absl::Status Sync() override {
+    return fsync(fd()) == 0 ? absl::OkStatus() : SystemError("sync", path_);
+  }
+
+ private:
+  int fd() const { return self_->fd(); }
+
+  const std::unique_ptr<PosixFile> self_;
+  const std::string path_;
+};
+
+absl::StatusOr<std::unique_ptr<PosixFile>> OpenDirectory(const std::string& path) {
+  return PosixFile::Open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, path);
+}
+
+// Makes each missing level, and syncs its parent.
+absl::Status MakeDirectories(const std::filesystem::path& path) {
+  std::filesystem::path parent = ".";
+  for (const std::filesystem::path& level : path) {
+    const std::filesystem::path child = parent / level;
+    if (access(child.c_str(), F_OK) != 0) {
+      if (mkdir(child.c_str(), 0700) != 0 && errno != EEXIST) return SystemError("make", path);
+      ASSIGN_OR_RETURN(auto opened, OpenDirectory(parent));
+      RETURN_IF_ERROR(PosixDirectory(std::move(opened), parent).Sync());
+    }
+    parent = child;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Directory>> Directory::Lock(const std::string& path) {
+  std::signal(SIGXFSZ, SIG_IGN);  // so that a file size limit is an error like a full disk
+  RETURN_IF_ERROR(MakeDirectories(path));
+  ASSIGN_OR_RETURN(auto self, OpenDirectory(path));
+  if (flock(self->fd(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) return SystemError("lock", path);
+    return absl::FailedPreconditionError(Cat(Quoted(path), " is in use by another server"));
+  }
+  return std::make_unique<PosixDirectory>(std::move(self), path);
+}
+
+}  // namespace sparseops

@@ -1,0 +1,130 @@
+#include "server/storage/log.h"
+
+#include <chrono>
+
+namespace sparseops {
+
+absl::Status Log::Replay(int64_t after,
+                         const std::function<absl::Status(int64_t, Fields&)>& apply) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, directory_.List());
+  for (const std::string& name : names) {
+    if (const auto first = NumberOf(kLogFile, name)) file_bytes_[*first] = 0;
+  }
+  last_ = after;
+  for (auto& [first, bytes] : file_bytes_) {
+    if (first <= after) continue;
+    const std::string name = NumberedName(kLogFile, first);
+    if (first != last_ + 1) {
+      return absl::DataLossError(Cat(Quoted(directory_.PathOf(name)), " does not follow record ",
+                                     last_, ": the log before it is damaged or missing"));
+    }
+    ASSIGN_OR_RETURN(RecordReader reader, RecordReader::Open(directory_, name));
+    bytes = reader.size();
+    stats_.log_bytes += bytes;
+    while (true) {
+      ASSIGN_OR_RETURN(std::optional<Fields> fields, reader.Next());
+      if (!fields) break;
+      if (const absl::Status status = apply(++last_, *fields); !status.ok()) {
+        return reader.InFile(Within(Cat("record ", last_), status));
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Log::Entry> Log::Append(const Record& record) {
+  const HashedRecord hashed(record);
+  const absl::MutexLock lock(&mutex_);
+  RETURN_IF_ERROR(broken_);
+  if (file_ == nullptr) {
+    ASSIGN_OR_RETURN(auto file,
+                     RecordWriter::Create(directory_, NumberedName(kLogFile, last_ + 1)));
+    file_bytes_.try_emplace(last_ + 1);  // an empty one of that name may be there
+    RETURN_IF_ERROR(file->Publish());
+    file_ = std::move(file);
+  }
+  const auto position = file_->Append(hashed);
+  stats_.refuses_changes = !position.ok();
+  RETURN_IF_ERROR(position.status());
+  const int64_t bytes = file_->size() - position->offset;
+  file_bytes_.rbegin()->second += bytes;
+  stats_.log_bytes += bytes;
+  stats_.appended_bytes += bytes;
+  ++writes_;
+  return Entry{++last_, *position};
+}
+
+absl::Status Log::Void(const Entry& entry) {
+  const absl::MutexLock lock(&mutex_);
+  if (const absl::Status status = file_->Void(entry.position); !status.ok()) BreakLocked(status);
+  ++writes_;
+  return SyncLocked();
+}
+
+absl::Status Log::Sync() {
+  const absl::MutexLock lock(&mutex_);
+  return SyncLocked();
+}
+
+absl::Status Log::SyncLocked() {
+  for (const int64_t needed = writes_; synced_writes_ < needed;) {
+    if (syncing_) {
+      sync_ended_.Wait(&mutex_);
+      continue;
+    }
+    if (!broken_.ok()) {
+      return absl::UnavailableError(Cat("the change may or may not last: ", broken_.message()));
+    }
+    const int64_t writes = writes_;
+    const int64_t size = file_->size();
+    syncing_ = true;
+    mutex_.Unlock();
+    const auto start = std::chrono::steady_clock::now();
+    const absl::Status status = file_->Sync(size);
+    stats_.sync_nanoseconds +=
+        std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+    ++stats_.syncs;
+    mutex_.Lock();
+    syncing_ = false;
+    // A second try could report success for data that the system has dropped.
+    status.ok() ? void(synced_writes_ = writes) : BreakLocked(status);
+    sync_ended_.SignalAll();
+  }
+  return absl::OkStatus();
+}
+
+void Log::Break(const absl::Status& reason) {
+  const absl::MutexLock lock(&mutex_);
+  BreakLocked(reason);
+}
+
+void Log::BreakLocked(const absl::Status& reason) {
+  stats_.refuses_changes = true;
+  broken_.Update(
+      {absl::IsUnavailable(reason) ? reason.code() : absl::StatusCode::kFailedPrecondition,
+       Cat("the server takes no changes until it is restarted: ", reason.message())});
+}
+
+absl::StatusOr<int64_t> Log::EndFile() {
+  const absl::MutexLock lock(&mutex_);
+  RETURN_IF_ERROR(broken_);
+  RETURN_IF_ERROR(SyncLocked());
+  file_.reset();
+  return last_;
+}
+
+void Log::RemoveThrough(int64_t sequence) {
+  std::map<int64_t, int64_t> ended;
+  {
+    const absl::MutexLock lock(&mutex_);
+    while (!file_bytes_.empty() && file_bytes_.begin()->first <= sequence) {
+      ended.insert(file_bytes_.extract(file_bytes_.begin()));
+    }
+  }
+  for (const auto& [first, bytes] : ended) {
+    directory_.Remove(NumberedName(kLogFile, first)).IgnoreError();  // or at start-up
+    stats_.log_bytes -= bytes;
+  }
+}
+
+}  // namespace sparseops

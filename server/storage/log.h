@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "absl/synchronization/mutex.h"
+#include "server/storage/record_file.h"
+#include "server/storage/stats.h"
+
+namespace sparseops {
+
+// The write-ahead log: records numbered from 1, in files that are named after their first.
+// Thread-safe. Callers of Sync that wait together share one sync of the disk.
+class Log {
+ public:
+  struct Entry {
+    int64_t sequence;
+    RecordWriter::Position position;
+  };
+
+  // Both outlive the log.
+  Log(Directory& directory, StorageStats& stats) : directory_(directory), stats_(stats) {}
+
+  // Comes first. Gives `apply` each record after the one numbered `after`.
+  absl::Status Replay(int64_t after,
+                      const std::function<absl::Status(int64_t sequence, Fields&)>& apply);
+
+  // After an error the log is as it was.
+  absl::StatusOr<Entry> Append(const Record& record);
+  // Takes back a record of the current file, for good.
+  absl::Status Void(const Entry& entry);
+  // Returns once all that has been appended is safe. An error is UNAVAILABLE, and final.
+  absl::Status Sync();
+  // From now on it refuses records, with this error.
+  void Break(const absl::Status& reason);
+
+  // Ends the current file, and gives the number of its last record. No other call may append.
+  absl::StatusOr<int64_t> EndFile();
+  // Removes the files up to one that ended with `sequence`.
+  void RemoveThrough(int64_t sequence);
+
+ private:
+  absl::Status SyncLocked();
+  void BreakLocked(const absl::Status& reason);
+
+  Directory& directory_;
+  StorageStats& stats_;
+
+  absl::Mutex mutex_;
+  absl::CondVar sync_ended_;
+  std::unique_ptr<RecordWriter> file_;     // made for its first record
+  std::map<int64_t, int64_t> file_bytes_;  // by first record
+  int64_t last_ = 0;
+  int64_t writes_ = 0;
+  int64_t synced_writes_ = 0;
+  bool syncing_ = false;
+  absl::Status broken_;
+};
+
+inline constexpr std::string_view kLogFile = "log";
+
+}  // namespace sparseops

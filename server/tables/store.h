@@ -1,0 +1,83 @@
+#pragma once
+
+#include <map>
+
+#include "kernels/core/shard.h"
+#include "server/storage/log.h"
+#include "server/tables/catalog.h"
+#include "server/tables/format.h"
+#include "server/tables/table_file.h"
+
+namespace sparseops {
+
+// A data directory: a snapshot of the catalog and the ledger, and a log of the changes since.
+// Thread-safe. Recovering is in recovery.cc, and the rest in store.cc.
+class Store {
+ public:
+  // The references outlive it.
+  Store(std::shared_ptr<Directory> directory, Shard shard, Catalog& catalog, RequestLedger& ledger,
+        StorageStats& stats);
+
+  struct Replay {
+    TableMaker make_table;
+    // Makes a change to the rows or the settings of one table.
+    std::function<absl::Status(const TablePtr&, const stored::Action&)> apply;
+  };
+  // Comes first, and fills the catalog and the ledger. A damaged directory is left as it is.
+  absl::Status Recover(const Replay& replay);
+
+  Log& log() { return log_; }
+  // Shared from a change's log record until it is applied, so a snapshot starts between changes.
+  absl::Mutex& gate() { return gate_; }
+
+  // Gives a table its id, before it is shared.
+  void Adopt(Table& table) { table.history().id = next_number_++; }
+  // The same, and gives it a file, which Keep or Discard must follow.
+  absl::Status Save(const TablePtr& table, const Pause& pause);
+  // As the log record that names the file is applied.
+  void Keep(const Table& table);
+  void Discard(const Table& table);
+
+  // Writes the tables that have changed, and removes the files that this outdates. One at a time.
+  absl::Status Snapshot(const Pause& pause);
+  // The same when no more changes come, which leaves no log.
+  absl::Status LastSnapshot();
+
+  // These are for the thread that takes snapshots.
+  struct Usage {
+    int64_t snapshot_bytes;  // about what one would write
+    int64_t outdated_bytes;  // and what it would then remove, apart from what it rewrites
+    int64_t free_bytes;
+  };
+  absl::StatusOr<Usage> Measure() const;
+  // The memory that the snapshot under way holds for rows that changed ahead of it.
+  int64_t held_bytes() const { return held_bytes_; }
+
+ private:
+  class Recovery;
+
+  struct TableFile {
+    int64_t number;
+    int64_t sequence;
+  };
+
+  absl::StatusOr<TableFile> Write(const TablePtr& table, const Pause& pause);
+  absl::Status WriteSnapshot(const stored::Snapshot& snapshot);
+  void RemoveTableFile(int64_t number);
+
+  const std::shared_ptr<Directory> directory_;
+  const Shard shard_;
+  Catalog& catalog_;
+  RequestLedger& ledger_;
+  StorageStats& stats_;
+  Log log_;
+  absl::Mutex gate_;
+  std::atomic<int64_t> next_number_ = 1;
+  std::atomic<int64_t> held_bytes_ = 0;
+
+  mutable absl::Mutex mutex_;
+  std::map<int64_t, int64_t> file_bytes_;  // of each table file
+  std::vector<int64_t> kept_files_;        // those that the snapshot or the log may name
+};
+
+}  // namespace sparseops
