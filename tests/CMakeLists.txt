@@ -5,7 +5,7 @@ include(GoogleTest)
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 
 sparseops_library(sparseops_test_support
-  SOURCES support/backends.cc support/tensors.cc
+  SOURCES support/backends.cc support/faulty_disk.cc support/tensors.cc
   LINK sparseops_ops sparseops_cpu GTest::gmock)
 
 function(sparseops_test name)
@@ -28,6 +28,8 @@ add_library(sparseops_backend_suite OBJECT
   kernels/reduce_test.cc
   kernels/segment_test.cc
   kernels/sparse_apply_test.cc
+  server/durability_test.cc
+  server/history.cc
   server/program_test.cc
   server/retention_test.cc
   server/tables_test.cc

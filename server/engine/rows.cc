@@ -1,9 +1,12 @@
 #include "server/engine/rows.h"
 
+#include "kernels/core/call_scope.h"
 #include "kernels/core/unique.h"
 
 namespace sparseops {
 namespace {
+
+constexpr int64_t kScratchBytesPerKey = 48;  // to find the distinct ones and their records
 
 // Checks which tensors the request has, and gives its keys as int64.
 absl::StatusOr<Tensor> CheckKeys(const Table& table, const RowsRequest& request,
@@ -14,6 +17,7 @@ absl::StatusOr<Tensor> CheckKeys(const Table& table, const RowsRequest& request,
   RETURN_IF_ERROR(CheckRank("keys", request.keys, 1));
   ASSIGN_OR_RETURN(Tensor keys, AsInt64("keys", request.keys));
   RETURN_IF_ERROR(table.CheckKeys({"keys"}, keys.span<int64_t>()));
+  RETURN_IF_ERROR(CallScope::Charge(kScratchBytesPerKey * keys.size()));
   return keys;
 }
 

@@ -38,7 +38,8 @@ def backend(request):
 def start(backend, **flags):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPARSEOPS_SERVER", str(backend.program))
-        return so.serve(**{"ephemeral": True, "device": backend.device, **flags})
+        ephemeral = None if "data_dir" in flags else True
+        return so.serve(**{"ephemeral": ephemeral, "device": backend.device, **flags})
 
 
 @pytest.fixture(scope="session")
@@ -63,6 +64,17 @@ def serve(backend):
     """Starts servers of the test's own, with the given flags."""
     with contextlib.ExitStack() as servers:
         yield lambda **flags: servers.enter_context(start(backend, **flags))
+
+
+@pytest.fixture
+def kill():
+    """Ends a server as `kill -9` does."""
+
+    def kill(server):
+        os.kill(server.pid, signal.SIGKILL)
+        assert server.stop() == -signal.SIGKILL
+
+    return kill
 
 
 @pytest.fixture

@@ -158,6 +158,35 @@ def test_a_refused_call_changes_nothing_and_leaks_no_stream(
     assert server.stop() == 0, server.log
 
 
+def test_a_refused_update_is_not_replayed(serve, faults, refused, kill):
+    server = serve(data_dir=faults / "data")
+    client = with_table(server, rows=2)
+    grad = np.ones((1, 4), np.float32)
+    with during(faults / "launch"), refused("cuda:0", code="INTERNAL"):
+        client.update("t", [0], grad)
+    client.update("t", [1], grad)
+    kill(server)
+    client = so.connect(serve(data_dir=faults / "data").address)
+    assert client.read("t", [0, 1])[:, 0].tolist() == [1, 0]
+
+
+def test_a_lost_gpu_loses_nothing_and_its_tables_open_without_one(serve, faults):
+    server = serve(data_dir=faults / "data")
+    with_table(server, rows=2, device="cuda")
+    grad = np.ones((1, 4), np.float32)
+    with during(faults / "sticky"), pytest.raises(so.Error) as lost:
+        so.connect(server.address, retry=False).update("t", [0], grad)
+    assert server.stop() == 1
+
+    with serve(data_dir=faults / "data", device="cpu") as server:
+        client = so.connect(server.address)
+        client.update("t", [0], grad, request_id=lost.value.request_id)
+        assert client.read("t", [0, 1])[:, 0].tolist() == [0, 1]
+        assert "table 't' goes on the CPU" in server.log
+    client = so.connect(serve(data_dir=faults / "data", device="auto").address)
+    assert client.table_info("t").device == "cuda:0"
+
+
 def test_a_call_is_answered_while_the_kernel_of_another_runs(serve, faults):
     client = with_table(serve(threads=4))
     nothing = np.zeros(0, np.float32)

@@ -30,6 +30,17 @@ TEST(KeyIndexTest, FollowsAMapThroughInsertsErasesAndGrowth) {
   EXPECT_EQ(index.size(), expected.size());
   for (size_t i = 0; i < keys.size(); ++i) EXPECT_EQ(addresses[i], expected[keys[i]]);
   EXPECT_EQ(budget.used(), index.bytes());
+
+  for (const int64_t parts : {1, 7, 100'000}) {
+    int64_t listed = 0;
+    for (int64_t part = 0; part < parts; ++part) {
+      for (const auto& [key, value] : index.Entries(part, parts)) {
+        ASSERT_EQ(index.PartOf(key, parts), part);
+        ++listed;
+      }
+    }
+    EXPECT_EQ(listed, index.size()) << parts;
+  }
 }
 
 }  // namespace
