@@ -6,8 +6,6 @@
 namespace sparseops {
 namespace {
 
-constexpr int64_t kScratchBytesPerKey = 48;  // to find the distinct ones and their records
-
 // Checks which tensors the request has, and gives its keys as int64.
 absl::StatusOr<Tensor> CheckKeys(const Table& table, const RowsRequest& request,
                                  bool takes_rows = false) {
@@ -17,7 +15,7 @@ absl::StatusOr<Tensor> CheckKeys(const Table& table, const RowsRequest& request,
   RETURN_IF_ERROR(CheckRank("keys", request.keys, 1));
   ASSIGN_OR_RETURN(Tensor keys, AsInt64("keys", request.keys));
   RETURN_IF_ERROR(table.CheckKeys({"keys"}, keys.span<int64_t>()));
-  RETURN_IF_ERROR(CallScope::Charge(kScratchBytesPerKey * keys.size()));
+  RETURN_IF_ERROR(CallScope::Charge(kGroupingBytesPerKey * keys.size()));
   return keys;
 }
 

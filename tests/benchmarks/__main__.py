@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from . import dlrm, memory, ops, tails
+from . import dlrm, memory, ops, overload, tails
 from .op_cases import CASES
 from .race import race, report
 from .suite import BENCHMARKS
@@ -16,6 +16,7 @@ _ALONE = {
     "endless": memory.endless,
     "swap": tails.swap,
     "growth": tails.growth,
+    "overload": overload.report,
 }
 _OPS = "ops"
 
