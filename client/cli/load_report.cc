@@ -83,6 +83,7 @@ Json ToJson(const LoadReport& report, const StepResult& step) {
        {"meets_target", judged ? Json(load::MeetsTarget(step, *report.max_p99)) : Json()},
        {"client", Json::Object({{"bottleneck", load::ClientBottleneck(step)},
                                 {"cpu_share", step.cpu_share},
+                                {"busy_share", step.busy_share},
                                 {"paused_share", step.paused_share},
                                 {"send_lag_ms", ToJson(tally.send_lag)}})}});
 }

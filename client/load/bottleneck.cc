@@ -21,6 +21,10 @@ std::optional<std::string> ClientBottleneck(const StepResult& step) {
   if (step.cpu_share > 0.85 && step.plan.concurrency > 1) {
     return Cat("it used ", Percent(step.cpu_share), " of its cores; give it more, or run several");
   }
+  if (step.busy_share > 0.95 && step.cpu_share > 0.3 && step.plan.concurrency > 1) {
+    return Cat("it used ", Percent(step.cpu_share),
+               " of its cores and other processes the rest; give it cores of its own");
+  }
   const double preparing = Seconds(tally.preparing) / (tally.preparing + tally.calling);
   if (preparing > 0.25 && (!step.plan.rate || RanOutOfCallers(step))) {
     return Cat("its callers spent ", Percent(preparing),

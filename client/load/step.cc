@@ -1,13 +1,12 @@
 #include "client/load/step.h"
 
-#include <sched.h>
 #include <sys/prctl.h>
 
 #include <algorithm>
-#include <ctime>
 #include <mutex>
 #include <thread>
 
+#include "client/load/cpu_use.h"
 #include "client/load/schedule.h"
 
 namespace sparseops::load {
@@ -115,13 +114,6 @@ struct Loop {
   Tally tally;
 };
 
-Seconds CpuTime() { return Seconds(static_cast<double>(std::clock()) / CLOCKS_PER_SEC); }
-
-int CoreCount() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : CPU_SETSIZE;
-}
-
 }  // namespace
 
 Nanos Clock::Now() const { return std::chrono::steady_clock::now().time_since_epoch(); }
@@ -200,9 +192,11 @@ StepResult RunStep(const StepPlan& plan, std::span<const std::unique_ptr<Caller>
     return overslept;
   };
   watch_until(start + plan.warmup);
-  const Seconds cpu_before = CpuTime();
+  const CpuUse before = CpuUse::Now();
   result.paused_share = Seconds(watch_until(start + length)) / plan.duration;
-  result.cpu_share = (CpuTime() - cpu_before) / plan.duration / CoreCount();
+  const CpuUse after = CpuUse::Now();
+  result.cpu_share = (after.own - before.own) / plan.duration;
+  result.busy_share = (after.busy - before.busy) / plan.duration;
   running.join();
   return result;
 }

@@ -77,6 +77,7 @@ struct StepResult {
   StepPlan plan;
   Tally tally;
   double cpu_share = 0;     // of the cores that this process may run on
+  double busy_share = 0;    // the same, used by any process
   double paused_share = 0;  // of the time, in which this process was not let run
 };
 

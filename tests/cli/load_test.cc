@@ -149,6 +149,10 @@ TEST(Bottleneck, NamesEachWayInWhichTheClientLimitsAStep) {
   StepResult step = Simulation{.service = 1ms, .preparation = 100us}.Run(closed);
   EXPECT_EQ(ClientBottleneck(step), std::nullopt);
   step.plan.concurrency = 2;
+  step.cpu_share = 0.5;
+  EXPECT_EQ(ClientBottleneck(step), std::nullopt);
+  step.busy_share = 1;
+  EXPECT_THAT(ClientBottleneck(step), Optional(HasSubstr("other processes the rest")));
   step.cpu_share = 0.9;
   EXPECT_THAT(ClientBottleneck(step), Optional(HasSubstr("90% of its cores")));
   step.paused_share = 0.3;
