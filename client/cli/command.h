@@ -34,6 +34,7 @@ Command AlterCommand();
 Command DropCommand();
 Command ImportCommand();
 Command ExportCommand();
+Command ReshardCommand();
 Command LookupCommand();
 Command OpsCommand();
 Command CallCommand();

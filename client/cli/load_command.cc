@@ -27,7 +27,8 @@ class LoadTest {
 
   // Each caller has a connection of its own, which a first call opens.
   absl::Status AddCallers(Destination destination, int count) {
-    destination.options.retry = false;  // a retry would hide an error and add to the load
+    destination.options.retry = false;      // a retry would hide an error and add to the load
+    destination.options.poll = count == 1;  // a polling thread would starve others on its core
     for (int i = 0; i < count; ++i) {
       ASSIGN_OR_RETURN(Client client, destination.Connect());
       callers_.push_back(traffic_.NewCaller(std::move(client)));
@@ -126,7 +127,7 @@ absl::Status Load(const Arguments& arguments) {
   }();
   report.interrupted = Interrupted();
   status.Update(WriteReport(arguments, report));
-  if (const absl::Status dropped = scratch.DropAll(); !dropped.ok()) {
+  if (absl::Status dropped = scratch.DropAll(); !dropped.ok()) {
     if (status.ok() && !Interrupted()) return dropped;
     Complain(std::string(dropped.message()));
   }

@@ -161,16 +161,17 @@ std::vector<std::string> StepCells(const LoadReport& report, const StepResult& s
 
 std::string Conclusion(const LoadReport& report) {
   const StepResult* best = report.Best();
-  if (!report.max_p99) {
-    if (best == nullptr) return "No call succeeded.";
-    return Cat("The highest throughput was ", FormatRate(best->Throughput()),
-               " calls/s, with a p99 of ", FormatDuration(best->tally.Latency().Percentile(99)),
-               ".");
+  const std::string target = FormatDuration(report.max_p99.value_or(load::Nanos()));
+  if (best == nullptr) {
+    return report.max_p99 ? Cat("No rate kept the p99 within ", target, ".") : "No call succeeded.";
   }
-  const std::string target = FormatDuration(*report.max_p99);
-  if (best == nullptr) return Cat("No rate kept the p99 within ", target, ".");
-  return Cat("The highest rate with a p99 within ", target, " was ",
-             FormatRate(best->plan.rate.value_or(0)), " calls/s.");
+  const std::string result = report.max_p99
+                                 ? Cat("The highest rate with a p99 within ", target, " was ",
+                                       FormatRate(best->plan.rate.value_or(0)), " calls/s.")
+                                 : Cat("The highest throughput was ",
+                                       FormatRate(best->Throughput()), " calls/s, with a p99 of ",
+                                       FormatDuration(best->tally.Latency().Percentile(99)), ".");
+  return load::ClientBottleneck(*best) ? result + " The client was the bottleneck there." : result;
 }
 
 std::vector<std::string> Warnings(const LoadReport& report) {
@@ -183,15 +184,14 @@ std::vector<std::string> Warnings(const LoadReport& report) {
       warnings.push_back(Cat(at, FormatCount(error.count, "call"), " failed with ",
                              absl::StatusCodeToString(code), ": ", error.example));
     }
-    if (const std::optional<std::string> why = load::ClientBottleneck(step)) {
-      warnings.push_back(Cat(at, "the client was the bottleneck: ", *why, "."));
-    }
+    const std::optional<std::string> why = load::ClientBottleneck(step);
+    if (why) warnings.push_back(Cat(at, "the client was the bottleneck: ", *why, "."));
     if (!load::RanOutOfCallers(step)) continue;
     warnings.push_back(
         Cat(at, 100 * tally.queued / tally.calls, "% of the calls queued behind the ",
             step.plan.concurrency, " in flight",
             tally.unsent == 0 ? "" : Cat(", and ", FormatCount(tally.unsent), " were never sent"),
-            ": the server fell behind, or --concurrency is too low."));
+            why ? "." : ": the server fell behind, or --concurrency is too low."));
   }
   return warnings;
 }

@@ -35,8 +35,8 @@ std::string Advice(const absl::Status& status) {
 
 absl::Status Run(std::span<char* const> words) {
   const Command commands[] = {StatusCommand(), TablesCommand(), CreateCommand(), AlterCommand(),
-                              DropCommand(),   ImportCommand(), ExportCommand(), LookupCommand(),
-                              OpsCommand(),    CallCommand(),   LoadCommand()};
+                              DropCommand(),   ImportCommand(), ExportCommand(), ReshardCommand(),
+                              LookupCommand(), OpsCommand(),    CallCommand(),   LoadCommand()};
   std::vector<Parameter> shared = ConnectionFlags();
   shared.push_back({"--json", "", "Print the result as JSON"});
   ASSIGN_OR_RETURN(const Invocation invocation, ParseCommandLine(words, commands, shared));

@@ -44,16 +44,7 @@ absl::Status Tables(const Arguments& arguments) {
     return Print(arguments, Describe(table), ToJson(table));
   }
   ASSIGN_OR_RETURN(const std::vector<TableInfo> tables, client.ListTables());
-  Rows rows = {
-      {"NAME", "KIND", "ROWS", "DIM", "DTYPE", "OPTIMIZER", "UPDATES", "MEMORY", "DEVICE"}};
-  for (const TableInfo& table : tables) {
-    const client::TableSpec& spec = table.spec;
-    const std::string optimizer = spec.optimizer ? spec.optimizer->name : "none";
-    rows.push_back({table.name, spec.rows ? "fixed" : "keyed", FormatCount(table.size),
-                    Cat(spec.dim), spec.dtype, table.read_only ? "read-only" : optimizer,
-                    FormatCount(table.step), FormatBytes(table.bytes), table.device});
-  }
-  return Print(arguments, FormatColumns("llrrllrrl", std::move(rows)), Json::Array(tables, ToJson));
+  return Print(arguments, FormatTables(tables), Json::Array(tables, ToJson));
 }
 
 absl::Status Create(const Arguments& arguments) {

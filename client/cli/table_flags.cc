@@ -101,6 +101,19 @@ absl::StatusOr<Initializer> ReadInitializer(const Arguments& arguments) {
                  Quoted(spelled.settings.begin()->first));
 }
 
+std::string FormatTables(std::span<const client::TableInfo> tables) {
+  Rows rows = {
+      {"NAME", "KIND", "ROWS", "DIM", "DTYPE", "OPTIMIZER", "UPDATES", "MEMORY", "DEVICE"}};
+  for (const client::TableInfo& table : tables) {
+    const client::TableSpec& spec = table.spec;
+    const std::string optimizer = spec.optimizer ? spec.optimizer->name : "none";
+    rows.push_back({table.name, spec.rows ? "fixed" : "keyed", FormatCount(table.size),
+                    Cat(spec.dim), spec.dtype, table.read_only ? "read-only" : optimizer,
+                    FormatCount(table.step), FormatBytes(table.bytes), table.device});
+  }
+  return FormatColumns("llrrllrrl", std::move(rows));
+}
+
 std::string Describe(const client::TableInfo& table) {
   const client::TableSpec& spec = table.spec;
   Rows rows = {

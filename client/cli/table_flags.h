@@ -18,6 +18,8 @@ Parameter RowTypeFlag(const std::string& fallback);
 absl::StatusOr<std::optional<client::Optimizer>> ReadOptimizer(const Arguments& arguments);
 absl::StatusOr<client::Initializer> ReadInitializer(const Arguments& arguments);
 
+// A line for each table.
+std::string FormatTables(std::span<const client::TableInfo> tables);
 // A line for each setting and counter.
 std::string Describe(const client::TableInfo& table);
 Json ToJson(const client::TableInfo& table);

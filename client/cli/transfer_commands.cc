@@ -1,4 +1,4 @@
-// import and export.
+// import, export and reshard.
 #include "client/cli/connect.h"
 #include "client/cli/table_flags.h"
 #include "client/cli/terminal.h"
@@ -59,6 +59,28 @@ absl::Status Export(const Arguments& arguments) {
           {{"file", file}, {"tables", Json::Array(names, std::identity())}, {"bytes", bytes}}));
 }
 
+// The target is reached as the source is, but for these flags.
+absl::StatusOr<Client> ConnectToTarget(Arguments arguments) {
+  arguments.Set("--address", arguments.All("--to"));
+  for (const std::string flag : {"token-file", "tls-ca", "tls-server-name"}) {
+    if (arguments.Has("--to-" + flag)) arguments.Set("--" + flag, arguments.All("--to-" + flag));
+  }
+  return Within("--to", Connect(arguments));
+}
+
+absl::Status Reshard(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const Client source, Connect(arguments));
+  ASSIGN_OR_RETURN(const Client target, ConnectToTarget(arguments));
+  ASSIGN_OR_RETURN(const Imported copied,
+                   source.Reshard(target, {.tables = arguments.All("TABLE"),
+                                           .replace = arguments.Has("--replace"),
+                                           .progress = ProgressBar("copying").OfBytes()}));
+  std::vector<client::TableInfo> tables;
+  tables.reserve(copied.tables.size());
+  for (const Imported::Table& table : copied.tables) tables.push_back(table.info);
+  return Print(arguments, FormatTables(tables), Json::Array(tables, ToJson));
+}
+
 }  // namespace
 
 Command ImportCommand() {
@@ -84,6 +106,20 @@ Command ExportCommand() {
            {"TABLE", "", "The tables. Default: all of them", Count::kAny}},
           "  sparseops export day1.safetensors ads users",
           Export};
+}
+
+Command ReshardCommand() {
+  return {"reshard",
+          "Copy tables, with their optimizer state, to another set of shards",
+          {{"TABLE", "", "The tables. Default: all but the read-only ones", Count::kAny},
+           {"--to", "A[,B...]", "The new shards, in order", Count::kRequired},
+           {"--to-token-file", "FILE", "Their token. Default: as for --address"},
+           {"--to-tls-ca", "FILE", "Who signed their certificates. Default: --tls-ca"},
+           {"--to-tls-server-name", "NAME", "Expected in those. Default: --tls-server-name"},
+           {"--replace", "", "Swap out tables of the same names"}},
+          "  sparseops reshard --address old-0:50051,old-1:50051 \\\n"
+          "    --to new-0:50051,new-1:50051,new-2:50051",
+          Reshard};
 }
 
 }  // namespace sparseops::cli

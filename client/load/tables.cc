@@ -33,8 +33,11 @@ absl::Status ScratchTables::Create(const Workload& workload, Workload::Table& ta
                             .dtype = workload.dtype,
                             .init = client::Initializer::Uniform(-0.1, 0.1, count_)};
   if (workload.updates > 0) spec.optimizer = workload.optimizer;
-  table.name = NameOf(count_++);  // counted first, as a call that fails may yet be applied
-  return client_.CreateTable(table.name, spec).status();
+  table.name = NameOf(count_);
+  absl::Status status = client_.CreateTable(table.name, spec).status();
+  // After other failures some shards may have the table.
+  if (!absl::IsPermissionDenied(status)) ++count_;
+  return status;
 }
 
 absl::Status ScratchTables::DropAll() {

@@ -127,6 +127,20 @@ def test_import_and_export(cli, client, tmp_path):
     assert [client.table_info(name).version for name in "qw"] == [1, 2]
 
 
+def test_reshard_copies_rows_and_slots(cli, client):
+    for name in "ab":
+        client.create_table(name, dim=2, optimizer=so.Adam(lr=0.1))
+        client.update(name, [5, -7], np.float32([[1, 2], [3, 4]]))
+    with so.serve(ephemeral=True, device="cpu") as other:
+        [copied] = cli.json("reshard", "--to", other.address, "a")
+        assert (copied["name"], copied["size"], copied["step"]) == ("a", 2, 1)
+        cli("reshard", "--to", other.address, code=1)
+        cli("reshard", "--to", other.address, "--replace")
+        for slot in [None, "v"]:
+            moved = so.connect(other.address).read("b", [5, -7], slot=slot)
+            np.testing.assert_array_equal(moved, client.read("b", [5, -7], slot=slot))
+
+
 def test_progress_is_drawn_only_on_a_terminal(cli, client, tmp_path):
     client.create_table("t", dim=64, rows=10_000)
     assert cli.start("export", tmp_path / "t").communicate()[1] == ""
