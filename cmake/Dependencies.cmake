@@ -33,7 +33,6 @@ else()
   pkg_check_modules(GRPC_PC REQUIRED QUIET grpc++)
   list(TRANSFORM GRPC_PC_STATIC_LIBRARIES REPLACE "^(grpc\\+\\+|grpc|gpr|upb|address_sorting)$"
     "-l:lib\\1.a" OUTPUT_VARIABLE static_grpc)
-  target_link_libraries(sparseops_static_grpc INTERFACE
-    -l:libgrpc++_reflection.a ${static_grpc} protobuf::libprotobuf)
+  target_link_libraries(sparseops_static_grpc INTERFACE ${static_grpc} protobuf::libprotobuf)
   target_link_directories(sparseops_static_grpc INTERFACE ${GRPC_PC_STATIC_LIBRARY_DIRS})
 endif()

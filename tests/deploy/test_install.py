@@ -1,0 +1,59 @@
+"""`cmake --install`, and the files for systemd. Slower checks are behind `./run check`."""
+
+import os
+import tomllib
+
+import pytest
+from commands import BUILD, HERE, ROOT, VERSION, run
+
+import sparseops as so
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """An installation that has been moved, so nothing in it may know its place."""
+    folder = tmp_path_factory.mktemp("install")
+    run("cmake", "--install", BUILD, "--prefix", folder / "before")
+    return (folder / "before").rename(folder / "after")
+
+
+@pytest.fixture
+def installed_server(prefix, monkeypatch):
+    monkeypatch.setenv("SPARSEOPS_SERVER", str(prefix / "bin/sparseops-server"))
+
+
+@pytest.mark.usefixtures("installed_server")
+def test_a_cmake_project_trains_and_looks_up(prefix, tmp_path):
+    source = HERE / "consumer"
+    run("cmake", "-G", "Ninja", "-S", source, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", tmp_path)
+    with so.serve(ephemeral=True) as server:
+        assert run(tmp_path / "consumer", server.address).split() == ["2", "1", "1", "1"]
+        assert "ads" in run(prefix / "bin/sparseops", "tables", "--address", server.address)
+
+
+def test_the_cmake_package_does_not_name_the_checkout(prefix):
+    files = list(prefix.rglob("*.cmake"))
+    assert files
+    assert [file.name for file in files if f"{ROOT}{os.sep}" in file.read_text()] == []
+
+
+def test_everything_has_one_version(prefix):
+    for program in ["sparseops", "sparseops-server"]:
+        assert VERSION in run(prefix / "bin" / program, "--version").split()
+    assert f"\nversion: {VERSION}\n" in (ROOT / "deploy/helm/Chart.yaml").read_text()
+
+
+@pytest.mark.usefixtures("installed_server")
+def test_the_service_keeps_tables_in_its_state_directory(tmp_path):
+    text = (ROOT / "deploy/sparseops.toml").read_text()
+    state = tomllib.loads(text)["data-dir"]
+    unit = (ROOT / "deploy/sparseops.service").read_text()
+    assert f"\nStateDirectory={state.removeprefix('/var/lib/')}\n" in unit
+
+    config = tmp_path / "sparseops.toml"
+    config.write_text(text.replace(state, str(tmp_path / "state")))
+    with so.serve(config=config) as server:
+        so.connect(server.address).create_table("ads", dim=2)
+    with so.serve(data_dir=tmp_path / "state") as server:
+        assert so.connect(server.address).table_info("ads").dim == 2
