@@ -134,6 +134,12 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
 
   try {
     app.parse(argc, argv);
+    // CLI11 skips a variable that is empty.
+    for (const char* name :
+         {"SPARSEOPS_TLS_CERT", "SPARSEOPS_TLS_CLIENT_CA", "SPARSEOPS_TOKEN_FILE"}) {
+      const char* value = std::getenv(name);
+      if (value != nullptr && *value == '\0') throw CLI::ValidationError(name, "the path is empty");
+    }
     if (ephemeral && data_dir_option->count() > 0) {
       throw CLI::ExcludesError("--ephemeral", "--data-dir");
     }

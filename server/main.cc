@@ -13,6 +13,12 @@
 namespace sparseops {
 namespace {
 
+int ExitCode(const absl::Status& status) {
+  if (status.ok()) return 0;
+  spdlog::error("{}", Cat(status.message()));
+  return 1;
+}
+
 absl::Status ListenForHttp(HttpServer& http, const std::string& text) {
   const std::string flag = "--metrics-listen";
   ASSIGN_OR_RETURN(const ListenAddress address, ListenAddress::Parse(flag, text));
@@ -76,7 +82,7 @@ absl::Status Serve(const Flags& flags) {
   RETURN_IF_ERROR(load_tables());
 
   signals.BeginServing();
-  ASSIGN_OR_RETURN(std::unique_ptr<Server> server,
+  ASSIGN_OR_RETURN(const std::unique_ptr<Server> server,
                    Server::Start({*engine, *credentials, metrics, [] { kill(getpid(), SIGTERM); }},
                                  flags.server));
   listening = true;
@@ -84,8 +90,10 @@ absl::Status Serve(const Flags& flags) {
 
   RunUntilStopped(signals, *credentials, load_tables);
   spdlog::info("stopping");
-  server.reset();
-  return engine->Close();
+  const bool closed = server->Stop();
+  const absl::Status status = engine->Close();
+  if (!closed) _exit(ExitCode(status));
+  return status;
 }
 
 }  // namespace
@@ -99,8 +107,5 @@ int main(int argc, char** argv) {
   if (const int* exit_code = std::get_if<int>(&parsed)) return *exit_code;
   const sparseops::Flags& flags = *std::get_if<sparseops::Flags>(&parsed);
   sparseops::SetUpLog(flags.log_format);
-  const absl::Status status = sparseops::Serve(flags);
-  if (status.ok()) return 0;
-  spdlog::error("{}", std::string(status.message()));
-  return 1;
+  return sparseops::ExitCode(sparseops::Serve(flags));
 }

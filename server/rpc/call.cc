@@ -267,7 +267,6 @@ class Dispatcher::RequestCall final : public Call, private Job {
   }
 
   absl::StatusOr<grpc::ByteBuffer> Handle(absl::FunctionRef<void()> on_waiting) {
-    charge_.set_buffered(false);
     const Scope scope(charge_, on_waiting);
     Engine& engine = dispatcher_.parts_.engine;
     if (!is_stream()) return route_.method->handle(engine, request_);
@@ -286,6 +285,7 @@ class Dispatcher::RequestCall final : public Call, private Job {
   void Send(const grpc::ByteBuffer& reply) {
     request_.Clear();
     charge_.ShrinkTo(kCallBytes + SizeOf(reply));
+    charge_.set_buffered(false);
     route_.metrics.Sent(SizeOf(reply));
     state_ = is_stream() ? State::kWriting : State::kFinishing;
     if (is_stream()) return stream_.Write(reply, tag());
@@ -401,6 +401,7 @@ class Dispatcher::StreamCall final : public Call, private ByteStream {
     if (is_probe()) return true;
     const int64_t bytes = std::max(kStreamBytes, MemoryForRequest(SizeOf(message)));
     charge_.ShrinkTo(bytes);
+    if (dispatcher_.drained_) refusal_.Update(Stopping());
     refusal_.Update(CheckToken());
     refusal_.Update(charge_.GrowTo(bytes));
     return refusal_.ok();

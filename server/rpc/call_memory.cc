@@ -79,9 +79,10 @@ void CallMemory::FitBuffers() {
   constexpr int64_t kStep = 1 << 20;
   // Even when all else is taken, there is room for connections and small calls.
   const int64_t spare = std::max(shares_.process / 4, 8 * kStep);
-  const int64_t room = shares_.calls + shares_.tables - TablesBytes() - unbuffered_;
-  // A request is charged twice its size, so all that could be admitted fits in half.
-  const int64_t limit = spare + std::max<int64_t>(room, 0) / 16 * 9;
+  const int64_t free = std::max<int64_t>(shares_.calls + shares_.tables - TablesBytes() - used_, 0);
+  // Admitted requests were charged twice their size. Those still to come get a third of the rest,
+  // as the allocator takes up to twice as much again for buffers that many threads fill and free.
+  const int64_t limit = spare + (used_ - unbuffered_) / 16 * 9 + free / 3;
   if (std::abs(limit - buffer_limit_) < kStep) return;
   buffer_limit_ = limit;
   limit_buffers_(limit);

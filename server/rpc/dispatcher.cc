@@ -16,6 +16,7 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::microseconds kSpinTime(400);
 // A poller that is behind computes for this long before it looks at the network again.
 constexpr std::chrono::milliseconds kComputeTurn(2);
+constexpr std::chrono::milliseconds kStopPollTime(2);
 // Changes that may wait for the disk at once, and so share a sync.
 constexpr int kWaitingChanges = 32;
 
@@ -172,11 +173,15 @@ void Dispatcher::Drain(std::chrono::milliseconds limit, std::chrono::millisecond
   Clock::time_point last_work = Clock::now();
   for (int64_t seen = progress_;
        in_flight_ > 0 && Clock::now() < std::min(end, last_work + patience);) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    std::this_thread::sleep_for(kStopPollTime);
     const int64_t progress = progress_;
     if (std::exchange(seen, progress) != progress || working_ > 0) last_work = Clock::now();
   }
   drained_ = true;
+}
+
+void Dispatcher::WaitForWork() const {
+  while (working_ > 0) std::this_thread::sleep_for(kStopPollTime);
 }
 
 void Dispatcher::Stop() {

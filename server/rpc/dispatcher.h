@@ -33,6 +33,8 @@ class Dispatcher final : public grpc::Service {
   // Refuses new requests, and waits for those under way: at most for `limit`, and for `patience`
   // while they all wait for their clients.
   void Drain(std::chrono::milliseconds limit, std::chrono::milliseconds patience);
+  // After Drain: for the calls that were still computing.
+  void WaitForWork() const;
   // Once the gRPC server has shut down.
   void Stop();
 

@@ -1,10 +1,12 @@
 #include "server/rpc/server.h"
 
+#include <grpc/grpc.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/resource_quota.h>
 
 #include <chrono>
 #include <cmath>
+#include <future>
 
 #include "absl/strings/str_join.h"
 #include "server/rpc/address.h"
@@ -23,6 +25,7 @@ constexpr std::chrono::seconds kDrainTime(20);
 constexpr std::chrono::seconds kPatience(1);
 // For the last replies to leave, and for clients to hang up.
 constexpr std::chrono::milliseconds kGoodbyeTime(200);
+constexpr int64_t kAmpleMemory = int64_t{2} << 30;
 
 // The methods of several protocols.
 template <typename T>
@@ -48,12 +51,16 @@ class GrpcServer final : public Server {
             [this](int64_t bytes) { quota_.Resize(bytes); }),
         report_(parts.metrics, [this](Figures& figures) { dispatcher_.Report(figures); }) {}
 
-  ~GrpcServer() override {
-    if (server_ == nullptr) return;
+  bool Stop() override {
     health_.StopServing();
     dispatcher_.Drain(kDrainTime, kPatience);
-    server_->Shutdown(std::chrono::system_clock::now() + kGoodbyeTime);
-    dispatcher_.Stop();
+    shutdown_ = std::async(std::launch::async, [this] {
+      server_->Shutdown(std::chrono::system_clock::now() + kGoodbyeTime);
+      dispatcher_.Stop();
+    });
+    const bool closed = shutdown_.wait_for(kPatience) == std::future_status::ready;
+    dispatcher_.WaitForWork();
+    return closed;
   }
 
   absl::Status Listen(const ServerOptions& options, const Credentials& credentials) {
@@ -70,6 +77,10 @@ class GrpcServer final : public Server {
     }
     builder.SetMaxReceiveMessageSize(static_cast<int>(options.max_message_bytes));
     builder.SetResourceQuota(quota_);
+    // gRPC's probe of the bandwidth lets every new call send many MiB before it can be refused.
+    // Without it that is 64 KiB, and a larger request waits one round trip to be asked for.
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE,
+                               options.memory_limit >= kAmpleMemory ? 1 : 0);
     // Two servers that shared a port would each get some of the updates.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
@@ -109,6 +120,7 @@ class GrpcServer final : public Server {
   std::vector<std::shared_ptr<grpc::ServerCredentials>> port_credentials_;
   std::unique_ptr<grpc::Server> server_;
   std::vector<std::string> addresses_;
+  std::future<void> shutdown_;
 };
 
 }  // namespace
@@ -129,6 +141,7 @@ absl::Status ServerOptions::Check() const {
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerParts& parts,
                                                       const ServerOptions& options) {
   RETURN_IF_ERROR(options.Check());
+  grpc_init();  // never undone: gRPC's last shutdown may wait 10 s for a thread of its own
   auto server = std::make_unique<GrpcServer>(parts, options);
   RETURN_IF_ERROR(server->Listen(options, parts.credentials));
   return server;

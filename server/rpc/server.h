@@ -35,13 +35,17 @@ struct ServerParts {
   std::function<void()> on_device_lost;  // called from any thread, and more than once
 };
 
-// Listens, and answers every protocol from one engine. The destructor turns health to NOT_SERVING,
-// refuses new calls, and waits for those under way.
+// Listens, and answers every protocol from one engine.
 class Server {
  public:
   static absl::StatusOr<std::unique_ptr<Server>> Start(const ServerParts& parts,
                                                        const ServerOptions& options);
   virtual ~Server() = default;
+
+  // Turns health to NOT_SERVING, refuses new calls, and waits for those under way. Then no call can
+  // change the engine. False if a client that reads nothing keeps gRPC from closing its connection:
+  // the destructor would wait for that client. Call it once, before the destructor.
+  virtual bool Stop() = 0;
 
   // With the ports that were picked.
   virtual const std::vector<std::string>& addresses() const = 0;
