@@ -77,6 +77,11 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       app.add_option("--data-dir", data_dir, "Where acknowledged changes are kept")
           ->type_name("DIR")
           ->capture_default_str();
+  app.add_option("--snapshot-after", engine.snapshot_after,
+                 "Bytes of log between snapshots. Default: follows the size of the tables")
+      ->type_name("SIZE")
+      ->transform(size)
+      ->check(CLI::Range(int64_t{1} << 10, INT64_MAX).description(""));
   app.add_flag("--ephemeral", ephemeral, "Keep nothing on disk");
   app.add_option_function<std::string>(
          "--shard", [&](const std::string& text) { engine.shard = ParseShard(text); },

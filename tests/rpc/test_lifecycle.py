@@ -50,7 +50,11 @@ def test_clients_that_do_nothing_do_not_hold_it_up(start, wait_for):
     client.write("t", np.arange(2_000_000), np.zeros((2_000_000, 1), np.float32))
     unread = client.keys("t")
     next(unread)
-    paths = [NATIVE + "Import", NATIVE + "Write", "/inference.GRPCInferenceService/ModelStreamInfer"]
+    paths = [
+        NATIVE + "Import",
+        NATIVE + "Write",
+        "/inference.GRPCInferenceService/ModelStreamInfer",
+    ]
     idle = [channel.stream_stream(p)(iter(lambda: end.wait() and None, None)) for p in paths]
     # This client is frozen in the middle of its replies.
     script = """if True:
@@ -88,7 +92,8 @@ def test_it_is_alive_unready_and_can_be_stopped_while_it_starts(tmp_path, http_g
             log = server.communicate(timeout=60)[1]
         finally:
             server.kill()
-    assert server.returncode == 0 and b"stopped before it was ready" in log
+    assert server.returncode == 0
+    assert b"stopped before it was ready" in log
 
 
 def test_threads_follow_the_affinity_mask(start):
@@ -98,4 +103,5 @@ def test_threads_follow_the_affinity_mask(start):
         front = start()
     finally:
         os.sched_setaffinity(0, cores)
-    assert " 1 threads" in front.server.log and front.figure("threads") == 1
+    assert " 1 threads" in front.server.log
+    assert front.figure("threads") == 1

@@ -46,12 +46,20 @@ def test_the_figures_are_those_of_the_calls(start, wait_for):
     assert front.figure("memory_limit_bytes") == 1 << 30
 
 
+def test_the_log_is_reported(start, tmp_path):
+    front = start(ephemeral=None, data_dir=tmp_path / "tables")
+    work(front.connect(), "t")
+    for name in ("log_bytes", "log_appended_bytes_total", "log_syncs_total"):
+        assert front.figure(name) > 0
+
+
 def test_the_stream_pool_is_reported(start, monkeypatch):
     emulated = Path(so.__file__).parents[2] / "bin/sparseops-server-emulated"
     monkeypatch.setenv("SPARSEOPS_SERVER", str(emulated))
     front = start(device="cuda")
     work(front.connect(), "t")
-    assert front.figure("gpu_streams") >= 4 and front.figure("gpu_streams_in_use") == 0
+    assert front.figure("gpu_streams") >= 4
+    assert front.figure("gpu_streams_in_use") == 0
 
 
 def test_labels_are_bounded_and_stay_text(start):
@@ -61,7 +69,8 @@ def test_labels_are_bounded_and_stay_text(start):
         client.create_table(str(number), 1, rows=1)
     client.create_table(ODD_NAME, 1, rows=100_000)
     labels = re.findall(r"^sparseops_table_rows{table=(.*)} ", front.get("/metrics")[1], re.M)
-    assert len(labels) == 256 and json.loads(labels[0]) == ODD_NAME
+    assert len(labels) == 256
+    assert json.loads(labels[0]) == ODD_NAME
     assert front.figure("tables") == 301
 
 
@@ -69,7 +78,9 @@ def test_the_dashboard_and_the_manual_name_the_metrics_that_exist(start):
     front = start()
     work(front.connect(), "t")
     served = set(re.findall(r"^# TYPE sparseops_(\w+)", front.get("/metrics")[1], re.M))
-    assert {re.sub("_bucket$", "", n) for n in re.findall(r"sparseops_(\w+)", str(QUERIES))} <= served
+    assert {
+        re.sub("_bucket$", "", n) for n in re.findall(r"sparseops_(\w+)", str(QUERIES))
+    } <= served
     manual = (ROOT / "docs/monitoring.md").read_text()
     assert [name for name in served if f"`{name}`" not in manual] == []
 
@@ -102,7 +113,7 @@ def test_every_line_of_a_json_log_is_json(start, tmp_path):
 def test_prometheus_scrapes_it_and_every_dashboard_query_has_data(
     start, tmp_path, wait_for, http_get
 ):
-    front = start()
+    front = start(ephemeral=None, data_dir=tmp_path / "tables")
     client, log = front.connect(), tmp_path / "log"
     target = {"job_name": "s", "static_configs": [{"targets": [front.server.metrics_address]}]}
     config = {"global": {"scrape_interval": "200ms"}, "scrape_configs": [target]}
@@ -111,7 +122,9 @@ def test_prometheus_scrapes_it_and_every_dashboard_query_has_data(
         with socket.create_server(("127.0.0.1", 0)) as free:
             address = f"127.0.0.1:{free.getsockname()[1]}"
         command = ["prometheus", f"--web.listen-address={address}"]
-        process = subprocess.Popen(command, cwd=tmp_path, stderr=cleanup.enter_context(log.open("w")))
+        process = subprocess.Popen(
+            command, cwd=tmp_path, stderr=cleanup.enter_context(log.open("w"))
+        )
         cleanup.enter_context(process)
         cleanup.callback(process.kill)
         wait_for(lambda: "Server is ready" in log.read_text())

@@ -25,7 +25,9 @@ def pki(tmp_path_factory):
         openssl(f"{sign} -out {name}.pem")
     openssl(f"{sign} -days -1 -out expired.pem")
     openssl("pkey -in b.key -aes256 -passout pass:word -out locked.key")
-    (folder / "cut.pem").write_text((folder / "b.pem").read_text() + "-----BEGIN CERTIFICATE-----\nM")
+    (folder / "cut.pem").write_text(
+        (folder / "b.pem").read_text() + "-----BEGIN CERTIFICATE-----\nM"
+    )
     (folder / "tokens").write_text("admin s3cret\n")
     return folder
 
@@ -104,7 +106,7 @@ TOKENS = {"token_file": "tokens"}
     ],
 )
 def test_an_address_beyond_loopback_needs_protection(start, pki, files, insecure, allowed):
+    flags = {flag: pki / name for flag, name in files.items()}
     # The missing checkpoint stops a server that passes the rule before it listens.
     with pytest.raises(so.Error, match="no file" if allowed else "--insecure"):
-        flags = {flag: pki / name for flag, name in files.items()}
         start(listen="0.0.0.0:0", load=pki / "absent.npy", insecure=insecure, **flags)

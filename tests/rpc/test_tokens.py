@@ -102,7 +102,9 @@ def test_sighup_revokes_a_token_even_in_an_open_stream(start, file):
 
     file.write_text("read new-s3cret\ns3cret-oops read\n")
     failure = front.send_signal(signal.SIGHUP, " reload")
-    assert "old tokens stay" in failure and "line 2" in failure and "s3cret" not in failure
+    assert "old tokens stay" in failure
+    assert "line 2" in failure
+    assert "s3cret" not in failure
     requests.put(LIST_SERVICES)
     assert b"sparseops.v1.SparseOps" in next(stream)
 
