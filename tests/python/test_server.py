@@ -36,7 +36,7 @@ def test_an_address_in_use_is_refused(serve, refused, tmp_path, listen):
 @pytest.mark.parametrize(
     ("flags", "word"),
     [
-        ({"data_dir": "d"}, "--data-dir"),
+        ({"ephemeral": True, "data_dir": "d"}, "--data-dir"),
         ({"no_such_flag": 1}, "--no-such-flag"),
         ({"threads": -1}, "--threads"),
         ({"memory_limit": "lots"}, "--memory-limit"),
