@@ -93,6 +93,19 @@ def test_http_serves_nothing_else_and_shares_no_port(start):
             start(metrics_listen=address)
 
 
+def test_endless_or_silent_http_clients_do_no_harm(start):
+    front = start()
+    host, port = front.server.metrics_address.split(":")
+    before = front.memory("VmHWM")
+    with contextlib.ExitStack() as sockets:
+        for _ in range(200):
+            last = sockets.enter_context(socket.create_connection((host, int(port)), timeout=60))
+        with contextlib.suppress(ConnectionError):
+            last.sendall(b"GET /" + b"x" * (64 << 20))
+        assert front.get("/healthz?verbose") == (200, "alive\n")
+    assert front.memory("VmHWM") - before < 32 << 20
+
+
 def test_every_line_of_a_json_log_is_json(start, tmp_path):
     path = tmp_path / "caf\udce9.npy"
     np.save(path, np.ones((1, 1), np.float32))
