@@ -11,17 +11,12 @@ find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
-# Defines PkgConfig::`name` for a library of which Debian has only a usable pkg-config `module`, and
-# conda-forge only a CMake `package`.
-function(sparseops_find_either name module package)
-  pkg_check_modules(${name} IMPORTED_TARGET ${module})
-  if(NOT ${name}_FOUND)
-    find_package(${package} CONFIG REQUIRED)
-    add_library(PkgConfig::${name} ALIAS ${package}::${package})
-  endif()
-endfunction()
-sparseops_find_either(toml tomlplusplus tomlplusplus)
-sparseops_find_either(http cpp-httplib httplib)
+# Debian's CMake package of toml++ lacks its targets, and conda-forge has no pkg-config file.
+pkg_check_modules(toml IMPORTED_TARGET tomlplusplus)
+if(NOT toml_FOUND)
+  find_package(tomlplusplus CONFIG REQUIRED)
+  add_library(PkgConfig::toml ALIAS tomlplusplus::tomlplusplus)
+endif()
 
 # gRPC from its static archives, where it comes with them. Abseil and Protobuf stay shared.
 add_library(sparseops_static_grpc INTERFACE)
