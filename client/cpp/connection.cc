@@ -4,7 +4,6 @@
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/support/async_unary_call.h>
 
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "client/cpp/security.h"
 #include "proto/convert.h"
@@ -68,11 +67,13 @@ bool NeverLeft(std::string_view message) {
          message.starts_with("empty address list");
 }
 
-// A server that stops cancels its calls, and gRPC has no code for a stream that went with its
-// connection.
+// A server that stops cancels its calls. gRPC has no code for a stream that went with its
+// connection, and one that is short of buffers resets streams whatever their state.
 bool IsLost(const grpc::Status& status) {
   return status.error_code() == grpc::UNAVAILABLE || status.error_code() == grpc::CANCELLED ||
-         (status.error_code() == grpc::UNKNOWN && status.error_message() == "Stream removed");
+         (status.error_code() == grpc::UNKNOWN && status.error_message() == "Stream removed") ||
+         (status.error_code() == grpc::RESOURCE_EXHAUSTED &&
+          status.error_message().find("RST_STREAM with error code 11") != std::string::npos);
 }
 
 std::optional<Seconds> PushbackOf(const grpc::ClientContext& context) {

@@ -83,8 +83,8 @@ absl::Status Download::AddShare(const v1::TablesPart& first, const v1::TablesPar
   for (int table = 0; table < share.headers_size(); ++table) {
     v1::TableHeader& whole = headers_[table];
     const v1::TableHeader& part = share.headers(table);
-    if (table >= std::min(first.stamps_size(), share.stamps_size())) return Malformed();
-    if (share.stamps(table) != first.stamps(table) || part.spec().dim() != whole.spec().dim() ||
+    if (table >= std::min(first.origins_size(), share.origins_size())) return Malformed();
+    if (share.origins(table) != first.origins(table) || part.spec().dim() != whole.spec().dim() ||
         part.spec().rows() != whole.spec().rows()) {
       return absl::UnavailableError(
           Cat("the shards hold different versions of table ", Quoted(whole.name())));

@@ -165,7 +165,7 @@ class Gather : public std::enable_shared_from_this<Gather> {
                           const Tensors& tensors) const {
     RETURN_IF_ERROR(CheckReplicable(cluster_, reply.read_only()));
     bool fits =
-        reply.stamps_size() == std::ssize(tensors) && reply.versions_size() == std::ssize(tensors);
+        reply.origins_size() == std::ssize(tensors) && reply.versions_size() == std::ssize(tensors);
     for (size_t f = 0; f < tensors.size(); ++f) {
       fits = fits && tensors[f].dtype() == args_.partial_dtype && tensors[f].rank() == 2 &&
              tensors[f].dim(0) == part.counts[f];
@@ -193,7 +193,7 @@ class Gather : public std::enable_shared_from_this<Gather> {
       RETURN_IF_ERROR(CheckReply(*asked_[i], facts[i], share.tensors));
       for (int f = 0; f < std::ssize(features); ++f) {
         if (i == 0) dims[f] = share.tensors[f].dim(1);
-        if (facts[i].stamps(f) != facts[0].stamps(f) || share.tensors[f].dim(1) != dims[f]) {
+        if (facts[i].origins(f) != facts[0].origins(f) || share.tensors[f].dim(1) != dims[f]) {
           return AskAgain(features[f].table, asked_[0]->shard, asked_[i]->shard);
         }
         result.versions[f] = std::max(result.versions[f], share.versions[f]);

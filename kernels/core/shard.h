@@ -34,7 +34,7 @@ struct Shard {
   bool Owns(int64_t key) const { return ShardOf(key, count) == index; }
 
   // Of a fixed table.
-  int64_t RowOf(int64_t key) const { return key / count; }
+  int64_t RowOf(int64_t key) const { return whole() ? key : key / count; }
   int64_t KeyAt(int64_t row) const {
     const int64_t place = index - static_cast<int64_t>(FirstShardOfRun(row, count));
     return row * count + (place < 0 ? place + count : place);

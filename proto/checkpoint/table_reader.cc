@@ -106,12 +106,6 @@ void TableReader::DropSlots() {
   header_.set_step(0);
 }
 
-int64_t TableReader::bytes() const {
-  int64_t bytes = 0;
-  for (const Source& source : sources_) bytes += source.stored.shape[0] * EntryBytes(source.stored);
-  return bytes;
-}
-
 absl::StatusOr<std::vector<NamedTensor>> TableReader::NextOf(bool candidates) {
   std::vector<Source*> sources;
   int64_t entry_bytes = 0;

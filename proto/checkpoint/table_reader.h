@@ -28,9 +28,6 @@ class TableReader {
   // Leaves the optimizer's slots out, for a table that gets another kind. Before the first block.
   void DropSlots();
 
-  // Of the columns, for showing progress.
-  int64_t bytes() const;
-
   // The next block's columns, and none after the last. That is when checksums are verified and a
   // file that changed meanwhile is noticed, so use nothing until then.
   absl::StatusOr<std::vector<NamedTensor>> Next();

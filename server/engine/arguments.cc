@@ -27,9 +27,11 @@ absl::Status Distribute(std::span<NamedTensor> tensors, Tensor& keys,
 }
 
 absl::Status SetTensors(Batch& batch, std::span<NamedTensor> tensors) {
-  return Distribute(
-      tensors, batch.keys,
-      {{"lengths", &batch.lengths}, {"offsets", &batch.offsets}, {"weights", &batch.weights}});
+  return Distribute(tensors, batch.keys,
+                    {{"lengths", &batch.lengths},
+                     {"offsets", &batch.offsets},
+                     {"weights", &batch.weights},
+                     {"bags", &batch.bags}});
 }
 
 }  // namespace

@@ -3,74 +3,54 @@
 #include <algorithm>
 
 namespace sparseops {
+namespace {
 
-absl::Status CheckFeatureCount(size_t features) {
-  if (features >= 1 && features <= kMaxFeatures) return absl::OkStatus();
-  return Invalid("there are ", features, " features, but must be 1 to ", kMaxFeatures);
+absl::StatusOr<FlatBatch> Flatten(const Batch& batch, const Streams& streams) {
+  FlatBatch::Args args = {std::ssize(batch.features),
+                          batch.keys,
+                          batch.lengths,
+                          batch.offsets,
+                          batch.weights,
+                          batch.bags};
+  ASSIGN_OR_RETURN(args.keys, streams.ToHost(args.keys));
+  for (std::optional<Tensor>* tensor : {&args.lengths, &args.offsets, &args.weights, &args.bags}) {
+    if (!*tensor) continue;
+    ASSIGN_OR_RETURN(*tensor, streams.ToHost(**tensor));
+  }
+  return FlatBatch::Check(args);
 }
+
+}  // namespace
 
 absl::Status InTable(std::string_view name, const absl::Status& status) {
   return status.ok() ? status : Within(Cat("table ", Quoted(name)), status);
 }
 
-absl::Status CheckedBatch::ReadTensors(const Batch& batch, const Streams& streams) {
-  RETURN_IF_ERROR(CheckRank("keys", batch.keys, 1));
-  ASSIGN_OR_RETURN(keys_, streams.ToHost(batch.keys));
-  ASSIGN_OR_RETURN(keys_, AsInt64("keys", keys_));
-  if (batch.weights) {
-    RETURN_IF_ERROR(CheckDType("weights", *batch.weights, {DType::kFloat32}));
-    RETURN_IF_ERROR(CheckShape("weights", *batch.weights, keys_.shape()));
-    ASSIGN_OR_RETURN(weights_, streams.ToHost(*batch.weights));
-  }
-
-  const int64_t features = std::ssize(batch.features);
-  if (batch.lengths && batch.offsets) return Invalid("give lengths or offsets, not both");
-  if (!batch.lengths && !batch.offsets) {
-    if (features > 1)
-      return Invalid("with ", features, " features, lengths or offsets is required");
-    offsets_ = Offsets::Uniform(1, keys_.size());
-    return absl::OkStatus();
-  }
-  ASSIGN_OR_RETURN(const Tensor cuts,
-                   streams.ToHost(batch.lengths ? *batch.lengths : *batch.offsets));
-  const ListSize list = {"keys", keys_.size()};
-  ASSIGN_OR_RETURN(offsets_, batch.lengths ? Offsets::FromLengths("lengths", cuts, list)
-                                           : Offsets::FromBoundaries("offsets", cuts, list));
-  if (offsets_.bags().size() % features != 0) {
-    return Invalid(batch.lengths ? "lengths" : "offsets", " describes ", offsets_.bags().size(),
-                   " bags, which is not a multiple of the ", features, " features");
-  }
-  return absl::OkStatus();
-}
-
 absl::StatusOr<CheckedBatch> CheckedBatch::Check(const Batch& batch,
                                                  std::span<const TablePtr> tables,
                                                  const Streams& streams, Keys keys) {
-  RETURN_IF_ERROR(CheckFeatureCount(tables.size()));
   CheckedBatch checked;
-  RETURN_IF_ERROR(checked.ReadTensors(batch, streams));
-  const bool bagged = batch.lengths || batch.offsets;
-  const int64_t samples = checked.offsets_.bags().size() / std::ssize(tables);
+  ASSIGN_OR_RETURN(checked.flat_, Flatten(batch, streams));
+  const FlatBatch& flat = checked.flat_;
   const bool side_by_side =
-      bagged && std::ranges::count(batch.features, Pooling::kNone, &Feature::pooling) == 0;
-  if (side_by_side) checked.output_shapes_.push_back({samples, 0});
+      flat.bagged && !batch.bags &&
+      std::ranges::count(batch.features, Pooling::kNone, &Feature::pooling) == 0;
+  if (side_by_side) checked.output_shapes_.push_back({flat.BagsOf(0).size(), 0});
 
-  const auto all_keys = checked.keys_.span<const int64_t>();
   checked.parts_.reserve(tables.size());
   for (int64_t f = 0; f < std::ssize(tables); ++f) {
     const Feature& feature = batch.features[f];
     Table& table = *tables[f];
-    const Bags bags = checked.offsets_.bags().Slice(f * samples, samples);
-    const BagSet::Args args = {
-        .keys = all_keys.subspan(bags.origin(), bags.total()),
-        .bags = bags,
-        .pooling = bagged ? feature.pooling : Pooling::kNone,
-        .weights = checked.weights_ ? Skip(checked.weights_->data(), DType::kFloat32, bags.origin())
-                                    : nullptr,
-        .padding_key = feature.padding_key};
-    if (args.pooling == Pooling::kMax && checked.weights_) {
+    const Bags bags = flat.BagsOf(f);
+    const BagSet::Args args = {.keys = flat.KeysOf(bags),
+                               .bags = bags,
+                               .pooling = flat.bagged ? feature.pooling : Pooling::kNone,
+                               .weights = flat.WeightsOf(bags),
+                               .padding_key = feature.padding_key};
+    if (args.pooling == Pooling::kMax && flat.weights)
       return Invalid("max pooling takes no weights");
-    }
+    if (feature.largest_key)
+      RETURN_IF_ERROR(InTable(table, table.CheckLargestKey(*feature.largest_key)));
     const IndexName name = {"keys", bags.origin()};
     // Taking padding out moves the keys, so a bad one is reported first.
     if (keys == Keys::kCheckNow || feature.padding_key) {

@@ -3,14 +3,11 @@
 #include <span>
 #include <vector>
 
+#include "kernels/core/flat_batch.h"
 #include "server/engine/requests.h"
 #include "server/tables/streams.h"
 
 namespace sparseops {
-
-inline constexpr size_t kMaxFeatures = 1 << 16;
-
-absl::Status CheckFeatureCount(size_t features);
 
 // Runs `body`, and puts the call's name before its error.
 template <typename Body>
@@ -54,11 +51,7 @@ class CheckedBatch {
  private:
   CheckedBatch() = default;
 
-  absl::Status ReadTensors(const Batch& batch, const Streams& streams);
-
-  Tensor keys_;
-  std::optional<Tensor> weights_;
-  Offsets offsets_;
+  FlatBatch flat_;
   std::vector<Part> parts_;
   std::vector<Shape> output_shapes_;
 };

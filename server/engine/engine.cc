@@ -18,10 +18,15 @@ namespace {
 
 constexpr int64_t kIntermediatesPerReply = 4;
 
-std::vector<int64_t> Versions(std::span<const TablePtr> tables) {
-  std::vector<int64_t> versions(tables.size());
-  std::ranges::transform(tables, versions.begin(), &Table::version);
-  return versions;
+// `reply` with what it must say of the tables that were read.
+Reply About(std::span<const TablePtr> tables, Reply reply) {
+  reply.read_only = std::ranges::all_of(tables, &Table::read_only);
+  reply.versions.reserve(tables.size());
+  for (const TablePtr& table : tables) {
+    reply.versions.push_back(table->version());
+    if (!table->shard().whole()) reply.origins.push_back(table->origin());
+  }
+  return reply;
 }
 
 }  // namespace
@@ -36,8 +41,9 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& option
   std::unique_ptr<Engine> engine(new Engine(options));
   ASSIGN_OR_RETURN(
       Placement placement,
-      Placement::Open(options.device, {engine->workers_, engine->memory_,
-                                       kIntermediatesPerReply * options.max_message_bytes}));
+      Placement::Open(options.device,
+                      {engine->workers_, engine->memory_,
+                       kIntermediatesPerReply * options.max_message_bytes, options.shard}));
   engine->placement_.emplace(std::move(placement));
   if (options.data_dir) RETURN_IF_ERROR(Within("--data-dir", engine->OpenStore(options)));
   engine->sweeper_.emplace(engine->catalog_, *engine->placement_, engine->store_.get());
@@ -96,7 +102,7 @@ absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
     OutputBudget budget = ReplyBudget();
     const TableLocks locks(TableLocks::Kind::kRead, tables, streams);
     ASSIGN_OR_RETURN(const Tensors outputs, PoolBatch(request, tables, streams, budget));
-    Reply reply = {.device = placement_->Describe(tables), .versions = Versions(tables)};
+    Reply reply = About(tables, {.device = placement_->Describe(tables)});
     for (const Tensor& output : outputs) {
       ASSIGN_OR_RETURN(Tensor host, streams.ToHost(output));
       reply.tensors.push_back({"output", std::move(host)});
@@ -128,9 +134,8 @@ absl::StatusOr<Reply> Engine::Read(const RowsRequest& request) const {
     const TableLocks locks(TableLocks::Kind::kRead, {&table, 1}, streams);
     absl::StatusOr<Tensor> rows = ReadRows(*table, request, streams.On(table->device()), budget);
     RETURN_IF_ERROR(InTable(*table, rows.status()));
-    return Reply{.tensors = {{"rows", *std::move(rows)}},
-                 .device = table->device().name(),
-                 .versions = {table->version()}};
+    return About({&table, 1},
+                 {.tensors = {{"rows", *std::move(rows)}}, .device = table->device().name()});
   });
 }
 
@@ -213,9 +218,8 @@ absl::StatusOr<Reply> Engine::Run(const Program& program, const ProgramRequest& 
                    program.Run({streams, *device, step_budget, transaction ? &updates : nullptr}));
 
   // The reply is complete before the commit, so that a refusal has changed nothing.
-  Reply reply = {.device = placement_->Describe(program.tables(), device),
-                 .repeated = claim.is_repeat(),
-                 .versions = Versions(program.tables())};
+  Reply reply = About(program.tables(), {.device = placement_->Describe(program.tables(), device),
+                                         .repeated = claim.is_repeat()});
   OutputBudget reply_budget = ReplyBudget();
   for (size_t i = 0; i < outputs.size(); ++i) {
     RETURN_IF_ERROR(reply_budget.Admit(outputs[i].dtype(), outputs[i].shape()));

@@ -41,6 +41,9 @@ struct ImportRequest {
   Catalog::Replace replace = Catalog::Replace::kNothing;  // kLoaded makes the tables read-only
   std::string_view device;
   std::string_view request_id;
+  bool estimated = false;  // see TableImport::Begin
+  // Asked after the last block; see Table::origin. Without it, that follows from the request id.
+  std::function<uint64_t(size_t table)> origin_of;
 };
 
 struct ImportReply {

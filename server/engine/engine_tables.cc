@@ -187,7 +187,7 @@ absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
 
   std::vector<TableImport> imports;
   for (const TableHeader& header : request.headers) {
-    auto import = TableImport::Begin(header, request.device, *placement_);
+    auto import = TableImport::Begin(header, request.device, request.estimated, *placement_);
     RETURN_IF_ERROR(InTable(header.name, import.status()));
     imports.push_back(*std::move(import));
   }
@@ -203,6 +203,8 @@ absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
     RETURN_IF_ERROR(InTable(names[i], result.status()));
     // An export may have caught the table between a lower max_rows and its evictions.
     RETURN_IF_ERROR(EvictDueRows(result->table, *placement_, nullptr));
+    result->table->SetOrigin(request.origin_of ? request.origin_of(i)
+                                               : Fingerprint().Add(request.request_id).value());
     if (request.replace == Catalog::Replace::kLoaded) result->table->MakeReadOnly();
     tables.push_back(reply.tables.emplace_back(*std::move(result)).table);
   }

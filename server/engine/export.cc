@@ -39,6 +39,8 @@ absl::StatusOr<Export> Export::Begin(std::span<const TablePtr> tables, TableCut:
     auto cut = TableCut::Take(table, content);
     RETURN_IF_ERROR(InTable(*table, cut.status()));
     result.headers_.push_back(result.Describe(**cut));
+    result.origins_.push_back(table->origin());
+    result.read_only_ &= table->read_only();
     result.cuts_.push_back(*std::move(cut));
   }
   return result;

@@ -19,6 +19,10 @@ class Export {
 
   const std::vector<TableHeader>& headers() const { return headers_; }
 
+  // Of the tables.
+  const std::vector<uint64_t>& origins() const { return origins_; }
+  bool read_only() const { return read_only_; }
+
   // Nothing after the last block.
   absl::StatusOr<std::optional<TableBlock>> Next();
 
@@ -31,6 +35,8 @@ class Export {
   TableCut::Content content_;
   std::vector<std::unique_ptr<TableCut>> cuts_;
   std::vector<TableHeader> headers_;
+  std::vector<uint64_t> origins_;
+  bool read_only_ = true;
   size_t table_ = 0;
   size_t candidates_sent_ = 0;
 };

@@ -52,7 +52,7 @@ class Hasher {
   void Add(const Column& x) { Of(x.name, x.dtype, x.shape); }
   void Add(const TableHeader& x) { Of(x.name, x.spec, x.columns, x.step); }
   void Add(const Feature& x) { Of(x.table, x.pooling, x.padding_key); }
-  void Add(const Batch& x) { Of(x.features, x.keys, x.lengths, x.offsets, x.weights); }
+  void Add(const Batch& x) { Of(x.features, x.keys, x.lengths, x.offsets, x.weights, x.bags); }
   void Add(const LookupRequest& x) { Of(x.batch, x.missing, x.dtype); }
   void Add(const UpdateRequest& x) { Of(x.batch, x.grads, x.lr, x.in_order); }
   void Add(const OpRequest& x) { Of(x.op, x.attributes); }

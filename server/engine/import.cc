@@ -25,10 +25,14 @@ const Column* TableImport::FindColumn(std::string_view name) const {
   return found == header_.columns.end() ? nullptr : &*found;
 }
 
-absl::Status TableImport::CheckColumns() {
+absl::Status TableImport::CheckColumns(const Shard& shard) {
   const Column* rows = FindColumn(kRowsColumn);
   if (rows == nullptr || rows->shape.size() != 2) return Invalid("the rows must be a 2-D column");
-  size_ = header_.spec.rows.value_or(rows->shape[0]);
+  size_ = header_.spec.rows ? shard.RowsOf(*header_.spec.rows) : rows->shape[0];
+  if (size_ < rows->shape[0] && !shard.whole()) {
+    return Invalid("this server is shard ", shard, ", and takes only ", size_, " of the ",
+                   rows->shape[0], " rows; connect with the addresses of all shards");
+  }
   given_format_ = rows->dtype == DType::kFloat16    ? RowFormat::kFloat16
                   : rows->dtype == DType::kBFloat16 ? RowFormat::kBFloat16
                                                     : header_.quantized_as.value_or(given_format_);
@@ -64,10 +68,11 @@ absl::Status TableImport::CheckColumns() {
 }
 
 absl::StatusOr<TableImport> TableImport::Begin(TableHeader header, std::string_view device,
-                                               const Placement& placement) {
+                                               bool estimated, const Placement& placement) {
   RETURN_IF_ERROR(header.spec.Check());
   TableImport import(std::move(header));
-  RETURN_IF_ERROR(import.CheckColumns());
+  RETURN_IF_ERROR(import.CheckColumns(placement.shard()));
+  import.exact_ = !estimated || import.header_.spec.rows;
   TableSpec spec = import.header_.spec;
   spec.retention = {};  // until every row is in
   ASSIGN_OR_RETURN(import.table_, placement.NewTable(import.header_.name, spec, device,
@@ -90,7 +95,8 @@ absl::StatusOr<int64_t> TableImport::CheckBlock(std::span<const NamedTensor> col
     shape[0] = count;
     RETURN_IF_ERROR(CheckDType(column.name, *tensor, {column.dtype}));
     RETURN_IF_ERROR(CheckShape(column.name, *tensor, shape));
-    if (count > column.shape[0] - (of_candidates ? std::ssize(candidates_) : rows_done_)) {
+    const int64_t most = exact_ ? column.shape[0] : of_candidates ? kMaxCandidates : INT64_MAX;
+    if (count > most - (of_candidates ? std::ssize(candidates_) : rows_done_)) {
       return Invalid("the blocks have more than the header's ", Describe(column));
     }
   }
@@ -129,6 +135,13 @@ absl::Status TableImport::ConvertRow(const Tensor& rows, int64_t i, std::span<fl
   return absl::OkStatus();
 }
 
+// By its place in the whole source, which a shard knows only of a fixed table.
+std::string TableImport::NameRow(std::span<const NamedTensor> columns, int64_t i) const {
+  const Shard& shard = table_->shard();
+  if (shard.whole() || !table_->keyed()) return Cat("rows[", shard.KeyAt(rows_done_ + i), "]");
+  return Cat("the row of key ", FindTensor(columns, kKeysColumn)->span<int64_t>()[i]);
+}
+
 absl::StatusOr<Tensor> TableImport::MakeRecords(std::span<const NamedTensor> columns,
                                                 int64_t count) {
   const RecordLayout& layout = table_->layout();
@@ -146,7 +159,7 @@ absl::StatusOr<Tensor> TableImport::MakeRecords(std::span<const NamedTensor> col
       std::memcpy(record, given.Row<void>(i), layout.row_bytes);
       if (!has_slots_) DecodeRow(layout.format, record, row);
     } else if (const absl::Status status = ConvertRow(rows, i, row, record); !status.ok()) {
-      return Within(Cat("rows[", rows_done_ + i, "]"), status);
+      return Within(NameRow(columns, i), status);
     }
     if (!has_slots_) StartSlots(header_.spec, layout, row, record);
   }
@@ -176,11 +189,12 @@ absl::Status TableImport::AppendRows(std::span<const NamedTensor> columns, int64
 absl::StatusOr<TableImport::Result> TableImport::Finish() && {
   for (const Column& column : header_.columns) {
     const int64_t done = column.name == kCandidatesColumn ? std::ssize(candidates_) : rows_done_;
-    if (done < column.shape[0]) return Invalid("only ", done, " of ", Describe(column), " came");
+    if (exact_ && done < column.shape[0])
+      return Invalid("only ", done, " of ", Describe(column), " came");
   }
   RETURN_IF_ERROR(table_->Restore(
       {header_.spec, header_.step, header_.clock, std::move(candidates_)}, stamps_));
-  const auto values = static_cast<double>(std::max<int64_t>(size_ * header_.spec.dim, 1));
+  const auto values = static_cast<double>(std::max<int64_t>(rows_done_ * header_.spec.dim, 1));
   return Result{std::move(table_), max_error_, std::sqrt(squared_error_ / values)};
 }
 

@@ -12,8 +12,9 @@ namespace sparseops {
 class TableImport {
  public:
   // Takes all the memory that the rows need, so that a table that does not fit is refused at once.
+  // If the header's sizes are `estimated`, a keyed table may turn out to have others.
   static absl::StatusOr<TableImport> Begin(TableHeader header, std::string_view device,
-                                           const Placement& placement);
+                                           bool estimated, const Placement& placement);
 
   absl::Status Append(std::span<const NamedTensor> columns);
 
@@ -30,15 +31,17 @@ class TableImport {
   explicit TableImport(TableHeader header) : header_(std::move(header)) {}
 
   const Column* FindColumn(std::string_view name) const;
-  absl::Status CheckColumns();
+  absl::Status CheckColumns(const Shard& shard);
   absl::StatusOr<int64_t> CheckBlock(std::span<const NamedTensor> columns) const;
   absl::Status AppendRows(std::span<const NamedTensor> columns, int64_t count);
   absl::StatusOr<Tensor> MakeRecords(std::span<const NamedTensor> columns, int64_t count);
+  std::string NameRow(std::span<const NamedTensor> columns, int64_t i) const;
   absl::Status ConvertRow(const Tensor& rows, int64_t i, std::span<float> row, std::byte* record);
 
   TableHeader header_;
   RowFormat given_format_ = RowFormat::kFloat32;  // for float64 too
   bool has_slots_ = false;
+  bool exact_ = true;  // the header's sizes are
   int64_t size_ = 0;
   TablePtr table_;
 

@@ -42,6 +42,7 @@ class Placement {
   // For a reply: the devices of the tables, and `also`.
   std::string Describe(std::span<const TablePtr> tables, const Device* also = nullptr) const;
 
+  const Shard& shard() const { return resources_.shard; }
   Device& cpu() const { return *cpu_; }
   absl::Status Health() const { return gpu_ != nullptr ? gpu_->Health() : absl::OkStatus(); }
 

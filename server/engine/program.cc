@@ -82,7 +82,7 @@ absl::Status Program::ResolveCall(Step& step) {
     step.tables.push_back(*std::ranges::find(tables_, feature.table, &Table::name));
     if (updates) updated_tables_.push_back(step.tables.back());
   }
-  return CheckFeatureCount(step.tables.size());
+  return CheckFeatureCount(std::ssize(step.tables));
 }
 
 absl::StatusOr<Program> Program::Resolve(const ProgramRequest& request, const Catalog& catalog) {

@@ -34,6 +34,7 @@ struct Feature {
   std::string_view table;
   Pooling pooling = Pooling::kSum;
   std::optional<int64_t> padding_key;
+  std::optional<uint64_t> largest_key;  // over all shards
 };
 
 // Keys in TorchRec's layout.
@@ -43,6 +44,7 @@ struct Batch {
   std::optional<Tensor> lengths;
   std::optional<Tensor> offsets;
   std::optional<Tensor> weights;
+  std::optional<Tensor> bags;  // of each feature, in a shard's part of a batch
 };
 
 struct LookupRequest {
@@ -100,6 +102,8 @@ struct Reply {
   std::string device;                // where the call ran
   bool repeated = false;             // its change had been applied before, and was not again
   std::vector<int64_t> versions;     // of the tables that it read
+  std::vector<uint64_t> origins;     // of those too, on a shard
+  bool read_only = false;            // all of them are
 };
 
 }  // namespace sparseops

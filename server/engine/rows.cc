@@ -2,6 +2,7 @@
 
 #include "kernels/core/call_scope.h"
 #include "kernels/core/unique.h"
+#include "server/engine/batch.h"
 
 namespace sparseops {
 namespace {
@@ -47,12 +48,7 @@ class Overwrite final : public Change {
   }
 
   absl::Status Reserve(const Streams& streams) override {
-    Stream& stream = streams.On(table_.device());
-    ASSIGN_OR_RETURN(source_, Source(stream));
-    ASSIGN_OR_RETURN(reservation_,
-                     table_.Reserve(stream, keys_.values,
-                                    whole() ? Table::Start::kBlank : Table::Start::kInitialized));
-    return absl::OkStatus();
+    return InTable(table_, ReserveOn(streams.On(table_.device())));
   }
 
   Actions Describe() override {
@@ -74,6 +70,14 @@ class Overwrite final : public Change {
 
  private:
   bool whole() const { return field_.slot.empty(); }
+
+  absl::Status ReserveOn(Stream& stream) {
+    ASSIGN_OR_RETURN(source_, Source(stream));
+    ASSIGN_OR_RETURN(reservation_,
+                     table_.Reserve(stream, keys_.values,
+                                    whole() ? Table::Start::kBlank : Table::Start::kInitialized));
+    return absl::OkStatus();
+  }
 
   absl::StatusOr<Records> Source(Stream& stream) const {
     const std::shared_ptr<const TableSpec> spec = table_.spec();

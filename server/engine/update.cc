@@ -6,21 +6,13 @@ namespace sparseops {
 namespace {
 
 // The gradients on the host, once they are known to fit the batch and to be finite.
-absl::StatusOr<Tensors> CheckGradients(const UpdateRequest& request, const CheckedBatch& batch,
-                                       const Streams& streams) {
-  const std::span<const Shape> shapes = batch.output_shapes();
-  if (request.grads.size() != shapes.size()) {
-    return Invalid("there are ", request.grads.size(), " grad arrays, but the lookup has ",
-                   shapes.size(), " outputs");
-  }
+absl::StatusOr<Tensors> HostGradients(const UpdateRequest& request, const CheckedBatch& batch,
+                                      const Streams& streams) {
   Tensors grads;
-  for (size_t i = 0; i < shapes.size(); ++i) {
-    const std::string name = shapes.size() == 1 ? "grad" : Cat("grad[", i, "]");
-    RETURN_IF_ERROR(CheckDType(name, request.grads[i], {DType::kFloat32}));
-    RETURN_IF_ERROR(CheckShape(name, request.grads[i], shapes[i]));
-    ASSIGN_OR_RETURN(grads.emplace_back(), streams.ToHost(request.grads[i]));
-    RETURN_IF_ERROR(CheckFinite(name, grads.back()));
+  for (const Tensor& grad : request.grads) {
+    ASSIGN_OR_RETURN(grads.emplace_back(), streams.ToHost(grad));
   }
+  RETURN_IF_ERROR(CheckGradients(grads, batch.output_shapes()));
   if (request.batch.weights) {
     ASSIGN_OR_RETURN(const Tensor weights, streams.ToHost(*request.batch.weights));
     RETURN_IF_ERROR(CheckFinite("weights", weights));
@@ -59,7 +51,7 @@ absl::Status UpdateChange::Add(const UpdateRequest& request, std::span<const Tab
   ASSIGN_OR_RETURN(CheckedBatch checked, CheckedBatch::Check(request.batch, tables, streams,
                                                              CheckedBatch::Keys::kCheckNow));
   const CheckedBatch& batch = batches_.emplace_back(std::move(checked));
-  ASSIGN_OR_RETURN(const Tensors host_grads, CheckGradients(request, batch, streams));
+  ASSIGN_OR_RETURN(const Tensors host_grads, HostGradients(request, batch, streams));
   tensors_.insert(tensors_.end(), host_grads.begin(), host_grads.end());
 
   Tensors gpu_grads;

@@ -1,7 +1,9 @@
 #include "server/rpc/load.h"
 
 #include <filesystem>
+#include <map>
 
+#include "proto/checkpoint/shares.h"
 #include "proto/checkpoint/table_reader.h"
 #include "server/rpc/messages.h"
 
@@ -45,13 +47,45 @@ absl::StatusOr<std::vector<TableReader>> OpenTables(const LoadArgument& load) {
   return readers;
 }
 
+// Goes through a whole table, and gives one shard's share of it.
+class ShareReader {
+ public:
+  ShareReader(TableReader reader, Shard shard)
+      : reader_(std::move(reader)), shard_(shard), dealer_(reader_.header(), shard.count) {}
+
+  // No columns after the last block.
+  absl::StatusOr<std::vector<NamedTensor>> Next() {
+    ASSIGN_OR_RETURN(std::vector<NamedTensor> block, reader_.Next());
+    if (block.empty() || shard_.whole()) return block;
+    for (const auto& [name, tensor] : block) checksums_[name].Add(tensor.data(), tensor.bytes());
+    ASSIGN_OR_RETURN(auto shares, dealer_.Deal(block, shard_.index));
+    return std::move(shares[0]);
+  }
+
+  // From the contents, so that it outlasts a restart and does not depend on the file's name.
+  uint64_t origin() const {
+    Fingerprint all;
+    for (const auto& [name, checksum] : checksums_) all.Add(checksum.Hex());
+    return all.value();
+  }
+
+ private:
+  TableReader reader_;
+  Shard shard_;
+  BlockDealer dealer_;
+  std::map<std::string, Checksum> checksums_;  // by column
+};
+
 }  // namespace
 
 absl::Status LoadTables(Engine& engine, std::span<const std::string> arguments,
                         absl::FunctionRef<bool()> cancelled) {
   if (arguments.empty()) return absl::OkStatus();
-  std::vector<TableReader> readers;
-  ImportRequest request = {.replace = Catalog::Replace::kLoaded};
+  const Shard shard = engine.shard();
+  std::vector<ShareReader> readers;
+  ImportRequest request = {.replace = Catalog::Replace::kLoaded,
+                           .estimated = !shard.whole(),
+                           .origin_of = [&](size_t table) { return readers[table].origin(); }};
   std::string files;
   for (const std::string& argument : arguments) {
     ASSIGN_OR_RETURN(const LoadArgument load, Within("--load", ParseArgument(argument)));
@@ -61,9 +95,10 @@ absl::Status LoadTables(Engine& engine, std::span<const std::string> arguments,
       if (const std::string& name = reader.header().name(); !IsUtf8(name)) {
         return Invalid("--load: the table name ", Quoted(name), " is not UTF-8; give a NAME=");
       }
-      ASSIGN_OR_RETURN(request.headers.emplace_back(),
-                       Within(Cat("--load ", Quoted(load.file)), FromWire(reader.header())));
-      readers.push_back(std::move(reader));
+      ASSIGN_OR_RETURN(
+          request.headers.emplace_back(),
+          Within(Cat("--load ", Quoted(load.file)), FromWire(ShareOf(reader.header(), shard))));
+      readers.emplace_back(std::move(reader), shard);
     }
   }
   size_t table = 0;

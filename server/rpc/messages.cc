@@ -35,6 +35,7 @@ absl::StatusOr<Batch> ReadBatch(const WireFeatures& features) {
     if (!v1::Pooling_IsValid(wire.pooling())) return Invalid("unknown pooling ", +wire.pooling());
     batch.features.push_back({wire.table(), static_cast<Pooling>(wire.pooling())});
     if (wire.has_padding_key()) batch.features.back().padding_key = wire.padding_key();
+    if (wire.has_largest_key()) batch.features.back().largest_key = wire.largest_key();
   }
   return batch;
 }

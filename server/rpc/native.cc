@@ -1,4 +1,6 @@
 // The sparseops.v1 protocol.
+#include <set>
+
 #include "kernels/ops/registry.h"
 #include "proto/codec.h"
 #include "proto/on_stack.h"
@@ -17,6 +19,8 @@ Encoded EncodeReply(const absl::StatusOr<Reply>& reply) {
   message.set_device(reply->device);
   message.set_repeated(reply->repeated);
   message.mutable_versions()->Add(reply->versions.begin(), reply->versions.end());
+  message.mutable_origins()->Add(reply->origins.begin(), reply->origins.end());
+  message.set_read_only(reply->read_only);
   return Encode(message, reply->tensors);
 }
 
@@ -48,8 +52,14 @@ Encoded Handle(Engine& engine, const v1::GetTableRequest& wire) {
   return EncodeTable(engine.FindTable(wire.name()));
 }
 
-Encoded Handle(Engine& engine, const v1::ListTablesRequest& /*wire*/) {
+Encoded Handle(Engine& engine, const v1::ListTablesRequest& wire) {
   v1::ListTablesReply reply;
+  // Each name once, so that a small request cannot ask for a huge reply.
+  for (const std::string& name : std::set(wire.names().begin(), wire.names().end())) {
+    ASSIGN_OR_RETURN(const TablePtr table, engine.FindTable(name));
+    *reply.add_tables() = ToWire(*table);
+  }
+  if (!wire.names().empty()) return Encode(reply);
   for (const TablePtr& table : engine.ListTables()) *reply.add_tables() = ToWire(*table);
   return Encode(reply);
 }

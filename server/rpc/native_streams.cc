@@ -29,6 +29,9 @@ absl::Status HandleExport(Engine& engine, ByteStream& stream) {
                                                                  : TableCut::Content::kEverything));
   v1::TablesPart part;
   for (const TableHeader& header : tables.headers()) *part.add_headers() = ToWire(header);
+  part.set_shards(engine.shard().count);
+  part.mutable_origins()->Add(tables.origins().begin(), tables.origins().end());
+  part.set_read_only(tables.read_only());
   RETURN_IF_ERROR(Send(stream, part));
   part.Clear();
   for (Pacer pacer = engine.NewPacer();; pacer.Rest()) {
@@ -46,7 +49,8 @@ absl::Status HandleImport(Engine& engine, ByteStream& stream) {
   ImportRequest request = {
       .replace = first.replace() ? Catalog::Replace::kSameNames : Catalog::Replace::kNothing,
       .device = first.device(),
-      .request_id = first.request_id()};
+      .request_id = first.request_id(),
+      .estimated = first.estimated()};
   for (const v1::TableHeader& header : first.headers()) {
     ASSIGN_OR_RETURN(request.headers.emplace_back(), FromWire(header));
   }

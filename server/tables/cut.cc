@@ -25,7 +25,7 @@ TableCut::~TableCut() {
 }
 
 bool TableCut::IsUnread(int64_t key) const {
-  if (!table_->keyed()) return key >= position_;
+  if (!table_->keyed()) return table_->shard().RowOf(key) >= position_;
   return !sorted_ || std::ranges::binary_search(std::span(entries_).subspan(position_), key, {},
                                                 &KeyIndex::Entry::key);
 }
@@ -68,7 +68,7 @@ absl::StatusOr<TableCut::Block> TableCut::Read(int64_t count) {
   }
   Block block;
   for (int64_t i = position_; i < std::min(position_ + count, size_); ++i) {
-    block.keys.push_back(table_->keyed() ? entries_[i].key : i);
+    block.keys.push_back(table_->keyed() ? entries_[i].key : table_->shard().KeyAt(i));
     if (has_stamps_) block.stamps.push_back(entries_[i].value);
   }
 

@@ -7,7 +7,7 @@
 //
 // Each table's file is as of a log record of its own, and replay skips what it already holds.
 // Replay admits keys, evicts for max_rows and rounds 16-bit rows as the live change did, so those
-// rules are part of the format, and so is RecordLayout.
+// rules are part of the format, and so are RecordLayout and kernels/core/shard.h.
 #pragma once
 
 #include <optional>
@@ -65,15 +65,16 @@ struct TableHeader {
   int64_t step;
   int64_t clock;
   int64_t evictions;
+  uint64_t origin;
   std::span<const std::byte> candidates;  // each a key, a count and a generation
   auto Members() {
-    return std::tie(name, device, spec, sequence, size, index_room, step, clock, evictions,
+    return std::tie(name, device, spec, sequence, size, index_room, step, clock, evictions, origin,
                     candidates);
   }
 };
 
 struct Block {
-  int64_t first;  // without keys, they count up from this
+  int64_t first;  // without keys, the rows of a fixed table's share count up from this
   Ints keys;
   Ints stamps;  // if the table evicts
   std::span<const std::byte> records;

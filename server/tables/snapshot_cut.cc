@@ -40,8 +40,9 @@ bool SnapshotCut::TakeEarly(int64_t key) {
     return part >= next_part_ && early_keys_[part].insert(key).second;
   }
   if (early_rows_.empty()) early_rows_.resize(summary_.size);
-  if (key < next_part_ * rows_per_part_ || early_rows_[key]) return false;
-  return early_rows_[key] = true;
+  const int64_t row = table_->shard().RowOf(key);
+  if (row < next_part_ * rows_per_part_ || early_rows_[row]) return false;
+  return early_rows_[row] = true;
 }
 
 void SnapshotCut::BeforeChange(Stream& stream, std::span<const int64_t> keys) {
@@ -90,8 +91,8 @@ absl::Status SnapshotCut::ReadPart(Stream& stream, int64_t part) {
   const int64_t first = part * rows_per_part_;
   const int64_t count = std::min(rows_per_part_, summary_.size - first);
   if (!early_rows_.empty()) {
-    for (int64_t key = first; key < first + count; ++key) {
-      if (!early_rows_[key]) keys.push_back(key);
+    for (int64_t row = first; row < first + count; ++row) {
+      if (!early_rows_[row]) keys.push_back(table_->shard().KeyAt(row));
     }
     if (std::ssize(keys) < count) return Queue(stream, std::move(keys));
   }

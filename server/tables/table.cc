@@ -1,7 +1,6 @@
 #include "server/tables/table.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "kernels/core/call_scope.h"
 #include "kernels/core/unique.h"
@@ -42,13 +41,25 @@ absl::StatusOr<TablePtr> Table::Create(std::string name, TableSpec spec, Device&
   RETURN_IF_ERROR(CheckTableName(name));
   RETURN_IF_ERROR(spec.Check());
   TablePtr table(new Table(std::move(name), std::move(spec), device, resources));
+  RETURN_IF_ERROR(table->CheckShare(table->spec()->retention));
   if (const std::optional<int64_t> rows = table->fixed_rows_) {
-    table->counters_.size = *rows;
-    table->counters_.bytes = *rows * table->layout_.record_bytes;
+    table->counters_.size = table->shard().RowsOf(*rows);
+    table->counters_.bytes = table->size() * table->layout_.record_bytes;
     ASSIGN_OR_RETURN(table->fixed_, device.AllocateRows(table->counters_.bytes));
     if (start == Start::kInitialized) RETURN_IF_ERROR(table->InitializeFixed());
   }
   return table;
+}
+
+absl::Status Table::CheckShare(const Retention& retention) const {
+  if (!retention.max_rows || *retention.max_rows >= shard().count) return absl::OkStatus();
+  return Invalid("max_rows = ", *retention.max_rows, " is the total of ", shard().count,
+                 " shards, so it must be at least that");
+}
+
+std::optional<int64_t> Table::MaxRows() const {
+  const std::optional<int64_t> total = spec()->retention.max_rows;
+  return total ? std::optional(shard().PartOf(*total)) : std::nullopt;
 }
 
 absl::Status Table::InitializeFixed() {
@@ -60,7 +71,7 @@ absl::Status Table::InitializeFixed() {
     ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, device_.Lease());
     if (RecordMaker(*spec(), *stream, workers()).InitialIsZeros()) break;  // as they were given
     keys.resize(std::min(block, size() - first));
-    std::iota(keys.begin(), keys.end(), first);
+    for (int64_t i = 0; i < std::ssize(keys); ++i) keys[i] = shard().KeyAt(first + i);
     RETURN_IF_ERROR(Initialize(*stream, keys, all.Slice(first, std::ssize(keys))));
     RETURN_IF_ERROR(stream->Finish());
   }
@@ -100,18 +111,39 @@ TableState Table::State() const { return {*spec(), step(), Clock(), admission_.L
 
 absl::Status Table::CheckKeys(IndexName name, std::span<const int64_t> keys,
                               std::optional<int64_t> except) const {
-  return fixed_rows_ ? CheckIndices(name, keys, *fixed_rows_, except) : absl::OkStatus();
+  if (fixed_rows_) RETURN_IF_ERROR(CheckIndices(name, keys, *fixed_rows_, except));
+  if (shard().whole()) return absl::OkStatus();
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (shard().Owns(keys[i]) || keys[i] == except) continue;
+    return Invalid(name.input, "[", name.first_position + i, "] = ", keys[i], " belongs to shard ",
+                   ShardOf(keys[i], shard().count), ", but this server is shard ", shard(),
+                   "; connect with the addresses of all shards");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Table::CheckLargestKey(uint64_t key) const {
+  if (!fixed_rows_ || key < static_cast<uint64_t>(*fixed_rows_)) return absl::OkStatus();
+  return Invalid("key ", static_cast<int64_t>(key), " is not in [0, ", *fixed_rows_, ")");
 }
 
 absl::StatusOr<Records> Table::Find(Stream& stream, IndexName name, std::span<const int64_t> keys,
                                     Missing missing) const {
   Records found;
-  if (fixed_rows_) {
+  if (fixed_rows_ && shard().whole()) {
     ASSIGN_OR_RETURN(found.list, RowList::Indexed(fixed_layout(), *fixed_rows_, name, keys));
     return found;
   }
+  RETURN_IF_ERROR(CheckKeys(name, keys));
   found.addresses.resize(keys.size());
   found.list = RowList::At(found.addresses);
+  if (fixed_rows_) {
+    std::ranges::transform(keys, found.addresses.begin(),
+                           [rows = fixed_layout(), share = shard()](int64_t key) {
+                             return rows.Address(share.RowOf(key));
+                           });
+    return found;
+  }
   found.missing = index_.Find(keys, found.addresses);
   if (found.missing == 0) return found;
 

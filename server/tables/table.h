@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
+#include "kernels/core/shard.h"
 #include "server/tables/admission.h"
 #include "server/tables/arena.h"
 #include "server/tables/key_index.h"
@@ -24,6 +25,7 @@ struct TableResources {
   Workers& workers;
   MemoryBudget& host_memory;
   int64_t max_scratch_bytes;  // for the initial records that one call makes apart from a table
+  Shard shard;  // a spec is that of the whole table, of which a table holds this share
 };
 
 // All that a table holds apart from its keys, their records and their stamps.
@@ -80,6 +82,9 @@ class Table {
   Device& device() const { return device_; }
   int64_t id() const { return id_; }  // never reused; locks are taken in this order
   int64_t version() const { return version_; }
+  // The same on all shards that hold shares of one import or file; 0 for a created table.
+  uint64_t origin() const { return origin_; }
+  const Shard& shard() const { return resources_.shard; }
   bool read_only() const { return read_only_; }
   int64_t size() const { return counters_.size; }
   int64_t step() const { return counters_.step; }
@@ -92,6 +97,9 @@ class Table {
   absl::Status CheckKeys(IndexName name, std::span<const int64_t> keys,
                          std::optional<int64_t> except = std::nullopt) const;
 
+  // Refuses a call that has this key on any shard, if the table is too small for it.
+  absl::Status CheckLargestKey(uint64_t key) const;
+
   // The record of each key, or a stand-in for it.
   absl::StatusOr<Records> Find(Stream& stream, IndexName name, std::span<const int64_t> keys,
                                Missing missing) const;
@@ -103,12 +111,13 @@ class Table {
   // Only before the table is shared.
   void MakeReadOnly() { read_only_ = true; }
   void SetVersion(int64_t version) { version_ = version; }
+  void SetOrigin(uint64_t origin) { origin_ = origin; }
   // For replay: until StartClock, changes happen at `time`.
   void StopClockAt(int64_t time);
   void StartClock(int64_t time);
   // Sets the records of keys that have none yet, from the rows of a host tensor.
   absl::Status Fill(std::span<const int64_t> keys, const Tensor& records);
-  // The same for consecutive keys of a fixed table.
+  // The same for consecutive rows of a fixed table.
   absl::Status Fill(int64_t first, const Tensor& records);
   // `stamps` has an entry for each key, or none at all.
   absl::Status Restore(TableState state, std::span<Recency::Entry> stamps);
@@ -182,6 +191,9 @@ class Table {
   RowList RunAt(int64_t first) const {
     return RowList::Consecutive(fixed_layout().Shifted(first * layout_.record_bytes), 1);
   }
+  absl::Status CheckShare(const Retention& retention) const;
+  // This shard's part of `max_rows`.
+  std::optional<int64_t> MaxRows() const;
   absl::Status InitializeFixed();
   absl::Status Initialize(Stream& stream, std::span<const int64_t> keys, RowList records) const;
   absl::StatusOr<Records> StandIns(Stream& stream, std::span<const int64_t> keys,
@@ -200,6 +212,7 @@ class Table {
   const TableResources resources_;
   const int64_t id_;
   int64_t version_ = 1;
+  uint64_t origin_ = 0;
   bool read_only_ = false;
   std::chrono::steady_clock::time_point clock_zero_ = std::chrono::steady_clock::now();
   bool clock_stopped_ = false;

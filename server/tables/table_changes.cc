@@ -50,7 +50,9 @@ absl::StatusOr<Table::Reservation> Table::TryReserve(Stream& stream, std::span<c
   if (!keyed()) {
     ASSIGN_OR_RETURN(records, Find(stream, {"keys"}, keys, Missing::kError));
   } else {
-    if (const auto max_rows = spec()->retention.max_rows; max_rows && std::ssize(keys) > max_rows) {
+    // A shard evicts instead, since the others may be applying their parts. Its client checks.
+    if (const auto max_rows = MaxRows();
+        max_rows && std::ssize(keys) > max_rows && shard().whole()) {
       return Invalid("there are ", keys.size(), " distinct keys, but max_rows is ", *max_rows);
     }
     if (recency_) RETURN_IF_ERROR(recency_->Reserve(std::ssize(keys), resources_.host_memory));
@@ -108,7 +110,7 @@ void Table::Cancel(Reservation& reservation) {
 
 void Table::Publish(Stream& stream, Reservation& reservation) {
   if (!keyed()) return;
-  const std::optional<int64_t> max_rows = spec()->retention.max_rows;
+  const std::optional<int64_t> max_rows = MaxRows();
   const int64_t added = std::ssize(reservation.added);
   index_.Assign(reservation.added, reservation.added_slots);
   counters_.size = index_.size();
@@ -163,11 +165,12 @@ Buffer<int64_t> Table::DueForEviction(int64_t limit) {
   if (!recency_) return {};
   const Retention retention = spec()->retention;
   const int64_t expired = retention.ttl ? Clock() - static_cast<int64_t>(*retention.ttl * 1e9) : 0;
-  return recency_->Oldest(size() - retention.max_rows.value_or(size()), limit, expired);
+  return recency_->Oldest(size() - MaxRows().value_or(size()), limit, expired);
 }
 
 absl::StatusOr<Table::Alteration> Table::PrepareAlter(TableSpec spec) const {
   RETURN_IF_ERROR(spec.Check());
+  RETURN_IF_ERROR(CheckShare(spec.retention));
   std::shared_ptr<Recency> recency = spec.retention.evicts() ? recency_ : nullptr;
   if (spec.retention.evicts() && !recency) {
     // Nothing is known of the past, so every row counts as changed now.
@@ -193,6 +196,7 @@ absl::Status Table::Alter(TableSpec spec) {
 }
 
 absl::Status Table::Fill(std::span<const int64_t> keys, const Tensor& records) {
+  RETURN_IF_ERROR(CheckKeys({"keys", keyed() ? size() : 0}, keys));
   ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, device_.Lease());
   ASSIGN_OR_RETURN(const Records source, ImportRecords(*stream, records));
   ASSIGN_OR_RETURN(Reservation reservation, Reserve(*stream, keys, Start::kBlank));

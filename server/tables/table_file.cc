@@ -38,8 +38,8 @@ absl::StatusOr<Beginning> Begin(Fields fields, const TableMaker& make_table) {
   ASSIGN_OR_RETURN(const auto header, FromFields<stored::TableHeader>(fields));
   ASSIGN_OR_RETURN(TableSpec spec, stored::ToTableSpec(header.spec));
   constexpr int64_t kMaxKeys = int64_t{1} << 40;
-  if (header.size != spec.rows.value_or(header.size) || header.index_room < 0 ||
-      header.index_room > kMaxKeys || header.evictions < 0 || header.evictions > kMaxCount) {
+  if (header.size < 0 || header.index_room < 0 || header.index_room > kMaxKeys ||
+      header.evictions < 0 || header.evictions > kMaxCount) {
     return absl::DataLossError("its counts are out of range");
   }
   Beginning result = {.state = {spec, header.step, header.clock}, .size = header.size};
@@ -49,6 +49,10 @@ absl::StatusOr<Beginning> Begin(Fields fields, const TableMaker& make_table) {
   spec.retention = {};  // until every row is in
   ASSIGN_OR_RETURN(result.table, make_table(header.name, spec, header.device, Table::Start::kBlank,
                                             header.index_room));
+  if (spec.rows && header.size != result.table->size()) {
+    return absl::DataLossError("its counts are out of range");
+  }
+  result.table->SetOrigin(header.origin);
   result.table->history().sequence = result.table->history().file_sequence = header.sequence;
   result.table->counters().evictions = header.evictions;
   return result;
@@ -68,6 +72,7 @@ absl::Status WriteTable(RecordWriter& file, const Table& table, SnapshotCut& cut
                                       .step = state.step,
                                       .clock = state.clock,
                                       .evictions = evictions,
+                                      .origin = table.origin(),
                                       .candidates = std::as_bytes(std::span(state.candidates))};
   RETURN_IF_ERROR(file.Append(ToRecord(header)));
   for (int64_t synced = 0; !cut.done();) {

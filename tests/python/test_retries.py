@@ -16,6 +16,7 @@ LOST = (grpc.StatusCode.UNAVAILABLE, "lost", None)
 CANCELLED = (grpc.StatusCode.CANCELLED, "stopping", None)
 BUSY = (grpc.StatusCode.RESOURCE_EXHAUSTED, "busy", "20")
 FULL = (grpc.StatusCode.RESOURCE_EXHAUSTED, "full", None)
+RESET = (grpc.StatusCode.RESOURCE_EXHAUSTED, "Received RST_STREAM with error code 11", None)
 ABSENT = (grpc.StatusCode.NOT_FOUND, "no such table", None)
 OK = None
 ID = rb"\d{13}-[0-9a-f]{16}-\d+"
@@ -105,6 +106,7 @@ def test_retries_can_be_turned_off(scripted, drop, refused, ending):
         ([LOST, ABSENT], "UNAVAILABLE", ["may have been applied", "lost", "NOT_FOUND: no such"]),
         ([LOST, (*BUSY[:2], "90000")], "UNAVAILABLE", ["may have been applied", "busy"]),
         ([BUSY, (*BUSY[:2], "90000")], "RESOURCE_EXHAUSTED", ["busy", "2 tries"]),
+        ([RESET, FULL], "UNAVAILABLE", ["may have been applied", "RST_STREAM", "full"]),
         ([BUSY, ABSENT], "NOT_FOUND", ["no such table"]),
     ],
 )
