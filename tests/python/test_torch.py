@@ -529,3 +529,14 @@ def test_collection_refuses_what_it_cannot_follow(client, refused):
     )
     with refused("one batch size", code="UNIMPLEMENTED"):
         collection(configs())(uneven)
+
+
+@pytest.mark.parametrize("mode", ["mean", "max"])
+def test_tables_may_be_sharded(mode):
+    with so.serve(ephemeral=True, shard="0/2") as a, so.serve(ephemeral=True, shard="1/2") as b:
+        local, served = twins(so.connect([a.address, b.address]), mode=mode, padding_idx=1)
+        assert_trains_alike(
+            local, served, lambda m: [m(*random_bags("offsets", n)) for n in (9, 2)]
+        )
+        served.load_state_dict({"weight": torch.ones(6, 4)})
+        assert_close(served(KEYS), torch.ones(2, 4))
