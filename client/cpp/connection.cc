@@ -59,12 +59,15 @@ gpr_timespec After(Seconds wait) {
                       gpr_time_from_micros(static_cast<int64_t>(wait.count() * 1e6), GPR_TIMESPAN));
 }
 
+absl::Status NoAddress(std::string_view text) {
+  return Invalid("address ", Quoted(text), " is neither HOST:PORT nor unix:PATH");
+}
+
 // gRPC says so only in words. Others count as an attempt that got out, which is the safe mistake.
 bool NeverLeft(std::string_view message) {
   return message.starts_with("failed to connect to all addresses") ||
          message.starts_with("connections to all backends failing") ||
-         message.starts_with("DNS resolution failed") || message.starts_with("errors resolving") ||
-         message.starts_with("empty address list");
+         message.starts_with("DNS resolution failed") || message.starts_with("empty address list");
 }
 
 // A server that stops cancels its calls. gRPC has no code for a stream that went with its
@@ -126,9 +129,7 @@ bool Queue::Drained() {
 absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const std::string& address,
                                                              const ClientOptions& options,
                                                              Role role) {
-  if (address.empty() || address.find('\0') != std::string::npos) {
-    return Invalid("address ", Quoted(address), " is neither HOST:PORT nor unix:PATH");
-  }
+  if (address.empty() || address.find('\0') != std::string::npos) return NoAddress(address);
   RETURN_IF_ERROR(CheckToken(options, address));
   grpc::ChannelArguments arguments = Arguments();
   if (role.replica) arguments.SetLoadBalancingPolicyName("round_robin");
@@ -146,6 +147,8 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const std::string& 
   if (!options.token.empty()) connection->authorization_ = Cat("Bearer ", options.token);
   connection->tls_ = options.tls.has_value();
   connection->channel_ = grpc::CreateCustomChannel(address, credentials, arguments);
+  // What gRPC cannot parse gives a channel that fails every call.
+  if (connection->channel_->GetState(false) != GRPC_CHANNEL_IDLE) return NoAddress(address);
   for (int i = 0; i < kMethods; ++i) {
     using grpc::internal::RpcMethod;
     const auto method = static_cast<Method>(i);

@@ -61,13 +61,23 @@ Plan<T> Ask(const Cluster& cluster, Method method, absl::StatusOr<grpc::ByteBuff
 template <typename T>
 Plan<T> ChangeEveryShard(const Cluster& cluster, Method method, const MessageLite& request,
                          const typename Plan<T>::Then& then) {
-  Round round = ToEveryShard(cluster, method, Encode(request));
-  if (cluster.shards() == 1 || cluster.confirmed()) return {std::move(round), then};
+  const Round round = ToEveryShard(cluster, method, Encode(request));
+  if (cluster.shards() == 1) return {round, then};
+  const auto change = [round, then]() -> Plan<T> {
+    if (round.method != Method::kCreateTable) return {round, then};
+    // Of clients that create one name at once, shard 0 picks the one that goes on.
+    return {Round{round.method, {round.requests[0]}},
+            [round, then](const Replies& replies) -> Plan<T> {
+              RETURN_IF_ERROR(replies[0].status());
+              return {round, then};
+            }};
+  };
+  if (cluster.confirmed()) return change();
   return {ToEveryShard(cluster, Method::kListTables, Encode(v1::ListTablesRequest())),
-          [&cluster, round, then](const Replies& replies) -> Plan<T> {
+          [&cluster, change](const Replies& replies) -> Plan<T> {
             RETURN_IF_ERROR(CheckAnswered(replies));
             cluster.confirmed() = true;
-            return {round, then};
+            return change();
           }};
 }
 

@@ -50,6 +50,7 @@ absl::StatusOr<Clock::time_point> Retries::After(const Failure& failure, size_t 
   const bool passing = absl::IsUnavailable(failure.status) || failure.pushback;
   if (!passing || !options_->retry) return Conclude(failure.status);
   last_ = failure.status;
+  reached_ |= failure.ever_reached;
   if (failure.may_have_applied) lost_ = failure.status;
 
   const Clock::time_point now = Clock::now();
@@ -57,7 +58,7 @@ absl::StatusOr<Clock::time_point> Retries::After(const Failure& failure, size_t 
   const Clock::time_point deadline = Later(start_, options_->timeout);
   const Seconds pushback = failure.pushback.value_or(Seconds(0));
   if (Later(now, pushback) >= deadline) return GiveUp();
-  if (!failure.ever_reached && now >= Later(start_, options_->connect_timeout)) return GiveUp();
+  if (!reached_ && now >= Later(start_, options_->connect_timeout)) return GiveUp();
   const double doublings = std::min(static_cast<double>(attempts_ - untried - 1), 30.0);
   const Seconds backoff = std::min(kFirstBackoff * std::exp2(doublings), kLongestBackoff);
   return std::min(Later(now, std::max(backoff, pushback) * Jitter()), deadline);

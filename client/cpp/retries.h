@@ -50,6 +50,7 @@ class Retries {
   const ClientOptions* options_;
   Clock::time_point start_;
   size_t attempts_ = 0;
+  bool reached_ = false;  // any of the replicas
   absl::Status last_;
   absl::Status lost_;  // of the last attempt that may have been applied
 };

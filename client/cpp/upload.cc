@@ -1,8 +1,10 @@
 #include "client/cpp/upload.h"
 
 #include <cmath>
+#include <map>
 #include <set>
 
+#include "client/cpp/call.h"
 #include "client/cpp/fan_out.h"
 #include "client/cpp/messages.h"
 #include "proto/checkpoint/shares.h"
@@ -129,6 +131,11 @@ class Upload {
   absl::Status Commit() {
     v1::ImportRequest last;
     last.set_commit(true);
+    // Of clients that import one new name at once, shard 0 picks the one that goes on.
+    if (!options_.replace) {
+      RETURN_IF_ERROR(Of(0, lanes_[0].Send(last)));
+      RETURN_IF_ERROR(Of(0, lanes_[0].Finish()));
+    }
     std::vector<ShardStatus> statuses;
     statuses.reserve(shards_);
     for (int shard = 0; shard < shards_; ++shard)
@@ -171,6 +178,35 @@ class Upload {
   std::vector<Lane> lanes_;
 };
 
+// Rounds that go on while one of the tables is on some shards only.
+Plan<bool> UntilWhole(const Cluster& cluster, const std::set<std::string>& names,
+                      std::chrono::milliseconds delay = {}) {
+  Round round = ToEveryShard(cluster, Method::kListTables, Encode(v1::ListTablesRequest()));
+  round.delay = delay;
+  return {std::move(round), [&cluster, &names](const Replies& replies) -> Plan<bool> {
+            RETURN_IF_ERROR(CheckAnswered(replies));
+            std::map<std::string, int> shares;
+            for (const auto& buffer : replies) {
+              ASSIGN_OR_RETURN(const std::vector<TableInfo> tables, DecodeTables(*buffer));
+              for (const TableInfo& table : tables) ++shares[table.name];
+            }
+            for (const auto& [name, count] : shares) {
+              if (count == cluster.shards() || !names.contains(name)) continue;
+              return UntilWhole(cluster, names, std::chrono::milliseconds(20));
+            }
+            return true;
+          }};
+}
+
+// A caller who hears that a table exists will use it, while its importer may still be committing.
+void AwaitOtherImport(const Endpoint& to, const std::set<std::string>& names) {
+  constexpr Seconds kLongest = std::chrono::seconds(10);  // its importer may have died
+  ClientOptions options = *to.options;
+  options.timeout = std::min(options.timeout.value_or(kLongest), kLongest);
+  Plan<bool> plan = UntilWhole(*to.cluster, names);
+  RunHere(*to.cluster, options, plan);
+}
+
 }  // namespace
 
 Meter::Meter(const Progress& progress, std::span<const v1::TableHeader> headers)
@@ -196,15 +232,18 @@ absl::StatusOr<Imported> Import(const Endpoint& to, const std::string& origin,
   const std::string id = options.request_id.empty() ? NewRequestId() : options.request_id;
   absl::StatusOr<Imported> imported;
   std::set<int> applied;
+  std::set<std::string> names;
   Transfer transfer(to.options);
   const absl::Status status = transfer.Run(origin, [&]() -> absl::Status {
     ASSIGN_OR_RETURN(std::vector<Source> sources, open(transfer));
+    for (const Source& source : sources) names.insert(source.header.name());
     Upload upload(origin, options, id);
     imported = upload.Run(transfer, to, sources);
     upload.AddApplied(applied);
     return imported.status();
   });
   if (status.ok()) return imported;
+  if (absl::IsAlreadyExists(status) && to.cluster->shards() > 1) AwaitOtherImport(to, names);
   return WithRequestId(
       PartlyApplied(status, {applied.begin(), applied.end()}, to.cluster->shards()), id);
 }

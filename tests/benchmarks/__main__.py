@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from . import dlrm, memory, ops, overload, tails
+from . import dlrm, memory, ops, overload, shards, tails
 from .op_cases import CASES
 from .race import race, report
 from .suite import BENCHMARKS
@@ -17,6 +17,7 @@ _ALONE = {
     "swap": tails.swap,
     "growth": tails.growth,
     "overload": overload.report,
+    "shards": shards.report,
 }
 _OPS = "ops"
 

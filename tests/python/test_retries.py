@@ -141,6 +141,12 @@ def test_a_server_never_reached_is_given_up_before_the_timeout(tmp_path, refused
         drop(client)
 
 
+@pytest.mark.parametrize("address", ["", "ipv4:none", "a:1||b:1", [], [[]], [1], None])
+def test_what_is_no_address_is_refused_at_once(refused, address):
+    with refused("connect", "address"):
+        so.connect(address)
+
+
 def test_tries_that_never_left_leave_no_doubt(tmp_path, refused):
     address = f"unix:{tmp_path}/s"
     future = so.connect(address, connect_timeout=None).futures.drop_table("t")

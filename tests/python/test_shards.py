@@ -377,6 +377,25 @@ class TestFiles:
         assert (many.max_error, many.rms_error) == (one.max_error, pytest.approx(one.rms_error))
         assert_same_tables(both, tmp_path, ["t"])
 
+    @pytest.mark.parametrize("imports", [True, False])
+    def test_of_rivals_for_a_name_one_gets_every_shard(self, many, imports):
+        def claim(dim):
+            try:
+                many.import_table("t", np.ones((9, dim))) if imports else many.create_table(
+                    "t", dim
+                )
+            except so.Error as error:
+                if imports:
+                    many.lookup("t", range(9))
+                return error.code
+            return many.lookup("t", range(9)).shape == (9, dim)
+
+        with concurrent.futures.ThreadPoolExecutor(4) as pool:
+            for _ in range(25):
+                outcomes = sorted(pool.map(claim, range(1, 5)), key=str)
+                assert outcomes == ["ALREADY_EXISTS"] * 3 + [True]
+                many.drop_table("t")
+
     def test_an_export_goes_either_way(self, both, rng, tmp_path):
         create(both[:1])
         both[0].write("keyed", rng.integers(-(2**63), 2**63, 50_000), rng.normal(size=(50_000, 3)))
