@@ -132,7 +132,7 @@ def _upload(
     tables = {}
     with contextlib.ExitStack() as undo:
         for weight, name in names.items():
-            if if_exists == "replace" or name not in present:
+            if if_exists == "replace" or name not in present or not _is_whole(client, name):
                 _import(client, name, weight, optimizer, if_exists)
             if if_exists == "error":  # so nobody else can be using it
                 undo.callback(client.drop_table, name)
@@ -144,6 +144,17 @@ def _upload(
                 raise _refusal(problem, "ALREADY_EXISTS")
         undo.pop_all()
     return tables
+
+
+def _is_whole(client: Client, name: str) -> bool:
+    """A listed table is on only some shards while another worker's upload commits."""
+    try:
+        client.table_info(name)
+    except Error as error:
+        if error.code != "NOT_FOUND":
+            raise
+        return False
+    return True
 
 
 def _import(
