@@ -91,7 +91,7 @@ absl::Status Serve(const Flags& flags) {
   RunUntilStopped(signals, *credentials, load_tables);
   spdlog::info("stopping");
   const bool closed = server->Stop();
-  const absl::Status status = engine->Close();
+  absl::Status status = engine->Close();
   if (!closed) _exit(ExitCode(status));
   return status;
 }

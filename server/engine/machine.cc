@@ -11,8 +11,8 @@
 #include "kernels/core/large_blocks.h"
 
 // Tests and sanitizer builds link no mimalloc.
-extern "C" [[gnu::weak, gnu::visibility("default")]] void mi_collect(
-    bool force);  // NOLINT(readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" [[gnu::weak, gnu::visibility("default")]] void mi_collect(bool force);
 
 namespace sparseops {
 

@@ -12,8 +12,13 @@
 namespace sparseops {
 namespace {
 
+template <auto kFree>
+struct Deleter {
+  void operator()(auto* object) const { kFree(object); }
+};
+
 template <typename T, auto kFree>
-using Owned = std::unique_ptr<T, decltype([](T* object) { kFree(object); })>;
+using Owned = std::unique_ptr<T, Deleter<kFree>>;
 using Certificate = Owned<X509, X509_free>;
 
 Owned<BIO, BIO_free> Reader(const std::string& pem) {

@@ -66,8 +66,8 @@ Dispatcher::Dispatcher(const ServerParts& parts, const ServerOptions& options,
   const auto add = [this](const auto& any, const Method* method, const StreamMethod* stream) {
     using grpc::internal::RpcServiceMethod;
     const int index = static_cast<int>(routes_.size());
-    routes_.emplace_back(index, any.name, any.access, parts_.metrics.ForMethod(any.name), method,
-                         stream);
+    routes_.emplace_back(
+        new Route{index, any.name, any.access, parts_.metrics.ForMethod(any.name), method, stream});
     AddMethod(new RpcServiceMethod(any.path, RpcServiceMethod::BIDI_STREAMING, nullptr));
     MarkMethodRaw(index);
   };
@@ -77,8 +77,8 @@ Dispatcher::Dispatcher(const ServerParts& parts, const ServerOptions& options,
 
 void Dispatcher::Start(std::unique_ptr<grpc::ServerCompletionQueue> queue) {
   events_ = std::move(queue);
-  for (Route& route : routes_) {
-    for (int i = 0; i < 2 * options_.threads; ++i) Await(route);
+  for (const auto& route : routes_) {
+    for (int i = 0; i < 2 * options_.threads; ++i) Await(*route);
   }
   for (int i = 0; i < options_.threads; ++i) {
     pollers_.emplace_back([this] { Poll(); });
@@ -206,7 +206,7 @@ void Dispatcher::Report(Figures& figures) {
                   {"queue", queue->name()});
   }
   int64_t streams = 0;
-  for (const Route& route : routes_) streams += route.open_streams;
+  for (const auto& route : routes_) streams += route->open_streams;
   figures.Gauge("open_streams", "Streaming calls that are open", streams);
 }
 

@@ -5,7 +5,6 @@
 
 #include <atomic>
 #include <chrono>
-#include <deque>
 #include <functional>
 #include <memory>
 #include <thread>
@@ -84,7 +83,7 @@ class Dispatcher final : public grpc::Service {
   const std::vector<Method> methods_;
   const std::vector<StreamMethod> stream_methods_;
   const std::string shard_;  // "I/N"
-  std::deque<Route> routes_;
+  std::vector<std::unique_ptr<Route>> routes_;
   CallMemory memory_;
   std::unique_ptr<grpc::ServerCompletionQueue> events_;
 

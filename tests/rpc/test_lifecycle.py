@@ -43,8 +43,8 @@ def test_sigterm_goes_unready_and_finishes_the_calls_under_way(start, encode, wa
     assert {call.code() for call in calls} == {grpc.StatusCode.OK}
 
 
-def test_clients_that_do_nothing_do_not_hold_it_up(start, wait_for):
-    front = start()
+def test_clients_that_do_nothing_do_not_hold_it_up(start, wait_for, tmp_path):
+    front = start(ephemeral=None, data_dir=tmp_path)
     client, channel, end = front.connect(), front.channel(), threading.Event()
     client.create_table("t", 1)
     client.write("t", np.arange(2_000_000), np.zeros((2_000_000, 1), np.float32))
@@ -75,6 +75,9 @@ def test_clients_that_do_nothing_do_not_hold_it_up(start, wait_for):
             frozen.kill()
             end.set()
     assert {call.code().name for call in idle} <= {"UNAVAILABLE", "CANCELLED"}
+    restarted = start(ephemeral=None, data_dir=tmp_path)
+    assert restarted.connect().table_info("t").size == 2_000_000
+    assert restarted.figure("snapshot_bytes") > 2_000_000 > restarted.figure("log_bytes")
 
 
 @pytest.mark.parametrize("stop_signal", [signal.SIGTERM, signal.SIGINT])
