@@ -44,6 +44,8 @@ struct ImportRequest {
   bool estimated = false;  // see TableImport::Begin
   // Asked after the last block; see Table::origin. Without it, that follows from the request id.
   std::function<uint64_t(size_t table)> origin_of;
+  // Called now and then after the last block, while the tables are written to the data directory.
+  std::function<void()> still_working = [] {};
 };
 
 struct ImportReply {
@@ -119,7 +121,7 @@ class Engine {
   absl::Status Install(RequestLedger::Claim& claim, std::span<const TablePtr> tables,
                        Catalog::Replace replace, Change::Actions actions);
   absl::Status InstallImported(RequestLedger::Claim& claim, std::span<const TablePtr> tables,
-                               Catalog::Replace replace);
+                               const ImportRequest& request);
   absl::StatusOr<std::vector<TablePtr>> FindTables(const Batch& batch) const;
   absl::StatusOr<Reply> ChangeRows(std::string_view call, RowsCheck check,
                                    const RowsRequest& request);

@@ -85,7 +85,8 @@ absl::Status Engine::Install(RequestLedger::Claim& claim, std::span<const TableP
 
 // An import is too large for the log, which only names its files.
 absl::Status Engine::InstallImported(RequestLedger::Claim& claim, std::span<const TablePtr> tables,
-                                     Catalog::Replace replace) {
+                                     const ImportRequest& request) {
+  const Catalog::Replace replace = request.replace;
   if (!store_ || replace == Catalog::Replace::kLoaded) return Install(claim, tables, replace, {});
   absl::Cleanup discard = [&] {
     for (const TablePtr& table : tables) store_->Discard(*table);
@@ -95,6 +96,7 @@ absl::Status Engine::InstallImported(RequestLedger::Claim& claim, std::span<cons
   for (const TablePtr& table : tables) {
     RETURN_IF_ERROR(store_->Save(table, [&] {
       pacer.Rest();
+      request.still_working();
       return absl::OkStatus();
     }));
     actions.emplace_back(table.get(), stored::Import{table->history().file});
@@ -209,7 +211,7 @@ absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
     tables.push_back(reply.tables.emplace_back(*std::move(result)).table);
   }
 
-  RETURN_IF_ERROR(InstallImported(claim, tables, request.replace));
+  RETURN_IF_ERROR(InstallImported(claim, tables, request));
   for (const TablePtr& table : tables) {
     spdlog::info("loaded table {} version {}: {} rows of dim {}, {} on {}", Quoted(table->name()),
                  table->version(), table->size(), table->layout().dim,

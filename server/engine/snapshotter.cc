@@ -37,7 +37,7 @@ Snapshotter::~Snapshotter() {
 
 bool Snapshotter::IsBehind(double share_of_limits) const {
   return store_.held_bytes() > share_of_limits * options_.max_held_bytes ||
-         stats_.log_bytes > (1 + share_of_limits) * log_limit_;
+         stats_.log_bytes - log_at_start_ > share_of_limits * log_limit_;
 }
 
 void Snapshotter::WaitForRoom() {
@@ -48,6 +48,7 @@ void Snapshotter::WaitForRoom() {
 absl::Status Snapshotter::Take() {
   const absl::MutexLock lock(&taking_);
   const absl::Time start = absl::Now();
+  log_at_start_ = stats_.log_bytes.load();
   running_ = true;
   std::optional<Pacer> pacer;  // it gives way to lookups only while changes need not wait for it
   absl::Status status = store_.Snapshot([&] {

@@ -63,6 +63,12 @@ absl::Status HandleImport(Engine& engine, ByteStream& stream) {
     if (!columns.empty()) return Invalid("the message that commits has no tensors");
     return std::nullopt;
   };
+  // A client's timeout runs from the last message.
+  request.still_working = [&, last = absl::Now()]() mutable {
+    if (absl::Now() - last < absl::Milliseconds(250)) return;
+    last = absl::Now();
+    Send(stream, v1::ImportReply()).IgnoreError();
+  };
   ASSIGN_OR_RETURN(const ImportReply result, engine.Import(request));
   v1::ImportReply reply;
   reply.set_repeated(result.repeated);

@@ -78,7 +78,7 @@ class PosixFile final : public File {
     const int64_t end = end_ / kPage * kPage;
     if (fdatasync(fd_) != 0) return SystemError("sync", path_);
     // Nobody reads these pages back. The first and the last are still being written.
-    if (const int64_t start = uncached_; end - start >= 256 * kPage) {
+    if (const int64_t start = uncached_; end - start >= 4096 * kPage) {
       posix_fadvise(fd_, kPage, end - kPage, POSIX_FADV_DONTNEED);
       uncached_ = end;
     }

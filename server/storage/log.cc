@@ -1,8 +1,34 @@
 #include "server/storage/log.h"
 
+#include <algorithm>
 #include <chrono>
 
 namespace sparseops {
+namespace {
+
+absl::Status InDoubt(const absl::Status& cause) {
+  return absl::UnavailableError(Cat("the change may or may not last: ", cause.message()));
+}
+
+}  // namespace
+
+Log::Log(Directory& directory, StorageStats& stats)
+    : directory_(directory), stats_(stats), syncer_([this] { SyncForever(); }) {}
+
+Log::~Log() {
+  const absl::MutexLock lock(&mutex_);
+  stopping_ = true;
+  written_.Signal();
+}
+
+absl::Status Log::CheckHead(int64_t after) {
+  ASSIGN_OR_RETURN(RecordReader head, RecordReader::Open(directory_, kHeadFile));
+  ASSIGN_OR_RETURN(Fields fields, head.Expect());
+  const int64_t newest = fields.Int();
+  if (newest <= after || file_bytes_.contains(newest)) return absl::OkStatus();
+  return absl::DataLossError(
+      Cat(Quoted(directory_.PathOf(NumberedName(kLogFile, newest))), " is missing"));
+}
 
 absl::Status Log::Replay(int64_t after,
                          const std::function<absl::Status(int64_t, Fields&)>& apply) {
@@ -10,6 +36,7 @@ absl::Status Log::Replay(int64_t after,
   for (const std::string& name : names) {
     if (const auto first = NumberOf(kLogFile, name)) file_bytes_[*first] = 0;
   }
+  if (std::ranges::count(names, std::string_view(kHeadFile)) > 0) RETURN_IF_ERROR(CheckHead(after));
   last_ = after;
   for (auto& [first, bytes] : file_bytes_) {
     if (first <= after) continue;
@@ -32,18 +59,23 @@ absl::Status Log::Replay(int64_t after,
   return absl::OkStatus();
 }
 
+absl::Status Log::BeginFile() {
+  ASSIGN_OR_RETURN(auto file, RecordWriter::Create(directory_, NumberedName(kLogFile, last_ + 1)));
+  file_bytes_.try_emplace(last_ + 1);  // an empty one of that name may be there
+  RETURN_IF_ERROR(file->Publish());
+  Record head;
+  head.Int(last_ + 1);
+  RETURN_IF_ERROR(WriteRecordFile(directory_, kHeadFile, head));
+  file_ = std::move(file);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Log::Entry> Log::Append(const Record& record) {
   const HashedRecord hashed(record);
   const absl::MutexLock lock(&mutex_);
   RETURN_IF_ERROR(broken_);
-  if (file_ == nullptr) {
-    ASSIGN_OR_RETURN(auto file,
-                     RecordWriter::Create(directory_, NumberedName(kLogFile, last_ + 1)));
-    file_bytes_.try_emplace(last_ + 1);  // an empty one of that name may be there
-    RETURN_IF_ERROR(file->Publish());
-    file_ = std::move(file);
-  }
-  const auto position = file_->Append(hashed);
+  const absl::Status begun = file_ != nullptr ? absl::OkStatus() : BeginFile();
+  const auto position = begun.ok() ? file_->Append(hashed) : begun;
   stats_.refuses_changes = !position.ok();
   RETURN_IF_ERROR(position.status());
   const int64_t bytes = file_->size() - position->offset;
@@ -51,33 +83,43 @@ absl::StatusOr<Log::Entry> Log::Append(const Record& record) {
   stats_.log_bytes += bytes;
   stats_.appended_bytes += bytes;
   ++writes_;
+  written_.Signal();
   return Entry{++last_, *position};
 }
 
 absl::Status Log::Void(const Entry& entry) {
   const absl::MutexLock lock(&mutex_);
-  if (const absl::Status status = file_->Void(entry.position); !status.ok()) BreakLocked(status);
+  if (const absl::Status status = file_->Void(entry.position); !status.ok()) {
+    BreakLocked(status);
+    return InDoubt(status);
+  }
   ++writes_;
-  return SyncLocked();
+  written_.Signal();
+  return AwaitSync();
 }
 
 absl::Status Log::Sync() {
   const absl::MutexLock lock(&mutex_);
-  return SyncLocked();
+  return AwaitSync();
 }
 
-absl::Status Log::SyncLocked() {
-  for (const int64_t needed = writes_; synced_writes_ < needed;) {
-    if (syncing_) {
-      sync_ended_.Wait(&mutex_);
+absl::Status Log::AwaitSync() {
+  for (const int64_t needed = writes_; synced_writes_ < needed; sync_ended_.Wait(&mutex_)) {
+    if (!sync_failure_.ok()) return InDoubt(sync_failure_);
+  }
+  return absl::OkStatus();
+}
+
+// It never tries again: a second sync could report success for data that the system has dropped.
+void Log::SyncForever() {
+  const absl::MutexLock lock(&mutex_);
+  while (!stopping_ && sync_failure_.ok()) {
+    if (synced_writes_ == writes_) {
+      written_.Wait(&mutex_);
       continue;
-    }
-    if (!broken_.ok()) {
-      return absl::UnavailableError(Cat("the change may or may not last: ", broken_.message()));
     }
     const int64_t writes = writes_;
     const int64_t size = file_->size();
-    syncing_ = true;
     mutex_.Unlock();
     const auto start = std::chrono::steady_clock::now();
     const absl::Status status = file_->Sync(size);
@@ -85,12 +127,10 @@ absl::Status Log::SyncLocked() {
         std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
     ++stats_.syncs;
     mutex_.Lock();
-    syncing_ = false;
-    // A second try could report success for data that the system has dropped.
+    sync_failure_ = status;
     status.ok() ? void(synced_writes_ = writes) : BreakLocked(status);
     sync_ended_.SignalAll();
   }
-  return absl::OkStatus();
 }
 
 void Log::Break(const absl::Status& reason) {
@@ -108,7 +148,7 @@ void Log::BreakLocked(const absl::Status& reason) {
 absl::StatusOr<int64_t> Log::EndFile() {
   const absl::MutexLock lock(&mutex_);
   RETURN_IF_ERROR(broken_);
-  RETURN_IF_ERROR(SyncLocked());
+  RETURN_IF_ERROR(AwaitSync());
   file_.reset();
   return last_;
 }
@@ -125,6 +165,11 @@ void Log::RemoveThrough(int64_t sequence) {
     directory_.Remove(NumberedName(kLogFile, first)).IgnoreError();  // or at start-up
     stats_.log_bytes -= bytes;
   }
+}
+
+void Log::RemoveAll() {
+  // The head may name a file that has no records, so it goes first.
+  if (directory_.Remove(kHeadFile).ok() && directory_.Sync().ok()) RemoveThrough(INT64_MAX);
 }
 
 }  // namespace sparseops

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <thread>
 
 #include "absl/synchronization/mutex.h"
 #include "server/storage/record_file.h"
@@ -10,7 +11,10 @@
 namespace sparseops {
 
 // The write-ahead log: records numbered from 1, in files that are named after their first.
-// Thread-safe. Callers of Sync that wait together share one sync of the disk.
+// The file "head" holds the number of the newest, so that its loss is noticed.
+//
+// Thread-safe. A thread of its own syncs while callers apply what they have appended, and all the
+// records that arrive during one sync share the next.
 class Log {
  public:
   struct Entry {
@@ -19,7 +23,8 @@ class Log {
   };
 
   // Both outlive the log.
-  Log(Directory& directory, StorageStats& stats) : directory_(directory), stats_(stats) {}
+  Log(Directory& directory, StorageStats& stats);
+  ~Log();
 
   // Comes first. Gives `apply` each record after the one numbered `after`.
   absl::Status Replay(int64_t after,
@@ -38,25 +43,34 @@ class Log {
   absl::StatusOr<int64_t> EndFile();
   // Removes the files up to one that ended with `sequence`.
   void RemoveThrough(int64_t sequence);
+  // Removes what is left after that, when no more records come.
+  void RemoveAll();
 
  private:
-  absl::Status SyncLocked();
+  absl::Status CheckHead(int64_t after);
+  absl::Status BeginFile();
+  void SyncForever();
+  absl::Status AwaitSync();
   void BreakLocked(const absl::Status& reason);
 
   Directory& directory_;
   StorageStats& stats_;
 
   absl::Mutex mutex_;
+  absl::CondVar written_;
   absl::CondVar sync_ended_;
   std::unique_ptr<RecordWriter> file_;     // made for its first record
   std::map<int64_t, int64_t> file_bytes_;  // by first record
   int64_t last_ = 0;
   int64_t writes_ = 0;
   int64_t synced_writes_ = 0;
-  bool syncing_ = false;
+  bool stopping_ = false;
+  absl::Status sync_failure_;
   absl::Status broken_;
+  std::jthread syncer_;
 };
 
 inline constexpr std::string_view kLogFile = "log";
+inline constexpr char kHeadFile[] = "head";
 
 }  // namespace sparseops

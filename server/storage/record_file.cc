@@ -127,6 +127,12 @@ absl::Status RecordWriter::Publish() {
   return directory_.Sync();
 }
 
+absl::Status WriteRecordFile(Directory& directory, std::string name, const Record& record) {
+  ASSIGN_OR_RETURN(const auto file, RecordWriter::Create(directory, std::move(name)));
+  RETURN_IF_ERROR(file->Append(record));
+  return file->Publish();
+}
+
 absl::StatusOr<RecordReader> RecordReader::Open(Directory& directory, const std::string& name) {
   RecordReader reader;
   reader.name_ = name;

@@ -64,6 +64,8 @@ class RecordWriter {
   absl::Status Publish();
 
   int64_t size() const { return size_; }
+  // It may be, although Publish failed.
+  bool published() const { return published_; }
 
  private:
   RecordWriter(Directory& directory, std::string name, std::unique_ptr<File> file);
@@ -77,6 +79,9 @@ class RecordWriter {
   int64_t size_;
   bool published_ = false;
 };
+
+// Writes and publishes a file of one record.
+absl::Status WriteRecordFile(Directory& directory, std::string name, const Record& record);
 
 class RecordReader {
  public:

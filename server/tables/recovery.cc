@@ -152,7 +152,8 @@ class Store::Recovery {
     for (const std::string& name : names) {
       const std::string_view stem = std::string_view(name).substr(0, name.rfind('.'));
       const bool unpublished =
-          name.ends_with(kUnpublished) && (IsTableOrLog(stem) || stem == stored::kSnapshotFile);
+          name.ends_with(kUnpublished) &&
+          (IsTableOrLog(stem) || stem == stored::kSnapshotFile || stem == kHeadFile);
       const std::optional<int64_t> table = NumberOf(stored::kTableFile, name);
       if (unpublished || (table && !store_.file_bytes_.contains(*table))) {
         directory().Remove(name).IgnoreError();  // it only takes space

@@ -60,13 +60,6 @@ void Store::Discard(const Table& table) {
   if (table.history().file != 0) RemoveTableFile(table.history().file);
 }
 
-absl::Status Store::WriteSnapshot(const stored::Snapshot& snapshot) {
-  ASSIGN_OR_RETURN(const std::unique_ptr<RecordWriter> file,
-                   RecordWriter::Create(*directory_, stored::kSnapshotFile));
-  RETURN_IF_ERROR(file->Append(ToRecord(snapshot)));
-  return file->Publish();
-}
-
 absl::Status Store::Snapshot(const Pause& pause) {
   stored::Snapshot snapshot = {shard_.index, shard_.count};
   std::vector<TablePtr> tables;
@@ -98,17 +91,21 @@ absl::Status Store::Snapshot(const Pause& pause) {
   }
   RETURN_IF_ERROR(log_.Sync());  // the files hold later changes, which the log must not lose
 
-  // A snapshot that fails may still have taken the old one's place, so both keep their files.
-  std::move(remove_written).Cancel();
-  {
-    const absl::MutexLock lock(&mutex_);
-    for (const auto& [table, file] : written) kept_files_.push_back(file.number);
-  }
   snapshot.next_number = next_number_;
   snapshot.requests = ledger.applied;
   snapshot.forgotten = ledger.forgotten;
   snapshot.forgotten_time = ledger.forgotten_time;
-  RETURN_IF_ERROR(WriteSnapshot(snapshot));
+  ASSIGN_OR_RETURN(const auto snapshot_file,
+                   RecordWriter::Create(*directory_, stored::kSnapshotFile));
+  RETURN_IF_ERROR(snapshot_file->Append(ToRecord(snapshot)));
+  const absl::Status status = snapshot_file->Publish();
+  // After an error, a power loss may leave either snapshot, so both keep their files.
+  if (snapshot_file->published()) {
+    std::move(remove_written).Cancel();
+    const absl::MutexLock lock(&mutex_);
+    for (const auto& [table, file] : written) kept_files_.push_back(file.number);
+  }
+  RETURN_IF_ERROR(status);
 
   for (const auto& [maybe_table, file] : written) {
     if (const TablePtr table = maybe_table.lock()) {
@@ -127,7 +124,7 @@ absl::Status Store::Snapshot(const Pause& pause) {
 
 absl::Status Store::LastSnapshot() {
   RETURN_IF_ERROR(Snapshot([] { return absl::OkStatus(); }));
-  log_.RemoveThrough(INT64_MAX);  // one without records may be left
+  log_.RemoveAll();
   return absl::OkStatus();
 }
 

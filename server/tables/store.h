@@ -62,7 +62,6 @@ class Store {
   };
 
   absl::StatusOr<TableFile> Write(const TablePtr& table, const Pause& pause);
-  absl::Status WriteSnapshot(const stored::Snapshot& snapshot);
   void RemoveTableFile(int64_t number);
 
   const std::shared_ptr<Directory> directory_;

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from . import dlrm, memory, ops, overload, shards, tails
+from . import dlrm, memory, ops, overload, shards, storage, tails
 from .op_cases import CASES
 from .race import race, report
 from .suite import BENCHMARKS
@@ -16,6 +16,8 @@ _ALONE = {
     "endless": memory.endless,
     "swap": tails.swap,
     "growth": tails.growth,
+    "snapshot": tails.snapshot,
+    "recovery": storage.recovery,
     "overload": overload.report,
     "shards": shards.report,
 }

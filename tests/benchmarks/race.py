@@ -57,7 +57,7 @@ def report(benchmark: Benchmark, seconds: dict[Entrant, np.ndarray]) -> list[boo
         p99 = np.percentile(seconds[entrant], 99)
         rate = benchmark.workload.keys_per_call / median
         print(
-            f"  {entrant.name:<14}{median * 1e6:>9,.0f} µs   p99 {p99 * 1e6:>7,.0f} µs"
+            f"  {entrant.name:<15}{median * 1e6:>9,.0f} µs   p99 {p99 * 1e6:>7,.0f} µs"
             f"{rate / 1e6:>8.1f} M rows/s"
         )
     met = []

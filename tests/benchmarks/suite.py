@@ -33,6 +33,8 @@ class Entrant:
 
 CPP = Entrant("cpp", "ours:CppClient")
 PYTHON = Entrant("python", "ours:PythonClient")
+CPP_DURABLE = Entrant("cpp-durable", "ours:DurableCppClient")
+PYTHON_DURABLE = Entrant("python-durable", "ours:DurablePythonClient")
 ENGINE = Entrant("engine", "ours:Kernel", {"LD_PRELOAD": "libmimalloc.so.2"})  # As in the server.
 PROGRAM = Entrant("program", "scoring:OnServer")
 NUMPY = Entrant("numpy", "scoring:InNumpy", _PEER_SETTINGS)
@@ -107,7 +109,11 @@ BENCHMARKS = [
     Benchmark(
         "ftrl-push",
         Workload(Task.PUSH, rows=1 << 20, dim=16, batch=16_384),
-        _clients((TENSORFLOW_PS,), cpp=6, python=5),
+        [
+            *_clients((TENSORFLOW_PS,), cpp=6, python=5),
+            Target(CPP_DURABLE, (TENSORFLOW_PS,), 3),
+            Target(PYTHON_DURABLE, (TENSORFLOW_PS,), 2.5),
+        ],
     ),
     Benchmark("train-128", _ranking(Task.TRAIN, 128), _clients(_SERVERS, cpp=5, python=5)),
     Benchmark(

@@ -1,4 +1,4 @@
-"""What swapping a table, and growing one, does to the latency of lookups at a light, fixed rate."""
+"""What a swap, growth and a snapshot do to the latency of lookups at a light, fixed rate."""
 
 import contextlib
 import multiprocessing
@@ -13,6 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import sparseops as so
+
+from .storage import data_directory
 
 _RATE = 500  # Lookups a second.
 _BAGS, _BAG = 26, 8
@@ -51,12 +53,12 @@ def _probe(address: str, bound: int, pipe: Connection) -> None:
 
 
 @contextlib.contextmanager
-def _pinned_server() -> Iterator[so.Server]:
+def _pinned_server(**flags: object) -> Iterator[so.Server]:
     """A server on one core, with this process and its children on another."""
     cores = os.sched_getaffinity(0)
     try:
         os.sched_setaffinity(0, {max(cores)})
-        with so.serve(ephemeral=True, device="cpu") as server:
+        with so.serve(device="cpu", **flags) as server:
             os.sched_setaffinity(0, {min(cores)})
             yield server
     finally:
@@ -108,7 +110,7 @@ def swap() -> list[bool]:
             rows = np.lib.format.open_memmap(file, "w+", np.float32, _SWAPPED_SHAPE)
             rows[:] = value
             rows.flush()
-        server = stack.enter_context(_pinned_server())
+        server = stack.enter_context(_pinned_server(ephemeral=True))
         client = so.connect(server.address)
         client.import_table("t", files[1])
 
@@ -120,7 +122,7 @@ def swap() -> list[bool]:
 
 
 def growth() -> list[bool]:
-    with _pinned_server() as server:
+    with _pinned_server(ephemeral=True) as server:
         client = so.connect(server.address)
         client.create_table("t", dim=8, optimizer=so.Adagrad(lr=0.1))
         gradient = np.zeros((_KEYS_PER_UPDATE, 8), np.float32)
@@ -130,3 +132,20 @@ def growth() -> list[bool]:
                 client.update("t", np.arange(first, first + _KEYS_PER_UPDATE), gradient)
 
         return [_measure(f"0 to {_GROWN_KEYS:,} keys", server.address, _GROWN_KEYS, grow)]
+
+
+def snapshot() -> list[bool]:
+    rows, dim = _SWAPPED_SHAPE
+    with (
+        data_directory() as data,
+        _pinned_server(data_dir=data, snapshot_after="64KiB") as server,
+    ):
+        client = so.connect(server.address)
+        client.create_table("t", dim, rows, optimizer=so.Sgd(lr=1), init=so.Uniform(1, 1))
+
+        def fill_the_log_and_wait() -> None:
+            client.update("t", np.arange(512), np.zeros((512, dim), np.float32))
+            while "took a snapshot" not in server.log:
+                time.sleep(0.05)
+
+        return [_measure("A snapshot of 1 GiB", server.address, rows, fill_the_log_and_wait)]

@@ -129,6 +129,18 @@ TEST_P(DurabilityTest, NothingAcknowledgedIsLostWhicheverOperationFails) {
   EXPECT_GT(failures * stride(), 2 * std::ssize(history));
 }
 
+TEST_P(DurabilityTest, ASnapshotThatFailsBeforeItIsInPlaceLeavesNoFiles) {
+  std::string state;
+  const Disk disk = DiskWithLog(state);
+  const auto engine = Open(disk);
+  const std::vector<std::string> names = Must(disk->List());
+  disk->before_write = [&](const std::string& name) {
+    if (name.starts_with("snapshot")) disk->Fail(disk->operations(), disk->operations());
+  };
+  EXPECT_FALSE(engine->Snapshot().ok());
+  EXPECT_EQ(Must(disk->List()), names);
+}
+
 TEST_P(DurabilityTest, ASnapshotIsWholeWhateverChangesWhileItIsWritten) {
   const History history = MakeHistory(4, 4000, 4);  // tables of several parts
   for (size_t first = 6; first < 18; first += 4 * stride()) {
@@ -150,7 +162,7 @@ TEST_P(DurabilityTest, ASnapshotIsWholeWhateverChangesWhileItIsWritten) {
     // Alone, its files are of different moments.
     const Disk without_log = disk->Copy();
     for (const std::string& name : Must(disk->List())) {
-      if (name.starts_with("log")) Must(without_log->Remove(name));
+      if (name.starts_with("log") || name == "head") Must(without_log->Remove(name));
     }
     EXPECT_TRUE(Refused(TryOpen(without_log), {"disk/log-", "missing"}, StatusCode::kDataLoss));
   }
@@ -178,7 +190,7 @@ TEST_P(DurabilityTest, AMissingOrMisplacedFileIsReported) {
   std::string state;
   const Disk whole = DiskWithLog(state);
   for (const std::string& name : Must(whole->List())) {
-    if (name.starts_with("log")) continue;
+    if (name == "head") continue;  // it holds no data
     const Disk disk = whole->Copy();
     Must(disk->Remove(name));
     EXPECT_THAT(TryOpen(disk).status().ToString(), testing::HasSubstr(name));
@@ -191,7 +203,7 @@ TEST_P(DurabilityTest, AMissingOrMisplacedFileIsReported) {
 TEST_P(DurabilityTest, ATornEndOfTheLogIsACleanEnd) {
   std::string state;
   const Disk disk = DiskWithLog(state);
-  std::string& log = disk->Contents(Must(disk->List())[0]);
+  std::string& log = disk->Contents(Must(disk->List())[1]);
   log += log.substr(40, 300);  // records of another place
   {
     const auto engine = Open(disk);

@@ -52,8 +52,8 @@ class FaultyDisk final : public Directory {
   Names names_;
   Names synced_names_;
   std::atomic<int64_t> operations_ = 0;
-  int64_t first_ = -1;
-  int64_t last_ = -1;
+  std::atomic<int64_t> first_ = -1;
+  std::atomic<int64_t> last_ = -1;
 };
 
 }  // namespace sparseops

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 import sparseops as so
 
+from ..storage import data_directory
 from ..workload import (
     ADAGRAD_EPS,
     FTRL_L1,
@@ -57,9 +58,12 @@ class PythonClient(Contender):
         # The server inherits its core from the thread that starts it.
         client_cores = os.sched_getaffinity(0)
         os.sched_setaffinity(0, {self.server_core})
-        self.server = self.cleanup.enter_context(so.serve(ephemeral=True, device="cpu"))
+        self.server = self.cleanup.enter_context(so.serve(device="cpu", **self._storage()))
         os.sched_setaffinity(0, client_cores)
         return so.connect(self.server.address)
+
+    def _storage(self) -> dict[str, object]:
+        return {"ephemeral": True}
 
     def _fill(self, name: str, rows: Floats) -> None:
         optimizer = _OPTIMIZERS[self.workload.task]
@@ -97,6 +101,15 @@ class CppClient(PythonClient):
     def _receive(self, dtype: type, count: int) -> np.ndarray:
         data = self._process.stdout.read(count * np.dtype(dtype).itemsize)
         return np.frombuffer(data, dtype, count)
+
+
+class DurablePythonClient(PythonClient):
+    def _storage(self) -> dict[str, object]:
+        return {"data_dir": self.cleanup.enter_context(data_directory())}
+
+
+class DurableCppClient(DurablePythonClient, CppClient):
+    pass
 
 
 class Kernel(PythonClient):
