@@ -9,7 +9,6 @@
 #include "server/engine/fingerprints.h"
 #include "server/engine/lookup.h"
 #include "server/engine/program.h"
-#include "server/engine/replay.h"
 #include "server/engine/rows.h"
 #include "server/engine/update.h"
 
@@ -38,6 +37,10 @@ Engine::Engine(const EngineOptions& options)
       memory_(options.memory_limit, "--memory-limit") {}
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& options) {
+  return Open(options, RecoverOn::kAnyDevice);
+}
+
+absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& options, RecoverOn on) {
   std::unique_ptr<Engine> engine(new Engine(options));
   ASSIGN_OR_RETURN(
       Placement placement,
@@ -45,16 +48,23 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& option
                       {engine->workers_, engine->memory_,
                        kIntermediatesPerReply * options.max_message_bytes, options.shard}));
   engine->placement_.emplace(std::move(placement));
-  if (options.data_dir) RETURN_IF_ERROR(Within("--data-dir", engine->OpenStore(options)));
+  const absl::Status status = options.data_dir ? engine->OpenStore(options, on) : absl::OkStatus();
+  // A table that was on the CPU may have gone on the GPU this time, and outgrown it in the log.
+  if (absl::IsResourceExhausted(status) && engine->placement_->has_gpu() && on != RecoverOn::kCpu) {
+    spdlog::warn("trying again with the tables on the CPU: {}", Cat(status.message()));
+    engine.reset();
+    return Open(options, RecoverOn::kCpu);
+  }
+  RETURN_IF_ERROR(Within("--data-dir", status));
   engine->sweeper_.emplace(engine->catalog_, *engine->placement_, engine->store_.get());
   return engine;
 }
 
-absl::Status Engine::OpenStore(const EngineOptions& options) {
+absl::Status Engine::OpenStore(const EngineOptions& options, RecoverOn on) {
   const absl::Time start = absl::Now();
   ASSIGN_OR_RETURN(std::shared_ptr<Directory> directory, options.lock_directory(*options.data_dir));
   store_ = std::make_unique<Store>(std::move(directory), shard_, catalog_, ledger_, storage_stats_);
-  RETURN_IF_ERROR(Recover(*store_, *placement_, memory_));
+  RETURN_IF_ERROR(Recover(*store_, *placement_, memory_, on));
   spdlog::info("opened {} in {:.3f} s: {} tables, {} MiB of snapshot and {} MiB of log",
                Quoted(*options.data_dir), absl::ToDoubleSeconds(absl::Now() - start),
                catalog_.List().size(), storage_stats_.snapshot_bytes >> 20,
@@ -90,7 +100,7 @@ absl::StatusOr<std::vector<TablePtr>> Engine::FindTables(const Batch& batch) con
 
 absl::Status Engine::Commit(RequestLedger::Claim& claim, Change& change,
                             std::span<const TablePtr> tables) {
-  ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(tables));
+  ASSIGN_OR_RETURN(const Streams streams, placement_->LeaseToChange(tables));
   return Transaction(store_.get(), claim, tables, streams).Commit(change, tables);
 }
 
@@ -117,7 +127,7 @@ absl::StatusOr<Reply> Engine::Update(const UpdateRequest& request) {
                      ledger_.Begin(request.request_id, FingerprintOf(request)));
     if (claim.is_repeat()) return Reply{.repeated = true};
     ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, FindTables(request.batch));
-    ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(tables));
+    ASSIGN_OR_RETURN(const Streams streams, placement_->LeaseToChange(tables));
     UpdateChange change;
     RETURN_IF_ERROR(change.Add(request, tables, streams));
     RETURN_IF_ERROR(change.Group());
@@ -206,7 +216,9 @@ absl::StatusOr<Reply> Engine::Run(const Program& program, const ProgramRequest& 
   ASSIGN_OR_RETURN(
       RequestLedger::Claim claim,
       changes ? ledger_.Begin(request.request_id, FingerprintOf(request)) : RequestLedger::Claim());
-  ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(program.tables(), device));
+  ASSIGN_OR_RETURN(const Streams streams, changes
+                                              ? placement_->LeaseToChange(program.tables(), device)
+                                              : placement_->Lease(program.tables(), device));
 
   // Holding the writer locks throughout, it updates the very rows that it read.
   std::optional<Transaction> transaction;

@@ -11,6 +11,7 @@
 #include "server/engine/import.h"
 #include "server/engine/pacer.h"
 #include "server/engine/placement.h"
+#include "server/engine/replay.h"
 #include "server/engine/requests.h"
 #include "server/engine/snapshotter.h"
 #include "server/engine/thread_pool.h"
@@ -101,7 +102,8 @@ class Engine {
 
   explicit Engine(const EngineOptions& options);
 
-  absl::Status OpenStore(const EngineOptions& options);
+  static absl::StatusOr<std::unique_ptr<Engine>> Open(const EngineOptions& options, RecoverOn on);
+  absl::Status OpenStore(const EngineOptions& options, RecoverOn on);
   // Runs `body`, which makes a change or finds that it has been made, and waits until that is safe.
   template <typename Body>
   auto Durably(Body body) -> decltype(body()) {

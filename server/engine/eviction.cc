@@ -8,7 +8,7 @@ absl::Status EvictDueRows(const TablePtr& table, const Placement& placement, Sto
   constexpr int64_t kRowsAtATime = 2048;
   for (int64_t evicted = kRowsAtATime; evicted == kRowsAtATime;) {
     RequestLedger::Claim claim;
-    ASSIGN_OR_RETURN(const Streams streams, placement.Lease({&table, 1}));
+    ASSIGN_OR_RETURN(const Streams streams, placement.LeaseToChange({&table, 1}));
     Transaction transaction(store, claim, {&table, 1}, streams);
     const Buffer<int64_t> keys = table->DueForEviction(kRowsAtATime);
     evicted = std::ssize(keys);

@@ -192,8 +192,9 @@ absl::StatusOr<TableImport::Result> TableImport::Finish() && {
     if (exact_ && done < column.shape[0])
       return Invalid("only ", done, " of ", Describe(column), " came");
   }
-  RETURN_IF_ERROR(table_->Restore(
-      {header_.spec, header_.step, header_.clock, std::move(candidates_)}, stamps_));
+  RETURN_IF_ERROR(
+      table_->Restore({header_.spec, header_.step, header_.clock, std::move(candidates_)}, stamps_,
+                      kMaxImportedCount));
   const auto values = static_cast<double>(std::max<int64_t>(rows_done_ * header_.spec.dim, 1));
   return Result{std::move(table_), max_error_, std::sqrt(squared_error_ / values)};
 }

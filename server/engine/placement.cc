@@ -103,6 +103,22 @@ absl::StatusOr<Streams> Placement::Lease(std::span<const TablePtr> tables,
   return Streams::Lease(*cpu_, Uses(gpu_.get(), tables, also) ? gpu_.get() : nullptr);
 }
 
+absl::StatusOr<Streams> Placement::LeaseToChange(std::span<const TablePtr> tables,
+                                                 const Device* also) const {
+  if (!Uses(gpu_.get(), tables, also)) return Lease({});
+  {
+    const absl::Condition is_free(
+        +[](int* free) { return *free > 0; }, &change_turns_->free);
+    const absl::MutexLock lock(&change_turns_->mutex, is_free);
+    --change_turns_->free;
+  }
+  const auto give_back = [](Turns* turns) {
+    const absl::MutexLock lock(&turns->mutex);
+    ++turns->free;
+  };
+  return Streams::Lease(*cpu_, gpu_.get(), std::shared_ptr<Turns>(change_turns_.get(), give_back));
+}
+
 std::string Placement::Describe(std::span<const TablePtr> tables, const Device* also) const {
   if (!Uses(gpu_.get(), tables, also)) return cpu_->name();
   return Uses(cpu_.get(), tables, also) ? Cat(cpu_->name(), ",", gpu_->name()) : gpu_->name();

@@ -39,11 +39,15 @@ class Placement {
 
   absl::StatusOr<Streams> Lease(std::span<const TablePtr> tables,
                                 const Device* also = nullptr) const;
+  // The same for a change. It may wait for a disk, so changes get only half of a GPU's streams.
+  absl::StatusOr<Streams> LeaseToChange(std::span<const TablePtr> tables,
+                                        const Device* also = nullptr) const;
   // For a reply: the devices of the tables, and `also`.
   std::string Describe(std::span<const TablePtr> tables, const Device* also = nullptr) const;
 
   const Shard& shard() const { return resources_.shard; }
   Device& cpu() const { return *cpu_; }
+  bool has_gpu() const { return gpu_ != nullptr; }
   absl::Status Health() const { return gpu_ != nullptr ? gpu_->Health() : absl::OkStatus(); }
 
  private:
@@ -58,6 +62,11 @@ class Placement {
   std::unique_ptr<Device> cpu_;
   std::unique_ptr<Device> gpu_;
   bool gpu_by_default_;
+  struct Turns {
+    absl::Mutex mutex;
+    int free = CudaOptions().streams / 2;
+  };
+  std::unique_ptr<Turns> change_turns_ = std::make_unique<Turns>();
   std::string no_gpu_reason_ = "the server runs with --device cpu";
 };
 

@@ -71,15 +71,17 @@ class Replayer {
 
 }  // namespace
 
-absl::Status Recover(Store& store, const Placement& placement, MemoryBudget& memory) {
+absl::Status Recover(Store& store, const Placement& placement, MemoryBudget& memory, RecoverOn on) {
   const auto make_table = [&](const std::string& name, const TableSpec& spec,
                               const std::string& device, Table::Start start,
                               int64_t keys) -> absl::StatusOr<TablePtr> {
-    const absl::StatusOr<TablePtr> asked = placement.NewTable(name, spec, device, start, keys);
-    if (asked.ok()) return *asked;
-    ASSIGN_OR_RETURN(TablePtr table, placement.NewTable(name, spec, "cpu", start, keys));
-    spdlog::warn("table {} goes on the CPU: {}", Quoted(name), Cat(asked.status().message()));
-    table->history().device = device;
+    absl::StatusOr<TablePtr> table =
+        placement.NewTable(name, spec, on == RecoverOn::kCpu ? "cpu" : device, start, keys);
+    if (const absl::Status refusal = table.status(); !refusal.ok()) {
+      ASSIGN_OR_RETURN(table, placement.NewTable(name, spec, "cpu", start, keys));
+      spdlog::warn("table {} goes on the CPU: {}", Quoted(name), Cat(refusal.message()));
+    }
+    (*table)->history().device = device;
     return table;
   };
   const auto apply = [&](const TablePtr& table, const stored::Action& action) -> absl::Status {
@@ -89,7 +91,7 @@ absl::Status Recover(Store& store, const Placement& placement, MemoryBudget& mem
 
   // Replay grows things at other moments than the calls did, and what fitted then must open now.
   // No call needs the memory yet.
-  const int64_t loan = memory.limit() < kMaxCount ? memory.limit() / 4 : 0;
+  const int64_t loan = std::min(memory.limit() / 4, INT64_MAX - memory.limit());
   memory.Release(loan);
   const absl::Cleanup repay = [&] { memory.Release(-loan); };
   return store.Recover({make_table, apply});

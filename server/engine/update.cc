@@ -176,7 +176,10 @@ absl::Status UpdateChange::Reserve(const Streams& streams) {
 absl::Status UpdateChange::Apply(const Streams& streams) {
   // The GPU goes first, since it may still refuse for lack of scratch memory.
   if (!gpu_jobs_.empty()) RETURN_IF_ERROR(StepRows(*streams.gpu(), gpu_jobs_));
-  RETURN_IF_ERROR(StepRows(streams.cpu(), cpu_jobs_));
+  if (absl::Status status = StepRows(streams.cpu(), cpu_jobs_); !status.ok()) {
+    if (gpu_jobs_.empty()) return status;
+    return absl::UnavailableError(Cat("only the GPU's tables were stepped: ", status.message()));
+  }
   for (TableStep& step : steps_) {
     step.table->Publish(streams.On(step.table->device()), step.reservation);
     ++step.table->counters().step;

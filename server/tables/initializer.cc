@@ -35,6 +35,8 @@ absl::Status Initializer::Check() const {
   if (kind == Kind::kNormal && !(0 <= stddev && stddev <= kLargest)) {
     return Invalid("init has std = ", stddev, ", which is not in [0, ", kLargest, "]");
   }
+  // Even where it is unused, a NaN would make a table's settings differ from themselves.
+  if (std::isnan(low) || std::isnan(high) || std::isnan(stddev)) return Invalid("init has a NaN");
   return absl::OkStatus();
 }
 

@@ -10,8 +10,10 @@ namespace sparseops {
 // The streams of one call: the CPU's, and the GPU's if the call needs it.
 class Streams {
  public:
-  static absl::StatusOr<Streams> Lease(Device& cpu, Device* gpu) {
+  // It holds `turn` for as long as it lasts.
+  static absl::StatusOr<Streams> Lease(Device& cpu, Device* gpu, std::shared_ptr<void> turn = {}) {
     Streams streams;
+    streams.turn_ = std::move(turn);
     streams.gpu_device_ = gpu;
     ASSIGN_OR_RETURN(streams.cpu_, cpu.Lease());
     if (gpu != nullptr) {
@@ -34,6 +36,7 @@ class Streams {
  private:
   Streams() = default;
 
+  std::shared_ptr<void> turn_;
   const Device* gpu_device_ = nullptr;
   std::unique_ptr<Stream> cpu_;
   std::unique_ptr<Stream> gpu_;

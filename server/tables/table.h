@@ -36,8 +36,10 @@ struct TableState {
   Buffer<Admission::Candidate> candidates;
 };
 
-// Steps and times stay below this, which leaves room to count on.
-inline constexpr int64_t kMaxCount = INT64_MAX / 2;
+// An import's steps and times are at most the first. A table counts on from there, and recovery
+// takes them up to the second, which is 73 years later.
+inline constexpr int64_t kMaxImportedCount = INT64_MAX / 2;
+inline constexpr int64_t kMaxCount = INT64_MAX / 4 * 3;
 
 // Readable without a lock.
 struct TableCounters {
@@ -115,12 +117,14 @@ class Table {
   // For replay: until StartClock, changes happen at `time`.
   void StopClockAt(int64_t time);
   void StartClock(int64_t time);
+  // Gives a table without keys the index of one whose KeyIndex::room was `room`.
+  absl::Status SizeIndex(int64_t room);
   // Sets the records of keys that have none yet, from the rows of a host tensor.
   absl::Status Fill(std::span<const int64_t> keys, const Tensor& records);
   // The same for consecutive rows of a fixed table.
   absl::Status Fill(int64_t first, const Tensor& records);
   // `stamps` has an entry for each key, or none at all.
-  absl::Status Restore(TableState state, std::span<Recency::Entry> stamps);
+  absl::Status Restore(TableState state, std::span<Recency::Entry> stamps, int64_t max_count);
 
   // The rest needs the writer lock.
 

@@ -195,6 +195,11 @@ absl::Status Table::Alter(TableSpec spec) {
   return absl::OkStatus();
 }
 
+absl::Status Table::SizeIndex(int64_t room) {
+  index_ = {};
+  return index_.Reserve(room, resources_.host_memory);
+}
+
 absl::Status Table::Fill(std::span<const int64_t> keys, const Tensor& records) {
   RETURN_IF_ERROR(CheckKeys({"keys", keyed() ? size() : 0}, keys));
   ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, device_.Lease());
@@ -220,11 +225,11 @@ absl::Status Table::Fill(int64_t first, const Tensor& records) {
   return stream->Finish();
 }
 
-absl::Status Table::Restore(TableState state, std::span<Recency::Entry> stamps) {
-  const auto is_valid = [](int64_t count) { return count >= 0 && count <= kMaxCount; };
+absl::Status Table::Restore(TableState state, std::span<Recency::Entry> stamps, int64_t max_count) {
+  const auto is_valid = [=](int64_t count) { return count >= 0 && count <= max_count; };
   if (!is_valid(state.step) || !is_valid(state.clock) ||
       !std::ranges::all_of(stamps, is_valid, &Recency::Entry::value)) {
-    return Invalid("a step or a time is not in [0, ", kMaxCount, "]");
+    return Invalid("a step or a time is not in [0, ", max_count, "]");
   }
   counters_.step = state.step;
   StartClock(state.clock);

@@ -38,8 +38,8 @@ absl::StatusOr<Beginning> Begin(Fields fields, const TableMaker& make_table) {
   ASSIGN_OR_RETURN(const auto header, FromFields<stored::TableHeader>(fields));
   ASSIGN_OR_RETURN(TableSpec spec, stored::ToTableSpec(header.spec));
   constexpr int64_t kMaxKeys = int64_t{1} << 40;
-  if (header.size < 0 || header.index_room < 0 || header.index_room > kMaxKeys ||
-      header.evictions < 0 || header.evictions > kMaxCount) {
+  if (header.size < 0 || header.size > kMaxKeys || header.index_room < 0 ||
+      header.index_room > kMaxKeys || header.evictions < 0 || header.evictions > kMaxCount) {
     return absl::DataLossError("its counts are out of range");
   }
   Beginning result = {.state = {spec, header.step, header.clock}, .size = header.size};
@@ -47,8 +47,9 @@ absl::StatusOr<Beginning> Begin(Fields fields, const TableMaker& make_table) {
   result.state.candidates.assign(candidates,
                                  candidates + header.candidates.size() / sizeof(*candidates));
   spec.retention = {};  // until every row is in
-  ASSIGN_OR_RETURN(result.table, make_table(header.name, spec, header.device, Table::Start::kBlank,
-                                            header.index_room));
+  ASSIGN_OR_RETURN(result.table,
+                   make_table(header.name, spec, header.device, Table::Start::kBlank, header.size));
+  if (!spec.rows) RETURN_IF_ERROR(result.table->SizeIndex(header.index_room));
   if (spec.rows && header.size != result.table->size()) {
     return absl::DataLossError("its counts are out of range");
   }
@@ -101,7 +102,7 @@ absl::StatusOr<TablePtr> ReadTable(RecordReader& file, const TableMaker& make_ta
     rows += *added;
   }
   const int64_t clock = state.clock;
-  RETURN_IF_ERROR(file.InFile(table->Restore(std::move(state), stamps)));
+  RETURN_IF_ERROR(file.InFile(table->Restore(std::move(state), stamps, kMaxCount)));
   table->StopClockAt(clock);
   return table;
 }

@@ -187,6 +187,16 @@ def test_a_lost_gpu_loses_nothing_and_its_tables_open_without_one(serve, faults)
     assert client.table_info("t").device == "cuda:0"
 
 
+def test_a_table_that_outgrows_the_gpu_in_its_log_opens_on_the_cpu(serve, tmp_path, kill):
+    server = serve(data_dir=tmp_path, device="cpu")
+    client = so.connect(server.address)
+    client.create_table("t", dim=1024)
+    client.write("t", np.arange(8192), np.ones((8192, 1024), np.float32))
+    kill(server)
+    client = so.connect(serve(data_dir=tmp_path, device="auto", device_memory_limit="24MiB").address)
+    assert (client.table_info("t").size, client.table_info("t").device) == (8192, "cpu")
+
+
 def test_a_call_is_answered_while_the_kernel_of_another_runs(serve, faults):
     client = with_table(serve(threads=4))
     nothing = np.zeros(0, np.float32)

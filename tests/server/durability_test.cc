@@ -244,6 +244,56 @@ TEST_P(DurabilityTest, AServerWithNoMemoryLeftTakesASnapshotAndOpensItAgain) {
   EXPECT_EQ(Must(Open(disk)->FindTable("t"))->size(), size);
 }
 
+TEST_P(DurabilityTest, TablesTakeNoMoreMemoryAfterARestart) {
+  const auto disk = std::make_shared<FaultyDisk>();
+  const auto engine = Open(disk);
+  const auto write = [&](const char* table, int64_t rows, int64_t dim) {
+    Must(engine->CreateTable({table, {.dim = dim}, "cpu", /*exist_ok=*/true}));
+    Must(engine->Write({table, Longs(RandomIndices(random_, rows, INT32_MAX)),
+                        RandomTensor(random_, DType::kFloat32, {rows, dim})}));
+  };
+  write("wide", 1, 16'384);
+  write("full index", 8000, 1);
+  write("full index", 2400, 1);
+  write("grown", 1000, 64);
+  write("grown", 1, 64);
+  Must(engine->Close());
+  EXPECT_LE(Open(disk)->memory().used(), engine->memory().used());
+}
+
+TEST_P(DurabilityTest, WhatACallAcceptsRecoveryAcceptsToo) {
+  const auto disk = std::make_shared<FaultyDisk>();
+  const auto engine = Open(disk);
+  EXPECT_TRUE(Refused(engine->CreateTable({"t", {.dim = 1, .init = {.low = NAN}}}), {"NaN"}));
+  const TableSpec spec = {.dim = 1, .optimizer = Must(Optimizer::Make("adam", {{"lr", 0.1}}))};
+  const TableHeader header = {
+      .name = "t",
+      .spec = spec,
+      .columns = {{"rows", DType::kFloat32, {0, 1}}, {"keys", DType::kInt64, {0}}},
+      .step = kMaxImportedCount,
+      .clock = kMaxImportedCount};
+  Must(engine->Import({{header}, [] { return std::optional<TableBlock>(); }}));
+  Must(engine->Update({{{{"t"}}, Longs({1})}, {Floats({1}, {1, 1})}}));
+  EXPECT_EQ(Describe(*Open(disk->Copy())), Describe(*engine));
+  Must(engine->Close());
+  EXPECT_EQ(Describe(*Open(disk)), Describe(*engine));
+}
+
+TEST_P(DurabilityTest, ALookupDoesNotWaitForTheDisk) {
+  const auto disk = std::make_shared<FaultyDisk>();
+  const auto engine = Open(disk);
+  Must(engine->CreateTable({"t", {.dim = 1}}));
+  absl::Notification looked_up;
+  disk->before_write = [&](const std::string& /*name*/) { looked_up.WaitForNotification(); };
+  std::vector<std::jthread> writers(8);
+  for (std::jthread& writer : writers) {
+    writer = std::jthread([&] { Must(engine->Write({"t", Longs({1}), Floats({5}, {1, 1})})); });
+  }
+  absl::SleepFor(absl::Milliseconds(50));  // for them to take what they can
+  EXPECT_EQ(Values(Must(engine->Lookup({{{{"t"}}, Longs({1})}})).tensors[0].tensor), Doubles{0});
+  looked_up.Notify();
+}
+
 TEST_P(DurabilityTest, ConcurrentChangesAndDropsLeaveABoundedLogThatReplays) {
   constexpr int64_t kLogBytes = 64 << 10;
   snapshot_after_ = kLogBytes;
