@@ -107,6 +107,11 @@ int64_t Table::Clock() const {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now() - clock_zero_).count();
 }
 
+std::shared_ptr<const TableSpec> Table::spec() const {
+  const absl::ReaderMutexLock lock(&spec_lock_);
+  return spec_;
+}
+
 TableState Table::State() const { return {*spec(), step(), Clock(), admission_.List()}; }
 
 absl::Status Table::CheckKeys(IndexName name, std::span<const int64_t> keys,

@@ -78,7 +78,7 @@ class Table {
 
   // These need no lock.
   const std::string& name() const { return name_; }
-  std::shared_ptr<const TableSpec> spec() const { return spec_; }
+  std::shared_ptr<const TableSpec> spec() const;
   const RecordLayout& layout() const { return layout_; }
   bool keyed() const { return !fixed_rows_; }
   Device& device() const { return device_; }
@@ -221,7 +221,8 @@ class Table {
   std::chrono::steady_clock::time_point clock_zero_ = std::chrono::steady_clock::now();
   bool clock_stopped_ = false;
   int64_t change_time_ = 0;
-  std::atomic<std::shared_ptr<const TableSpec>> spec_;
+  mutable absl::Mutex spec_lock_;  // GCC 12's atomic shared_ptr has a race
+  std::shared_ptr<const TableSpec> spec_;
   mutable TableCounters counters_;
   mutable TableHistory history_;
 

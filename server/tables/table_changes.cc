@@ -184,7 +184,10 @@ absl::StatusOr<Table::Alteration> Table::PrepareAlter(TableSpec spec) const {
 
 void Table::Alter(Alteration& alteration) {
   if (alteration.spec->retention.admit_after == 1) admission_ = {};
-  alteration.spec = spec_.exchange(alteration.spec);
+  {
+    const absl::MutexLock lock(&spec_lock_);
+    std::swap(alteration.spec, spec_);
+  }
   std::swap(alteration.recency, recency_);
   CountBytes();
 }
