@@ -23,7 +23,7 @@ class Backend:
 
 # A test that uses `server`, `client` or `serve` runs once for each of these.
 BACKENDS = {
-    "cpu": Backend(PACKAGE / "sparseops-server", "cpu"),
+    "cpu": Backend(Path(os.environ.get("SPARSEOPS_SERVER", PACKAGE / "sparseops-server")), "cpu"),
     "cuda-emulated": Backend(PACKAGE.parents[1] / "bin/sparseops-server-emulated", "cuda:0"),
 }
 if "REQUIRE_GPU" in os.environ:
