@@ -107,7 +107,7 @@ absl::Status Transfer::Run(std::string_view subject, const std::function<absl::S
       if (!failure.may_have_applied) failure = stream->end_;
       other_replicas = stream->cluster_->replicas(stream->shard_) - 1;
     }
-    if (status.ok()) return status;
+    if (status.ok()) return absl::OkStatus();
     failure.status = status;
     if (!retries) retries.emplace(*options_, Clock::now());
     ASSIGN_OR_RETURN(const Clock::time_point due, retries->After(failure, other_replicas));
