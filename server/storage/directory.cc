@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <climits>
 #include <csignal>
 #include <filesystem>
@@ -16,7 +15,8 @@
 namespace sparseops {
 namespace {
 
-constexpr int64_t kPage = 4096;
+constexpr size_t kStretch = 256 << 10;
+constexpr int64_t kCachedBytes = 32 << 20;
 
 absl::Status SystemError(std::string_view action, const std::string& path, int error = errno) {
   const bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
@@ -54,38 +54,46 @@ class PosixFile final : public File {
     return absl::OkStatus();
   }
 
+  // The disk takes each stretch while the next is copied, so that Sync has less to wait for.
   absl::Status Write(int64_t offset, std::span<const Bytes> pieces) override {
-    std::vector<iovec> parts;
-    for (const Bytes piece : pieces) {
-      parts.push_back({const_cast<std::byte*>(piece.data()), piece.size()});
+    std::vector<iovec> stretch;
+    size_t bytes = 0;
+    for (Bytes piece : pieces) {
+      while (!piece.empty()) {
+        const size_t taken = std::min(piece.size(), kStretch - (offset + bytes) % kStretch);
+        stretch.push_back({const_cast<std::byte*>(piece.data()), taken});
+        piece = piece.subspan(taken);
+        bytes += taken;
+        if ((offset + bytes) % kStretch != 0) continue;
+        RETURN_IF_ERROR(WriteAll(offset, stretch));
+        offset += std::exchange(bytes, 0);
+        stretch.clear();
+        sync_file_range(fd_, offset - kStretch, kStretch, SYNC_FILE_RANGE_WRITE);
+        // Nobody reads the earlier pages back, and reused ones are quicker than fresh ones.
+        if (const int64_t behind = offset - kCachedBytes; behind > 0) {
+          posix_fadvise(fd_, behind, kStretch, POSIX_FADV_DONTNEED);
+        }
+      }
     }
-    int64_t end = offset;
-    for (std::span<iovec> left = parts; !left.empty();) {
-      const ssize_t count = pwritev(fd_, left.data(), std::min<size_t>(left.size(), IOV_MAX), end);
-      if (count < 0) return SystemError("write", path_);
-      end += count;
-      left = Skip(left, count);
-    }
-    end_ = std::max<int64_t>(end_, end);
-    // The disk can work while the caller computes, so that Sync has less to wait for.
-    if (end - offset >= 16 * kPage) {
-      sync_file_range(fd_, offset, end - offset, SYNC_FILE_RANGE_WRITE);
-    }
-    return absl::OkStatus();
+    return WriteAll(offset, stretch);
   }
 
   absl::Status Sync() override {
-    const int64_t end = end_ / kPage * kPage;
-    if (fdatasync(fd_) != 0) return SystemError("sync", path_);
-    // Nobody reads these pages back. The first and the last are still being written.
-    if (const int64_t start = uncached_; end - start >= 4096 * kPage) {
-      posix_fadvise(fd_, kPage, end - kPage, POSIX_FADV_DONTNEED);
-      uncached_ = end;
+    return fdatasync(fd_) == 0 ? absl::OkStatus() : SystemError("sync", path_);
+  }
+
+ private:
+  absl::Status WriteAll(int64_t offset, std::span<iovec> parts) {
+    while (!parts.empty()) {
+      const ssize_t count =
+          pwritev(fd_, parts.data(), std::min<size_t>(parts.size(), IOV_MAX), offset);
+      if (count < 0) return SystemError("write", path_);
+      offset += count;
+      parts = Skip(parts, count);
     }
     return absl::OkStatus();
   }
 
- private:
   static std::span<iovec> Skip(std::span<iovec> parts, size_t bytes) {
     for (; !parts.empty() && bytes >= parts[0].iov_len; parts = parts.subspan(1)) {
       bytes -= parts[0].iov_len;
@@ -98,8 +106,6 @@ class PosixFile final : public File {
 
   const int fd_;
   const std::string path_;
-  std::atomic<int64_t> end_ = 0;
-  std::atomic<int64_t> uncached_ = kPage;
 };
 
 class PosixDirectory final : public Directory {

@@ -6,6 +6,8 @@
 namespace sparseops {
 namespace {
 
+constexpr int64_t kLargeRecordBytes = 128 << 10;
+
 absl::Status InDoubt(const absl::Status& cause) {
   return absl::UnavailableError(Cat("the change may or may not last: ", cause.message()));
 }
@@ -72,7 +74,7 @@ absl::Status Log::BeginFile() {
 
 absl::StatusOr<Log::Entry> Log::Append(const Record& record) {
   const HashedRecord hashed(record);
-  const absl::MutexLock lock(&mutex_);
+  absl::ReleasableMutexLock lock(&mutex_);
   RETURN_IF_ERROR(broken_);
   const absl::Status begun = file_ != nullptr ? absl::OkStatus() : BeginFile();
   const auto position = begun.ok() ? file_->Append(hashed) : begun;
@@ -84,7 +86,11 @@ absl::StatusOr<Log::Entry> Log::Append(const Record& record) {
   stats_.appended_bytes += bytes;
   ++writes_;
   written_.Signal();
-  return Entry{++last_, *position};
+  const Entry entry = {++last_, *position};
+  lock.Release();
+  // With no core to spare, the sync would otherwise begin only after the change has been applied.
+  if (bytes >= kLargeRecordBytes) std::this_thread::yield();
+  return entry;
 }
 
 absl::Status Log::Void(const Entry& entry) {
