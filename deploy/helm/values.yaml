@@ -17,8 +17,8 @@ resources:
 persistence:
   # Off: tables are lost when a pod stops.
   enabled: true
-  # Room for two snapshots of the shard and the log between them.
-  size: 16Gi
+  # Allow 4 times the size of a shard's tables, and 4 GiB more.
+  size: 20Gi
   # Default: the cluster's.
   storageClass: ""
 
