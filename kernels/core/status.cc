@@ -6,7 +6,10 @@ namespace sparseops {
 
 std::string Quoted(std::string_view text) {
   constexpr size_t kMaxLength = 300;
-  const std::string escaped = absl::Utf8SafeCEscape(std::string(text.substr(0, kMaxLength)));
+  // Half of a character would make a message that protobuf refuses.
+  size_t length = kMaxLength;
+  while (length < text.size() && length > kMaxLength - 3 && (text[length] & 0xc0) == 0x80) --length;
+  const std::string escaped = absl::Utf8SafeCEscape(std::string(text.substr(0, length)));
   return Cat("'", escaped, text.size() > kMaxLength ? "...'" : "'");
 }
 

@@ -384,6 +384,19 @@ def test_a_stream_answers_in_order_and_outlives_an_error(kserve, channel, table,
     assert (reply.infer_response.id, reply.error_message[:9]) == ("r7", "NOT_FOUND")
 
 
+def test_a_streams_errors_are_valid_text_whatever_the_request_held(channel):
+    stream = channel.stream_stream(
+        "/inference.GRPCInferenceService/ModelStreamInfer",
+        response_deserializer=wire.ModelStreamInferResponse.FromString,
+    )
+    names = ["a" * shift + "\N{GRINNING FACE}" * 100 for shift in range(4)]  # too long to quote
+    requests = [wire.ModelInferRequest(model_name=name).SerializeToString() for name in names]
+    bad_id = wire.ModelInferRequest(id="??").SerializeToString().replace(b"??", b"\xdb\xdb")
+    replies = stream(iter([*requests, bad_id]), timeout=60)
+    codes = [reply.error_message.partition(":")[0] for reply in replies]
+    assert codes == ["NOT_FOUND"] * 4 + ["INVALID_ARGUMENT"]
+
+
 def test_statistics_count_each_models_calls(kserve, client):
     client.create_table("counted", dim=1, rows=1)
     for _ in range(3):

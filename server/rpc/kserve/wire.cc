@@ -3,6 +3,7 @@
 #include <google/protobuf/wire_format_lite.h>
 
 #include <climits>
+#include <tuple>
 
 #include "kernels/core/call_scope.h"
 #include "proto/codec.h"
@@ -90,7 +91,10 @@ std::string FindRequestId(const grpc::ByteBuffer& buffer) {
     return reader.ReadLength(length) && length <= kMaxFieldBytes &&
            reader.stream().ReadString(&id, length);
   });
-  return id;
+  // No reply could carry one that is not UTF-8.
+  ModelInferRequest check;
+  check.set_id(id);
+  return check.ParseFromString(check.SerializeAsString()) ? id : "";
 }
 
 absl::StatusOr<std::vector<NamedTensor>> DecodeInputs(const grpc::ByteBuffer& buffer,
@@ -133,7 +137,7 @@ grpc::ByteBuffer EncodeResponse(ModelInferResponse& response, std::span<const Na
   }
   absl::InlinedVector<grpc::Slice, 8> slices;
   const grpc::Slice& fields = slices.emplace_back(response.ByteSizeLong());
-  response.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(fields.begin()));
+  std::ignore = response.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(fields.begin()));
   for (const auto& [name, tensor] : outputs) {
     const auto bytes = static_cast<size_t>(tensor.bytes());
     slices.push_back(FieldHeader(kRawOutputTag, bytes));
