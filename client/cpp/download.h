@@ -21,6 +21,9 @@ class Download {
   // Of the whole tables.
   std::span<const v1::TableHeader> headers() const { return headers_; }
 
+  // Of one shard's shares.
+  std::span<const v1::TableHeader> headers(int shard) const { return cursors_[shard].headers; }
+
   // The table's next entries in the order of their keys, and none after its last. Tables are read
   // one after the other.
   absl::StatusOr<Block> Next(int table);

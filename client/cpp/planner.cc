@@ -57,28 +57,23 @@ Plan<T> Ask(const Cluster& cluster, Method method, absl::StatusOr<grpc::ByteBuff
           }};
 }
 
-// The same change to every shard. If the list of addresses is wrong, none gets it.
+// Makes a change with `change`, unless the list of addresses is wrong.
 template <typename T>
-Plan<T> ChangeEveryShard(const Cluster& cluster, Method method, const MessageLite& request,
-                         const typename Plan<T>::Then& then) {
-  const Round round = ToEveryShard(cluster, method, Encode(request));
-  if (cluster.shards() == 1) return {round, then};
-  const auto change = [round, then]() -> Plan<T> {
-    if (round.method != Method::kCreateTable) return {round, then};
-    // Of clients that create one name at once, shard 0 picks the one that goes on.
-    return {Round{round.method, {round.requests[0]}},
-            [round, then](const Replies& replies) -> Plan<T> {
-              RETURN_IF_ERROR(replies[0].status());
-              return {round, then};
-            }};
-  };
-  if (cluster.confirmed()) return change();
+Plan<T> OnceConfirmed(const Cluster& cluster, const std::function<Plan<T>()>& change) {
+  if (cluster.shards() == 1 || cluster.confirmed()) return change();
   return {ToEveryShard(cluster, Method::kListTables, Encode(v1::ListTablesRequest())),
           [&cluster, change](const Replies& replies) -> Plan<T> {
             RETURN_IF_ERROR(CheckAnswered(replies));
             cluster.confirmed() = true;
             return change();
           }};
+}
+
+template <typename T>
+Plan<T> ChangeEveryShard(const Cluster& cluster, Method method, const MessageLite& request,
+                         const typename Plan<T>::Then& then) {
+  const Round round = ToEveryShard(cluster, method, Encode(request));
+  return OnceConfirmed<T>(cluster, [round, then] { return Plan<T>(round, then); });
 }
 
 absl::StatusOr<TableInfo> MergeInfo(const Replies& replies) {
@@ -93,15 +88,50 @@ absl::StatusOr<TableInfo> MergeInfo(const Replies& replies) {
   return whole;
 }
 
-template <typename Message>
-Plan<TableInfo> ChangeTable(const Cluster& cluster, Method method, Message& request,
-                            const std::string& id) {
-  const auto then = [](const Replies& replies) -> Plan<TableInfo> {
-    RETURN_IF_ERROR(CheckApplied(replies));
-    return MergeInfo(replies);
+Plan<TableInfo> MergeChangedInfo(const Replies& replies) {
+  RETURN_IF_ERROR(CheckApplied(replies));
+  return MergeInfo(replies);
+}
+
+// Rounds that go on until an import has reached every shard.
+Plan<TableInfo> AwaitImport(const Cluster& cluster, const std::string& name, bool waited = false) {
+  v1::GetTableRequest request;
+  request.set_name(name);
+  Round round = ToEveryShard(cluster, Method::kGetTable, Encode(request));
+  round.delay = std::chrono::milliseconds(waited ? 20 : 0);
+  return {std::move(round), [&cluster, name, waited](const Replies& replies) -> Plan<TableInfo> {
+            absl::StatusOr<TableInfo> info = MergeInfo(replies);
+            if (absl::IsNotFound(info.status()) && replies[0].ok())
+              return AwaitImport(cluster, name, true);
+            if (!waited || !absl::IsDeadlineExceeded(info.status())) return info;
+            return absl::UnavailableError(
+                Cat("create_table: an import of table ", Quoted(name),
+                    " has reached only some shards; complete it, or drop the table"));
+          }};
+}
+
+// Shard 0 goes first, and so picks the winner among clients that create or import one name at once.
+Plan<TableInfo> CreateOnShards(const Cluster& cluster, const v1::CreateTableRequest& request) {
+  const Round everywhere = ToEveryShard(cluster, Method::kCreateTable, Encode(request));
+  // The rest of an imported table is its importer's to put in place. A read gives the origin.
+  const auto after_read = [&cluster, everywhere,
+                           name = request.name()](const Replies& replies) -> Plan<TableInfo> {
+    RETURN_IF_ERROR(PartlyApplied(replies[0].status(), {0}, cluster.shards()));
+    v1::TensorsReply reply;
+    RETURN_IF_ERROR(DecodeReply(*replies[0], reply).status());
+    if (!reply.origins().empty() && reply.origins(0) != 0) return AwaitImport(cluster, name);
+    return {everywhere, MergeChangedInfo};
   };
-  return AsChange(cluster, request, id,
-                  [&] { return ChangeEveryShard<TableInfo>(cluster, method, request, then); });
+  const auto after_first = [request, everywhere,
+                            after_read](const Replies& replies) -> Plan<TableInfo> {
+    RETURN_IF_ERROR(replies[0].status());
+    if (!request.exist_ok()) return {everywhere, MergeChangedInfo};
+    v1::ReadRequest read;
+    read.set_table(request.name());
+    const NamedTensor no_keys[] = {{"keys", Tensor::Of<int64_t>({})}};
+    return {Round{Method::kRead, {{0, Encode(read, no_keys)}}}, after_read};
+  };
+  return {Round{Method::kCreateTable, {everywhere.requests[0]}}, after_first};
 }
 
 template <typename Message>
@@ -136,7 +166,13 @@ Plan<TableInfo> Planner::CreateTable(const std::string& name, const TableSpec& s
   ToMessage(spec, *request.mutable_spec());
   request.set_device(options.device);
   request.set_exist_ok(options.exist_ok);
-  return ChangeTable(setting_.cluster, Method::kCreateTable, request, options.request_id);
+  const Cluster& cluster = setting_.cluster;
+  return AsChange(cluster, request, options.request_id, [&] {
+    if (!is_sharded())
+      return ChangeEveryShard<TableInfo>(cluster, Method::kCreateTable, request, MergeChangedInfo);
+    return OnceConfirmed<TableInfo>(
+        cluster, [&cluster, request] { return CreateOnShards(cluster, request); });
+  });
 }
 
 Plan<TableInfo> Planner::AlterTable(const std::string& name, const TableChanges& changes,
@@ -144,7 +180,10 @@ Plan<TableInfo> Planner::AlterTable(const std::string& name, const TableChanges&
   v1::AlterTableRequest request;
   request.set_name(name);
   ToMessage(changes, request);
-  return ChangeTable(setting_.cluster, Method::kAlterTable, request, options.request_id);
+  return AsChange(setting_.cluster, request, options.request_id, [&] {
+    return ChangeEveryShard<TableInfo>(setting_.cluster, Method::kAlterTable, request,
+                                       MergeChangedInfo);
+  });
 }
 
 Plan<Change> Planner::DropTable(const std::string& name, const ChangeOptions& options) const {

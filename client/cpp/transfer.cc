@@ -1,12 +1,15 @@
 // The client's streaming calls: imports, exports and keys.
 #include <cstring>
 
+#include "client/cpp/call.h"
 #include "client/cpp/client.h"
 #include "client/cpp/download.h"
+#include "client/cpp/fan_out.h"
 #include "client/cpp/messages.h"
 #include "client/cpp/upload.h"
 #include "proto/checkpoint/export_writer.h"
 #include "proto/checkpoint/table_reader.h"
+#include "proto/codec.h"
 
 namespace sparseops::client {
 namespace {
@@ -66,13 +69,43 @@ v1::ExportRequest ExportOf(const std::vector<std::string>& names) {
   return request;
 }
 
-// An update that came after the cut would be missing from the copy.
-absl::Status CheckNotTrained(const Client& client, const v1::TableHeader& cut) {
-  ASSIGN_OR_RETURN(const TableInfo now, client.GetTable(cut.name()));
-  if (now.step == cut.step()) return absl::OkStatus();
-  return absl::FailedPreconditionError(Cat("table ", Quoted(cut.name()), " went from step ",
-                                           cut.step(), " to ", now.step,
-                                           " while it was being copied; stop its writers first"));
+// Otherwise the cut holds only part of some update.
+absl::Status CheckSameSteps(const Download& cut, int shards) {
+  for (int shard = 0; shard < shards; ++shard) {
+    for (size_t table = 0; table < cut.headers().size(); ++table) {
+      const v1::TableHeader& whole = cut.headers()[table];
+      const int64_t step = cut.headers(shard)[table].step();
+      if (step == whole.step()) continue;
+      return absl::FailedPreconditionError(
+          Cat("table ", Quoted(whole.name()), " is at step ", step, " on shard ", shard,
+              ", but at ", whole.step(),
+              " on another; stop its writers and complete their updates, or export and import it "
+              "to take it as it is"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// An update, or a shard's part of one, that came after the cut would be missing from the copy.
+absl::Status CheckNotTrained(const Endpoint& source, const Download& cut) {
+  const auto then = [&](const Replies& replies) -> Plan<bool> {
+    RETURN_IF_ERROR(CheckAnswered(replies));
+    for (int shard = 0; shard < std::ssize(replies); ++shard) {
+      ASSIGN_OR_RETURN(const std::vector<TableInfo> tables, DecodeTables(*replies[shard]));
+      for (const v1::TableHeader& header : cut.headers(shard)) {
+        const auto now = std::ranges::find(tables, header.name(), &TableInfo::name);
+        if (now != tables.end() && now->step == header.step()) continue;
+        return absl::FailedPreconditionError(
+            Cat("table ", Quoted(header.name()), " changed on shard ", shard,
+                " while it was being copied; stop its writers first"));
+      }
+    }
+    return true;
+  };
+  Plan<bool> plan(
+      ToEveryShard(*source.cluster, Method::kListTables, Encode(v1::ListTablesRequest())), then);
+  RunHere(*source.cluster, *source.options, plan);
+  return std::move(plan).result().status();
 }
 
 }  // namespace
@@ -148,19 +181,17 @@ absl::StatusOr<Imported> Client::Reshard(const Client& target,
     ASSIGN_OR_RETURN(
         const auto download,
         Within(origin, Download::Begin(transfer, {cluster_, options_}, ExportOf(names))));
+    RETURN_IF_ERROR(Within(origin, CheckSameSteps(*download, cluster_->shards())));
     std::vector<Source> sources;
     for (const v1::TableHeader& header : download->headers()) {
-      const auto next = [&, download,
-                         table = static_cast<int>(sources.size())]() -> absl::StatusOr<Block> {
-        ASSIGN_OR_RETURN(Block block, Within(origin, download->Next(table)));
-        if (!block.empty() || table + 1 < std::ssize(names)) return block;
-        for (const v1::TableHeader& cut : download->headers()) {
-          RETURN_IF_ERROR(Within(origin, CheckNotTrained(*this, cut)));
-        }
-        return block;
-      };
-      sources.push_back({header, next});
+      const int table = static_cast<int>(sources.size());
+      sources.push_back(
+          {header, [&, download, table] { return Within(origin, download->Next(table)); }});
     }
+    if (sources.empty()) return sources;
+    sources.back().confirm = [&, download] {
+      return Within(origin, CheckNotTrained({cluster_, options_}, *download));
+    };
     return sources;
   };
   return Import(

@@ -83,6 +83,10 @@ class Upload {
     // Every source has passed its final checks, or the servers have answered already.
     for (int shard = 0; shard < shards_; ++shard)
       RETURN_IF_ERROR(Of(shard, lanes_[shard].Await(0)));
+    for (const Source& source : sources) {
+      if (source.confirm && std::ranges::any_of(lanes_, &Lane::open))
+        RETURN_IF_ERROR(source.confirm());
+    }
     RETURN_IF_ERROR(Commit());
     return Within(origin_, Result(sources.size()));
   }

@@ -17,6 +17,7 @@ using Block = std::vector<NamedTensor>;
 struct Source {
   v1::TableHeader header;
   std::function<absl::StatusOr<Block>()> next;  // empty after the last
+  std::function<absl::Status()> confirm;        // if set, asked last of all before the commit
 };
 
 // Tells `progress` of the bytes in the blocks that it is shown.

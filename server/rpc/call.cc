@@ -395,10 +395,11 @@ class Dispatcher::StreamCall final : public Call, private ByteStream {
   }
 
   bool IsOver() const override { return over_; }
+  void Commit() override { committed_ = true; }
 
   // A message takes the place of the one before.
   bool Admit(const grpc::ByteBuffer& message) {
-    if (is_probe()) return true;
+    if (is_probe() || committed_) return true;
     const int64_t bytes = std::max(kStreamBytes, MemoryForRequest(SizeOf(message)));
     charge_.ShrinkTo(bytes);
     if (dispatcher_.drained_) refusal_.Update(Stopping());
@@ -426,6 +427,7 @@ class Dispatcher::StreamCall final : public Call, private ByteStream {
   }
 
   bool accepted_ = false;
+  bool committed_ = false;
   std::atomic<int> owners_ = 3;  // the events of its start, of Finish, and `done_`
   std::atomic<bool> over_ = false;
   Done done_{*this};

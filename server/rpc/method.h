@@ -31,6 +31,8 @@ class ByteStream {
   virtual bool Read(grpc::ByteBuffer& message) = 0;
   virtual bool Write(const grpc::ByteBuffer& message) = 0;
   virtual bool IsOver() const = 0;
+  // From now on a change may be applied, so no reply is refused for a token, memory or a stop.
+  virtual void Commit() {}
 
  protected:
   ~ByteStream() = default;

@@ -61,6 +61,7 @@ absl::Status HandleImport(Engine& engine, ByteStream& stream) {
     ASSIGN_OR_RETURN(std::vector<NamedTensor> columns, Receive(stream, part));
     if (!part.commit()) return TableBlock{static_cast<size_t>(part.table()), std::move(columns)};
     if (!columns.empty()) return Invalid("the message that commits has no tensors");
+    stream.Commit();
     return std::nullopt;
   };
   // A client's timeout runs from the last message.
@@ -70,6 +71,7 @@ absl::Status HandleImport(Engine& engine, ByteStream& stream) {
     Send(stream, v1::ImportReply()).IgnoreError();
   };
   ASSIGN_OR_RETURN(const ImportReply result, engine.Import(request));
+  stream.Commit();  // a repeat reads no blocks
   v1::ImportReply reply;
   reply.set_repeated(result.repeated);
   for (const TableImport::Result& imported : result.tables) {

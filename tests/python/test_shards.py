@@ -422,17 +422,36 @@ class TestFiles:
             three.reshard(five, "fixed")
         assert three.reshard(five, "fixed", replace=True)["fixed"].version == 2
 
-    def test_resharding_refuses_a_table_in_training(self, both, server, frozen, refused):
+    def test_resharding_refuses_part_of_an_update(self, both, shards, refused):
+        one, three = both
+        three.create_table("t", 1, optimizer=so.Sgd(1))
+        for i in range(3):
+            so.connect(shards[i].address).update("t", keys_of(i)[:1], [[1]])
+            if i < 2:
+                with refused(f"step 0 on shard {i + 1}, but at 1", code="FAILED_PRECONDITION"):
+                    three.reshard(one)
+        assert three.reshard(one)["t"].size == 3
+
+    def test_creating_leaves_a_table_to_its_importer(self, many, shards, refused):
+        # As after an importer's commit on shard 0, which holds the one row.
+        id = so.new_request_id()
+        so.connect(shards[0].address).import_table("t", np.float32([[7]]), request_id=id)
+        with refused("import of table 't'", "only some shards", code="UNAVAILABLE"):
+            many.with_timeout(0.5).create_table("t", 1, rows=1, exist_ok=True)
+        creating = many.futures.create_table("t", 1, rows=1, exist_ok=True)
+        many.import_table("t", np.float32([[7]]), request_id=id)
+        assert creating.result().size == 1
+        assert many.lookup("t", [0]) == 7
+
+    def test_resharding_refuses_a_table_in_training(self, both, shards, server, frozen, refused):
         one, three = both
         three.create_table("t", 1, optimizer=so.Sgd(1))
         three.write("t", [0], [[1]])
         with concurrent.futures.ThreadPoolExecutor(1) as pool:
             with frozen(server):
-                copying = pool.submit(three.reshard, so.connect(server.address))
-                for _ in range(300):
-                    three.update("t", [0], [[1]])
-            while not copying.done():
-                three.update("t", [0], [[1]])
+                copying = pool.submit(three.reshard, one)
+                time.sleep(0.2)  # for the cut; a later one is refused for its unequal steps
+                so.connect(shards[1].address).update("t", keys_of(1)[:1], [[1]])
             with refused("'t'", "stop its writers", code="FAILED_PRECONDITION"):
                 copying.result()
         assert one.tables() == []

@@ -2,7 +2,9 @@
 
 import copy
 import itertools
+import os
 import pickle
+import signal
 import warnings
 
 import numpy as np
@@ -540,3 +542,43 @@ def test_tables_may_be_sharded(mode):
         )
         served.load_state_dict({"weight": torch.ones(6, 4)})
         assert_close(served(KEYS), torch.ones(2, 4))
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_an_update_that_a_shard_missed_can_be_resumed(frozen, held):
+    with so.serve(ephemeral=True, shard="0/2") as a, so.serve(ephemeral=True, shard="1/2") as b:
+        client = so.connect([a.address, b.address], timeout=1)
+        module = st.EmbeddingBag(
+            2, 1, mode="sum", client=client, table="e", optimizer=so.Sgd(1), init=so.Zeros()
+        )
+        step = st.Optimizer(module).step if held else lambda: None
+        module(torch.tensor([[0, 1]])).sum().backward()
+        step()
+        loss = module(torch.tensor([[0, 1]])).sum()
+        if held:
+            loss.backward()
+        with frozen(b), pytest.raises(so.Error) as error:
+            step() if held else loss.backward()
+        assert pickle.loads(pickle.dumps(error.value)).applied_shards == [0]
+        for _ in range(2):
+            error.value.resume()
+            assert client.read("e", [0, 1]).tolist() == [[-2], [-2]]
+
+
+def test_a_forked_child_does_not_wait_for_a_prefetch(server, frozen, client):
+    module = st.EmbeddingBag(9, 1, client=client, table="e", optimizer=so.Sgd(1))
+    with frozen(server), warnings.catch_warnings(action="ignore"):
+        module.prefetch(KEYS)
+        if (child := os.fork()) == 0:
+            advised = 0
+            try:
+                signal.alarm(30)
+                for call in (module, module.prefetch):
+                    try:
+                        call(KEYS)
+                    except so.Error as error:
+                        advised += "spawn" in str(error)
+            finally:
+                os._exit(advised)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2
+    assert module(KEYS).shape == (2, 1)

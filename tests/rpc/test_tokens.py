@@ -1,5 +1,6 @@
 import queue
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
@@ -160,3 +161,15 @@ def test_a_file_that_is_not_there_never_means_no_tokens(start, tmp_path, monkeyp
     monkeypatch.setenv("SPARSEOPS_TOKEN_FILE", "")
     with pytest.raises(so.Error, match="SPARSEOPS_TOKEN_FILE"):
         start()
+
+
+def test_an_import_that_is_committing_outlasts_its_token(start, file, tmp_path, wait_for):
+    data = tmp_path / "data"
+    front = start(token_file=file, ephemeral=None, data_dir=data)
+    rows = np.broadcast_to(np.float32(1), (1 << 20, 64))
+    with ThreadPoolExecutor(1) as pool:
+        importing = pool.submit(front.connect(token="s3cret-admin").import_table, "t", rows)
+        wait_for(lambda: list(data.glob("*table*")))  # it is written after the client's commit
+        file.write_text("read s3cret-read\n")
+        front.send_signal(signal.SIGHUP, " reload")
+        assert importing.result().info.size == len(rows)

@@ -1,3 +1,6 @@
+from collections.abc import Callable
+
+
 class Error(Exception):
     """A call that failed.
 
@@ -8,6 +11,9 @@ class Error(Exception):
     """
 
     __module__ = "sparseops"
+
+    # Repeats an update of sparseops.torch whose outcome is unknown. It stays in this process.
+    resume: Callable[[], None] | None = None
 
     def __init__(
         self,
@@ -21,6 +27,9 @@ class Error(Exception):
         self.code = code
         self.message = message
         self.request_id = request_id
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), self.args, {**vars(self), "resume": None}
 
     def __str__(self) -> str:
         return self.message

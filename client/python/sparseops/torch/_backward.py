@@ -2,6 +2,7 @@
 
 # mypy: allow-subclassing-any
 
+import functools
 import threading
 import weakref
 from collections import defaultdict
@@ -12,7 +13,7 @@ import torch
 
 from sparseops._convert import Array
 from sparseops._error import Error
-from sparseops.torch._batch import Batch, Gradient, host_copy, send_update
+from sparseops.torch._batch import Batch, Gradient, fused_update, host_copy
 
 if TYPE_CHECKING:
     from sparseops._client import Client
@@ -27,8 +28,21 @@ def apply_gradients(gradients: Gradients, lr: float | None = None, scale: float 
     for module, of_module in gradients.items():
         by_client[module.client] += of_module
         module._prefetcher.age()
-    for client, of_client in by_client.items():
-        send_update(client, of_client, lr, scale)
+    _send([(client, fused_update(own, lr, scale)) for client, own in by_client.items()])
+
+
+def _send(updates: list[tuple["Client", dict[str, Any]]]) -> None:
+    """Takes each update off the list once it is applied, so that a second call does the rest."""
+    while updates:
+        client, arguments = updates[0]
+        try:
+            client.update(**arguments)
+        except Error as error:
+            if error.code in ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED"):
+                arguments["request_id"] = error.request_id
+                error.resume = functools.partial(_send, updates)
+            raise
+        del updates[0]
 
 
 class _Pass:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from sparseops._client import Client
 from sparseops._convert import Array
 
 
@@ -103,9 +102,9 @@ def _fused(gradients: Sequence[Gradient]) -> Gradient:
     return Gradient(batch, np.hstack(values))
 
 
-def send_update(
-    client: Client, gradients: Sequence[Gradient], lr: float | None = None, scale: float = 1
-) -> None:
-    """Steps each row once, with the sum of its gradients."""
+def fused_update(
+    gradients: Sequence[Gradient], lr: float | None = None, scale: float = 1
+) -> dict[str, Any]:
+    """The arguments of an update that steps each row once, with the sum of its gradients."""
     batch, values = _fused(gradients)
-    client.update(grad=values if scale == 1 else values * scale, lr=lr, **batch.arguments())
+    return {"grad": values if scale == 1 else values * scale, "lr": lr, **batch.arguments()}

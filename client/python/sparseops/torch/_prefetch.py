@@ -1,5 +1,6 @@
 """Lookups that start before the forward pass that needs them."""
 
+import os
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,15 +21,19 @@ class _Lookup:
 
 class Prefetcher:
     def __init__(self) -> None:
+        self._process = os.getpid()
         self._thread = ThreadPoolExecutor(1, "sparseops-prefetch")  # starts when first used
         self._waiting: deque[_Lookup] = deque(maxlen=_MAX_WAITING)
 
     def start(self, batch: Batch, fetch: Callable[[Batch], Any]) -> None:
+        if os.getpid() != self._process:  # a forked child lacks the thread
+            fetch(batch)  # which raises the client's advice
+            return
         self._waiting.append(_Lookup(batch, self._thread.submit(fetch, batch)))
 
     def take(self, batch: Batch, fetch: Callable[[Batch], Any]) -> Any:
         """The prefetched result for an equal batch, or else a fresh one."""
-        for lookup in self._waiting:
+        for lookup in self._waiting if os.getpid() == self._process else ():
             if lookup.batch.same_as(batch):
                 self._waiting.remove(lookup)
                 return lookup.result.result()
