@@ -13,6 +13,7 @@ target_link_libraries(sparseops_history PUBLIC sparseops_test_support sparseops_
 function(sparseops_wrappers name source)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
   file(READ ${source} text)
+  string(REGEX REPLACE "\"\n *\"" "" text "${text}") # joins a string that is split over lines
   string(REGEX MATCHALL "\"(_Z|grpc_)[A-Za-z0-9_]+" symbols "${text}")
   list(TRANSFORM symbols REPLACE "\"" LINKER:--wrap=)
   add_library(${name} OBJECT ${source})

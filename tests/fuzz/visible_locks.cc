@@ -3,6 +3,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
+#include "tests/fuzz/unwatched.h"
 #include "tests/fuzz/wrap.h"
 
 using absl::CondVar;
@@ -57,6 +58,9 @@ WRAP(void, ReaderUnlock, (Mutex * mutex), "_ZN4absl7debian35Mutex12ReaderUnlockE
 
 WRAP(void, Destroy, (Mutex * mutex), "_ZN4absl7debian35MutexD1Ev") {
   RealDestroy(mutex);
+  // gRPC's own mutexes are kept alive by counts that the sanitizer cannot see. It still watches
+  // the memory around one of ours being freed.
+  const Unwatched unwatched;
   __tsan_mutex_destroy(mutex, 0);
 }
 

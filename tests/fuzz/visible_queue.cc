@@ -1,8 +1,10 @@
-// Tells ThreadSanitizer that an event of gRPC's completion queue follows the start and the end of
-// its operation. Debian's gRPC is not built for it, and hands events over without a lock.
+// Debian's gRPC is not built for ThreadSanitizer, and hands work between threads without locks.
+// These wrappers say that an event of its queue follows the start and the end of the operation, and
+// hide what it does inside, of which the sanitizer would see only the calls of the C library.
 #include <grpc/grpc.h>
 #include <sanitizer/tsan_interface.h>
 
+#include "tests/fuzz/unwatched.h"
 #include "tests/fuzz/wrap.h"
 
 WRAP(bool, Begin, (void* queue, void* tag), "_Z16grpc_cq_begin_opP21grpc_completion_queuePv") {
@@ -21,7 +23,31 @@ WRAP(void, End,
 
 WRAP(grpc_event, Next, (void* queue, gpr_timespec deadline, void* reserved),
      "grpc_completion_queue_next") {
+  const Unwatched unwatched;
   const grpc_event event = RealNext(queue, deadline, reserved);
   if (event.type == GRPC_OP_COMPLETE) __tsan_acquire(event.tag);
   return event;
+}
+
+WRAP(grpc_call_error, Start, (void* call, void* ops, size_t count, void* tag, void* reserved),
+     "grpc_call_start_batch") {
+  const Unwatched unwatched;
+  return RealStart(call, ops, count, tag, reserved);
+}
+
+WRAP(void, Unref, (void* call), "grpc_call_unref") {
+  const Unwatched unwatched;
+  RealUnref(call);
+}
+
+// It runs gRPC's deferred work, on any thread.
+WRAP(bool, Flush, (void* context), "_ZN9grpc_core7ExecCtx5FlushEv") {
+  const Unwatched unwatched;
+  return RealFlush(context);
+}
+
+// Two calls' messages may share one block, whose count of references the sanitizer cannot see.
+WRAP(void, DestroyBuffer, (void* buffer), "grpc_byte_buffer_destroy") {
+  const Unwatched unwatched;
+  RealDestroyBuffer(buffer);
 }
