@@ -8,20 +8,23 @@
 namespace sparseops {
 namespace {
 
-// Two threads write under a lock that they share.
+// Two threads write under a reader lock. They take turns by a relaxed count, which orders nothing.
 void Race() {
   absl::Mutex mutex;
   volatile int value = 0;
-  std::atomic<bool> done = false;
-  const auto write_as_reader = [&] {
-    while (!done) {
-      const absl::ReaderMutexLock lock(&mutex);
-      value = 1;
-    }
+  std::atomic<int> writes = 0;
+  const auto wait_for = [&](int count) {
+    while (writes.load(std::memory_order_relaxed) < count) std::this_thread::yield();
   };
-  const std::jthread first(write_as_reader), second(write_as_reader);
-  absl::SleepFor(absl::Milliseconds(500));
-  done = true;
+  const auto write = [&](int turn) {
+    wait_for(turn);
+    mutex.ReaderLock();
+    value = turn;
+    mutex.ReaderUnlock();
+    writes.fetch_add(1, std::memory_order_relaxed);
+    wait_for(2);
+  };
+  const std::jthread first(write, 0), second(write, 1);
 }
 
 void Commit(std::string_view fault) {

@@ -51,3 +51,8 @@ WRAP(void, DestroyBuffer, (void* buffer), "grpc_byte_buffer_destroy") {
   const Unwatched unwatched;
   RealDestroyBuffer(buffer);
 }
+
+// Nor can it see the count by which the last of gRPC's own threads frees their pool.
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_suppressions() {
+  return "race:grpc_event_engine::experimental::ThreadPool::StartThread";
+}
