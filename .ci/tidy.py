@@ -51,7 +51,9 @@ def stamp_of(unit: Unit, tidy_version: bytes) -> Path:
     included = [Path(unit["directory"], name) for name in shlex.split(rule.replace("\\\n", ""))[1:]]
     inputs = [Path(__file__), ROOT / ".clang-tidy", *included]
     flags = " ".join(command).replace(str(ROOT), "").encode()
-    return PASSED / hashlib.sha256(b"".join([tidy_version, flags, *map(digest, inputs)])).hexdigest()
+    return (
+        PASSED / hashlib.sha256(b"".join([tidy_version, flags, *map(digest, inputs)])).hexdigest()
+    )
 
 
 def complaints(files: list[str], command: tuple[str, ...]) -> str | None:

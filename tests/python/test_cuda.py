@@ -193,7 +193,9 @@ def test_a_table_that_outgrows_the_gpu_in_its_log_opens_on_the_cpu(serve, tmp_pa
     client.create_table("t", dim=1024)
     client.write("t", np.arange(8192), np.ones((8192, 1024), np.float32))
     kill(server)
-    client = so.connect(serve(data_dir=tmp_path, device="auto", device_memory_limit="24MiB").address)
+    client = so.connect(
+        serve(data_dir=tmp_path, device="auto", device_memory_limit="24MiB").address
+    )
     assert (client.table_info("t").size, client.table_info("t").device) == (8192, "cpu")
 
 

@@ -42,7 +42,9 @@ def change_everything(client, rng, name):
         keys, lengths = rng.integers(20, size=30), [2, 0, 4] * len(TRAINED)
         pooling = ["sum", "mean", "sqrtn", "sum", "mean"]
         grad = floats(3, DIM * len(TRAINED))
-        client.update(list(TRAINED), keys, grad, lengths, pooling, rng.uniform(1, 2, 30).astype("f"))
+        client.update(
+            list(TRAINED), keys, grad, lengths, pooling, rng.uniform(1, 2, 30).astype("f")
+        )
     client.update("momentum", [3, 3, 4], floats(3, DIM), lr=0.5, duplicates="in_order")
     client.write("adam", [-1, 2**63 - 1], floats(2, DIM))
     client.write("adam", [1], floats(1, DIM), slot="m")

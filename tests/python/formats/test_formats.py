@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from history import observe, update_with_id
 
 import sparseops as so
-
-from history import observe, update_with_id
 
 pytestmark = pytest.mark.parametrize("version", [1])
 
