@@ -50,7 +50,7 @@ Batch BatchOf(const Names& tables, const Array<int64_t>& keys, const Lengths& le
 }
 
 std::unique_ptr<Engine> OpenEngine() {
-  return OrRaise(Engine::Open({.threads = 1, .device = "cpu"}));
+  return OrRaise(Engine::Open({.threads = 1, .device = {"cpu"}}));
 }
 
 // One call of an op, with its request already decoded, to be made many times.
