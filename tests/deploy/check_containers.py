@@ -66,7 +66,7 @@ def image():
     size = sum(layer["size"] for layer in json.loads(facts["Manifest"])["layers"])
     container = run(*buildah, "from", "--pull-never", "localhost/sparseops").strip()
     yield Image(Path(run(*buildah, "mount", container).strip()), facts["Docker"]["config"], size)
-    run(*buildah, "rm", container)
+    run(*buildah, "rm", "--all")  # with any that an interrupted run has left
     run(*buildah, "rmi", "--all")
 
 
