@@ -5,7 +5,7 @@ namespace sparseops {
 
 std::vector<Backend> Backends() {
   return {{"CudaEmulated", [](Workers& /*workers*/, MemoryBudget& /*budget*/) {
-             return OpenCudaDevice({.streams = 2, .exact_allocations = true});
+             return OpenCudaDevice({.exact_allocations = true});
            }}};
 }
 

@@ -21,7 +21,7 @@ Backend Gpu(std::string name, CudaOptions options) {
 // compute-sanitizer sees an overrun only when the allocation ends there.
 std::vector<Backend> Backends() {
   const bool exact = std::getenv("EXACT_GPU_ALLOCATIONS") != nullptr;
-  return {Gpu("CudaGpu", {.streams = 2, .exact_allocations = exact})};
+  return {Gpu("CudaGpu", {.exact_allocations = exact})};
 }
 
 }  // namespace sparseops
