@@ -1,3 +1,4 @@
+add_subdirectory(storage)
 add_subdirectory(tables)
 add_subdirectory(engine)
 add_subdirectory(metrics)

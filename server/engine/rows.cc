@@ -47,6 +47,8 @@ class Overwrite final : public Change {
     for (int64_t i = 0; i < keys.size(); ++i) last_row_[keys_.inverse[i]] = i;
   }
 
+  int64_t distinct_keys() const { return std::ssize(keys_.values); }
+
   absl::Status Reserve(const Streams& streams) override {
     return InTable(table_, ReserveOn(streams.On(table_.device())));
   }
@@ -100,6 +102,10 @@ class Overwrite final : public Change {
   Table::Reservation reservation_;
 };
 
+std::unique_ptr<Overwrite> NewReset(Table& table, const Tensor& keys) {
+  return std::make_unique<Overwrite>(table, keys, Field{.width = table.layout().dim}, std::nullopt);
+}
+
 class Erase final : public Change {
  public:
   Erase(Table& table, Tensor keys) : table_(table), keys_(std::move(keys)) {}
@@ -150,15 +156,15 @@ absl::StatusOr<std::unique_ptr<Change>> CheckWrite(Table& table, const RowsReque
 
 absl::StatusOr<std::unique_ptr<Change>> CheckDelete(Table& table, const RowsRequest& request) {
   ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request));
-  if (!table.keyed()) {
-    RETURN_IF_ERROR(table.AdmitInitialRecords(std::ssize(Unique(keys.span<int64_t>()).values)));
-  }
-  return NewDelete(table, keys);
+  if (table.keyed()) return NewDelete(table, keys);
+  std::unique_ptr<Overwrite> reset = NewReset(table, keys);
+  RETURN_IF_ERROR(table.AdmitInitialRecords(reset->distinct_keys()));
+  return reset;
 }
 
 std::unique_ptr<Change> NewDelete(Table& table, const Tensor& keys) {
   if (table.keyed()) return std::make_unique<Erase>(table, keys);
-  return std::make_unique<Overwrite>(table, keys, Field{.width = table.layout().dim}, std::nullopt);
+  return NewReset(table, keys);
 }
 
 }  // namespace sparseops

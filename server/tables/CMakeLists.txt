@@ -1,5 +1,3 @@
-add_subdirectory(../storage ../storage)
-
 sparseops_library(sparseops_tables
   SOURCES
     admission.cc
