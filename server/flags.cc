@@ -116,6 +116,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
                  "Ask clients to reconnect after this time. Default: never")
       ->type_name("SECONDS")
       ->check(CLI::Range(0.0, 1e6));
+  app.add_flag("--allow-shared-memory", server.allow_shared_memory,
+               "Let clients on this host pass tensors in shared memory");
   AddSecurityFlags(app, server.security);
   app.add_option("--metrics-listen", flags.metrics_listen,
                  "Serve /metrics, /healthz and /readyz over HTTP")

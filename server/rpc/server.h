@@ -23,6 +23,7 @@ struct ServerOptions {
   int64_t max_queue = 1024;
   int64_t max_streams = 256;
   double max_connection_age = 0;  // in seconds; 0 for no limit
+  bool allow_shared_memory = false;
 
   absl::Status Check() const;
 };
