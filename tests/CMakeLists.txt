@@ -57,6 +57,8 @@ set_tests_properties(IgnoringAStatusDoesNotCompile PROPERTIES
 
 sparseops_test(proto_tests SOURCES proto/codec_test.cc LINK sparseops_proto gRPC::grpc++)
 
+sparseops_test(kserve_tests SOURCES kserve/regions_test.cc LINK sparseops_kserve)
+
 add_subdirectory(support/cuda_emulator)
 add_subdirectory(kernels/cuda)
 add_subdirectory(gpu)

@@ -346,13 +346,27 @@ def test_a_cut_off_request_is_refused_wherever_it_ends(channel):
 
 
 def test_extensions_that_would_change_the_meaning_are_refused(kserve):
-    assert "shared memory is not" in failure(kserve.register_system_shared_memory, "r", "/r", 8)
-    kserve.unregister_system_shared_memory()
+    text = failure(kserve.register_cuda_shared_memory, "r", b"AAAA", 0, 8)
+    assert text.startswith("UNIMPLEMENTED CUDA shared memory")
     kserve.unregister_cuda_shared_memory()
-    shared = triton.InferInput("x", [1], "INT64").set_shared_memory("r", 8)
-    assert failure(kserve.infer, "neg", [shared]).startswith("UNIMPLEMENTED neg: input 'x'")
     classes = triton.InferRequestedOutput("y", class_count=1)
     assert "classification" in failure(kserve.infer, "neg", inputs(x=[1]), outputs=[classes])
+
+
+def test_shared_memory_is_off_by_default(kserve):
+    assert "system_shared_memory" not in kserve.get_server_metadata().extensions
+    shared = triton.InferInput("x", [1], "INT64").set_shared_memory("r", 8)
+    output = triton.InferRequestedOutput("y")
+    output.set_shared_memory("r", 8)
+    for text in (
+        failure(kserve.register_system_shared_memory, "r", "/r", 8),
+        failure(kserve.get_system_shared_memory_status),
+        failure(kserve.infer, "neg", [shared]),
+        failure(kserve.infer, "neg", inputs(x=[1]), outputs=[output]),
+    ):
+        assert text.startswith("UNIMPLEMENTED")
+        assert "--allow-shared-memory" in text
+    kserve.unregister_system_shared_memory()
 
 
 def streamed(kserve, requests, **options):

@@ -3,6 +3,9 @@ sparseops_library(sparseops_kserve
     datatypes.cc
     methods.cc
     models.cc
+    regions.cc
+    shared_object.cc
+    shared_tensors.cc
     statistics.cc
     wire.cc
   LINK sparseops_engine sparseops_proto sparseops_inference_proto sparseops_static_grpc)

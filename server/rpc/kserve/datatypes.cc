@@ -145,7 +145,7 @@ absl::StatusOr<Tensor> ReadInput(const WireInput& input, const RawContents* raw,
 
   ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type->dtype, shape));
   if (raw != nullptr) {
-    raw->copy(tensor.data());
+    RETURN_IF_ERROR(raw->copy(tensor.data()));
     type->widen(tensor);
   } else if (bytes > 0) {
     RETURN_IF_ERROR(type->from_contents(input.contents(), tensor));

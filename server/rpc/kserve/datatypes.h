@@ -15,10 +15,10 @@ inference::DataType ToWire(DType dtype);
 // Such as "FP32".
 std::string DatatypeName(DType dtype);
 
-// An input's entry in raw_input_contents.
+// An input's entry in raw_input_contents, or its bytes in shared memory.
 struct RawContents {
   int64_t bytes;
-  std::function<void(void* out)> copy;
+  std::function<absl::Status(void* out)> copy;
 };
 
 // Takes the elements from `raw`, or without it from the input's typed contents. Integers of a type

@@ -3,6 +3,7 @@
 #include "proto/codec.h"
 #include "proto/on_stack.h"
 #include "server/rpc/kserve/models.h"
+#include "server/rpc/kserve/regions.h"
 #include "server/rpc/kserve/statistics.h"
 #include "server/rpc/kserve/wire.h"
 
@@ -14,7 +15,14 @@ using inference::ModelInferRequest;
 using inference::ModelInferResponse;
 
 struct State {
-  std::function<bool()> ready;
+  State(std::function<bool()> ready, const KserveOptions& options)
+      : ready(std::move(ready)),
+        max_message_bytes(options.max_message_bytes),
+        regions(options.allow_shared_memory) {}
+
+  const std::function<bool()> ready;
+  const int64_t max_message_bytes;
+  Regions regions;
   Statistics statistics;
 };
 
@@ -36,13 +44,14 @@ Encoded Handle(Context context, const inference::ServerReadyRequest& /*request*/
   return Encode(response);
 }
 
-Encoded Handle(Context /*context*/, const inference::ServerMetadataRequest& /*request*/) {
+Encoded Handle(Context context, const inference::ServerMetadataRequest& /*request*/) {
   inference::ServerMetadataResponse response;
   response.set_name("sparseops");
   response.set_version(SPARSEOPS_VERSION);
   for (const char* extension : {"model_configuration", "parameters", "statistics"}) {
     response.add_extensions(extension);
   }
+  if (context.state.regions.allowed()) response.add_extensions("system_shared_memory");
   return Encode(response);
 }
 
@@ -91,6 +100,21 @@ Encoded Handle(Context context, const inference::RepositoryIndexRequest& request
   return Encode(response);
 }
 
+Encoded Handle(Context context, const inference::SharedMemoryRegion& request) {
+  RETURN_IF_ERROR(context.state.regions.Register(request));
+  return Encode(inference::Empty());
+}
+
+Encoded Handle(Context context, const inference::SystemSharedMemoryUnregisterRequest& request) {
+  RETURN_IF_ERROR(context.state.regions.Unregister(request.name()));
+  return Encode(inference::Empty());
+}
+
+Encoded Handle(Context context, const inference::SystemSharedMemoryStatusRequest& request) {
+  ASSIGN_OR_RETURN(const auto response, context.state.regions.Status(request.name()));
+  return Encode(response);
+}
+
 // A method whose request has no tensors.
 template <typename Request>
 Encoded Plain(Context context, grpc::ByteBuffer& buffer) {
@@ -99,11 +123,12 @@ Encoded Plain(Context context, grpc::ByteBuffer& buffer) {
   return Handle(context, request);
 }
 
-Encoded Register(Context /*context*/, grpc::ByteBuffer& /*buffer*/) {
-  return absl::UnimplementedError("shared memory is not supported; send tensors in the request");
+Encoded RegisterCuda(Context /*context*/, grpc::ByteBuffer& /*buffer*/) {
+  return absl::UnimplementedError("CUDA shared memory is not supported; use system shared memory");
 }
 
-Encoded Unregister(Context /*context*/, grpc::ByteBuffer& /*buffer*/) {
+// perf_analyzer calls it whichever kind of memory it uses.
+Encoded UnregisterCuda(Context /*context*/, grpc::ByteBuffer& /*buffer*/) {
   return Encode(inference::Empty());
 }
 
@@ -122,18 +147,23 @@ Encoded Infer(Context context, grpc::ByteBuffer& buffer, bool for_stream) {
 
   Encoded encoded = [&]() -> Encoded {
     RETURN_IF_ERROR(Within(name, model.CheckRequest(*request)));
+    SharedTensors shared(context.state.regions, static_cast<int64_t>(buffer.Length()),
+                         context.state.max_message_bytes);
+    RETURN_IF_ERROR(Within(name, shared.OpenOutputs(*request)));
     const auto key_input = model.is_table() ? std::optional("keys") : std::nullopt;
-    ASSIGN_OR_RETURN(auto inputs, Within(name, DecodeInputs(buffer, *request, raw, key_input)));
+    ASSIGN_OR_RETURN(auto inputs,
+                     Within(name, DecodeInputs(buffer, *request, raw, shared, key_input)));
     buffer.Clear();
     call.decoded = Statistics::Clock::now();
     OnStack<ModelInferResponse> response;
     ASSIGN_OR_RETURN(const auto outputs, model.Run(engine, *request, std::move(inputs), *response));
     call.computed = Statistics::Clock::now();
+    RETURN_IF_ERROR(Within(name, shared.Write(outputs)));
     response->set_model_name(name);
     response->set_model_version(kModelVersion);
     response->set_id(request->id());
     if (for_stream) MarkFinal(*response);
-    return EncodeResponse(*response, outputs, for_stream);
+    return EncodeResponse(*response, outputs, shared, for_stream);
   }();
   context.state.statistics.Record(name, call, encoded.ok(), [&](const std::string& other) {
     return Model::Find(engine, other, "").ok();
@@ -162,11 +192,10 @@ grpc::ByteBuffer StreamError(const grpc::ByteBuffer& request, const absl::Status
 
 namespace sparseops {
 
-std::vector<Method> KserveMethods(std::function<bool()> ready) {
+std::vector<Method> KserveMethods(std::function<bool()> ready, const KserveOptions& options) {
   using enum Access;
   using kserve::Plain;
-  const auto state = std::make_shared<kserve::State>();
-  state->ready = std::move(ready);
+  const auto state = std::make_shared<kserve::State>(std::move(ready), options);
   const auto with = [&state](kserve::Encoded (*handle)(kserve::Context, grpc::ByteBuffer&)) {
     return [state, handle](Engine& engine, grpc::ByteBuffer& request) {
       return handle({engine, *state}, request);
@@ -190,12 +219,16 @@ std::vector<Method> KserveMethods(std::function<bool()> ready) {
       {PATH("ModelInfer"), "kserve_infer", kRead, with(kserve::InferOnce)},
       {PATH("ModelStreamInfer"), "kserve_stream_infer", kRead, with(kserve::InferInStream),
        kserve::StreamError},
-      {PATH("SystemSharedMemoryRegister"), "kserve_shm_register", kRead, with(kserve::Register)},
-      {PATH("SystemSharedMemoryUnregister"), "kserve_shm_unregister", kRead,
-       with(kserve::Unregister)},
-      {PATH("CudaSharedMemoryRegister"), "kserve_cuda_register", kRead, with(kserve::Register)},
+      // Whoever may register can read and overwrite every object that the server's user can.
+      {PATH("SystemSharedMemoryRegister"), "kserve_shm_register", kAdmin,
+       with(Plain<inference::SharedMemoryRegion>)},
+      {PATH("SystemSharedMemoryUnregister"), "kserve_shm_unregister", kAdmin,
+       with(Plain<inference::SystemSharedMemoryUnregisterRequest>)},
+      {PATH("SystemSharedMemoryStatus"), "kserve_shm_status", kAdmin,
+       with(Plain<inference::SystemSharedMemoryStatusRequest>)},
+      {PATH("CudaSharedMemoryRegister"), "kserve_cuda_register", kRead, with(kserve::RegisterCuda)},
       {PATH("CudaSharedMemoryUnregister"), "kserve_cuda_unregister", kRead,
-       with(kserve::Unregister)},
+       with(kserve::UnregisterCuda)},
   };
 #undef PATH
 }

@@ -172,16 +172,6 @@ std::vector<NamedTensor> Select(std::vector<NamedTensor> outputs,
   return selected;
 }
 
-template <typename WireTensor>
-absl::Status CheckNoExtension(std::string_view kind, const WireTensor& tensor) {
-  for (const auto& [name, value] : tensor.parameters()) {
-    if (name != "shared_memory_region" && name != "classification") continue;
-    return absl::UnimplementedError(
-        Cat(kind, " ", Quoted(tensor.name()), " has a ", name, ", which is not supported"));
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::StatusOr<Model> Model::Find(const Engine& engine, std::string_view name,
@@ -285,11 +275,13 @@ inference::ModelConfig Model::Config() const {
 }
 
 absl::Status Model::CheckRequest(const ModelInferRequest& request) const {
-  for (const WireInput& input : request.inputs()) RETURN_IF_ERROR(CheckNoExtension("input", input));
   const std::vector<std::string_view>& known = signature_->outputs;
   uint64_t seen = 0;
   for (const auto& output : request.outputs()) {
-    RETURN_IF_ERROR(CheckNoExtension("output", output));
+    if (output.parameters().contains("classification")) {
+      return absl::UnimplementedError(
+          Cat("output ", Quoted(output.name()), " has a classification, which is not supported"));
+    }
     const auto found = std::ranges::find(known, output.name());
     if (found == known.end()) {
       return Invalid("unknown output ", Quoted(output.name()),

@@ -2,6 +2,7 @@
 
 #include <google/protobuf/wire_format_lite.h>
 
+#include <algorithm>
 #include <climits>
 #include <tuple>
 
@@ -99,28 +100,34 @@ std::string FindRequestId(const grpc::ByteBuffer& buffer) {
 
 absl::StatusOr<std::vector<NamedTensor>> DecodeInputs(const grpc::ByteBuffer& buffer,
                                                       const ModelInferRequest& request,
-                                                      const RawRanges& raw,
+                                                      const RawRanges& raw, SharedTensors& shared,
                                                       std::optional<std::string_view> key_input) {
   if (request.inputs_size() > kMaxTensors) {
     return Invalid("there are more than ", kMaxTensors, " inputs");
   }
-  if (!raw.empty() && std::ssize(raw) != request.inputs_size()) {
-    return Invalid("there are ", request.inputs_size(), " inputs, but raw_input_contents has ",
+  const int64_t in_regions = std::ranges::count_if(request.inputs(), SharedTensors::IsShared);
+  if (!raw.empty() && std::ssize(raw) != request.inputs_size() - in_regions) {
+    return Invalid("there are ", request.inputs_size() - in_regions, " inputs",
+                   in_regions > 0 ? " outside shared memory" : "", ", but raw_input_contents has ",
                    raw.size(), raw.size() == 1 ? " entry" : " entries");
   }
+  SliceReader reader(buffer);
+  const RawRange* next_raw = raw.data();
+  const auto read = [&](const WireInput& input) {
+    const bool any_bits = input.name() == key_input;
+    if (SharedTensors::IsShared(input)) return shared.Read(input, any_bits);
+    if (raw.empty()) return ReadInput(input, nullptr, any_bits);
+    const RawRange& range = *next_raw++;
+    const RawContents contents = {range.end - range.begin, [&reader, &range](void* out) {
+                                    reader.Copy(range.begin, range.end - range.begin, out);
+                                    return absl::OkStatus();
+                                  }};
+    return ReadInput(input, &contents, any_bits);
+  };
   std::vector<NamedTensor> tensors;
   tensors.reserve(request.inputs_size());
-  SliceReader reader(buffer);
   for (const WireInput& input : request.inputs()) {
-    std::optional<RawContents> contents;
-    if (!raw.empty()) {
-      const RawRange& range = raw[tensors.size()];
-      contents = {range.end - range.begin, [&reader, &range](void* out) {
-                    reader.Copy(range.begin, range.end - range.begin, out);
-                  }};
-    }
-    absl::StatusOr<Tensor> tensor =
-        ReadInput(input, contents ? &*contents : nullptr, input.name() == key_input);
+    absl::StatusOr<Tensor> tensor = read(input);
     if (!tensor.ok()) return Within(Cat("input ", Quoted(input.name())), tensor.status());
     tensors.push_back({input.name(), *std::move(tensor)});
   }
@@ -128,7 +135,7 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeInputs(const grpc::ByteBuffer& bu
 }
 
 grpc::ByteBuffer EncodeResponse(ModelInferResponse& response, std::span<const NamedTensor> outputs,
-                                bool for_stream) {
+                                const SharedTensors& shared, bool for_stream) {
   for (const auto& [name, tensor] : outputs) {
     ModelInferResponse::InferOutputTensor& output = *response.add_outputs();
     output.set_name(name);
@@ -139,7 +146,8 @@ grpc::ByteBuffer EncodeResponse(ModelInferResponse& response, std::span<const Na
   const grpc::Slice& fields = slices.emplace_back(response.ByteSizeLong());
   std::ignore = response.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(fields.begin()));
   for (const auto& [name, tensor] : outputs) {
-    const auto bytes = static_cast<size_t>(tensor.bytes());
+    // Triton's C++ client needs an entry for a shared output too.
+    const auto bytes = static_cast<size_t>(shared.HasOutput(name) ? 0 : tensor.bytes());
     slices.push_back(FieldHeader(kRawOutputTag, bytes));
     if (bytes == 0) continue;
     slices.push_back(IsBorrowed(tensor) ? Borrow(tensor) : grpc::Slice(tensor.data(), bytes));

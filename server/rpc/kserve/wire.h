@@ -10,6 +10,7 @@
 #include "absl/container/inlined_vector.h"
 #include "kernels/core/tensor.h"
 #include "open_inference.pb.h"
+#include "server/rpc/kserve/shared_tensors.h"
 
 namespace sparseops::kserve {
 
@@ -31,11 +32,13 @@ std::string FindRequestId(const grpc::ByteBuffer& buffer);
 // The input named `key_input` takes any 64 bits.
 absl::StatusOr<std::vector<NamedTensor>> DecodeInputs(const grpc::ByteBuffer& buffer,
                                                       const inference::ModelInferRequest& request,
-                                                      const RawRanges& raw,
+                                                      const RawRanges& raw, SharedTensors& shared,
                                                       std::optional<std::string_view> key_input);
 
-// Adds `outputs` to `response`. For a stream, it goes inside a ModelStreamInferResponse.
+// Adds `outputs` to `response`, without the bytes of shared ones. For a stream, it goes inside a
+// ModelStreamInferResponse.
 grpc::ByteBuffer EncodeResponse(inference::ModelInferResponse& response,
-                                std::span<const NamedTensor> outputs, bool for_stream);
+                                std::span<const NamedTensor> outputs, const SharedTensors& shared,
+                                bool for_stream);
 
 }  // namespace sparseops::kserve
