@@ -1,12 +1,14 @@
 from typing import Any, Self
 
+import numpy as np
 import torch
 
 from sparseops._client import Client
+from sparseops._convert import Array
 from sparseops._initializers import Initializer, Normal
 from sparseops._optimizers import Optimizer
 from sparseops._tables import TableInfo
-from sparseops.torch._batch import Feature
+from sparseops.torch._batch import Feature, host_copy
 from sparseops.torch._module import Bags, ServedModule, seed_for
 
 
@@ -108,7 +110,7 @@ class EmbeddingBag(ServedModule):
         per_sample_weights: torch.Tensor | None = None,
     ) -> torch.Tensor:
         """Pools the rows of a 2-D `input`, or of a 1-D one that `offsets` cuts into bags."""
-        return self._pool(self._bags(input, offsets, per_sample_weights)).to(self.anchor.dtype)
+        return self._pool(input, offsets, per_sample_weights, as_anchor=True)
 
     def prefetch(
         self,
@@ -117,30 +119,38 @@ class EmbeddingBag(ServedModule):
         per_sample_weights: torch.Tensor | None = None,
     ) -> None:
         """Starts the lookup for a later call with equal arguments, which may miss one update."""
-        self._prefetch(self._bags(input, offsets, per_sample_weights))
+        self._prefetch(input, offsets, per_sample_weights)
 
-    def _bags(
-        self, input: torch.Tensor, offsets: torch.Tensor | None, weights: torch.Tensor | None
-    ) -> Bags:
+    def _bags(self, *inputs: Any) -> Bags:
+        input, offsets, weights = inputs
         if input.is_nested:
             raise self._refusal("give a nested input's values() and offsets()", "UNIMPLEMENTED")
         if weights is not None and weights.shape != input.shape:
             shapes = f"{list(weights.shape)}, but input has {list(input.shape)}"
             raise self._refusal(f"per_sample_weights has shape {shapes}")
-        if input.dim() == 2:
+        keys = host_copy(input)
+        return Bags(
+            [Feature(self.table, self.embedding_dim, self.mode, self.padding_idx)],
+            keys.ravel(),
+            self._all_offsets(keys.shape, offsets),
+            None if weights is None else weights.flatten(),
+            input.device,
+        )
+
+    def _all_offsets(self, shape: tuple[int, ...], offsets: torch.Tensor | None) -> Array:
+        """With the end of the last bag."""
+        if len(shape) == 2:
             if offsets is not None:
                 raise self._refusal("a 2-D input takes no offsets")
-            offsets = torch.arange(len(input) + 1) * input.shape[1]
-        elif input.dim() != 1:
-            raise self._refusal(f"input has shape {list(input.shape)}, but must be 1-D or 2-D")
-        elif offsets is None or offsets.dim() != 1:
+            return np.arange(shape[0] + 1) * shape[1]
+        if len(shape) != 1:
+            raise self._refusal(f"input has shape {list(shape)}, but must be 1-D or 2-D")
+        if offsets is None or offsets.dim() != 1:
             raise self._refusal("a 1-D input needs 1-D offsets")
-        elif not self.include_last_offset:
-            offsets = torch.nn.functional.pad(offsets, (0, 1), value=len(input))
-        feature = Feature(self.table, self.embedding_dim, self.mode, self.padding_idx)
-        return Bags(
-            [feature], input.flatten(), offsets, None if weights is None else weights.flatten()
-        )
+        if self.include_last_offset:
+            return host_copy(offsets)
+        starts = offsets.numpy(force=True)
+        return np.concatenate((starts, shape), dtype=starts.dtype, casting="unsafe")
 
     def extra_repr(self) -> str:
         return (

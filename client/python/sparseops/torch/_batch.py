@@ -11,10 +11,10 @@ import torch
 from sparseops._convert import Array
 
 
-def host_copy(tensor: torch.Tensor, dtype: torch.dtype | None = None) -> Array:
+def host_copy(tensor: torch.Tensor) -> Array:
     """A copy, since callers may reuse their buffers before an update is sent."""
-    array: Array = tensor.detach().to("cpu", dtype, copy=True).numpy()
-    return array
+    array: Array = tensor.numpy(force=True)
+    return array.copy() if tensor.is_cpu else array
 
 
 class Feature(NamedTuple):

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import torch
 
 from sparseops._client import Client
 from sparseops._initializers import Initializer, Uniform
 from sparseops._optimizers import Optimizer
 from sparseops._tables import TableInfo
-from sparseops.torch._batch import Feature
+from sparseops.torch._batch import Feature, host_copy
 from sparseops.torch._module import Bags, ServedModule, seed_for
 
 if TYPE_CHECKING:
@@ -115,6 +116,7 @@ class EmbeddingBagCollection(ServedModule):
             config.feature_names = config.feature_names or [config.name]
         uses = [(name, config, table) for config, table in pairs for name in config.feature_names]
         self._features = [Feature(t.name, t.dim, c.pooling.name.lower()) for _, c, t in uses]
+        self._dims = [feature.dim for feature in self._features]
         self._input_names = [name for name, _, _ in uses]
         counts = Counter(self._input_names)
         self._output_names = [n if counts[n] == 1 else f"{n}@{c.name}" for n, c, _ in uses]
@@ -123,36 +125,42 @@ class EmbeddingBagCollection(ServedModule):
         """Pools each table's features, side by side in the order of the configs."""
         from torchrec import KeyedTensor
 
-        dims = [feature.dim for feature in self._features]
-        return KeyedTensor(self._output_names, dims, self._pool(self._bags(features)))
+        return KeyedTensor(self._output_names, self._dims, self._pool(features))
 
     def prefetch(self, features: "KeyedJaggedTensor") -> None:
         """Starts the lookup for a later call with equal features, which may miss one update."""
-        self._prefetch(self._bags(features))
+        self._prefetch(features)
 
-    def _bags(self, features: "KeyedJaggedTensor") -> Bags:
+    def _bags(self, *inputs: Any) -> Bags:
         from torchrec import KeyedJaggedTensor
 
+        (features,) = inputs
         if not isinstance(features, KeyedJaggedTensor):
             raise self._refusal(f"features is a {type(features).__name__}, not a KeyedJaggedTensor")
         if features.variable_stride_per_key() or features.inverse_indices_or_none() is not None:
             raise self._refusal("all features must have one batch size", "UNIMPLEMENTED")
         if self._is_weighted and features.weights_or_none() is None:
             raise self._refusal("it is weighted, but the features have no weights")
+        keys, offsets = features.values(), features.offsets()
+        weights = features.weights() if self._is_weighted else None
         if features.keys() == self._input_names:
-            weights = features.weights() if self._is_weighted else None
-            return Bags(self._features, features.values(), features.offsets(), weights)
+            return Bags(self._features, host_copy(keys), host_copy(offsets), weights, keys.device)
 
-        by_name = features.to_dict()
-        if missing := [name for name in self._input_names if name not in by_name]:
+        positions = {name: position for position, name in enumerate(features.keys())}
+        if missing := [name for name in self._input_names if name not in positions]:
             raise self._refusal(f"features lacks {missing[0]!r}; it has {features.keys()}")
-        parts = [by_name[name] for name in self._input_names]
-        ends = torch.cat([part.lengths() for part in parts]).cumsum(0)
+        order = [positions[name] for name in self._input_names]
+        all_keys, all_offsets = keys.numpy(force=True), offsets.numpy(force=True)
+        count, samples = len(features.keys()), features.stride()
+        ends = all_offsets[np.arange(count + 1) * samples].tolist()
+        parts = [slice(ends[position], ends[position + 1]) for position in order]
+        lengths = np.diff(all_offsets).reshape(count, samples)[order]
         return Bags(
             self._features,
-            torch.cat([part.values() for part in parts]),
-            torch.nn.functional.pad(ends, (1, 0)),
-            torch.cat([part.weights() for part in parts]) if self._is_weighted else None,
+            np.concatenate([all_keys[part] for part in parts]),
+            np.append(0, lengths.cumsum()),
+            None if weights is None else torch.cat([weights[part] for part in parts]),
+            keys.device,
         )
 
     def embedding_bag_configs(self) -> list["EmbeddingBagConfig"]:

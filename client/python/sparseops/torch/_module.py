@@ -27,12 +27,13 @@ def seed_for(table: str) -> int:
 
 
 class Bags(NamedTuple):
-    """The input of one call, as tensors on any device."""
+    """The input of one call. NumPy handles small arrays several times faster than PyTorch."""
 
     features: Sequence[Feature]
-    keys: torch.Tensor
-    offsets: torch.Tensor
-    weights: torch.Tensor | None
+    keys: Array  # these two are copies
+    offsets: Array
+    weights: torch.Tensor | None  # which may need a gradient
+    device: torch.device  # where the keys were
 
 
 class ServedModule(torch.nn.Module):
@@ -58,11 +59,13 @@ class ServedModule(torch.nn.Module):
     def _refusal(cls, problem: str, code: str = "INVALID_ARGUMENT") -> Error:
         return Error(code, f"{cls.__name__}: {problem}")
 
+    def _bags(self, *inputs: Any) -> Bags:
+        """Checks and reads the arguments of `forward`."""
+        raise NotImplementedError
+
     def _batch(self, bags: Bags) -> Batch:
         """Rows stay unpooled where a gradient needs each: for max, and for learned weights."""
-        features, keys, offsets, weights = bags
-        if torch.jit.is_tracing():
-            raise self._refusal("a trace cannot record a lookup", "UNIMPLEMENTED")
+        features, keys, offsets, weights, _ = bags
         if weights is not None and any(feature.pooling != "sum" for feature in features):
             raise self._refusal('weights need the pooling mode "sum"')
         if torch.is_grad_enabled() and (
@@ -70,26 +73,36 @@ class ServedModule(torch.nn.Module):
             or (self.anchor.requires_grad and features[0].pooling == "max")
         ):
             features, weights = [feature._replace(pooling="none") for feature in features], None
-        host_weights = None if weights is None else host_copy(weights, torch.float32)
-        return Batch(features, host_copy(keys), host_copy(offsets), host_weights)
+        host_weights = None if weights is None else host_copy(weights.float())
+        return Batch(features, keys, offsets, host_weights)
 
     def _fetch(self, batch: Batch) -> Any:
         return self.client.lookup(**batch.arguments())
 
     @torch.compiler.disable
-    def _prefetch(self, bags: Bags) -> None:
-        self._prefetcher.start(self._batch(bags), self._fetch)
+    def _prefetch(self, *inputs: Any) -> None:
+        self._prefetcher.start(self._batch(self._bags(*inputs)), self._fetch)
 
     @torch.compiler.disable
-    def _pool(self, bags: Bags) -> torch.Tensor:
-        """Gives float32 [samples, sum of dims], on the module's accelerator or the keys'."""
+    def _pool(self, *inputs: Any, as_anchor: bool = False) -> torch.Tensor:
+        """Gives [samples, sum of dims], on the module's accelerator or the keys'. Its dtype is
+        float32, or the anchor's.
+        """
+        if torch.jit.is_tracing():
+            raise self._refusal("a trace cannot record a lookup", "UNIMPLEMENTED")
         _backward.note_forward()
-        device = bags.keys.device if self.anchor.is_cpu else self.anchor.device
+        anchor = self.anchor
+        bags = self._bags(*inputs)
         batch = self._batch(bags)
         result = self._prefetcher.take(batch, self._fetch)
         if batch.features[0].pooling == "none":
-            return self._pool_here(bags, batch, result).to(device)
-        return self._track(batch, result).to(device)
+            pooled = self._pool_here(bags, batch, result)
+        else:
+            pooled = self._track(batch, result)
+        device = bags.device if anchor.is_cpu else anchor.device
+        dtype = anchor.dtype if as_anchor else pooled.dtype
+        as_is = device == pooled.device and dtype == pooled.dtype
+        return pooled if as_is else pooled.to(device, dtype)
 
     def _pool_here(self, bags: Bags, batch: Batch, rows: list[Array]) -> torch.Tensor:
         pooled = []

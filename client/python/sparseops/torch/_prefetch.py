@@ -33,7 +33,7 @@ class Prefetcher:
 
     def take(self, batch: Batch, fetch: Callable[[Batch], Any]) -> Any:
         """The prefetched result for an equal batch, or else a fresh one."""
-        for lookup in self._waiting if os.getpid() == self._process else ():
+        for lookup in self._waiting if self._waiting and os.getpid() == self._process else ():
             if lookup.batch.same_as(batch):
                 self._waiting.remove(lookup)
                 return lookup.result.result()
