@@ -1,6 +1,7 @@
 # Its users add sparseops_cuda themselves, so that tests can put an emulated device in its place.
 sparseops_library(sparseops_engine
   SOURCES
+    alter.cc
     arguments.cc
     batch.cc
     engine.cc

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "absl/cleanup/cleanup.h"
+#include "server/engine/alter.h"
 #include "server/engine/batch.h"
 #include "server/engine/engine.h"
 #include "server/engine/fingerprints.h"
@@ -19,52 +20,6 @@ absl::Status CheckDistinct(std::span<const std::string_view> names) {
   }
   return absl::OkStatus();
 }
-
-absl::StatusOr<TableSpec> Altered(TableSpec spec, const AlterTableRequest& request) {
-  for (const std::string_view field : request.fields) {
-    if (field == "max_rows") {
-      spec.retention.max_rows = request.retention.max_rows;
-    } else if (field == "ttl") {
-      spec.retention.ttl = request.retention.ttl;
-    } else if (field == "admit_after") {
-      spec.retention.admit_after = request.retention.admit_after;
-    } else if (field != "optimizer") {
-      return Invalid(Quoted(field),
-                     " cannot be altered; optimizer, max_rows, ttl, admit_after can");
-    } else if (spec.optimizer && request.optimizer &&
-               &spec.optimizer->def() == &request.optimizer->def()) {
-      spec.optimizer = request.optimizer;
-    } else {
-      return Invalid("the optimizer is ", spec.optimizer ? spec.optimizer->def().name : "none",
-                     " and only its settings can change; for another kind, export the table and "
-                     "import it with that optimizer");
-    }
-  }
-  return spec;
-}
-
-class AlterChange final : public Change {
- public:
-  AlterChange(Table& table, const AlterTableRequest& request) : table_(table), request_(request) {}
-
-  absl::Status Reserve(const Streams& /*streams*/) override {
-    ASSIGN_OR_RETURN(TableSpec spec, Altered(*table_.spec(), request_));
-    ASSIGN_OR_RETURN(alteration_, table_.PrepareAlter(std::move(spec)));
-    return absl::OkStatus();
-  }
-  Actions Describe() override {
-    return {{&table_, stored::Alter{stored::FromTableSpec(*alteration_.spec)}}};
-  }
-  absl::Status Apply(const Streams& /*streams*/) override {
-    table_.Alter(alteration_);
-    return absl::OkStatus();
-  }
-
- private:
-  Table& table_;
-  const AlterTableRequest& request_;
-  Table::Alteration alteration_;
-};
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "absl/cleanup/cleanup.h"
+#include "server/engine/alter.h"
 #include "server/engine/rows.h"
 #include "server/engine/update.h"
 
@@ -47,12 +48,7 @@ class Replayer {
 
   absl::Status operator()(const stored::Alter& alter) const {
     ASSIGN_OR_RETURN(TableSpec spec, stored::ToTableSpec(alter.spec));
-    TableSpec same = *table_->spec();
-    same.retention = spec.retention;
-    if (same.optimizer && spec.optimizer && &same.optimizer->def() == &spec.optimizer->def()) {
-      same.optimizer = spec.optimizer;
-    }
-    if (same != spec) return Invalid("it has another layout");
+    if (!CanBecome(*table_->spec(), spec)) return Invalid("it has another layout");
     return table_->Alter(std::move(spec));
   }
 

@@ -1,0 +1,55 @@
+#include "server/engine/alter.h"
+
+namespace sparseops {
+namespace {
+
+absl::StatusOr<TableSpec> Altered(TableSpec spec, const AlterTableRequest& request) {
+  for (const std::string_view field : request.fields) {
+    if (field == "max_rows") {
+      spec.retention.max_rows = request.retention.max_rows;
+    } else if (field == "ttl") {
+      spec.retention.ttl = request.retention.ttl;
+    } else if (field == "admit_after") {
+      spec.retention.admit_after = request.retention.admit_after;
+    } else if (field != "optimizer") {
+      return Invalid(Quoted(field),
+                     " cannot be altered; optimizer, max_rows, ttl, admit_after can");
+    } else if (spec.optimizer && request.optimizer &&
+               &spec.optimizer->def() == &request.optimizer->def()) {
+      spec.optimizer = request.optimizer;
+    } else {
+      return Invalid("the optimizer is ", spec.optimizer ? spec.optimizer->def().name : "none",
+                     " and only its settings can change; for another kind, export the table and "
+                     "import it with that optimizer");
+    }
+  }
+  return spec;
+}
+
+}  // namespace
+
+bool CanBecome(const TableSpec& from, const TableSpec& to) {
+  AlterTableRequest request = {.fields = {"max_rows", "ttl", "admit_after"},
+                               .optimizer = to.optimizer,
+                               .retention = to.retention};
+  if (to.optimizer) request.fields.emplace_back("optimizer");
+  const absl::StatusOr<TableSpec> altered = Altered(from, request);
+  return altered.ok() && *altered == to;
+}
+
+absl::Status AlterChange::Reserve(const Streams& /*streams*/) {
+  ASSIGN_OR_RETURN(TableSpec spec, Altered(*table_.spec(), request_));
+  ASSIGN_OR_RETURN(alteration_, table_.PrepareAlter(std::move(spec)));
+  return absl::OkStatus();
+}
+
+Change::Actions AlterChange::Describe() {
+  return {{&table_, stored::Alter{stored::FromTableSpec(*alteration_.spec)}}};
+}
+
+absl::Status AlterChange::Apply(const Streams& /*streams*/) {
+  table_.Alter(alteration_);
+  return absl::OkStatus();
+}
+
+}  // namespace sparseops

@@ -1,0 +1,27 @@
+// Changing a table's settings.
+#pragma once
+
+#include "server/engine/requests.h"
+#include "server/tables/commit.h"
+
+namespace sparseops {
+
+// Whether some alteration turns the first into the second.
+bool CanBecome(const TableSpec& from, const TableSpec& to);
+
+// Borrows its arguments.
+class AlterChange final : public Change {
+ public:
+  AlterChange(Table& table, const AlterTableRequest& request) : table_(table), request_(request) {}
+
+  absl::Status Reserve(const Streams& streams) override;
+  Actions Describe() override;
+  absl::Status Apply(const Streams& streams) override;
+
+ private:
+  Table& table_;
+  const AlterTableRequest& request_;
+  Table::Alteration alteration_;
+};
+
+}  // namespace sparseops
