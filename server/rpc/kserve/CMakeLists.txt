@@ -7,6 +7,7 @@ sparseops_library(sparseops_kserve
     shared_object.cc
     shared_tensors.cc
     statistics.cc
+    table_model.cc
     wire.cc
   LINK sparseops_engine sparseops_proto sparseops_inference_proto sparseops_static_grpc)
 set_source_files_properties(methods.cc PROPERTIES

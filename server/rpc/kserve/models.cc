@@ -4,10 +4,9 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
-#include "kernels/core/call_scope.h"
 #include "kernels/ops/registry.h"
-#include "server/engine/arguments.h"
 #include "server/rpc/kserve/datatypes.h"
+#include "server/rpc/kserve/table_model.h"
 
 namespace sparseops::kserve {
 namespace {
@@ -21,33 +20,7 @@ constexpr std::string_view kTablePrefix = "table.";
 // metadata would fill the optional inputs too, and random lengths never fit.
 constexpr std::string_view kBagsPrefix = "bags.";
 constexpr char kPlatform[] = "sparseops";
-// A shape [B, 0] costs its sender nothing, however large B is.
-constexpr int64_t kMaxEmptyBags = 1 << 20;
 constexpr size_t kMaxIgnoredNames = 16;
-
-const OpDef& TableSignature() {
-  const auto choice = [](std::string_view name, std::vector<std::string_view> choices) {
-    return AttributeSpec{name, AttributeType::kString, Cat(choices[0]), Range::kAny, choices};
-  };
-  static const auto* const signature = new OpDef{
-      .inputs = {{"keys", kIndexTypes},
-                 {.name = "lengths", .dtypes = kIndexTypes, .optional = true},
-                 {.name = "weights", .dtypes = {DType::kFloat32}, .optional = true}},
-      .attributes = {choice("pooling", {"sum", "mean", "sqrtn", "max", "none"}),  // as in Pooling
-                     choice("missing", {"initial", "zeros", "error"}),            // as in Missing
-                     choice("dtype", {"float32", "float16", "bfloat16"}),
-                     {.name = "padding_key", .type = AttributeType::kInt, .optional = true}},
-      .outputs = {"output"}};
-  return *signature;
-}
-
-// The enumerator at the position of a table attribute's value among its choices.
-template <typename Enum>
-Enum Chosen(const BoundAttributes& attributes, std::string_view name) {
-  const auto& choices =
-      std::ranges::find(TableSignature().attributes, name, &AttributeSpec::name)->choices;
-  return static_cast<Enum>(std::ranges::find(choices, attributes.String(name)) - choices.begin());
-}
 
 DType UsualDType(DTypeSet dtypes) {
   for (const DType usual : {DType::kFloat32, DType::kInt64}) {
@@ -111,53 +84,6 @@ absl::StatusOr<Parameters> ReadParameters(const OpDef& signature,
   }
   std::ranges::sort(read.ignored);
   return read;
-}
-
-// Makes keys of [B, L] into B bags.
-absl::Status FlattenBags(Batch& batch) {
-  const Shape shape = batch.keys.shape();
-  if (batch.lengths || batch.offsets) {
-    return Invalid("keys has shape ", shape, ", but must be 1-D when lengths or offsets is given");
-  }
-  if (shape[1] == 0 && shape[0] > kMaxEmptyBags) {
-    return Invalid("keys has shape ", shape, ", but may have at most ", kMaxEmptyBags,
-                   " empty bags");
-  }
-  if (batch.weights) {
-    RETURN_IF_ERROR(CheckShape("weights", *batch.weights, shape));
-    batch.weights = batch.weights->Reshaped({batch.keys.size()});
-  }
-  batch.keys = batch.keys.Reshaped({batch.keys.size()});
-  RETURN_IF_ERROR(CallScope::Charge(shape[0] * SizeOf(DType::kInt64)));
-  ASSIGN_OR_RETURN(batch.lengths, Tensor::Allocate(DType::kInt64, {shape[0]}));
-  std::ranges::fill(batch.lengths->span<int64_t>(), shape[1]);
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Reply> Lookup(const Engine& engine, std::string_view table, Attributes given,
-                             std::vector<NamedTensor> inputs) {
-  ASSIGN_OR_RETURN(const auto attributes,
-                   BoundAttributes::Bind(TableSignature().attributes, std::move(given)));
-  Feature feature = {table, Chosen<Pooling>(attributes, "pooling")};
-  if (attributes.Has("padding_key")) feature.padding_key = attributes.Int("padding_key");
-  LookupRequest request = {.batch = {.features = {feature}},
-                           .missing = Chosen<Missing>(attributes, "missing"),
-                           .dtype = ParseDType(attributes.String("dtype")).value_or(DType{})};
-  RETURN_IF_ERROR(SetTensors(request, std::move(inputs)));
-  const Shape keys = request.batch.keys.shape();
-  if (keys.size() == 2) {
-    RETURN_IF_ERROR(FlattenBags(request.batch));
-  } else if (keys.size() != 1) {
-    return Invalid("keys has shape ", keys, ", but must be [n] or [B, L]");
-  }
-  ASSIGN_OR_RETURN(Reply reply, engine.Lookup(request));
-  if (keys.size() == 2 && feature.pooling == Pooling::kNone) {
-    Tensor& rows = reply.tensors[0].tensor;
-    const Shape shape = {keys[0], keys[1], rows.dim(1)};
-    RETURN_IF_ERROR(ByteSize(rows.dtype(), shape).status());
-    rows = rows.Reshaped(shape);
-  }
-  return reply;
 }
 
 // In the order of the request. One that the op gives only for other inputs is left out.
@@ -302,9 +228,9 @@ absl::StatusOr<std::vector<NamedTensor>> Model::Run(const Engine& engine,
   Attributes& attributes = given.attributes;
   ASSIGN_OR_RETURN(
       Reply reply,
-      is_table()
-          ? Within(name_, Lookup(engine, table_->name(), std::move(attributes), std::move(inputs)))
-          : engine.CallOp({name_, std::move(inputs), std::move(attributes), given.device}));
+      is_table() ? Within(name_, RunTable(engine, table_->name(), std::move(attributes),
+                                          std::move(inputs)))
+                 : engine.CallOp({name_, std::move(inputs), std::move(attributes), given.device}));
   auto& parameters = *response.mutable_parameters();
   parameters["device"].set_string_param(std::move(reply.device));
   if (is_table()) parameters["table_version"].set_int64_param(reply.versions[0]);
