@@ -1,10 +1,12 @@
 add_executable(sparseops_cli
   arguments.cc
   connect.cc
+  files.cc
   json.cc
   load_command.cc
   load_flags.cc
   load_html.cc
+  load_json.cc
   load_plot.cc
   load_report.cc
   lookup_command.cc
@@ -13,6 +15,7 @@ add_executable(sparseops_cli
   parser.cc
   table_commands.cc
   table_flags.cc
+  table_text.cc
   tensor_text.cc
   terminal.cc
   text.cc

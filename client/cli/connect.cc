@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "client/cli/files.h"
 #include "client/cli/terminal.h"
 
 namespace sparseops::cli {

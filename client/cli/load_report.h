@@ -1,11 +1,10 @@
-// What a load test found, as text and as JSON.
+// What a load test found, and the words for it.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "client/cli/json.h"
 #include "client/cli/text.h"
 #include "client/load/step.h"
 #include "client/load/workload.h"
@@ -49,7 +48,5 @@ std::vector<std::string> Warnings(const LoadReport& report);
 std::string FormatHeading(const LoadReport& report);
 std::string FormatStep(const LoadReport& report, const load::StepResult& step);
 std::string FormatFindings(const LoadReport& report);
-
-Json ToJson(const LoadReport& report);
 
 }  // namespace sparseops::cli

@@ -1,4 +1,5 @@
 #include "client/cli/connect.h"
+#include "client/cli/files.h"
 #include "client/cli/tensor_text.h"
 #include "client/cli/terminal.h"
 #include "client/cli/text.h"

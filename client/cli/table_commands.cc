@@ -3,6 +3,7 @@
 
 #include "client/cli/connect.h"
 #include "client/cli/table_flags.h"
+#include "client/cli/table_text.h"
 #include "client/cli/terminal.h"
 #include "client/cli/text.h"
 
@@ -110,6 +111,14 @@ absl::Status Drop(const Arguments& arguments) {
 
 Parameter NameArgument() { return {"NAME", "", "The table", Count::kRequired}; }
 
+Parameter MaxRowsFlag(const std::string& value) {
+  return {"--max-rows", value, "Beyond this, evict the least recently changed rows"};
+}
+
+Parameter TtlFlag(const std::string& value) {
+  return {"--ttl", value, "Evict a row this long after its last change"};
+}
+
 Parameter AdmitFlag() {
   return {"--admit-after", "N", "A key gets a row once updates have named it this often"};
 }
@@ -142,8 +151,8 @@ Command CreateCommand() {
            OptimizerFlag(),
            {"--init", "KIND:NAME=VALUE,...",
             "zeros, uniform:low=A,high=B[,seed=N] or normal:std=S[,seed=N]. Default: zeros"},
-           {"--max-rows", "N", "Beyond this, evict the least recently changed rows"},
-           {"--ttl", "SECONDS", "Evict a row this long after its last change"},
+           MaxRowsFlag("N"),
+           TtlFlag("SECONDS"),
            AdmitFlag(),
            DeviceFlag(),
            {"--exist-ok", "", "Accept a table of that name with the same settings"}},
@@ -155,10 +164,7 @@ Command CreateCommand() {
 Command AlterCommand() {
   return {"alter",
           "Change a table's optimizer settings or limits",
-          {NameArgument(),
-           OptimizerFlag(),
-           {"--max-rows", "N|none", "Beyond this, evict the least recently changed rows"},
-           {"--ttl", "SECONDS|none", "Evict a row this long after its last change"},
+          {NameArgument(), OptimizerFlag(), MaxRowsFlag("N|none"), TtlFlag("SECONDS|none"),
            AdmitFlag()},
           "  sparseops alter ads --optimizer ftrl:lr=0.05,l1=0.01 --ttl none",
           Alter};

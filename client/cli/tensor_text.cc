@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "client/cli/terminal.h"
+#include "client/cli/arguments.h"
+#include "client/cli/files.h"
 #include "client/cli/text.h"
 #include "proto/checkpoint/checkpoint.h"
 

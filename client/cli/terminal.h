@@ -1,4 +1,4 @@
-// The process's surroundings: its output, its signals and small files.
+// What a command shows, and the signals that interrupt it.
 #pragma once
 
 #include <string>
@@ -22,12 +22,6 @@ absl::Status Print(const Arguments& arguments, std::string_view text, const Json
 
 // One line on stderr.
 void Complain(std::string_view message);
-
-// "-" is standard input.
-absl::StatusOr<std::string> ReadFile(const std::string& path);
-absl::Status WriteFile(const std::string& path, std::string_view text);
-// Whether WriteFile could, without changing anything.
-absl::Status CheckWritable(const std::string& path);
 
 // A line on stderr, if that is a terminal. It is erased when destroyed.
 class ProgressBar {

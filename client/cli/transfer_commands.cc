@@ -1,6 +1,7 @@
 // import, export and reshard.
 #include "client/cli/connect.h"
 #include "client/cli/table_flags.h"
+#include "client/cli/table_text.h"
 #include "client/cli/terminal.h"
 #include "client/cli/text.h"
 
