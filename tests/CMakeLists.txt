@@ -57,7 +57,9 @@ set_tests_properties(IgnoringAStatusDoesNotCompile PROPERTIES
 
 sparseops_test(proto_tests SOURCES proto/codec_test.cc LINK sparseops_proto gRPC::grpc++)
 
-sparseops_test(kserve_tests SOURCES kserve/regions_test.cc LINK sparseops_kserve)
+sparseops_test(adapter_tests
+  SOURCES server/import_stream_test.cc server/regions_test.cc
+  LINK sparseops_rpc sparseops_cuda)
 
 add_subdirectory(support/cuda_emulator)
 add_subdirectory(kernels/cuda)
