@@ -22,7 +22,8 @@ function(sparseops_add_protos target)
 endfunction()
 
 # gRPC's headers only: each program chooses between its shared and its static libraries.
-sparseops_library(sparseops_proto SOURCES codec.cc convert.cc LINK sparseops_core protobuf::libprotobuf)
+sparseops_library(sparseops_proto SOURCES codec.cc convert.cc envelope.cc region.cc
+  LINK sparseops_core protobuf::libprotobuf)
 sparseops_add_protos(sparseops_proto sparseops/v1/tensor.proto sparseops/v1/table.proto
   sparseops/v1/service.proto)
 

@@ -91,19 +91,13 @@ bool ReadTensorField(SliceReader& reader, WireTensor& tensor) {
 }
 
 absl::Status Check(const WireTensor& tensor) {
-  if (tensor.dtype < 1 || tensor.dtype > std::size(kDTypes)) {
-    return Invalid("dtype ", static_cast<int32_t>(tensor.dtype),
-                   " is not one of the DataTypes 1 to ", std::size(kDTypes));
-  }
+  ASSIGN_OR_RETURN(const DType dtype, DTypeFromWire(static_cast<int32_t>(tensor.dtype)));
   if (tensor.shape.size() > kMaxRank) return Invalid("shape has more than ", kMaxRank, " dims");
-  const auto dtype = static_cast<DType>(tensor.dtype);
   ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(dtype, tensor.shape));
   if (bytes == tensor.data_size) return absl::OkStatus();
   return Invalid(dtype, " of shape ", tensor.shape, " takes ", bytes, " bytes, but ",
                  tensor.data_size, " were received");
 }
-
-absl::Status Malformed() { return Invalid("the message is not valid protobuf of its type"); }
 
 // Finds and checks the tensors without touching their data.
 absl::Status FindTensors(const grpc::ByteBuffer& buffer, WireTensors& tensors) {
@@ -165,7 +159,7 @@ grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message,
 
 absl::StatusOr<std::vector<NamedTensor>> Decode(const grpc::ByteBuffer& buffer,
                                                 google::protobuf::MessageLite& message,
-                                                const Tensor* into, int max_field_bytes) {
+                                                TensorAllocator allocate, int max_field_bytes) {
   if (!buffer.Valid()) return Invalid("the call carried no message");
   if (buffer.Length() >= INT_MAX) return Invalid("the message is over protobuf's limit of 2 GiB");
   const int size = static_cast<int>(buffer.Length());
@@ -175,10 +169,7 @@ absl::StatusOr<std::vector<NamedTensor>> Decode(const grpc::ByteBuffer& buffer,
   // The other fields are whatever lies between the tensors.
   int field_bytes = size;
   for (const WireTensor& wire : found) field_bytes -= wire.end - wire.begin;
-  if (field_bytes > max_field_bytes) {
-    return Invalid("the message has ", field_bytes, " bytes outside its tensors; the limit is ",
-                   max_field_bytes);
-  }
+  RETURN_IF_ERROR(CheckFieldBytes(field_bytes, max_field_bytes));
   std::string fields(field_bytes, '\0');
   char* next_field = fields.data();
 
@@ -189,13 +180,8 @@ absl::StatusOr<std::vector<NamedTensor>> Decode(const grpc::ByteBuffer& buffer,
   for (WireTensor& wire : found) {
     reader.Copy(gap, wire.begin - gap, next_field);
     next_field += wire.begin - std::exchange(gap, wire.end);
-    const auto dtype = static_cast<DType>(wire.dtype);
-    Tensor tensor;
-    if (tensors.empty() && into && into->dtype() == dtype && into->shape() == wire.shape) {
-      tensor = *into;
-    } else {
-      ASSIGN_OR_RETURN(tensor, Tensor::Allocate(dtype, std::move(wire.shape)));
-    }
+    ASSIGN_OR_RETURN(Tensor tensor,
+                     allocate(static_cast<DType>(wire.dtype), std::move(wire.shape)));
     reader.Copy(wire.data_begin, wire.data_size, tensor.data());
     tensors.push_back({std::move(wire.name), std::move(tensor)});
   }
@@ -203,5 +189,26 @@ absl::StatusOr<std::vector<NamedTensor>> Decode(const grpc::ByteBuffer& buffer,
   if (!message.ParseFromString(fields)) return Malformed();
   return tensors;
 }
+
+grpc::ByteBuffer Join(const grpc::ByteBuffer& first, const grpc::ByteBuffer& second) {
+  std::vector<grpc::Slice> slices;
+  std::vector<grpc::Slice> more;
+  first.Dump(&slices);
+  if (second.Valid()) second.Dump(&more);
+  std::ranges::move(more, std::back_inserter(slices));
+  return {slices.data(), slices.size()};
+}
+
+absl::StatusOr<DType> DTypeFromWire(int32_t dtype) {
+  if (dtype >= 1 && dtype <= std::ssize(kDTypes)) return static_cast<DType>(dtype);
+  return Invalid("dtype ", dtype, " is not one of the DataTypes 1 to ", std::size(kDTypes));
+}
+
+absl::Status CheckFieldBytes(int bytes, int limit) {
+  if (bytes <= limit) return absl::OkStatus();
+  return Invalid("the message has ", bytes, " bytes outside its tensors; the limit is ", limit);
+}
+
+absl::Status Malformed() { return Invalid("the message is not valid protobuf of its type"); }
 
 }  // namespace sparseops

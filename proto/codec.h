@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "kernels/core/tensor.h"
 
 namespace sparseops {
@@ -21,11 +22,20 @@ inline constexpr int kMaxFieldBytes = 4 << 20;
 grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message,
                         std::span<const NamedTensor> tensors = {});
 
-// Fills in all of `message` but its tensors, which are returned, each copied once into aligned
-// memory. If the first has the dtype and shape of `into`, that is the memory it is copied into.
+// Gives the memory for a tensor that is being decoded.
+using TensorAllocator = absl::FunctionRef<absl::StatusOr<Tensor>(DType, Shape)>;
+
+// Fills in all of `message` but its tensors, which are returned, each copied once.
 absl::StatusOr<std::vector<NamedTensor>> Decode(const grpc::ByteBuffer& buffer,
                                                 google::protobuf::MessageLite& message,
-                                                const Tensor* into = nullptr,
+                                                TensorAllocator allocate = Tensor::Allocate,
                                                 int max_field_bytes = kMaxFieldBytes);
+
+// Two protobuf messages, one after the other, read as one with the fields of both.
+grpc::ByteBuffer Join(const grpc::ByteBuffer& first, const grpc::ByteBuffer& second);
+
+absl::StatusOr<DType> DTypeFromWire(int32_t dtype);
+absl::Status CheckFieldBytes(int bytes, int limit = kMaxFieldBytes);
+absl::Status Malformed();
 
 }  // namespace sparseops

@@ -14,6 +14,7 @@ Signals::Signals() {
   for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // a write to shared memory may pass a file size limit
   thread_ = std::jthread([this, signals](const std::stop_token& done) {
     for (int signal = 0; sigwait(&signals, &signal) == 0 && !done.stop_requested();) Take(signal);
   });

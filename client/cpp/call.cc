@@ -49,8 +49,11 @@ class Call {
         if (legs_[i].open) AdvanceLeg(i, *round, now);
       }
       if (std::ranges::any_of(legs_, &Leg::open)) return;
+      plan_.Resume(std::exchange(replies_, {}));
+      for (Leg& leg : legs_) {  // only now, as a reply may lie in its session's region
+        if (leg.attempt) queue_.KeepIfReusable(std::move(leg.attempt));
+      }
       legs_.clear();
-      plan_.Resume(replies_);
     }
   }
 
@@ -59,14 +62,14 @@ class Call {
         std::ranges::find(legs_, back, [](const Leg& leg) { return leg.attempt.get(); }) -
         legs_.begin();
     Leg& leg = legs_[i];
-    const std::unique_ptr<Attempt> attempt = std::move(leg.attempt);
     const Round& round = *plan_.round();
-    Failure failure = leg.server->Judge(*attempt, IsChange(round.method));
+    Failure failure = leg.server->Judge(*leg.attempt, IsChange(round.method));
     if (failure.status.ok()) {
-      replies_[i].emplace().Swap(&attempt->reply);
+      replies_[i].emplace().Swap(&leg.attempt->reply);
       leg.open = false;
       return;
     }
+    queue_.KeepIfReusable(std::move(leg.attempt));
     if (absl::IsDeadlineExceeded(failure.status)) {
       failure.status = TimedOut(leg.server->address(), options_.timeout);
     }
@@ -147,8 +150,21 @@ class Background {
     return [this, id] { Post([this, id] { Cancel(id); }); };
   }
 
-  void Keep(std::shared_ptr<Queue> queue) {
-    Post([this, queue = std::move(queue)] { retired_.push_back(queue); });
+  // The latest, whose sessions are likeliest to be for the same servers.
+  std::unique_ptr<Queue> LendQueue() {
+    const std::lock_guard lock(spares_mutex_);
+    if (spares_.empty()) return std::make_unique<Queue>();
+    std::unique_ptr<Queue> queue = std::move(spares_.back());
+    spares_.pop_back();
+    return queue;
+  }
+
+  void Keep(std::unique_ptr<Queue> queue) {
+    if (!queue->Drained()) {
+      return Post([this, queue = std::shared_ptr(std::move(queue))] { retired_.push_back(queue); });
+    }
+    const std::lock_guard lock(spares_mutex_);
+    spares_.push_back(std::move(queue));
   }
 
  private:
@@ -166,7 +182,7 @@ class Background {
 
   Background() { std::thread(&Background::Run, this).detach(); }
 
-  // Only this and `last_id_` are for other threads.
+  // Only this, `last_id_` and `spares_` are for other threads.
   void Post(std::function<void()> task) {
     std::unique_lock lock(mutex_);
     inbox_.push_back(std::move(task));
@@ -189,7 +205,13 @@ class Background {
       // Left to itself gRPC does the I/O of idle connections every 5 seconds, so reconnecting
       // would take as long, and so would a server's goodbye.
       Handle(queue_.Next(Seconds(0)));
-      std::erase_if(retired_, [](const auto& queue) { return queue->Drained(); });
+      queue_.CloseStale();
+      std::erase_if(retired_, [](const auto& queue) {
+        queue->CloseStale();
+        return queue->Drained();
+      });
+      const std::lock_guard lock(spares_mutex_);
+      std::erase_if(spares_, [](const auto& queue) { return !queue->CloseStale(); });
     }
   }
 
@@ -250,6 +272,9 @@ class Background {
   grpc::Alarm bell_;
   Attempt rung_;  // what comes back for the bell
 
+  std::mutex spares_mutex_;
+  std::vector<std::unique_ptr<Queue>> spares_;  // of calls that ran on their callers' threads
+
   Queue queue_;
   std::map<uint64_t, Job> jobs_;
   std::set<std::pair<Clock::time_point, uint64_t>> wakes_;  // one for each job
@@ -262,7 +287,7 @@ void RunHere(const Cluster& cluster, const ClientOptions& options, AnyPlan& plan
   if (plan.round() == nullptr) return;
   std::atomic<bool>& quick = cluster.quick(plan.round()->method);
   const Clock::time_point start = Clock::now();
-  auto queue = std::make_unique<Queue>();
+  std::unique_ptr<Queue> queue = Background::Get().LendQueue();
   Call call(cluster, options, plan, *queue, start);
   Clock::time_point now = start;
   Clock::time_point ask = start + kInterruptPeriod;
@@ -288,8 +313,6 @@ std::function<void()> RunInBackground(BackgroundCall call) {
 
 void StartBackground() { Background::Get(); }
 
-void Retire(std::unique_ptr<Queue> queue) {
-  if (!queue->Drained()) Background::Get().Keep(std::move(queue));
-}
+void Retire(std::unique_ptr<Queue> queue) { Background::Get().Keep(std::move(queue)); }
 
 }  // namespace sparseops::client

@@ -27,7 +27,7 @@ std::function<void()> RunInBackground(BackgroundCall call);
 // That thread also tends the connections that no call is waiting on.
 void StartBackground();
 
-// Destroys a queue, once its abandoned attempts have come back.
+// Takes over a queue, for as long as it has abandoned attempts or idle sessions.
 void Retire(std::unique_ptr<Queue> queue);
 
 }  // namespace sparseops::client

@@ -44,7 +44,7 @@ class Cluster {
  private:
   struct Servers {
     std::string address;
-    std::vector<std::unique_ptr<Connection>> replicas;
+    std::vector<std::shared_ptr<Connection>> replicas;
     mutable std::atomic<size_t> turn;
   };
 

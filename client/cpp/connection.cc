@@ -6,11 +6,17 @@
 
 #include "absl/strings/numbers.h"
 #include "client/cpp/security.h"
+#include "client/cpp/session.h"
 #include "proto/convert.h"
 
 namespace sparseops::client {
 namespace {
 
+// A request this large is announced, so that an overloaded server can refuse it before it comes.
+constexpr size_t kLargeRequestBytes = 256 << 10;
+constexpr std::chrono::seconds kPauseOfSessions(1);
+
+constexpr std::string_view kService = "/sparseops.v1.SparseOps/";
 // In the order of Method.
 constexpr const char* kPaths[kMethods] = {
     "/sparseops.v1.SparseOps/GetTable",
@@ -53,12 +59,6 @@ grpc::ChannelArguments Arguments() {
   return arguments;
 }
 
-gpr_timespec After(Seconds wait) {
-  if (wait.count() <= 0) return gpr_inf_past(GPR_CLOCK_MONOTONIC);  // "now" is rounded up by 1 ms
-  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                      gpr_time_from_micros(static_cast<int64_t>(wait.count() * 1e6), GPR_TIMESPAN));
-}
-
 absl::Status NoAddress(std::string_view text) {
   return Invalid("address ", Quoted(text), " is neither HOST:PORT nor unix:PATH");
 }
@@ -79,8 +79,9 @@ bool IsLost(const grpc::Status& status) {
           status.error_message().find("RST_STREAM with error code 11") != std::string::npos);
 }
 
-std::optional<Seconds> PushbackOf(const grpc::ClientContext& context) {
-  const auto& metadata = context.GetServerTrailingMetadata();
+std::optional<Seconds> PushbackOf(const Attempt& attempt) {
+  if (attempt.pushback) return attempt.pushback;
+  const auto& metadata = attempt.context.GetServerTrailingMetadata();
   const auto found = metadata.find("grpc-retry-pushback-ms");
   uint32_t milliseconds = 0;
   if (found == metadata.end() ||
@@ -92,41 +93,7 @@ std::optional<Seconds> PushbackOf(const grpc::ClientContext& context) {
 
 }  // namespace
 
-Attempt* Queue::Next(Seconds wait) {
-  void* tag = nullptr;
-  bool succeeded = false;
-  while (queue_.AsyncNext(&tag, &succeeded, After(wait)) == grpc::CompletionQueue::GOT_EVENT) {
-    auto* const attempt = static_cast<Attempt*>(tag);
-    attempt->succeeded = succeeded;
-    if (!attempt->abandoned) return attempt;
-    delete attempt;
-    --abandoned_;
-    wait = Seconds(0);
-  }
-  return nullptr;
-}
-
-Attempt* Queue::Poll(Clock::time_point end) {
-  static std::atomic_flag polling;
-  if (polling.test_and_set()) return nullptr;
-  Attempt* attempt = nullptr;
-  while (attempt == nullptr && Clock::now() < end) attempt = Next(Seconds(0));
-  polling.clear();
-  return attempt;
-}
-
-void Queue::Abandon(std::unique_ptr<Attempt> attempt) {
-  attempt->abandoned = true;
-  ++abandoned_;
-  attempt.release()->context.TryCancel();
-}
-
-bool Queue::Drained() {
-  if (abandoned_ > 0) Next(Seconds(0));
-  return abandoned_ == 0;
-}
-
-absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const std::string& address,
+absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const std::string& address,
                                                              const ClientOptions& options,
                                                              Role role) {
   if (address.empty() || address.find('\0') != std::string::npos) return NoAddress(address);
@@ -141,37 +108,69 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const std::string& 
     if (!name.empty()) arguments.SetSslTargetNameOverride(name);
   }
 
-  std::unique_ptr<Connection> connection(new Connection);
+  const std::shared_ptr<Connection> connection(new Connection);
   connection->address_ = address;
   connection->shard_ = std::move(role.shard);
   if (!options.token.empty()) connection->authorization_ = Cat("Bearer ", options.token);
   connection->tls_ = options.tls.has_value();
+  connection->replica_ = role.replica;
+  connection->shared_memory_ = options.shared_memory;
   connection->channel_ = grpc::CreateCustomChannel(address, credentials, arguments);
   // What gRPC cannot parse gives a channel that fails every call.
   if (connection->channel_->GetState(false) != GRPC_CHANNEL_IDLE) return NoAddress(address);
+  using grpc::internal::RpcMethod;
   for (int i = 0; i < kMethods; ++i) {
-    using grpc::internal::RpcMethod;
     const auto method = static_cast<Method>(i);
     const bool streams = method == Method::kExport || method == Method::kImport;
     connection->methods_.emplace_back(kPaths[i],
                                       streams ? RpcMethod::BIDI_STREAMING : RpcMethod::NORMAL_RPC,
                                       connection->channel_);
   }
+  connection->methods_.emplace_back("/sparseops.v1.SparseOps/Session", RpcMethod::BIDI_STREAMING,
+                                    connection->channel_);
   return connection;
 }
 
-std::unique_ptr<Attempt> Connection::NewAttempt() const {
-  auto attempt = std::make_unique<Attempt>();
-  if (!authorization_.empty()) attempt->context.AddMetadata("authorization", authorization_);
-  if (!shard_.empty()) attempt->context.AddMetadata("sparseops-shard", shard_);
-  return attempt;
+void Connection::AddMetadata(Attempt& attempt) const {
+  if (!authorization_.empty()) attempt.context.AddMetadata("authorization", authorization_);
+  if (!shard_.empty()) attempt.context.AddMetadata("sparseops-shard", shard_);
+}
+
+void Connection::OpenStream(Attempt& attempt, const grpc::internal::RpcMethod& method,
+                            Queue& queue) const {
+  AddMetadata(attempt);
+  using Factory =
+      grpc::internal::ClientAsyncReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>;
+  attempt.stream.reset(Factory::Create(channel_.get(), queue.get(), method, &attempt.context,
+                                       /*start=*/true, &attempt));
+}
+
+// gRPC spreads only whole streams over the addresses of a replica.
+bool Connection::SuitsSession(const grpc::ByteBuffer& request) const {
+  if (Clock::now() < no_sessions_until_.load(std::memory_order_relaxed)) return false;
+  return shared_memory_ || (!replica_ && request.Length() < kLargeRequestBytes);
+}
+
+std::unique_ptr<Session> Connection::TakeSession(Queue& queue) const {
+  if (std::unique_ptr<Attempt> idle = queue.Reuse(*this)) {
+    return std::unique_ptr<Session>(static_cast<Session*>(idle.release()));
+  }
+  auto session = std::make_unique<Session>(shared_memory_);
+  session->server = weak_from_this();
+  OpenStream(*session, methods_.back(), queue);
+  return session;
 }
 
 std::unique_ptr<Attempt> Connection::StartCall(Method method, const grpc::ByteBuffer& request,
                                                Timeout time_left, Queue& queue) const {
-  std::unique_ptr<Attempt> attempt = NewAttempt();
-  // So that an overloaded server can refuse a large request before it takes the bytes.
-  if (const size_t bytes = request.Length(); bytes >= 256 << 10) {
+  if (SuitsSession(request)) {
+    std::unique_ptr<Session> session = TakeSession(queue);
+    session->Start(kPaths[static_cast<int>(method)] + kService.size(), request, time_left);
+    return session;
+  }
+  auto attempt = std::make_unique<Attempt>();
+  AddMetadata(*attempt);
+  if (const size_t bytes = request.Length(); bytes >= kLargeRequestBytes) {
     attempt->context.AddMetadata("sparseops-request-bytes", Cat(bytes));
   }
   if (time_left) attempt->context.set_deadline(After(*time_left));
@@ -184,12 +183,8 @@ std::unique_ptr<Attempt> Connection::StartCall(Method method, const grpc::ByteBu
 }
 
 std::unique_ptr<Attempt> Connection::StartStream(Method method, Queue& queue) const {
-  std::unique_ptr<Attempt> attempt = NewAttempt();
-  using Factory =
-      grpc::internal::ClientAsyncReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>;
-  attempt->stream.reset(Factory::Create(channel_.get(), queue.get(),
-                                        methods_[static_cast<int>(method)], &attempt->context,
-                                        /*start=*/true, attempt.get()));
+  auto attempt = std::make_unique<Attempt>();
+  OpenStream(*attempt, methods_[static_cast<int>(method)], queue);
   return attempt;
 }
 
@@ -209,15 +204,20 @@ Failure Connection::Judge(const Attempt& attempt, bool change) const {
   lost_.store(IsLost(status), std::memory_order_relaxed);
   if (!IsLost(status)) {
     ever_reached_.store(true, std::memory_order_relaxed);
+    if (attempt.declined) {
+      no_sessions_until_ = Clock::now() + kPauseOfSessions;
+      return {.status = absl::UnavailableError(status.error_message()), .resend = true};
+    }
     if (status.error_code() != grpc::RESOURCE_EXHAUSTED) return {FromWire(status)};
     // gRPC refuses such a request before the server can say which flag to raise.
     if (status.error_message().starts_with("Received message larger")) {
       return {absl::ResourceExhaustedError(
           Cat(status.error_message(), "; raise the server's --max-message-size"))};
     }
-    return {FromWire(status), false, true, PushbackOf(attempt.context)};
+    return {FromWire(status), false, true, PushbackOf(attempt)};
   }
   const std::string message = status.error_message();
+  if (attempt.stale) return {.status = absl::UnavailableError(message), .resend = true};
   const bool sent = !NeverLeft(message);
   if (sent) ever_reached_ = true;
   return {absl::UnavailableError(

@@ -2,11 +2,7 @@
 #pragma once
 
 #include <grpcpp/channel.h>
-#include <grpcpp/client_context.h>
-#include <grpcpp/completion_queue.h>
 #include <grpcpp/impl/rpc_method.h>
-#include <grpcpp/support/async_stream.h>
-#include <grpcpp/support/byte_buffer.h>
 
 #include <atomic>
 #include <memory>
@@ -14,52 +10,21 @@
 #include <vector>
 
 #include "client/cpp/method.h"
-#include "client/cpp/retries.h"
+#include "client/cpp/queue.h"
 
 namespace sparseops::client {
 
-// All that gRPC refers to until an attempt is over.
-struct Attempt {
-  grpc::ClientContext context;
-  grpc::ByteBuffer reply;
-  grpc::Status status;
-  std::unique_ptr<grpc::ClientAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>> stream;
-  bool succeeded = false;  // its last operation
-  bool abandoned = false;
-  void* owner = nullptr;  // for whoever waits on the queue
-};
-
-// Where attempts come back when an operation is done. Waiting on any queue does the I/O of all
-// connections. For one thread at a time.
-class Queue {
- public:
-  // Null if none comes back in time.
-  Attempt* Next(Seconds wait);
-  // The same without sleeping. One thread of the process does it at a time; others give up.
-  Attempt* Poll(Clock::time_point end);
-
-  // gRPC finishes a cancelled attempt only once its bytes are written, which a stalled server puts
-  // off without end. So it is kept here until it comes back, and the queue must live that long.
-  void Abandon(std::unique_ptr<Attempt> attempt);
-  // Whether all of those have, on a queue that has no others.
-  bool Drained();
-
-  grpc::CompletionQueue* get() { return &queue_; }
-
- private:
-  grpc::CompletionQueue queue_;
-  int64_t abandoned_ = 0;
-};
+class Session;
 
 // Thread-safe.
-class Connection {
+class Connection : public std::enable_shared_from_this<Connection> {
  public:
   struct Role {
     std::string shard;     // "I/N", which the server checks; empty for a client of one server
     bool replica = false;  // calls are spread over all that the address resolves to
   };
 
-  static absl::StatusOr<std::unique_ptr<Connection>> Open(const std::string& address,
+  static absl::StatusOr<std::shared_ptr<Connection>> Open(const std::string& address,
                                                           const ClientOptions& options, Role role);
 
   // It comes back with the reply and the status. The server is told of `time_left`.
@@ -79,15 +44,21 @@ class Connection {
  private:
   Connection() = default;
 
-  std::unique_ptr<Attempt> NewAttempt() const;
+  void AddMetadata(Attempt& attempt) const;
+  void OpenStream(Attempt& attempt, const grpc::internal::RpcMethod& method, Queue& queue) const;
+  bool SuitsSession(const grpc::ByteBuffer& request) const;
+  std::unique_ptr<Session> TakeSession(Queue& queue) const;
   std::string_view Hint(std::string_view message) const;
 
   std::string address_;
   std::string shard_;
   std::string authorization_;
   bool tls_ = false;
+  bool replica_ = false;
+  bool shared_memory_ = false;
   std::shared_ptr<grpc::Channel> channel_;
-  std::vector<grpc::internal::RpcMethod> methods_;  // by Method
+  std::vector<grpc::internal::RpcMethod> methods_;  // by Method, and then Session
+  mutable std::atomic<Clock::time_point> no_sessions_until_;
   mutable std::atomic<bool> ever_reached_ = false;
   mutable std::atomic<bool> lost_ = false;
 };

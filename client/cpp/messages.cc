@@ -121,7 +121,12 @@ absl::StatusOr<grpc::ByteBuffer> EncodeRequest(const google::protobuf::MessageLi
 absl::StatusOr<std::vector<NamedTensor>> DecodeReply(const grpc::ByteBuffer& buffer,
                                                      google::protobuf::MessageLite& reply,
                                                      const Tensor* into) {
-  auto tensors = Decode(buffer, reply, into, INT_MAX);
+  const auto allocate = [&](DType dtype, Shape shape) -> absl::StatusOr<Tensor> {
+    const Tensor* const first = std::exchange(into, nullptr);
+    if (first != nullptr && first->dtype() == dtype && first->shape() == shape) return *first;
+    return Tensor::Allocate(dtype, std::move(shape));
+  };
+  auto tensors = Decode(buffer, reply, allocate, INT_MAX);
   if (tensors.ok() || !absl::IsInvalidArgument(tensors.status())) return tensors;
   return absl::InternalError(Cat("the server's reply: ", tensors.status().message()));
 }

@@ -14,14 +14,6 @@ namespace {
 
 using google::protobuf::MessageLite;
 
-// Two protobuf messages, one after the other, read as one with the fields of both.
-grpc::ByteBuffer Prefixed(std::string_view prefix, const grpc::ByteBuffer& buffer) {
-  std::vector<grpc::Slice> slices;
-  buffer.Dump(&slices);
-  slices.emplace(slices.begin(), prefix.data(), prefix.size());
-  return {slices.data(), slices.size()};
-}
-
 absl::Status CheckInputs(std::span<const std::string> names, std::span<const NamedTensor> inputs) {
   for (const NamedTensor& input : inputs) {
     if (std::ranges::count(names, input.name) > 0) continue;
@@ -303,8 +295,8 @@ Plan<Outputs> Planner::Run(const Program& program, std::vector<NamedTensor> inpu
   request.set_device(options.device);
   const auto ask = [&](Method method) -> Plan<Outputs> {
     ASSIGN_OR_RETURN(const grpc::ByteBuffer message, EncodeRequest(request, inputs));
-    return AskOutputs(setting_.cluster, method, Prefixed(program.encoded_, message),
-                      program.outputs_);
+    const grpc::Slice steps(program.encoded_);
+    return AskOutputs(setting_.cluster, method, Join({&steps, 1}, message), program.outputs_);
   };
   if (!program.updates_) return ask(Method::kRunProgram);
   return AsChange(setting_.cluster, request, options.request_id,

@@ -43,6 +43,9 @@ struct ClientOptions {
   std::optional<TlsOptions> tls;
   // Lets the token leave this machine without TLS.
   bool insecure = false;
+  // Passes large tensors in shared memory. Every server must be on this host, and have
+  // --allow-shared-memory.
+  bool shared_memory = false;
 };
 
 // Such as {"ftrl", {{"lr", 0.1}, {"l1", 0.01}}}. The settings are named as in Python.

@@ -13,8 +13,11 @@ sparseops_library(sparseops_rpc
     native_streams.cc
     queue.cc
     reflection.cc
+    request_call.cc
     server.cc
+    session_call.cc
     small_file.cc
+    stream_call.cc
     tls.cc
     tokens.cc
   LINK sparseops_engine sparseops_kserve sparseops_metrics OpenSSL::SSL

@@ -61,18 +61,30 @@ Dispatcher::Dispatcher(const ServerParts& parts, const ServerOptions& options,
       large_reads_("large reads", options.threads, 0, options.max_queue),
       // With two turns, a change that waits for a table's lock does not stop all others.
       changes_("changes", std::max(options.threads, 2), kWaitingChanges, options.max_queue) {
-  // What protoc's service classes do. To gRPC every method is a stream, so that it takes in no
-  // request before the call has been admitted.
-  const auto add = [this](const auto& any, const Method* method, const StreamMethod* stream) {
-    using grpc::internal::RpcServiceMethod;
-    const int index = static_cast<int>(routes_.size());
-    routes_.emplace_back(
-        new Route{index, any.name, any.access, parts_.metrics.ForMethod(any.name), method, stream});
-    AddMethod(new RpcServiceMethod(any.path, RpcServiceMethod::BIDI_STREAMING, nullptr));
-    MarkMethodRaw(index);
-  };
-  for (const Method& method : methods_) add(method, &method, nullptr);
-  for (const StreamMethod& method : stream_methods_) add(method, nullptr, &method);
+  constexpr std::string_view kNative = "/sparseops.v1.SparseOps/";
+  for (const Method& method : methods_) {
+    Route& route = AddRoute(method.path, method.name, method.access, &Dispatcher::AwaitRequest);
+    route.method = &method;
+    const std::string_view path = method.path;
+    if (path.starts_with(kNative)) session_routes_[path.substr(kNative.size())] = &route;
+  }
+  for (const StreamMethod& method : stream_methods_) {
+    AddRoute(method.path, method.name, method.access, &Dispatcher::AwaitStream).stream_method =
+        &method;
+  }
+  AddRoute("/sparseops.v1.SparseOps/Session", "session", Access::kRead, &Dispatcher::AwaitSession);
+}
+
+// What protoc's service classes do. To gRPC every method is a stream, so that it takes in no
+// request before the call has been admitted.
+Dispatcher::Route& Dispatcher::AddRoute(const char* path, const char* name, Access access,
+                                        void (Dispatcher::*await)(Route&)) {
+  using grpc::internal::RpcServiceMethod;
+  const int index = static_cast<int>(routes_.size());
+  AddMethod(new RpcServiceMethod(path, RpcServiceMethod::BIDI_STREAMING, nullptr));
+  MarkMethodRaw(index);
+  return *routes_.emplace_back(
+      new Route{index, name, access, parts_.metrics.ForMethod(name), await});
 }
 
 void Dispatcher::Start(std::unique_ptr<grpc::ServerCompletionQueue> queue) {

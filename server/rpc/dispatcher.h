@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "server/metrics/metrics.h"
 #include "server/rpc/call_memory.h"
 #include "server/rpc/method.h"
@@ -20,7 +21,8 @@ namespace sparseops {
 
 // Serves every method from one completion queue, on raw buffers. A small read runs on a thread that
 // polls, since a thread hop would cost a large part of its time. Large reads go to one lane and
-// changes to another, so that neither holds up a lookup. call.cc has the life of a call.
+// changes to another, so that neither holds up a lookup. The *call.cc files have the life of a
+// call.
 class Dispatcher final : public grpc::Service {
  public:
   // For `limit_buffers`, see CallMemory.
@@ -42,6 +44,7 @@ class Dispatcher final : public grpc::Service {
  private:
   class Call;
   class RequestCall;
+  class SessionCall;
   class StreamCall;
   struct Poller;
 
@@ -59,13 +62,19 @@ class Dispatcher final : public grpc::Service {
     const char* name;
     Access access;
     MethodMetrics metrics;
-    const Method* method;  // either this
-    const StreamMethod* stream_method;
+    void (Dispatcher::*await)(Route&);
+    const Method* method = nullptr;               // for AwaitRequest
+    const StreamMethod* stream_method = nullptr;  // for AwaitStream
     std::atomic<int64_t> open_streams = 0;
   };
 
+  Route& AddRoute(const char* path, const char* name, Access access,
+                  void (Dispatcher::*await)(Route&));
   // Waits for one more call.
-  void Await(Route& route);
+  void Await(Route& route) { (this->*route.await)(route); }
+  void AwaitRequest(Route& route);
+  void AwaitSession(Route& route);
+  void AwaitStream(Route& route);
   // The same, but later if that lets the call just taken be answered first.
   void Replace(Route& route);
   void ForgetCall();
@@ -84,6 +93,7 @@ class Dispatcher final : public grpc::Service {
   const std::vector<StreamMethod> stream_methods_;
   const std::string shard_;  // "I/N"
   std::vector<std::unique_ptr<Route>> routes_;
+  absl::flat_hash_map<std::string_view, Route*> session_routes_;  // by SessionRequest::method
   CallMemory memory_;
   std::unique_ptr<grpc::ServerCompletionQueue> events_;
 

@@ -29,7 +29,7 @@ constexpr int64_t kAmpleMemory = int64_t{2} << 30;
 
 // The methods of several protocols.
 template <typename T>
-std::vector<T> Join(std::initializer_list<std::span<const T>> lists) {
+std::vector<T> AllOf(std::initializer_list<std::span<const T>> lists) {
   std::vector<T> all;
   for (const std::span<const T> list : lists) all.insert(all.end(), list.begin(), list.end());
   return all;
@@ -45,9 +45,11 @@ class GrpcServer final : public Server {
       : health_(Services()),
         dispatcher_(
             parts, options,
-            Join<Method>({NativeMethods(), KserveMethods([this] { return health_.serving(); }),
-                          ReflectionMethods(Services()), std::array{health_.Check()}}),
-            Join<StreamMethod>({NativeStreamMethods(), std::array{health_.Watch()}}),
+            AllOf<Method>({NativeMethods(),
+                           KserveMethods([this] { return health_.serving(); },
+                                         {options.allow_shared_memory, options.max_message_bytes}),
+                           ReflectionMethods(Services()), std::array{health_.Check()}}),
+            AllOf<StreamMethod>({NativeStreamMethods(), std::array{health_.Watch()}}),
             [this](int64_t bytes) { quota_.Resize(bytes); }),
         report_(parts.metrics, [this](Figures& figures) { dispatcher_.Report(figures); }) {}
 

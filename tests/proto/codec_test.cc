@@ -120,17 +120,13 @@ TEST(Codec, DoesNotReadAViewAfterEncoding) {
   EXPECT_TRUE(Flattened(buffer).ends_with(std::string(100000, 'a')));
 }
 
-TEST(Codec, DecodesIntoTheCallersMemoryOnlyWhenItMatches) {
+TEST(Codec, DecodesIntoTheMemoryThatItIsGiven) {
   v1::TensorsReply reply;
-  const grpc::ByteBuffer buffer = Encode(reply, {{{"a", Iota(3)}, {"b", Iota(3)}}});
   const Tensor into = Tensor::Of<int32_t>({7, 7, 7});
-  const Tensor other_shape = into.Reshaped({1, 3});
-  ASSERT_TRUE(Decode(buffer, reply, &other_shape).ok());
-  EXPECT_THAT(into.span<int32_t>(), ElementsAre(7, 7, 7));
-  const auto tensors = Decode(buffer, reply, &into).value();
+  const auto tensors = Decode(Encode(reply, {{{"a", Iota(3)}}}), reply,
+                              [&](DType /*dtype*/, const Shape& /*shape*/) { return into; });
   EXPECT_THAT(into.span<int32_t>(), ElementsAre(0, 1, 2));
-  EXPECT_EQ(tensors[0].tensor.data(), into.data());
-  EXPECT_NE(tensors[1].tensor.data(), into.data());
+  EXPECT_EQ(tensors.value()[0].tensor.data(), into.data());
 }
 
 // Data first and twice, dims packed and not, a dtype overridden, and unknown fields of each kind.

@@ -9,6 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import numpy as np
 import pytest
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.unknown_fields import UnknownFieldSet
+from google.protobuf.wrappers_pb2 import UInt32Value
 
 import sparseops as so
 
@@ -25,25 +28,44 @@ ID = rb"\d{13}-[0-9a-f]{16}-\d+"
 class Scripted(grpc.GenericRpcHandler):
     """Ends each call as the script says, and goes on with its last entry."""
 
-    def __init__(self, script):
+    def __init__(self, script, sessions):
         self.script, self.requests, self.metadata, self.times = script, [], [], []
+        self.sessions = sessions
 
     def service(self, details):
-        return grpc.unary_unary_rpc_method_handler(self.call)
+        if not details.method.endswith("/Session"):
+            return grpc.unary_unary_rpc_method_handler(self.call)
+        return grpc.stream_stream_rpc_method_handler(self.session) if self.sessions else None
 
-    def call(self, request, context):
+    def ending(self, request, context):
         ending = self.script[min(len(self.requests), len(self.script) - 1)]
         self.requests.append(request)
         self.metadata.append(dict(context.invocation_metadata()))
         self.times.append(time.monotonic())
-        if callable(ending):
-            ending = ending(context)
-        if ending is OK:
+        return ending(context) if callable(ending) else ending
+
+    def call(self, request, context):
+        if (ending := self.ending(request, context)) is OK:
             return b""
         code, text, pushback = ending
         if pushback:
             context.set_trailing_metadata([("grpc-retry-pushback-ms", pushback)])
         return context.abort(code, text)
+
+    def session(self, envelopes, context):
+        for envelope in envelopes:
+            fields = {f.field_number: f.data for f in UnknownFieldSet(Empty.FromString(envelope))}
+            ending = self.ending(fields[15], context)
+            if ending in (LOST, CANCELLED, RESET):
+                context.abort(*ending[:2])
+            yield b"" if ending is OK else session_reply(*ending)
+
+
+def session_reply(code, text, pushback):
+    reply = bytes([1 << 3, code.value[0], 2 << 3 | 2, len(text)]) + text.encode()
+    if pushback and pushback.isdigit():
+        reply += bytes([3 << 3]) + UInt32Value(value=int(pushback)).SerializeToString()[1:]
+    return reply
 
 
 def stall(context):
@@ -52,12 +74,12 @@ def stall(context):
         ended.wait(60)
 
 
-@pytest.fixture
-def scripted():
+@pytest.fixture(params=["session", "unary"])
+def scripted(request):
     servers = []
 
     def start(*script, **options):
-        handler = Scripted(script)
+        handler = Scripted(script, request.param == "session")
         servers.append(server := grpc.server(ThreadPoolExecutor(2), [handler]))
         port = server.add_insecure_port("127.0.0.1:0")
         server.start()

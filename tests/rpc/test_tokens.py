@@ -14,7 +14,8 @@ LEVELS = ["nobody", "read", "write", "admin"]
 NEEDS = {
     "nobody": {"Check", "Watch", "ServerLive", "ServerReady"},
     "write": {"Update", "Write", "Delete", "RunUpdateProgram"},
-    "admin": {"CreateTable", "AlterTable", "DropTable", "Import"},
+    "admin": {"CreateTable", "AlterTable", "DropTable", "Import"}
+    | {f"SystemSharedMemory{verb}" for verb in ("Register", "Unregister", "Status")},
 }
 REFLECTION = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
 LIST_SERVICES = b"\x3a\x00"

@@ -43,7 +43,8 @@ Client Connect(const nb::list& addresses, const nb::dict& given) {
       .retry = nb::cast<bool>(given["retry"]),
       .connect_timeout = ReadTimeout(args, "connect_timeout", given["connect_timeout"]),
       .token = args.TextOrEmpty("token", given["token"]),
-      .insecure = nb::cast<bool>(given["insecure"])};
+      .insecure = nb::cast<bool>(given["insecure"]),
+      .shared_memory = nb::cast<bool>(given["shared_memory"])};
   if (!given["tls"].is_none()) options.tls = ReadTls(args, given["tls"]);
   return Wait([&] { return Within("connect", Client::Connect(targets, options)); });
 }

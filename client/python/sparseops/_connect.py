@@ -42,6 +42,7 @@ def connect(
     insecure: bool = False,
     retry: bool = True,
     connect_timeout: float | None = 2,
+    shared_memory: bool = False,
 ) -> Client:
     """A client of the server at HOST:PORT or unix:PATH. Its first call opens the connection.
 
@@ -52,6 +53,9 @@ def connect(
 
     `tls` is True, the path of a CA file, or a `Tls`. Without it, a `token` leaves this machine only
     if `insecure` is true.
+
+    With `shared_memory`, large arrays bypass the socket. Every server must be on this host, and
+    have --allow-shared-memory.
     """
     shards = address if isinstance(address, list | tuple) else [address]
     options = {
@@ -61,6 +65,7 @@ def connect(
         "insecure": bool(insecure),
         "retry": bool(retry),
         "connect_timeout": connect_timeout,
+        "shared_memory": bool(shared_memory),
     }
     return Client(_native.connect([_joined(shard) for shard in shards], options))
 

@@ -1,0 +1,75 @@
+// Where single attempts at calls come back.
+#pragma once
+
+#include <grpcpp/client_context.h>
+#include <grpcpp/completion_queue.h>
+#include <grpcpp/support/async_stream.h>
+#include <grpcpp/support/byte_buffer.h>
+
+#include <memory>
+#include <vector>
+
+#include "client/cpp/retries.h"
+
+namespace sparseops::client {
+
+class Connection;
+
+// As a deadline of gRPC.
+gpr_timespec After(Seconds wait);
+
+// All that gRPC refers to until an attempt is over.
+struct Attempt {
+  virtual ~Attempt() = default;
+
+  // One of its operations has ended. Returns whether that was the last.
+  virtual bool Advance(bool ok) {
+    succeeded = ok;
+    return true;
+  }
+  // Whether it can carry another call once it is back.
+  virtual bool Reusable(Clock::time_point /*now*/) const { return false; }
+
+  grpc::ClientContext context;
+  grpc::ByteBuffer reply;
+  grpc::Status status;
+  std::unique_ptr<grpc::ClientAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>> stream;
+  std::optional<Seconds> pushback;  // if it did not come as metadata
+  bool succeeded = false;           // its last operation
+  bool abandoned = false;
+  bool stale = false;     // its session had ended before the request could leave
+  bool declined = false;  // it was the session that failed, so a plain call may well succeed
+  std::weak_ptr<const Connection> server;  // of one that may be reused
+  void* owner = nullptr;                   // for whoever waits on the queue
+};
+
+// Attempts come back here when they are done. Waiting on any queue does the I/O of all connections.
+// For one thread at a time.
+class Queue {
+ public:
+  // Null if none comes back in time.
+  Attempt* Next(Seconds wait);
+  // The same without sleeping. One thread of the process does it at a time; others give up.
+  Attempt* Poll(Clock::time_point end);
+
+  // gRPC finishes a cancelled attempt only once its bytes are written, which a stalled server puts
+  // off without end. So it is kept here until it comes back, and the queue must live that long.
+  void Abandon(std::unique_ptr<Attempt> attempt);
+  // Whether all of those have, on a queue that has no others.
+  bool Drained();
+
+  // A stream is bound to its queue, so this is where one waits for its next call.
+  void KeepIfReusable(std::unique_ptr<Attempt> attempt);
+  std::unique_ptr<Attempt> Reuse(const Connection& server);  // null if there is none
+  // Returns whether any is left.
+  bool CloseStale();
+
+  grpc::CompletionQueue* get() { return &queue_; }
+
+ private:
+  grpc::CompletionQueue queue_;
+  int64_t abandoned_ = 0;
+  std::vector<std::unique_ptr<Attempt>> idle_;  // the latest last
+};
+
+}  // namespace sparseops::client

@@ -1,0 +1,129 @@
+#include "client/cpp/session.h"
+
+#include <algorithm>
+
+#include "proto/convert.h"
+
+namespace sparseops::client {
+namespace {
+
+// A stream stays with one server, so it is short-lived: proxies then still spread the calls, and
+// --max-connection-age still moves them. A region costs more to replace.
+constexpr std::chrono::seconds kLifetime(1);
+constexpr std::chrono::seconds kSharingLifetime(10);
+
+constexpr int64_t kRegionStep = 1 << 20;
+
+absl::Status StatusOf(const v1::SessionReply& envelope) {
+  return {static_cast<absl::StatusCode>(envelope.code()), envelope.error()};
+}
+
+absl::Status ServersFault(const absl::Status& status) {
+  return absl::InternalError(Cat("the server's reply: ", status.message()));
+}
+
+}  // namespace
+
+Session::Session(bool shared_memory)
+    : expiry_(Clock::now() + (shared_memory ? kSharingLifetime : kLifetime)),
+      shares_(shared_memory) {
+  context.set_initial_metadata_corked(true);  // it leaves with the first request
+}
+
+void Session::Start(std::string_view method, const grpc::ByteBuffer& request, Timeout time_left) {
+  method_ = method;
+  request_ = request;
+  deadline_ = time_left ? std::optional(Later(Clock::now(), time_left)) : std::nullopt;
+  largest_message_ = std::max<int64_t>(largest_message_, request.Length());
+  Send(RegionWanted() > 0 ? State::kAsking : State::kCalling);
+}
+
+int64_t Session::RegionWanted() const {
+  const int64_t size = (largest_message_ + largest_message_ / 4 + kRegionStep) / kRegionStep;
+  // A plan may have kept the last reply.
+  const bool usable = largest_message_ < region_.size && region_.data.use_count() == 1;
+  return shares_ && !usable ? std::min(size * kRegionStep, kMaxRegionBytes) : 0;
+}
+
+void Session::Send(State state) {
+  state_ = state;
+  v1::SessionRequest envelope;
+  grpc::ByteBuffer message;
+  if (state != State::kAsking) {
+    envelope.set_method(std::string(method_));
+    if (deadline_) envelope.set_timeout(Seconds(*deadline_ - Clock::now()).count());
+    envelope.set_attach(state == State::kAttaching);
+    message.Swap(&request_);
+    MoveToRegion(region_, message, *envelope.mutable_shared());
+  }
+  pending_ = 2;
+  stream->Write(Wrap(envelope, message), this);
+  stream->Read(&reply, this);
+}
+
+bool Session::Advance(bool ok) {
+  failed_ += ok ? 0 : 1;
+  if (--pending_ > 0) return false;
+  if (abandoned) return true;
+  if (state_ == State::kFinishing) {
+    declined = true;
+    return true;
+  }
+  if (failed_ > 0) {
+    // The write failed too, which on a stream that has worked says that it had already ended.
+    stale = failed_ == 2 && answered_;
+    state_ = State::kFinishing;
+    pending_ = 1;
+    stream->Finish(&status, this);
+    return false;
+  }
+  answered_ = true;
+  v1::SessionReply envelope;
+  absl::StatusOr<grpc::ByteBuffer> message = Unwrap(reply, envelope);
+  if (!message.ok()) return Fail(ServersFault(message.status()));
+  reply.Swap(&*message);
+  return state_ == State::kAsking ? TakeOffer(envelope) : TakeReply(envelope);
+}
+
+bool Session::TakeOffer(const v1::SessionReply& envelope) {
+  absl::StatusOr<Region> region =
+      envelope.code() != 0
+          ? StatusOf(envelope)
+          : ShareRegion(RegionWanted(), envelope.offer().socket(), envelope.offer().ticket());
+  if (absl::IsResourceExhausted(region.status())) {  // the socket can carry the tensors as well
+    Fail(region.status());
+    declined = true;
+    return true;
+  }
+  if (!region.ok()) return Fail(region.status());
+  region_ = *std::move(region);
+  Send(State::kAttaching);
+  return false;
+}
+
+bool Session::TakeReply(const v1::SessionReply& envelope) {
+  pushback.reset();
+  if (envelope.has_retry_pushback_ms()) {
+    pushback = std::chrono::milliseconds(envelope.retry_pushback_ms());
+  }
+  // After an error it is not known which region the server has.
+  if (envelope.code() != 0 && state_ == State::kAttaching) return Fail(StatusOf(envelope));
+  const absl::Status taken = TakeFromRegion(region_, envelope.shared(), reply);
+  if (!taken.ok()) return Fail(ServersFault(taken));
+  largest_message_ = std::max<int64_t>(largest_message_, reply.Length());
+  status = ToWire(StatusOf(envelope));
+  return true;
+}
+
+bool Session::Fail(const absl::Status& error) {
+  state_ = State::kBroken;
+  status = ToWire(error);
+  return true;
+}
+
+bool Session::Reusable(Clock::time_point now) const {
+  return state_ < State::kFinishing && largest_message_ < kMaxRegionBytes && now < expiry_ &&
+         !server.expired();
+}
+
+}  // namespace sparseops::client

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string_view>
+
+#include "client/cpp/queue.h"
+#include "proto/envelope.h"
+
+namespace sparseops::client {
+
+// A Session stream, which carries one attempt after another.
+class Session final : public Attempt {
+ public:
+  // The caller opens `stream`.
+  explicit Session(bool shared_memory);
+
+  // `method` outlives the attempt.
+  void Start(std::string_view method, const grpc::ByteBuffer& request, Timeout time_left);
+
+  bool Advance(bool ok) override;
+  bool Reusable(Clock::time_point now) const override;
+
+ private:
+  enum class State : uint8_t { kAsking, kAttaching, kCalling, kFinishing, kBroken };
+
+  // The size of the region to ask for, or 0 if the present one will do.
+  int64_t RegionWanted() const;
+  void Send(State state);
+  // These return whether the attempt is over.
+  bool TakeOffer(const v1::SessionReply& envelope);
+  bool TakeReply(const v1::SessionReply& envelope);
+  bool Fail(const absl::Status& error);
+
+  const Clock::time_point expiry_;
+  const bool shares_;
+  Region region_;
+  int64_t largest_message_ = 0;
+
+  State state_ = State::kCalling;
+  int pending_ = 0;  // operations
+  int failed_ = 0;
+  bool answered_ = false;  // ever
+  std::string_view method_;
+  grpc::ByteBuffer request_;
+  std::optional<Clock::time_point> deadline_;
+};
+
+}  // namespace sparseops::client

@@ -1,0 +1,97 @@
+// What all calls share: the token, limits, metrics and the end.
+#pragma once
+
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/async_stream.h>
+
+#include <optional>
+
+#include "kernels/core/call_scope.h"
+#include "server/rpc/dispatcher.h"
+
+namespace sparseops {
+
+// A call owns itself, and is its own tag in the completion queue.
+class Dispatcher::Call : public Event {
+ public:
+  void Await();
+
+ protected:
+  using Clock = std::chrono::steady_clock;
+
+  static constexpr int64_t kMaxSmallBytes = 256 << 10;
+  static constexpr int64_t kCallBytes = 16 << 10;  // what gRPC and we keep for any call
+
+  // Keeps a counter one higher while it lives.
+  class Counted {
+   public:
+    explicit Counted(std::atomic<int64_t>& counter) : counter_(counter), place_(++counter) {}
+    Counted(const Counted&) = delete;
+    ~Counted() { --counter_; }
+
+    int64_t place() const { return place_; }
+
+   private:
+    std::atomic<int64_t>& counter_;
+    const int64_t place_;
+  };
+
+  // Lets the engine charge the call that it runs.
+  class Scope final : public CallScope {
+   public:
+    Scope(CallMemory::Charge& charge, absl::FunctionRef<void()> on_waiting)
+        : charge_(charge), on_waiting_(on_waiting) {}
+
+   private:
+    absl::Status OnCharge(int64_t bytes) override;
+    void OnWaiting() override { on_waiting_(); }
+    int64_t HeldByOthers(const MemoryBudget& budget) const override {
+      return charge_.BorrowedByOthers(budget);
+    }
+
+    CallMemory::Charge& charge_;
+    absl::FunctionRef<void()> on_waiting_;
+  };
+
+  // As it arrived, and decoded.
+  static constexpr int64_t MemoryForRequest(int64_t bytes) { return kCallBytes + 2 * bytes; }
+  static int64_t SizeOf(const grpc::ByteBuffer& buffer) {
+    return static_cast<int64_t>(buffer.Length());
+  }
+  static grpc::ByteBuffer EmptyMessage();
+  static absl::Status Stopping() { return absl::UnavailableError("the server is stopping"); }
+  // The pause that a refused client should make, if any. `wait` is how long the queue is.
+  static std::optional<uint32_t> PushbackMs(const absl::Status& status, JobQueue::Duration wait);
+
+  Call(Dispatcher& dispatcher, Route& route) : dispatcher_(dispatcher), route_(&route) {
+    ++dispatcher_.calls_;
+  }
+  virtual ~Call() = default;
+
+  Event* tag() { return this; }
+  void Destroy();
+
+  // Health checks are answered whatever the load, and while the server drains.
+  bool is_probe() const { return route_->access == Access::kAnyone; }
+
+  std::string_view Metadata(const char* key) const;
+  // By the tokens now in force, so that a stream does not outlive its token.
+  absl::Status CheckToken() const;
+  absl::Status CheckWelcome() const;
+  absl::Status OpenStream();
+
+  void BeginWork() { ++dispatcher_.working_; }
+  void EndWork();
+  void Record(const absl::Status& status);
+  void Finish(const absl::Status& status, JobQueue::Duration wait = {});
+
+  Dispatcher& dispatcher_;
+  Route* route_;
+  grpc::ServerContext context_;
+  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream_{&context_};
+  CallMemory::Charge charge_{dispatcher_.memory_};
+  std::optional<Counted> in_flight_;
+  std::optional<Counted> open_stream_;
+};
+
+}  // namespace sparseops

@@ -1,0 +1,132 @@
+#include <algorithm>
+#include <semaphore>
+
+#include "server/rpc/call.h"
+
+namespace sparseops {
+
+// A call of a StreamMethod, which runs on a thread of its own.
+class Dispatcher::StreamCall final : public Call, private ByteStream {
+ public:
+  StreamCall(Dispatcher& dispatcher, Route& route) : Call(dispatcher, route) {
+    context_.AsyncNotifyWhenDone(static_cast<Event*>(&done_));
+  }
+
+ private:
+  static constexpr int64_t kStreamBytes = 2 << 20;  // a transfer's thread, and its usual block
+
+  struct Done final : Event {
+    explicit Done(StreamCall& call) : call(call) {}
+    void Happen(bool /*ok*/) override {
+      call.over_ = true;
+      call.Release();
+    }
+    StreamCall& call;
+  };
+
+  struct Operation final : Event {
+    void Happen(bool ok) override {
+      succeeded = ok;
+      ended.release();
+    }
+    bool succeeded = false;
+    std::binary_semaphore ended{0};
+  };
+
+  void Happen(bool ok) override {
+    if (std::exchange(accepted_, true)) return Release();
+    if (!ok) return Destroy();  // gRPC reports no end of a call that never began
+    dispatcher_.Await(*route_);
+    if (const absl::Status status = Start(); !status.ok()) End(status);
+    Release();
+  }
+
+  absl::Status Start() {
+    RETURN_IF_ERROR(CheckWelcome());
+    RETURN_IF_ERROR(OpenStream());
+    charge_.set_bulk(true);
+    RETURN_IF_ERROR(charge_.GrowTo(is_probe() ? 0 : kStreamBytes));
+    try {
+      thread_ = std::jthread([this] { End(Run()); });
+    } catch (const std::system_error& error) {
+      return Momentary(absl::ResourceExhaustedError(
+          Cat("the system refused a thread: ", error.what(), " (see --max-streams)")));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Run() {
+    const auto ignore = [] {};
+    const Scope scope(charge_, ignore);
+    const Clock::time_point start = Clock::now();
+    if (!is_probe()) in_flight_.emplace(dispatcher_.in_flight_);
+    BeginWork();
+    const absl::Status status = route_->stream_method->handle(dispatcher_.parts_.engine, *this);
+    EndWork();
+    route_->metrics.Ran({}, Clock::now() - start);
+    return refusal_.ok() ? status : refusal_;
+  }
+
+  bool Read(grpc::ByteBuffer& message) override {
+    if (is_probe() && !CheckToken().ok()) {  // a stranger's bytes are not taken in
+      message = EmptyMessage();
+      return true;
+    }
+    stream_.Read(&message, static_cast<Event*>(&operation_));
+    if (!Wait()) return false;
+    route_->metrics.Received(SizeOf(message));
+    return Admit(message);
+  }
+
+  bool Write(const grpc::ByteBuffer& message) override {
+    if (!Admit(message)) return false;
+    route_->metrics.Sent(SizeOf(message));
+    stream_.Write(message, static_cast<Event*>(&operation_));
+    return Wait();
+  }
+
+  bool IsOver() const override { return over_; }
+  void Commit() override { committed_ = true; }
+
+  // A message takes the place of the one before.
+  bool Admit(const grpc::ByteBuffer& message) {
+    if (is_probe() || committed_) return true;
+    const int64_t bytes = std::max(kStreamBytes, MemoryForRequest(SizeOf(message)));
+    charge_.ShrinkTo(bytes);
+    if (dispatcher_.drained_) refusal_.Update(Stopping());
+    refusal_.Update(CheckToken());
+    refusal_.Update(charge_.GrowTo(bytes));
+    return refusal_.ok();
+  }
+
+  bool Wait() {
+    EndWork();
+    operation_.ended.acquire();
+    BeginWork();
+    return operation_.succeeded;
+  }
+
+  void End(const absl::Status& status) {
+    Record(status);
+    charge_.ShrinkTo(0);
+    open_stream_.reset();
+    Finish(Within(route_->name, status));
+  }
+
+  void Release() {
+    if (--owners_ == 0) Destroy();
+  }
+
+  bool accepted_ = false;
+  bool committed_ = false;
+  std::atomic<int> owners_ = 3;  // the events of its start, of Finish, and `done_`
+  std::atomic<bool> over_ = false;
+  Done done_{*this};
+  Operation operation_;
+  absl::Status refusal_;  // why a Read or Write gave false, if we caused it
+  std::jthread thread_;
+};
+
+void Dispatcher::AwaitStream(Route& route) { (new StreamCall(*this, route))->Await(); }
+
+}  // namespace sparseops
