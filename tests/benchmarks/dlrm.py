@@ -6,7 +6,7 @@ import numpy as np
 
 import sparseops as so
 
-from .workload import Keys
+from .workload import Task, Workload
 
 # fmt: off
 ROWS = np.minimum(1_000_000, [
@@ -16,26 +16,14 @@ ROWS = np.minimum(1_000_000, [
 # fmt: on
 BAGS = [3, 2, 1, 2, 6, 1, 1, 1, 1, 7, 3, 8, 1, 6, 9, 5, 1, 1, 1, 12, 100, 27, 10, 3, 1, 1]
 TABLES = [f"t{i}" for i in range(len(ROWS))]
-DIM, BATCH, _ALPHA, _CALLS = 128, 270, 1.05, 100
+DIM, BATCH, CALLS = 128, 270, 100
+WORKLOAD = Workload(Task.LOOKUP, BATCH, DIM, tuple(ROWS), tuple(BAGS), skewed=True)
 # How far a stored value may be from its float32 one, for values in [-1, 1].
 _ERRORS = {"float32": 0, "float16": 2**-11, "bfloat16": 2**-8, "int8": 1 / 254, "int4": 1 / 14}
 
 
-def _power_law(rng: np.random.Generator, rows: int, count: int) -> Keys:
-    """Keys of shape [calls, count], with the frequent ones scattered over the table."""
-    odds = np.arange(1, rows + 1) ** -_ALPHA
-    return rng.choice(rng.permutation(rows), (_CALLS, count), p=odds / odds.sum())
-
-
-def batches() -> tuple[Keys, np.ndarray]:
-    """The keys of each call, and the lengths that they share."""
-    rng = np.random.default_rng(0)
-    calls = np.hstack([_power_law(rng, n, bag * BATCH) for n, bag in zip(ROWS, BAGS, strict=True)])
-    return calls, np.repeat(BAGS, BATCH).astype(np.int32)
-
-
 def report() -> list[bool]:
-    calls, lengths = batches()
+    calls, lengths = WORKLOAD.keys(CALLS, seed=0), WORKLOAD.lengths()
     exact = None
     for dtype, error in _ERRORS.items():
         with so.serve(ephemeral=True, device="cpu", threads=1) as server:

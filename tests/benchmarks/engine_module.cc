@@ -2,41 +2,18 @@
 // benchmarks make. A call is validated, grouped and committed as in the server; only gRPC is
 // absent.
 
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/variant.h>
-#include <nanobind/stl/vector.h>
 #include <spdlog/spdlog.h>
 
-#include <stdexcept>
-
+#include "absl/synchronization/mutex.h"
 #include "server/engine/engine.h"
+#include "tests/benchmarks/native.h"
 
 namespace sparseops {
 namespace {
 
-namespace nb = nanobind;
 using namespace nb::literals;
 
-template <typename T>
-using Array = nb::ndarray<const T, nb::c_contig, nb::device::cpu>;
-using Names = std::vector<std::string>;
 using Lengths = std::optional<Array<int32_t>>;
-
-template <typename T>
-T OrRaise(absl::StatusOr<T> result) {
-  if (!result.ok()) throw std::runtime_error(result.status().ToString());
-  return *std::move(result);
-}
-
-template <typename T>
-Tensor ViewOf(const Array<T>& array) {
-  const Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
-  return Tensor::View(kDTypeOf<T>, shape, array.data());
-}
 
 Batch BatchOf(const Names& tables, const Array<int64_t>& keys, const Lengths& lengths,
               const std::string& pooling) {
@@ -58,24 +35,13 @@ class BoundOp {
  public:
   BoundOp(std::string op, const nb::dict& inputs, Attributes attributes)
       : op_(std::move(op)), request_{.op = op_, .attributes = std::move(attributes)} {
-    for (const auto& [name, value] : inputs) {
-      const auto array = nb::cast<nb::ndarray<nb::ro, nb::c_contig>>(value);
-      const DType dtype =
-          ParseDType(nb::cast<std::string>(value.attr("dtype").attr("name"))).value();
-      const Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
-      const Tensor copy = OrRaise(Tensor::Allocate(dtype, shape));
-      memcpy(copy.data(), array.data(), copy.bytes());
-      request_.inputs.push_back({nb::cast<std::string>(name), copy});
-    }
+    request_.inputs = CopiesOf(inputs);
   }
 
   void Run() const { OrRaise(engine_->CallOp(request_)); }
 
   nb::object Output(size_t position) const {
-    const Tensor output = OrRaise(engine_->CallOp(request_)).tensors.at(position).tensor;
-    const std::vector<int64_t> shape(output.shape().begin(), output.shape().end());
-    return nb::module_::import_("numpy").attr("ndarray")(shape, ToString(output.dtype()),
-                                                         nb::bytes(output.data(), output.bytes()));
+    return ToNumpy(OrRaise(engine_->CallOp(request_)).tensors.at(position).tensor);
   }
 
  private:
@@ -86,8 +52,8 @@ class BoundOp {
 
 class LocalClient {
  public:
-  void CreateTable(const std::string& name, int64_t dim, int64_t rows, const std::string& dtype,
-                   nb::handle optimizer) {
+  void CreateTable(const std::string& name, int64_t dim, std::optional<int64_t> rows,
+                   const std::string& dtype, nb::handle optimizer) {
     TableSpec spec = {.dim = dim, .rows = rows, .format = OrRaise(ParseRowFormat(dtype))};
     if (!optimizer.is_none()) {
       spec.optimizer = OrRaise(Optimizer::Make(nb::cast<std::string>(optimizer.attr("name")),
@@ -125,6 +91,7 @@ class LocalClient {
 
 // NOLINTBEGIN(performance-unnecessary-value-param): the macro declares `module`.
 NB_MODULE(benchmark_engine, module) {
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);  // as in the server
   spdlog::set_level(spdlog::level::warn);
   nb::class_<BoundOp>(module, "BoundOp")
       .def(nb::init<std::string, const nb::dict&, Attributes>())
@@ -132,7 +99,7 @@ NB_MODULE(benchmark_engine, module) {
       .def("output", &BoundOp::Output);
   nb::class_<LocalClient>(module, "LocalClient")
       .def(nb::init<>())
-      .def("create_table", &LocalClient::CreateTable, "name"_a, "dim"_a, "rows"_a, "dtype"_a,
+      .def("create_table", &LocalClient::CreateTable, "name"_a, "dim"_a, "rows"_a.none(), "dtype"_a,
            "optimizer"_a.none())
       .def("write", &LocalClient::Write)
       .def("lookup", &LocalClient::Lookup, "tables"_a, "keys"_a, "lengths"_a.none(), "pooling"_a)

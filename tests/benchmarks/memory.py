@@ -23,9 +23,10 @@ _FTRL = so.Ftrl(lr=0.1)
 _SLOTS = {_ADAGRAD: 1, _FTRL: 2}
 
 
-def _resident_bytes(pid: int) -> int:
-    status = Path(f"/proc/{pid}/smaps_rollup").read_text()
-    return int(re.search(r"^Rss: +(\d+) kB", status, re.MULTILINE)[1]) * 1024
+def resident_bytes(pid: int, peak: bool = False) -> int:
+    file, field = ("status", "VmHWM") if peak else ("smaps_rollup", "Rss")
+    text = Path(f"/proc/{pid}/{file}").read_text()
+    return int(re.findall(rf"^{field}:\s+(\d+) kB", text, re.MULTILINE)[0]) << 10
 
 
 def _row_bytes(dim: int, optimizer: so.Optimizer) -> int:
@@ -41,13 +42,13 @@ def _grow(dim: int, optimizer: so.Optimizer, size: int, keyed: bool) -> Iterator
         client.create_table("warm", dim=dim, rows=_KEYS_PER_CALL, optimizer=optimizer)
         for _ in range(_WARM_UP_CALLS):
             client.update("warm", np.arange(_KEYS_PER_CALL), gradient)
-        before = _resident_bytes(server.pid)
+        before = resident_bytes(server.pid)
         client.create_table("t", dim=dim, rows=None if keyed else size, optimizer=optimizer)
         for first in range(0, size, _KEYS_PER_CALL):
             end = min(first + _KEYS_PER_CALL, size)
             keys = np.arange(first, end, dtype=np.uint64)
             client.update("t", keys * _SCATTER if keyed else keys, gradient[: len(keys)])
-            yield end, _resident_bytes(server.pid) - before - end * _row_bytes(dim, optimizer)
+            yield end, resident_bytes(server.pid) - before - end * _row_bytes(dim, optimizer)
 
 
 def report() -> list[bool]:
@@ -82,13 +83,13 @@ def cycles() -> list[bool]:
     size = (64 << 20) // rows[0].nbytes
     with so.serve(ephemeral=True, device="cpu") as server:
         client = so.connect(server.address)
-        before = _resident_bytes(server.pid)
+        before = resident_bytes(server.pid)
         for cycle in range(_CYCLES):
             client.create_table("t", dim=64, rows=size if cycle % 2 else None)
             for first in range(0, size, _KEYS_PER_CALL):
                 client.write("t", np.arange(first, first + _KEYS_PER_CALL), rows)
             client.drop_table("t")
-        left = (_resident_bytes(server.pid) - before) / (1 << 20)
+        left = (resident_bytes(server.pid) - before) / (1 << 20)
     met = left <= _MAX_LEFT_MIB
     print(
         f"  {left:.0f} MiB more than at the start after {_CYCLES} cycles;"
@@ -107,7 +108,7 @@ def endless() -> list[bool]:
         for first in range(0, _TURNOVERS * _MAX_ROWS, _KEYS_PER_CALL):
             client.update("t", np.arange(first, first + _KEYS_PER_CALL), gradient)
             if first % _MAX_ROWS == 0:
-                resident.append(_resident_bytes(server.pid) / (1 << 20))
+                resident.append(resident_bytes(server.pid) / (1 << 20))
     settled, most = resident[3], max(resident[3:])
     met = most <= settled * (1 + _MAX_FIXED_OVERHEAD)
     print(

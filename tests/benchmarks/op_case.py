@@ -46,6 +46,11 @@ class OpCase:
     def name(self) -> str:
         return f"{self.op} ({self.variant})" if self.variant else self.op
 
+    @property
+    def peers(self) -> list[str]:
+        libraries = ("pytorch", "onnxruntime", "fbgemm", "tensorflow")
+        return [library for library in libraries if getattr(self, library)]
+
     def arrays(self, rows: int) -> dict[str, np.ndarray]:
         random = np.random.default_rng(0)
         return {name: make(random, rows) for name, make in self.inputs.items()}

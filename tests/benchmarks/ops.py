@@ -9,32 +9,24 @@ import numpy as np
 from sparseops.ops import Ops
 
 from .child import Child
+from .entrants import ENGINE, PYTORCH
 from .op_case import ROWS, OpCase
 from .op_cases import CASES
-from .suite import ENGINE, PYTORCH
 
-# The peers go by the names of OpCase's fields.
 _OURS = "engine"
-_FACTORIES = {
-    _OURS: "ops:Engine",
-    "pytorch": "ops:PyTorch",
-    "onnxruntime": "ops:OnnxRuntime",
-    "fbgemm": "ops:Fbgemm",
-    "tensorflow": "ops:TensorFlow",
-}
 _TURN_SECONDS = 0.005
 # On large inputs both sides may wait on memory, and then this counts as level.
 _LEVEL = {"small": 1.0, "large": 0.9}
 
 
 def _entrants(case: OpCase) -> list[str]:
-    return [name for name in _FACTORIES if name == _OURS or getattr(case, name)]
+    return [_OURS, *case.peers]
 
 
 def _race(children: Mapping[str, Child], case: OpCase, rows: int, rounds: int) -> dict[str, float]:
     """Each entrant's median seconds a call."""
     answers = {name: children[name].call("load", case.name, rows) for name in _entrants(case)}
-    for name in _entrants(case)[1:]:
+    for name in case.peers:
         np.testing.assert_allclose(
             answers[_OURS],
             answers[name],
@@ -64,7 +56,8 @@ def report(cases: Iterable[OpCase], rounds: int) -> list[bool]:
             for name in _entrants(case):
                 if name not in children:
                     env = (ENGINE if name == _OURS else PYTORCH).env
-                    children[name] = Child(_FACTORIES[name], core=core, env=env)
+                    children[name] = Child(core, env)
+                    children[name].load("ops:library", name)
                     stack.callback(children[name].close)
             line = f"  {case.name:<28}"
             for size, rows in ROWS.items():

@@ -1,14 +1,10 @@
 """Offers a server ten times the load that it can serve, under a memory limit, from plain grpcio."""
 
 import collections
-import contextlib
-import os
-import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import grpc
@@ -19,6 +15,9 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 import sparseops as so
+
+from .memory import resident_bytes
+from .tails import pinned_server
 
 _MEMORY_LIMIT = 512 << 20
 _ROWS, _DIM, _BAGS = 1024, 4096, 4
@@ -41,18 +40,6 @@ _CASES = [
     _Case("large lookups", "Lookup", 100_000, 20),  # The memory limit does.
     _Case("updates", "Update", 100_000, 20),
 ]
-
-
-@contextlib.contextmanager
-def _pinned_server() -> Iterator[so.Server]:
-    cores = os.sched_getaffinity(0)
-    try:
-        os.sched_setaffinity(0, {max(cores)})
-        with so.serve(ephemeral=True, device="cpu", memory_limit=_MEMORY_LIMIT) as server:
-            os.sched_setaffinity(0, {min(cores)})
-            yield server
-    finally:
-        os.sched_setaffinity(0, cores)
 
 
 def _request(channel: grpc.Channel, case: _Case) -> bytes:
@@ -89,7 +76,7 @@ def _peak_rate(send: Callable[[], Any]) -> float:
 
 def _measure(case: _Case) -> list[bool]:
     with (
-        _pinned_server() as server,
+        pinned_server(ephemeral=True, memory_limit=_MEMORY_LIMIT) as server,
         grpc.insecure_channel(server.address, [("grpc.enable_http_proxy", 0)]) as channel,
     ):
         client = so.connect(server.address)
@@ -111,8 +98,7 @@ def _measure(case: _Case) -> list[bool]:
         seconds = time.monotonic() - start
         while len(ends) < calls:
             time.sleep(0.01)
-        status = Path(f"/proc/{server.pid}/status").read_text()
-        resident = int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) << 10
+        resident = resident_bytes(server.pid, peak=True)
 
     in_time = sum(code == grpc.StatusCode.OK and end < start + seconds for end, code in ends)
     goodput, offered = in_time / seconds / peak, calls / seconds / peak

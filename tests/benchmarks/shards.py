@@ -15,7 +15,7 @@ import numpy as np
 
 import sparseops as so
 
-from .dlrm import BATCH, DIM, ROWS, TABLES, batches
+from .dlrm import BATCH, CALLS, DIM, ROWS, TABLES, WORKLOAD
 from .workload import Keys
 
 _SHARDS = (1, 2, 4, 8, 16, 64)
@@ -92,7 +92,7 @@ def _reshard() -> None:
 
 
 def report() -> list[bool]:
-    calls, lengths = batches()
+    calls, lengths = WORKLOAD.keys(CALLS, seed=0), WORKLOAD.lengths()
     first, *others = (_measure(count, calls, lengths) for count in _SHARDS)
     for other in others:
         np.testing.assert_array_equal(other, first)

@@ -49,7 +49,7 @@ _TORCH_REDUCTIONS = {
 
 
 def _top_k(x: Input, k: int, variant: str) -> OpCase:
-    node = Node("TopK", constants={"k": np.int64([k])})
+    node = Node("TopK", constants={"k": np.array([k])})
     return OpCase(
         "top_k", {"x": x}, torch_op("topk", k=k), node, attributes={"k": k}, variant=variant
     )
@@ -109,9 +109,12 @@ def _per_bag(*shape: int) -> Input:
 
 
 def _embedding_bag(mode: str, number: int) -> list[OpCase]:
+    def forward(torch: Any) -> Callable[..., Any]:
+        return lambda *inputs: torch.embedding_bag(*inputs, False, number, False, None, True)[0]
+
     def backward(torch: Any) -> Callable[..., Any]:
         # What PyTorch's forward pass saves is worked out once. We work it out in every call.
-        @functools.cache
+        @functools.lru_cache(maxsize=1)
         def saved(weight: Any, indices: Any, offsets: Any) -> Any:
             _, _, sizes, winners = torch._embedding_bag(
                 weight, indices, offsets[:-1], False, number
@@ -131,14 +134,7 @@ def _embedding_bag(mode: str, number: int) -> list[OpCase]:
         OpCase(
             "embedding_bag",
             inputs,
-            torch_op(
-                "embedding_bag",
-                mode=number,
-                scale_grad_by_freq=False,
-                sparse=False,
-                per_sample_weights=None,
-                include_last_offset=True,
-            ),
+            forward,
             **shared,
         ),
         OpCase(
@@ -166,7 +162,9 @@ def _segment_sum_csr(mean_length: int) -> OpCase:
     return OpCase(
         "segment_sum_csr",
         {
-            "csr_seg": lambda random, rows: np.int32(_offsets(WIDTH, mean_length)(random, rows)),
+            "csr_seg": lambda random, rows: _offsets(WIDTH, mean_length)(random, rows).astype(
+                "int32"
+            ),
             "values": _flat,
         },
         fbgemm=lambda torch: functools.partial(torch.ops.fbgemm.segment_sum_csr, 1),
@@ -216,7 +214,7 @@ def _quantization(bits: int, in_torch: str, in_fbgemm: tuple[str, str]) -> list[
 
 
 def _sparse_apply(
-    name: str, slots: dict[str, Input], attributes: dict[str, Any], **peers: Peer
+    name: str, slots: dict[str, Input], attributes: dict[str, Any], **peers: Any
 ) -> OpCase:
     """Steps a quarter of the rows. Like ours, a peer leaves its inputs as they were."""
     inputs = {
@@ -242,7 +240,7 @@ def _in_tensorflow(step: Callable[..., Any]) -> Peer:
                 tf.raw_ops.AssignVariableOp(resource=handle, value=value)
             slots = dict(zip(("var", "accum", "linear"), handles, strict=False))
             step(tf.raw_ops, **slots, grad=inputs[-2], indices=inputs[-1], **_STEP)
-            return tf.raw_ops.ReadVariableOp(resource=handles[0], dtype=tf.float32)
+            return [tf.raw_ops.ReadVariableOp(resource=h, dtype=tf.float32) for h in handles]
 
         return call
 
@@ -303,14 +301,14 @@ SPARSE = [
     ),
     _cumsum(_ids("int32", 9), "int32"),
     _cumsum(_ids("int64", 9), "int64"),
-    _cumsum(lambda random, rows: np.float32(_ids("int32", 3)(random, rows)), "float32"),
+    _cumsum(lambda random, rows: _ids("int32", 3)(random, rows).astype("float32"), "float32"),
     OpCase(
         "permute_2d_sparse_data",
         {
-            "permute": lambda random, rows: np.int32(random.permutation(16)),
-            "lengths": lambda random, rows: np.int32(
-                np.diff(_offsets(WIDTH, 8)(random, rows))
-            ).reshape(16, -1),
+            "permute": lambda random, rows: random.permutation(16).astype("int32"),
+            "lengths": lambda random, rows: (
+                np.diff(_offsets(WIDTH, 8)(random, rows)).astype("int32").reshape(16, -1)
+            ),
             "values": _ids("int32"),
         },
         fbgemm=lambda torch: lambda *inputs: torch.ops.fbgemm.permute_2D_sparse_data(*inputs)[1],

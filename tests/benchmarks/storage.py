@@ -12,7 +12,8 @@ import numpy as np
 
 import sparseops as so
 
-_BUILD = Path(__file__).parents[2] / "build"
+from .entrants import BUILD
+
 _TABLE_SHAPE = (1 << 22, 64)  # 1 GiB.
 _UPDATES, _KEYS_PER_UPDATE = 500, 16_384
 _TRIES = 3
@@ -20,14 +21,14 @@ _TRIES = 3
 
 def data_directory() -> tempfile.TemporaryDirectory[str]:
     """Not under /tmp, which may be in memory."""
-    return tempfile.TemporaryDirectory(dir=_BUILD)
+    return tempfile.TemporaryDirectory(dir=BUILD)
 
 
 def _seconds_to_open(data: str) -> float:
     server = so.serve(data_dir=data, device="cpu", snapshot_after="1TB")
     os.kill(server.pid, signal.SIGKILL)
     server.stop()
-    return float(re.search(r"opened .* in ([\d.]+) s", server.log)[1])
+    return float(re.findall(r"opened .* in ([\d.]+) s", server.log)[0])
 
 
 def _seconds_to_read(path: Path) -> float:

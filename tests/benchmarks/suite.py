@@ -1,50 +1,27 @@
 """The benchmarks: who runs which workload, and the ratios that sparseops aims for."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+from . import dlrm
+from .entrants import (
+    BARE,
+    CPP,
+    ENGINE,
+    FBGEMM,
+    FBGEMM_INT8,
+    NUMPY,
+    PYTHON,
+    PYTORCH,
+    SAME_HOST,
+    SERVERS,
+    TENSORFLOW,
+    Entrant,
+)
 from .workload import Task, Workload
 
-# Peers get a heap that keeps its pages between calls and asks for huge ones. We run on defaults.
-_PEER_SETTINGS = {
-    "GLIBC_TUNABLES": ":".join(
-        [
-            "glibc.malloc.hugetlb=1",
-            f"glibc.malloc.mmap_threshold={32 << 20}",
-            f"glibc.malloc.trim_threshold={1 << 30}",
-            "glibc.malloc.arena_max=1",
-        ]
-    ),
-    "OMP_NUM_THREADS": "1",
-    "TF_CPP_MIN_LOG_LEVEL": "3",
-    "TP_SOCKET_IFNAME": "lo",
-    "GLOO_SOCKET_IFNAME": "lo",
-    "TORCH_CPP_LOG_LEVEL": "ERROR",
-    "PYTHONWARNINGS": "ignore",
-}
-
-
-@dataclass(frozen=True)
-class Entrant:
-    name: str
-    factory: str
-    env: Mapping[str, str] = field(default_factory=dict, compare=False)
-
-
-CPP = Entrant("cpp", "ours:CppClient")
-PYTHON = Entrant("python", "ours:PythonClient")
-CPP_DURABLE = Entrant("cpp-durable", "ours:DurableCppClient")
-PYTHON_DURABLE = Entrant("python-durable", "ours:DurablePythonClient")
-ENGINE = Entrant("engine", "ours:Kernel", {"LD_PRELOAD": "libmimalloc.so.2"})  # As in the server.
-PROGRAM = Entrant("program", "scoring:OnServer")
-NUMPY = Entrant("numpy", "scoring:InNumpy", _PEER_SETTINGS)
-TENSORFLOW_PS = Entrant("tensorflow-ps", "tensorflow:Client", _PEER_SETTINGS)
-GRPCIO = Entrant("grpcio", "grpcio:Client", _PEER_SETTINGS)
-TORCH_RPC = Entrant("torch-rpc", "torch_rpc:Client", _PEER_SETTINGS)
-TENSORFLOW = Entrant("tensorflow", "tensorflow:Kernel", _PEER_SETTINGS)
-PYTORCH = Entrant("pytorch", "pytorch:Kernel", _PEER_SETTINGS)
-PYTORCH_COMPACT = Entrant("pytorch", "pytorch:CompactKernel", _PEER_SETTINGS)
-FBGEMM = Entrant("fbgemm", "fbgemm:Kernel", _PEER_SETTINGS)
+_DIMS = (16, 64, 128)
+_BITS = {"float32": 32, "float16": 16, "int8": 8, "int4": 4}
 
 
 @dataclass(frozen=True)
@@ -60,73 +37,82 @@ class Target:
 class Benchmark:
     name: str
     workload: Workload
-    targets: list[Target]
+    targets: Sequence[Target]
 
     @property
-    def entrants(self) -> list[Entrant]:
-        ours = [target.ours for target in self.targets]
-        peers = [peer for target in self.targets for peer in target.peers]
-        return list(dict.fromkeys(ours + peers))
+    def ours(self) -> list[Entrant]:
+        return list(dict.fromkeys(target.ours for target in self.targets))
+
+    @property
+    def peers(self) -> list[Entrant]:
+        peers = dict.fromkeys(peer for target in self.targets for peer in target.peers)
+        return [peer for peer in peers if peer.runs(self.workload) and peer not in self.ours]
 
 
 def _ranking(task: Task, batch: int) -> Workload:
-    return Workload(task, tables=26, rows=200_000, dim=64, batch=batch, bag=8)
+    return Workload(task, batch, dim=64, rows=(200_000,) * 26, bags=(8,) * 26)
 
 
-def _clients(peers: tuple[Entrant, ...], cpp: float, python: float) -> list[Target]:
-    return [Target(CPP, peers, cpp), Target(PYTHON, peers, python)]
+def _clients(cpp: float, python: float) -> list[Target]:
+    return [Target(CPP, SERVERS, cpp), Target(PYTHON, SERVERS, python)]
 
 
-def _kernel(task: Task, dim: int, pooling: str = "sum") -> Workload:
-    """32,768 keys a call on 512 MiB of weights; at dim 1, 128 MiB."""
-    bag = 1 if task is Task.PUSH else 32
-    rows = min((1 << 27) // dim, 1 << 25)
-    return Workload(task, rows=rows, dim=dim, batch=32_768 // bag, bag=bag, pooling=pooling)
+def _kernel(task: Task, dim: int, pooling: str = "sum", dtype: str = "float32") -> Workload:
+    """32,768 keys a call on 512 MiB of weights or codes; at dim 1, 128 MiB."""
+    bag = 32 if task.pools else 1
+    rows = (1 << 32) // (max(dim, 4) * _BITS[dtype])
+    return Workload(task, 32_768 // bag, dim, (rows,), (bag,), pooling, dtype)
 
 
 def _kernels(
-    name: str, task: Task, ratios: dict[Entrant, float], pooling: str = "sum"
+    name: str, task: Task, ratios: dict[tuple[Entrant, ...], float], **more: str
 ) -> list[Benchmark]:
-    targets = [Target(ENGINE, (peer,), ratio) for peer, ratio in ratios.items()]
-    return [Benchmark(f"{name}-{d}", _kernel(task, d, pooling), targets) for d in (16, 64, 128)]
+    targets = [Target(ENGINE, peers, ratio) for peers, ratio in ratios.items()]
+    return [Benchmark(f"{name}-{dim}", _kernel(task, dim, **more), targets) for dim in _DIMS]
 
 
-def _compact(dtype: str, bits: int, ratio: float) -> list[Benchmark]:
-    """The `sum` benchmarks, with 512 MiB of values or codes."""
-    benchmarks = []
-    for dim in (16, 64, 128):
-        workload = replace(_kernel(Task.LOOKUP, dim), dtype=dtype, rows=(1 << 32) // (dim * bits))
-        targets = [Target(ENGINE, (PYTORCH_COMPACT,), ratio)]
-        benchmarks.append(Benchmark(f"{dtype}-{dim}", workload, targets))
-    return benchmarks
+def _keyed(ours: Entrant) -> list[Target]:
+    return [Target(ours.variant("keyed", keyed=True), (ours,), 1 / 1.5)]
 
 
-_SERVERS = (TENSORFLOW_PS, GRPCIO, TORCH_RPC)
+_RANK_1, _RANK_128 = _ranking(Task.LOOKUP, 1), _ranking(Task.LOOKUP, 128)
+_SHARED_MEMORY = [
+    Target(CPP.variant("shm", shared_memory=True), SAME_HOST, 2.5),
+    Target(PYTHON.variant("shm", shared_memory=True), SAME_HOST, 2),
+]
 
 BENCHMARKS = [
-    Benchmark("rank-1", _ranking(Task.LOOKUP, 1), _clients(_SERVERS, cpp=4, python=3)),
-    Benchmark("rank-128", _ranking(Task.LOOKUP, 128), _clients(_SERVERS, cpp=2.5, python=2)),
+    Benchmark("rank-1", _RANK_1, _clients(4, 3)),
+    Benchmark("rank-128", _RANK_128, [Target(CPP, (BARE,), 1 / 1.15), *_clients(2.5, 2)]),
+    Benchmark("shm-1", _RANK_1, _SHARED_MEMORY),
+    Benchmark("shm-128", _RANK_128, _SHARED_MEMORY),
     Benchmark(
         "ftrl-push",
-        Workload(Task.PUSH, rows=1 << 20, dim=16, batch=16_384),
+        Workload(Task.PUSH, batch=16_384, dim=16, rows=(1 << 20,)),
         [
-            *_clients((TENSORFLOW_PS,), cpp=6, python=5),
-            Target(CPP_DURABLE, (TENSORFLOW_PS,), 3),
-            Target(PYTHON_DURABLE, (TENSORFLOW_PS,), 2.5),
+            *_clients(6, 5),
+            Target(CPP.variant("durable", durable=True), SERVERS, 3),
+            Target(PYTHON.variant("durable", durable=True), SERVERS, 2.5),
         ],
     ),
-    Benchmark("train-128", _ranking(Task.TRAIN, 128), _clients(_SERVERS, cpp=5, python=5)),
+    Benchmark("train-128", _ranking(Task.TRAIN, 128), _clients(5, 5)),
+    Benchmark("dlrm-v2", dlrm.WORKLOAD, _clients(2.5, 2.5)),
     Benchmark(
         "score-1000",
-        Workload(Task.LOOKUP, rows=1 << 20, dim=64, batch=1, bag=1000),
-        [Target(PROGRAM, (NUMPY,), 2)],
+        Workload(Task.SCORE, batch=1000, dim=64, rows=(1 << 20,)),
+        [Target(PYTHON, (NUMPY,), 2)],
     ),
-    *_kernels("sum", Task.LOOKUP, {PYTORCH: 1.15}),
-    *_compact("float16", 16, 1.25),
-    *_compact("int8", 8, 1.6),
-    *_compact("int4", 4, 1.25),
-    *_kernels("max", Task.LOOKUP, {PYTORCH: 10}, pooling="max"),
+    Benchmark("keyed-1", _RANK_1, _keyed(CPP)),
+    Benchmark("keyed-128", _RANK_128, _keyed(CPP)),
+    *_kernels("sum", Task.LOOKUP, {(PYTORCH, FBGEMM): 1.15}),
+    *_kernels("float16", Task.LOOKUP, {(PYTORCH, FBGEMM): 1.25}, dtype="float16"),
+    *_kernels("int8", Task.LOOKUP, {(PYTORCH, FBGEMM_INT8): 1.6}, dtype="int8"),
+    *_kernels("int4", Task.LOOKUP, {(PYTORCH, FBGEMM): 1.25}, dtype="int4"),
+    *_kernels("max", Task.LOOKUP, {(PYTORCH,): 10}, pooling="max"),
     Benchmark("ftrl-1", _kernel(Task.PUSH, 1), [Target(ENGINE, (TENSORFLOW,), 2)]),
-    *_kernels("ftrl", Task.PUSH, {TENSORFLOW: 4}),
-    *_kernels("adagrad", Task.TRAIN, {PYTORCH: 10, FBGEMM: 2}),
+    *_kernels("ftrl", Task.PUSH, {(TENSORFLOW,): 4}),
+    *_kernels("adagrad", Task.TRAIN, {(PYTORCH,): 10, (FBGEMM,): 2}),
 ]
+
+# The highest rate within a p99.
+RATES = [Benchmark(f"rate-{w.batch}", w, _clients(3, 3)) for w in (_RANK_1, _RANK_128)]

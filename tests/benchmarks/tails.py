@@ -53,7 +53,7 @@ def _probe(address: str, bound: int, pipe: Connection) -> None:
 
 
 @contextlib.contextmanager
-def _pinned_server(**flags: object) -> Iterator[so.Server]:
+def pinned_server(**flags: object) -> Iterator[so.Server]:
     """A server on one core, with this process and its children on another."""
     cores = os.sched_getaffinity(0)
     try:
@@ -110,7 +110,7 @@ def swap() -> list[bool]:
             rows = np.lib.format.open_memmap(file, "w+", np.float32, _SWAPPED_SHAPE)
             rows[:] = value
             rows.flush()
-        server = stack.enter_context(_pinned_server(ephemeral=True))
+        server = stack.enter_context(pinned_server(ephemeral=True))
         client = so.connect(server.address)
         client.import_table("t", files[1])
 
@@ -122,7 +122,7 @@ def swap() -> list[bool]:
 
 
 def growth() -> list[bool]:
-    with _pinned_server(ephemeral=True) as server:
+    with pinned_server(ephemeral=True) as server:
         client = so.connect(server.address)
         client.create_table("t", dim=8, optimizer=so.Adagrad(lr=0.1))
         gradient = np.zeros((_KEYS_PER_UPDATE, 8), np.float32)
@@ -138,7 +138,7 @@ def snapshot() -> list[bool]:
     rows, dim = _SWAPPED_SHAPE
     with (
         data_directory() as data,
-        _pinned_server(data_dir=data, snapshot_after="64KiB") as server,
+        pinned_server(data_dir=data, snapshot_after="64KiB") as server,
     ):
         client = so.connect(server.address)
         client.create_table("t", dim, rows, optimizer=so.Sgd(lr=1), init=so.Uniform(1, 1))

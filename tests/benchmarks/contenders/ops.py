@@ -5,6 +5,7 @@ import functools
 import gc
 import itertools
 import time
+import timeit
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,10 @@ class OpContender(abc.ABC):
     @abc.abstractmethod
     def bind(self, case: OpCase, arrays: Arrays) -> Callable[[], Any]:
         """Returns the call to time, with its inputs already in the library's own form."""
+
+    def serve(self, case: OpCase, arrays: Arrays) -> Callable[..., Any]:
+        """Returns a function of NumPy arrays like these, for a peer's server."""
+        raise NotImplementedError
 
     def answer(self, result: Any) -> Any:
         return result[0] if isinstance(result, tuple | list) else result
@@ -43,7 +48,7 @@ class OpContender(abc.ABC):
         return seconds / calls
 
     def close(self) -> None:
-        self._call = None
+        vars(self).clear()
 
 
 class Engine(OpContender):
@@ -52,7 +57,8 @@ class Engine(OpContender):
 
         self._op = benchmark_engine.BoundOp(case.op, arrays, dict(case.attributes))
         self._output = case.output
-        return self._op.run
+        run: Callable[[], None] = self._op.run
+        return run
 
     def answer(self, result: Any) -> Any:
         return self._op.output(self._output)
@@ -63,21 +69,26 @@ class PyTorch(OpContender):
         import torch
 
         torch.set_num_threads(1)
-        torch.set_grad_enabled(False)
         self._torch = torch
 
     def bind(self, case: OpCase, arrays: Arrays) -> Callable[[], Any]:
-        return self._bind(case.pytorch, arrays)
+        return functools.partial(self._function(case), *map(self._torch.tensor, arrays.values()))
 
-    def _bind(self, find: Any, arrays: Arrays) -> Callable[[], Any]:
-        return functools.partial(find(self._torch), *map(self._torch.tensor, arrays.values()))
+    def serve(self, case: OpCase, arrays: Arrays) -> Callable[..., Any]:
+        function = self._function(case)
+        return lambda *inputs: function(*map(self._torch.from_numpy, inputs))
+
+    def _function(self, case: OpCase) -> Callable[..., Any]:
+        assert case.pytorch
+        return case.pytorch(self._torch)
 
 
 class Fbgemm(PyTorch):
-    def bind(self, case: OpCase, arrays: Arrays) -> Callable[[], Any]:
+    def _function(self, case: OpCase) -> Callable[..., Any]:
         import fbgemm_gpu  # noqa: F401 - registers torch.ops.fbgemm
 
-        return self._bind(case.fbgemm, arrays)
+        assert case.fbgemm
+        return case.fbgemm(self._torch)
 
 
 class TensorFlow(OpContender):
@@ -89,18 +100,41 @@ class TensorFlow(OpContender):
         self._tf = tf
 
     def bind(self, case: OpCase, arrays: Arrays) -> Callable[[], Any]:
-        return functools.partial(
-            case.tensorflow(self._tf), *map(self._tf.constant, arrays.values())
-        )
+        assert case.tensorflow
+        inputs = map(self._tf.constant, arrays.values())
+        return functools.partial(case.tensorflow(self._tf), *inputs)
+
+    def serve(self, case: OpCase, arrays: Arrays) -> Callable[..., Any]:
+        assert case.tensorflow
+        function = case.tensorflow(self._tf)
+        return lambda *inputs: function(*map(self._tf.constant, inputs))
 
 
 class OnnxRuntime(OpContender):
     """With bound inputs and outputs, so that a call converts and copies nothing."""
 
     def bind(self, case: OpCase, arrays: Arrays) -> Callable[[], Any]:
+        session, arrays = self._session(case, arrays)
+        self._binding = session.io_binding()
+        for name, x in arrays.items():
+            self._binding.bind_cpu_input(name, x)
+        for output in session.get_outputs():
+            self._binding.bind_output(output.name)
+        return functools.partial(session.run_with_iobinding, self._binding)
+
+    def serve(self, case: OpCase, arrays: Arrays) -> Callable[..., Any]:
+        session, feeds = self._session(case, arrays)
+        return lambda *inputs: session.run(None, feeds | dict(zip(arrays, inputs, strict=True)))
+
+    def answer(self, result: Any) -> Any:
+        return self._binding.copy_outputs_to_cpu()[0]
+
+    def _session(self, case: OpCase, arrays: Arrays) -> tuple[Any, Arrays]:
+        """Also returns all of its inputs."""
         import onnxruntime
         from onnx import defs, helper
 
+        assert case.onnxruntime
         arrays = {**arrays, **case.onnxruntime.constants}
         inputs = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
@@ -116,13 +150,30 @@ class OnnxRuntime(OpContender):
         )
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-        self._binding = session.io_binding()
-        for name, x in arrays.items():
-            self._binding.bind_cpu_input(name, x)
-        for name in outputs:
-            self._binding.bind_output(name)
-        return functools.partial(session.run_with_iobinding, self._binding)
+        return onnxruntime.InferenceSession(model.SerializeToString(), options), arrays
 
-    def answer(self, result: Any) -> Any:
-        return self._binding.copy_outputs_to_cpu()[0]
+
+def library(name: str) -> OpContender:
+    """The peers go by the names of OpCase's fields."""
+    kinds: dict[str, Callable[[], OpContender]] = {
+        "engine": Engine,
+        "pytorch": PyTorch,
+        "onnxruntime": OnnxRuntime,
+        "fbgemm": Fbgemm,
+        "tensorflow": TensorFlow,
+    }
+    return kinds[name]()
+
+
+def as_arrays(result: Any) -> list[np.ndarray]:
+    results = result if isinstance(result, tuple | list) else [result]
+    return [x.numpy() if hasattr(x, "numpy") else np.asarray(x) for x in results]
+
+
+def fastest(case: OpCase, arrays: Arrays) -> Callable[..., list[np.ndarray]]:
+    """The op as a function of NumPy arrays, from whichever library is the fastest on these."""
+    functions = [library(name).serve(case, arrays) for name in case.peers]
+    best = min(
+        functions, key=lambda f: min(timeit.repeat(lambda: f(*arrays.values()), number=1, repeat=9))
+    )
+    return lambda *inputs: as_arrays(best(*inputs))

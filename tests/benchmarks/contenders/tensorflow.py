@@ -1,7 +1,8 @@
 """TensorFlow's raw sparse ops in one graph, run in process or on a parameter server."""
 
-import socket
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -13,99 +14,122 @@ from ..workload import (
     FTRL_L2,
     INITIAL_ACCUMULATOR,
     LEARNING_RATE,
-    Floats,
     Keys,
-    Task,
     Workload,
 )
 from . import Contender
+from .servers import HOST, free_port, new_child
 
 # Ops run on the calling thread: on one core a thread pool only adds hops.
 _CONFIG = config_pb2.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=-1)
+_OPS = tf.raw_ops
 
 
 class Kernel(Contender):
+    """Its rows are float32, and its threads share one session."""
+
+    key_type = "int64"
+
     def __init__(self, workload: Workload, server_core: int) -> None:
         super().__init__(workload, server_core)
-        tf.compat.v1.disable_eager_execution()
-        self._session = tf.compat.v1.Session(self._start(), config=_CONFIG)
-        self.cleanup.callback(self._session.close)
-        self._gradient = workload.gradient().reshape(-1, workload.dim)
+        with tf.Graph().as_default():
+            self._session = tf.compat.v1.Session(self._start(), config=_CONFIG)
+            self.cleanup.callback(self._session.close)
+            self._weights = self._variable(0)
+            self._load()
+            for step in {*workload.task.steps, workload.task.witness}:
+                setattr(self, step, self._compile(step))
 
-        weights = self._variable(0)
-        self._load(weights)
-        keys = tf.compat.v1.placeholder(tf.int64, [workload.keys_per_call])
-        gradient = tf.compat.v1.placeholder(tf.float32, self._gradient.shape)
-        bags = np.arange(workload.keys_per_call, dtype=np.int32) // workload.bag
-        pooled = tf.raw_ops.SparseSegmentSum(data=weights, indices=keys, segment_ids=bags)
-        self._lookup = self._compile([keys], fetch=[pooled.name])
-        if workload.task is not Task.LOOKUP:
-            step = self._step(weights, keys, gradient, bags)
-            self._update = self._compile([keys, gradient], target=[step.op.name])
-
-    def prepare(self, keys: Keys) -> Keys:
-        return self.workload.fused_keys(keys)
-
-    def lookup(self, keys: Keys) -> Floats:
-        return self._lookup(keys)[0]
-
-    def update(self, keys: Keys) -> None:
-        self._update(keys, self._gradient)
+    def prepare(self, keys: Keys) -> np.ndarray:
+        return self.workload.fused_keys(keys).astype(self.key_type)
 
     def _start(self) -> str:
         """Returns the session's target; the empty one is this process."""
         return ""
 
-    def _variable(self, value: float) -> tf.Tensor:
+    def _variable(self, value: float) -> Any:
         # A resource variable would be copied whole by each lookup that follows a sparse update.
-        shape = [self.workload.tables * self.workload.rows, self.workload.dim]
-        variable = tf.raw_ops.VariableV2(shape=shape, dtype=tf.float32)
+        shape = [sum(self.workload.rows), self.workload.dim]
+        variable = _OPS.VariableV2(shape=shape, dtype=tf.float32)
         fill = tf.fill(tf.compat.v1.placeholder_with_default(shape, [2]), float(value))
-        self._session.run(tf.raw_ops.Assign(ref=variable, value=fill).op)
+        self._session.run(_OPS.Assign(ref=variable, value=fill).op)
         return variable
 
-    def _load(self, weights: tf.Tensor) -> None:
+    def _load(self) -> None:
         first = tf.compat.v1.placeholder(tf.int32, [])
-        rows = tf.compat.v1.placeholder(tf.float32, [self.workload.rows, self.workload.dim])
-        indices = tf.range(first, first + self.workload.rows)
-        write = tf.raw_ops.ScatterUpdate(ref=weights, indices=indices, updates=rows).op
+        rows = tf.compat.v1.placeholder(tf.float32, [None, self.workload.dim])
+        indices = tf.range(first, first + tf.shape(rows)[0])
+        write = _OPS.ScatterUpdate(ref=self._weights, indices=indices, updates=rows).op
         for table, values in enumerate(self.workload.initial_tables()):
-            self._session.run(write, {first: table * self.workload.rows, rows: values})
+            self._session.run(write, {first: sum(self.workload.rows[:table]), rows: values})
 
-    def _step(
-        self, weights: tf.Tensor, keys: tf.Tensor, gradient: tf.Tensor, bags: np.ndarray
-    ) -> tf.Tensor:
-        """The raw ops step once for each repeat of a key, which spares them any grouping."""
+    def _compile(self, step: str) -> Callable[[np.ndarray], Any]:
+        values = self.workload.values().reshape(-1, self.workload.dim)
+        values = values[:1] if step == "score" else values
+        feeds = [
+            tf.compat.v1.placeholder(self.key_type, [self.workload.keys_per_call]),
+            tf.compat.v1.placeholder(tf.float32, values.shape),
+        ]
+        results = self._graph(step, *feeds)
+        fed = [values] if feeds[1].consumers() else []
+        options = config_pb2.CallableOptions(feed=[feed.name for feed in feeds[: 1 + len(fed)]])
+        if isinstance(results, tf.Operation):
+            options.target.append(results.name)
+        else:
+            options.fetch.extend(result.name for result in results)
+        # The public make_callable() falls back to Session.run() whenever there are feeds.
+        run = self._session._make_callable_from_options(options)
+        return lambda keys: run(keys, *fed)
+
+    def _graph(self, step: str, keys: Any, values: Any) -> Any:
+        """The optimizers step once for each repeat of a key, which spares them any grouping."""
+        weights, lengths = self._weights, np.diff(self.workload.fused_offsets())
+        bags = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+        match step, self.workload.pooling:
+            case "lookup", "max":
+                return [_OPS.SegmentMax(data=tf.gather(weights, keys), segment_ids=bags)]
+            case "lookup", pooling:
+                pool = _OPS.SparseSegmentSum if pooling == "sum" else _OPS.SparseSegmentMean
+                return [pool(data=weights, indices=keys, segment_ids=bags)]
+            case "read", _:
+                return [tf.gather(weights, keys)]
+            case "score", _:
+                scores = tf.matmul(values, tf.gather(weights, keys), transpose_b=True)
+                return tf.math.top_k(scores, self.workload.best)
+            case "write" | "delete", _:
+                rows = values if step == "write" else 0.0
+                return _OPS.ScatterUpdate(ref=weights, indices=keys, updates=rows).op
         accum = self._variable(INITIAL_ACCUMULATOR)
         common = {"var": weights, "accum": accum, "indices": keys, "lr": LEARNING_RATE}
-        if self.workload.task is Task.TRAIN:
-            spread = tf.gather(gradient, bags)
-            return tf.raw_ops.SparseApplyAdagradV2(grad=spread, epsilon=ADAGRAD_EPS, **common)
-        return tf.raw_ops.SparseApplyFtrl(
-            grad=gradient, linear=self._variable(0), l1=FTRL_L1, l2=FTRL_L2, lr_power=-0.5, **common
-        )
-
-    def _compile(self, feeds: list[tf.Tensor], **outputs: list[str]) -> Callable[..., list[Floats]]:
-        # The public make_callable() falls back to Session.run() whenever there are feeds.
-        options = config_pb2.CallableOptions(feed=[feed.name for feed in feeds], **outputs)
-        return self._session._make_callable_from_options(options)
+        if step == "update":
+            spread = tf.gather(values, bags)
+            return _OPS.SparseApplyAdagradV2(grad=spread, epsilon=ADAGRAD_EPS, **common).op
+        return _OPS.SparseApplyFtrl(
+            grad=values, linear=self._variable(0), l1=FTRL_L1, l2=FTRL_L2, lr_power=-0.5, **common
+        ).op
 
 
 class Server:
+    """TensorFlow's server has no way to stop; it ends with its process."""
+
     def __init__(self) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            address = f"127.0.0.1:{probe.getsockname()[1]}"
-        self._server = tf.distribute.Server({"ps": [address]}, config=_CONFIG)
+        self._server = tf.distribute.Server({"ps": [f"{HOST}:{free_port()}"]}, config=_CONFIG)
 
     def target(self) -> str:
-        return self._server.target
+        return str(self._server.target)
 
-    def close(self) -> None:
-        """TensorFlow's server has no way to stop; it ends with its process."""
+
+@functools.cache
+def _target(core: int) -> str:
+    return str(new_child(core).load("tensorflow:Server").call("target"))
 
 
 class Client(Kernel):
     """The whole graph lives on the server, so a call is a single RPC."""
 
+    key_type = "int32"
+
     def _start(self) -> str:
-        return self.start_server("tensorflow:Server").call("target")
+        target = _target(self.server_core)
+        self.cleanup.callback(tf.compat.v1.Session.reset, target)  # frees the variables
+        return target
