@@ -112,8 +112,10 @@ def _size(rng: random.Random, most: int) -> int:
 
 
 def _draw(rng: random.Random, call: str, op: str) -> dict[str, Any]:
+    # The torch module has few of the calls, so it gets more of those.
+    via = rng.choice([*_OURS, TORCH.name])
     drawn = {
-        "via": rng.choice(list(_OURS)),
+        "via": via,
         "call": call,
         "batch": _size(rng, 16_384),
         "shards": rng.choice([1, 1, 3]),
@@ -131,7 +133,7 @@ def _draw(rng: random.Random, call: str, op: str) -> dict[str, Any]:
     if call in (Task.LOOKUP, Task.TRAIN):
         drawn |= {
             "pooling": rng.choice(["sum", "sum", "sum", "mean", "max"]),
-            "tables": rng.choice([1, _size(rng, 32)]),
+            "tables": 1 if via in _TASKS_OF else _size(rng, 32),
             "bag": _size(rng, 64),
         }
     return drawn

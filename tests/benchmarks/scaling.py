@@ -33,7 +33,7 @@ def threads() -> list[bool]:
         for client in clients:
             client.import_table("t", rows)
         calls = [functools.partial(client.lookup, "t", keys, lengths) for client in clients]
-        np.testing.assert_array_equal(*(call() for call in calls))
+        np.testing.assert_array_equal(calls[0](), calls[1]())
         turns = [[timeit.timeit(call, number=5) / 5 for call in calls] for _ in range(30)]
     slow, fast = np.median(turns, axis=0)
     met = bool(slow / fast >= _MIN_SPEEDUP)

@@ -113,7 +113,9 @@ class PythonClient(Contender):
             flags["tls_cert"], flags["tls_key"] = certificate()
         if self.workload.shared_memory:
             flags["allow_shared_memory"] = True
-        return self.cleanup.enter_context(so.serve(**flags))
+        server = so.serve(**flags)
+        self.cleanup.callback(server.stop, 0)  # without a snapshot
+        return server
 
     def _new_client(self) -> so.Client:
         addresses, ca = self.access()
