@@ -13,23 +13,30 @@
 namespace sparseops {
 namespace {
 
+using Vector [[gnu::vector_size(32)]] = float;
+
 constexpr int64_t kDim = 64;
+constexpr int64_t kVectors = kDim * sizeof(float) / sizeof(Vector);
 constexpr int64_t kRowsAhead = 16;
 constexpr size_t kHugePage = 2 << 20;
 constexpr auto kSpin = std::chrono::milliseconds(2);
 
-[[gnu::target_clones("avx512f", "avx2", "default")]] void Gather(const float* rows,
-                                                                 std::span<const int32_t> keys,
-                                                                 int64_t bag, float* out) {
+[[gnu::target_clones("avx2", "default")]] void Gather(const Vector* rows,
+                                                      std::span<const int32_t> keys, int64_t bag,
+                                                      Vector* out) {
   const int64_t count = std::ssize(keys);
-  for (int64_t first = 0; first < count; first += bag, out += kDim) {
-    std::array<float, kDim> sum = {};
+  for (int64_t first = 0; first < count; first += bag, out += kVectors) {
+    Vector sum[kVectors];
+#pragma GCC unroll 8
+    for (Vector& part : sum) part = Vector{};
     for (int64_t i = first; i < first + bag; ++i) {
-      const float* ahead = rows + keys[std::min(i + kRowsAhead, count - 1)] * kDim;
-      for (int64_t j = 0; j < kDim; j += 16) __builtin_prefetch(ahead + j);
-      for (int64_t j = 0; j < kDim; ++j) sum[j] += rows[keys[i] * kDim + j];
+      const Vector* ahead = rows + keys[std::min(i + kRowsAhead, count - 1)] * kVectors;
+      for (int64_t j = 0; j < kVectors; j += 2) __builtin_prefetch(ahead + j);
+#pragma GCC unroll 8
+      for (int64_t j = 0; j < kVectors; ++j) sum[j] += rows[keys[i] * kVectors + j];
     }
-    std::ranges::copy(sum, out);
+#pragma GCC unroll 8
+    for (int64_t j = 0; j < kVectors; ++j) out[j] = sum[j];
   }
 }
 
@@ -100,7 +107,8 @@ class Server {
     if (!Await(*queue_)) return false;
     const Tensor keys = Flatten<int32_t>(request);
     const Tensor sums = OrRaise(Tensor::Allocate(DType::kFloat32, {keys.size() / bag_, kDim}));
-    Gather(rows_.get(), keys.span<int32_t>(), bag_, sums.span<float>().data());
+    Gather(reinterpret_cast<const Vector*>(rows_.get()), keys.span<int32_t>(), bag_,
+           static_cast<Vector*>(sums.data()));
     const grpc::Slice reply = Borrow(sums);
     stream.WriteAndFinish(grpc::ByteBuffer(&reply, 1), {}, grpc::Status::OK, this);
     return Await(*queue_);

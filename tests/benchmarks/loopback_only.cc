@@ -9,7 +9,8 @@
 #include <cstring>
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's names are reserved.
-extern "C" int bind(int socket, const sockaddr* address, socklen_t size) noexcept {
+extern "C" [[gnu::visibility("default")]] int bind(int socket, const sockaddr* address,
+                                                   socklen_t size) noexcept {
   sockaddr_storage local = {};
   std::memcpy(&local, address, std::min<size_t>(size, sizeof(local)));
   if (local.ss_family == AF_INET) {

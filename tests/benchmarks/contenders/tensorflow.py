@@ -1,6 +1,7 @@
 """TensorFlow's raw sparse ops in one graph, run in process or on a parameter server."""
 
 import functools
+import socket
 from collections.abc import Callable
 from typing import Any
 
@@ -113,7 +114,10 @@ class Server:
     """TensorFlow's server has no way to stop; it ends with its process."""
 
     def __init__(self) -> None:
-        self._server = tf.distribute.Server({"ps": [f"{HOST}:{free_port()}"]}, config=_CONFIG)
+        port = free_port()
+        self._server = tf.distribute.Server({"ps": [f"{HOST}:{port}"]}, config=_CONFIG)
+        # This fails unless loopback_only.cc has kept the server from taking every address.
+        socket.create_server(("127.0.0.2", port)).close()
 
     def target(self) -> str:
         return str(self._server.target)
