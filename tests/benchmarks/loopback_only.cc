@@ -13,11 +13,11 @@ extern "C" [[gnu::visibility("default")]] int bind(int socket, const sockaddr* a
                                                    socklen_t size) noexcept {
   sockaddr_storage local = {};
   std::memcpy(&local, address, std::min<size_t>(size, sizeof(local)));
-  if (local.ss_family == AF_INET) {
-    inet_pton(AF_INET, "127.0.0.1", &reinterpret_cast<sockaddr_in&>(local).sin_addr);
-  } else if (in6_addr& host = reinterpret_cast<sockaddr_in6&>(local).sin6_addr;
-             local.ss_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&host)) {
-    inet_pton(AF_INET6, "::ffff:127.0.0.1", &host);
+  in_addr& v4 = reinterpret_cast<sockaddr_in&>(local).sin_addr;
+  in6_addr& v6 = reinterpret_cast<sockaddr_in6&>(local).sin6_addr;
+  if (local.ss_family == AF_INET && v4.s_addr == INADDR_ANY) inet_pton(AF_INET, "127.0.0.1", &v4);
+  if (local.ss_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&v6)) {
+    inet_pton(AF_INET6, "::ffff:127.0.0.1", &v6);
   }
   return static_cast<int>(syscall(SYS_bind, socket, &local, size));
 }
