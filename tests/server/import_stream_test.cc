@@ -36,7 +36,7 @@ class ScriptedStream final : public ByteStream {
 // A client's timeout runs from the last message.
 TEST(ImportStream, KeepsAnsweringWhileASlowDiskTakesTheTables) {
   const grpc::ServerBuilder links_grpc;  // without its static initializers, buffers crash
-  const auto disk = std::make_shared<FaultyDisk>();
+  auto disk = std::make_shared<FaultyDisk>();
   std::atomic<bool> was_slow = false;
   disk->before_write = [&](const std::string& file) {
     if (file.starts_with("table-") && !was_slow.exchange(true)) {
