@@ -1,6 +1,7 @@
 """The server through grpcurl and Triton's perf_analyzer, where those are on the PATH."""
 
 import base64
+import itertools
 import json
 import re
 import shutil
@@ -17,7 +18,7 @@ NATIVE = "sparseops.v1.SparseOps"
 
 @pytest.fixture(scope="module")
 def server():
-    with so.serve(ephemeral=True) as server:
+    with so.serve(ephemeral=True, allow_shared_memory=True) as server:
         yield server
 
 
@@ -52,25 +53,31 @@ def test_grpcurl_lists_and_calls_both_protocols(server, table):
 
 
 BAGS = {"keys": {"content": [0, 1, 3], "shape": [3]}, "lengths": {"content": [2, 1], "shape": [2]}}
+ADD = "-m add --shape a:8,4 --shape b:4 --request-parameter alpha:0.5:string"
+RANDOM_KEYS = "-m bags.keyed --shape keys:32,10 --request-parameter pooling:mean:string"
+LOADS = {
+    "op": (ADD, None),
+    "random keys": (RANDOM_KEYS, None),
+    "table": ("-m table.w", BAGS),
+    "op with optional inputs": (
+        "-m embedding_bag --shape weight:2,1 --shape indices:1,2",
+        {"weight": [1.0, 2.0], "indices": [0, 1]},
+    ),
+}
 
 
-@pytest.mark.parametrize("streaming", [[], ["--streaming"]], ids=["unary", "streaming"])
 @pytest.mark.parametrize(
-    ("flags", "data"),
+    ("load", "mode"),
     [
-        ("-m add --shape a:8,4 --shape b:4 --request-parameter alpha:0.5:string", None),
-        ("-m bags.keyed --shape keys:32,10 --request-parameter pooling:mean:string", None),
-        ("-m table.w", BAGS),
-        (
-            "-m embedding_bag --shape weight:2,1 --shape indices:1,2",
-            {"weight": [1.0, 2.0], "indices": [0, 1]},
-        ),
+        *itertools.product(LOADS, ["", "--streaming"]),
+        # It refuses shared memory for a model with optional inputs.
+        *itertools.product(["op", "random keys"], ["--shared-memory system"]),
     ],
-    ids=["op", "random keys", "table", "op with optional inputs"],
 )
-def test_perf_analyzer(server, client, table, tmp_path, flags, data, streaming):
+def test_perf_analyzer(server, client, table, tmp_path, load, mode):
     client.create_table("keyed", dim=16)
-    flags = [*flags.split(), *streaming, "-i", "grpc", "-u", server.address]
+    flags, data = LOADS[load]
+    flags = [*flags.split(), *mode.split(), "-i", "grpc", "-u", server.address]
     if data:
         (tmp_path / "data.json").write_text(json.dumps({"data": [data]}))
         flags += ["--input-data", tmp_path / "data.json"]
