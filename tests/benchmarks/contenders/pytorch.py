@@ -105,7 +105,7 @@ class Adagrad(Tables):
 
 
 class Ftrl(Tables):
-    """PyTorch has no FTRL. This one does no grouping: of a repeated key one step stays."""
+    """PyTorch has no FTRL. Like ours, this one sums the gradients of a repeated key."""
 
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
@@ -113,7 +113,9 @@ class Ftrl(Tables):
         self._linear = torch.zeros(self._weight.shape)
 
     def push(self, keys: Tensor, gradient: Tensor) -> None:
-        keys, gradient = keys.long(), gradient.view(len(keys), -1)
+        keys, places = keys.long().unique(return_inverse=True)
+        sums = torch.zeros(len(keys), self.workload.dim)
+        gradient = sums.index_add_(0, places, gradient.view(len(places), -1))
         old = self._accum.index_select(0, keys)
         new = old.addcmul(gradient, gradient)
         self._accum.index_copy_(0, keys, new)
