@@ -347,11 +347,24 @@ def test_half_precision_is_kept(client, dtype):
     assert_close(served(KEYS), local(KEYS))
     served(KEYS).sum().backward()
     assert client.table_info("t").step == 1
+    assert served.requires_grad_(False)(KEYS).dtype == dtype
 
 
 def test_the_result_follows_the_module_to_its_device(client):
     _, served = twins(client)
     assert served.to("meta")(KEYS).is_meta
+    assert served.requires_grad_(False)(KEYS).is_meta
+
+
+def test_a_frozen_bag_compiles_takes_its_prefetch_and_refuses_a_trace(client, refused):
+    local, served = twins(client)
+    served.requires_grad_(False)
+    assert_close(torch.compile(served, backend="eager")(KEYS), local(KEYS))
+    served.prefetch(KEYS)
+    served(KEYS)
+    assert not served._prefetcher
+    with refused("a trace", code="UNIMPLEMENTED"), warnings.catch_warnings(action="ignore"):
+        torch.jit.trace(served, KEYS)
 
 
 @pytest.mark.parametrize(
@@ -369,8 +382,10 @@ def test_the_result_follows_the_module_to_its_device(client):
     ],
 )
 def test_bad_input_is_refused(client, refused, arguments, words):
-    with refused(words):
-        twins(client)[1](*arguments)
+    _, served = twins(client)
+    for training in True, False:
+        with torch.set_grad_enabled(training), refused(words):
+            served(*arguments)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -1,3 +1,5 @@
+# mypy: allow-untyped-decorators
+
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +10,7 @@ from sparseops._convert import Array
 from sparseops._initializers import Initializer, Normal
 from sparseops._optimizers import Optimizer
 from sparseops._tables import TableInfo
+from sparseops.torch import _backward
 from sparseops.torch._batch import Feature, host_copy
 from sparseops.torch._module import Bags, ServedModule, seed_for
 
@@ -103,6 +106,7 @@ class EmbeddingBag(ServedModule):
         if padding_idx is not None and table.rows is not None:
             self.padding_idx = padding_idx % table.rows
 
+    @torch.compiler.disable
     def forward(
         self,
         input: torch.Tensor,
@@ -110,7 +114,32 @@ class EmbeddingBag(ServedModule):
         per_sample_weights: torch.Tensor | None = None,
     ) -> torch.Tensor:
         """Pools the rows of a 2-D `input`, or of a 1-D one that `offsets` cuts into bags."""
-        return self._pool(input, offsets, per_sample_weights, as_anchor=True)
+        if per_sample_weights is not None or not self._only_reads(input):
+            return self._pool(input, offsets, per_sample_weights).to(self.anchor.dtype)
+        # Nothing is kept for later, which spares a fifth of a small call's time.
+        keys = input.numpy(force=True)
+        all_offsets = self._all_offsets(keys.shape, offsets)
+        pooled = self.client.lookup(
+            self.table,
+            keys.ravel(),
+            None,
+            self.mode,
+            offsets=all_offsets,
+            padding_key=self.padding_idx,
+        )
+        return torch.from_numpy(pooled)
+
+    def _only_reads(self, input: torch.Tensor) -> bool:
+        """Whether the server's reply is the result as it is, and no backward pass will see it."""
+        anchor = self._parameters["anchor"]
+        _backward.note_forward()
+        return (
+            not (anchor.requires_grad and torch.is_grad_enabled())
+            and anchor.dtype is torch.float32
+            and anchor.is_cpu
+            and input.is_cpu
+            and not (input.is_nested or self._prefetcher or torch.jit.is_tracing())
+        )
 
     def prefetch(
         self,
@@ -132,7 +161,7 @@ class EmbeddingBag(ServedModule):
         return Bags(
             [Feature(self.table, self.embedding_dim, self.mode, self.padding_idx)],
             keys.ravel(),
-            self._all_offsets(keys.shape, offsets),
+            self._all_offsets(keys.shape, offsets).copy(),
             None if weights is None else weights.flatten(),
             input.device,
         )
@@ -145,11 +174,11 @@ class EmbeddingBag(ServedModule):
             return np.arange(shape[0] + 1) * shape[1]
         if len(shape) != 1:
             raise self._refusal(f"input has shape {list(shape)}, but must be 1-D or 2-D")
-        if offsets is None or offsets.dim() != 1:
+        starts: Array | None = None if offsets is None else offsets.numpy(force=True)
+        if starts is None or starts.ndim != 1:
             raise self._refusal("a 1-D input needs 1-D offsets")
         if self.include_last_offset:
-            return host_copy(offsets)
-        starts = offsets.numpy(force=True)
+            return starts
         return np.concatenate((starts, shape), dtype=starts.dtype, casting="unsafe")
 
     def extra_repr(self) -> str:

@@ -84,10 +84,8 @@ class ServedModule(torch.nn.Module):
         self._prefetcher.start(self._batch(self._bags(*inputs)), self._fetch)
 
     @torch.compiler.disable
-    def _pool(self, *inputs: Any, as_anchor: bool = False) -> torch.Tensor:
-        """Gives [samples, sum of dims], on the module's accelerator or the keys'. Its dtype is
-        float32, or the anchor's.
-        """
+    def _pool(self, *inputs: Any) -> torch.Tensor:
+        """Gives float32 [samples, sum of dims], on the module's accelerator or the keys'."""
         if torch.jit.is_tracing():
             raise self._refusal("a trace cannot record a lookup", "UNIMPLEMENTED")
         _backward.note_forward()
@@ -100,9 +98,7 @@ class ServedModule(torch.nn.Module):
         else:
             pooled = self._track(batch, result)
         device = bags.device if anchor.is_cpu else anchor.device
-        dtype = anchor.dtype if as_anchor else pooled.dtype
-        as_is = device == pooled.device and dtype == pooled.dtype
-        return pooled if as_is else pooled.to(device, dtype)
+        return pooled if device == pooled.device else pooled.to(device)
 
     def _pool_here(self, bags: Bags, batch: Batch, rows: list[Array]) -> torch.Tensor:
         pooled = []

@@ -25,6 +25,9 @@ class Prefetcher:
         self._thread = ThreadPoolExecutor(1, "sparseops-prefetch")  # starts when first used
         self._waiting: deque[_Lookup] = deque(maxlen=_MAX_WAITING)
 
+    def __len__(self) -> int:
+        return len(self._waiting)
+
     def start(self, batch: Batch, fetch: Callable[[Batch], Any]) -> None:
         if os.getpid() != self._process:  # a forked child lacks the thread
             fetch(batch)  # which raises the client's advice
