@@ -75,5 +75,6 @@ SAME_HOST = (
 
 TENSORFLOW = Entrant("tensorflow", "tensorflow:Kernel", _TUNED)
 PYTORCH = Entrant("pytorch", "pytorch:Kernel", _TUNED)
-FBGEMM = Entrant("fbgemm", "fbgemm:Kernel", _TUNED)
+# Without this setting its inference op takes a reference loop, which is half as fast.
+FBGEMM = Entrant("fbgemm", "fbgemm:Kernel", {**_TUNED, "FBGEMM_FORCE_AUTOVEC": "1"})
 FBGEMM_INT8 = replace(FBGEMM, tolerance=1e-3)
