@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(sparseops VERSION 0.2.0 LANGUAGES CXX)
+project(sparseops VERSION 0.3.0 LANGUAGES CXX)
 
 option(SPARSEOPS_CUDA "Build the CUDA back end if the toolkit is present" ON)
 option(SPARSEOPS_PYTHON "Build the Python module" ON)

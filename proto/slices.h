@@ -64,6 +64,9 @@ class SliceReader {
   void Copy(int begin, int size, void* out) {
     if (size == 0) return;
     std::ignore = stream_.Skip(begin - position());
+    const void* here = nullptr;
+    int ahead = 0;
+    if (stream_.GetDirectBufferPointer(&here, &ahead) && here == out) return;  // already in place
     std::ignore = stream_.ReadRaw(out, size);
   }
 

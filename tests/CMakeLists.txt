@@ -55,7 +55,9 @@ add_test(NAME IgnoringAStatusDoesNotCompile
 set_tests_properties(IgnoringAStatusDoesNotCompile PROPERTIES
   PASS_REGULAR_EXPRESSION "error: ignoring return.*error: ignoring return")
 
-sparseops_test(proto_tests SOURCES proto/codec_test.cc LINK sparseops_proto gRPC::grpc++)
+sparseops_test(proto_tests
+  SOURCES proto/codec_test.cc proto/envelope_test.cc
+  LINK sparseops_proto gRPC::grpc++)
 
 sparseops_test(adapter_tests
   SOURCES server/import_stream_test.cc server/regions_test.cc

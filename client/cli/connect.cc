@@ -54,6 +54,8 @@ std::vector<Parameter> ConnectionFlags() {
        kOptional, "SPARSEOPS_TLS_SERVER_NAME"},
       {"--insecure", "", "Let the token leave this machine without TLS", kOptional,
        "SPARSEOPS_CLIENT_INSECURE"},
+      {"--shared-memory", "", "Pass large tensors in shared memory, to servers on this host",
+       kOptional, "SPARSEOPS_SHARED_MEMORY"},
   };
 }
 
@@ -71,6 +73,7 @@ absl::StatusOr<Destination> ReadDestination(const Arguments& arguments) {
   ASSIGN_OR_RETURN(options.token, ReadToken(arguments));
   options.tls = ReadTls(arguments);
   options.insecure = arguments.Has("--insecure");
+  options.shared_memory = arguments.Has("--shared-memory");
   return destination;
 }
 

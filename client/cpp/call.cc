@@ -292,7 +292,6 @@ void RunHere(const Cluster& cluster, const ClientOptions& options, AnyPlan& plan
   Clock::time_point now = start;
   Clock::time_point ask = start + kInterruptPeriod;
   for (call.Advance(); !call.done(); call.Advance()) {
-    // Waking from sleep is a large part of a small call, so poll while calls are that small.
     const Attempt* back = options.poll && quick ? queue->Poll(start + kQuickCall) : nullptr;
     if (back == nullptr) back = queue->Next(std::min(call.wake(), ask) - Clock::now());
     now = Clock::now();

@@ -1,7 +1,8 @@
 #include "client/cpp/queue.h"
 
 #include <algorithm>
-#include <atomic>
+
+#include "kernels/core/spin.h"
 
 namespace sparseops::client {
 
@@ -27,11 +28,8 @@ Attempt* Queue::Next(Seconds wait) {
 }
 
 Attempt* Queue::Poll(Clock::time_point end) {
-  static std::atomic_flag polling;
-  if (polling.test_and_set()) return nullptr;
   Attempt* attempt = nullptr;
-  while (attempt == nullptr && Clock::now() < end) attempt = Next(Seconds(0));
-  polling.clear();
+  SpinUntil(end, [&] { return (attempt = Next(Seconds(0))) != nullptr; });
   return attempt;
 }
 

@@ -49,7 +49,7 @@ class Queue {
  public:
   // Null if none comes back in time.
   Attempt* Next(Seconds wait);
-  // The same without sleeping. One thread of the process does it at a time; others give up.
+  // The same without sleeping, as far as SpinUntil allows.
   Attempt* Poll(Clock::time_point end);
 
   // gRPC finishes a cancelled attempt only once its bytes are written, which a stalled server puts

@@ -32,8 +32,7 @@ struct ClientOptions {
   Timeout timeout = std::chrono::seconds(60);
   // Asked on the calling thread, 20 times a second while a call waits. True cancels the call.
   std::function<bool()> interrupted;
-  // Whether a small call polls for its reply before it sleeps. Turn it off when threads outnumber
-  // cores.
+  // Whether a small call polls for its reply before it sleeps. That takes less time, and more CPU.
   bool poll = true;
   // Whether a call is sent again when its server is unreachable or overloaded.
   bool retry = true;

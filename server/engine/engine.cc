@@ -32,7 +32,6 @@ Reply About(std::span<const TablePtr> tables, Reply reply) {
 
 Engine::Engine(const EngineOptions& options)
     : max_message_bytes_(options.max_message_bytes),
-      shard_(options.shard),
       workers_(options.threads),
       memory_(options.memory_limit, "--memory-limit") {}
 
@@ -63,7 +62,8 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& option
 absl::Status Engine::OpenStore(const EngineOptions& options, RecoverOn on) {
   const absl::Time start = absl::Now();
   ASSIGN_OR_RETURN(std::shared_ptr<Directory> directory, options.lock_directory(*options.data_dir));
-  store_ = std::make_unique<Store>(std::move(directory), shard_, catalog_, ledger_, storage_stats_);
+  store_ =
+      std::make_unique<Store>(std::move(directory), shard(), catalog_, ledger_, storage_stats_);
   RETURN_IF_ERROR(Recover(*store_, *placement_, memory_, on));
   spdlog::info("opened {} in {:.3f} s: {} tables, {} MiB of snapshot and {} MiB of log",
                Quoted(*options.data_dir), absl::ToDoubleSeconds(absl::Now() - start),

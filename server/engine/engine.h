@@ -91,7 +91,7 @@ class Engine {
 
   MemoryBudget& memory() { return memory_; }
   const Placement& placement() const { return *placement_; }
-  const Shard& shard() const { return shard_; }
+  const Shard& shard() const { return placement_->shard(); }
   const StorageStats& storage_stats() const { return storage_stats_; }
 
   // An error once the GPU is lost.
@@ -131,7 +131,6 @@ class Engine {
                       std::span<const TablePtr> tables);
 
   const int64_t max_message_bytes_;
-  const Shard shard_;
   StorageStats storage_stats_;
   PooledWorkers workers_;
   MemoryBudget memory_;

@@ -34,6 +34,11 @@ absl::Status PoolOn(Stream& stream, const CheckedBatch& batch, Missing missing,
   return PoolRows(stream, jobs);
 }
 
+bool FitsRoom(const LookupRequest& request, std::span<const Shape> shapes) {
+  return request.room && request.dtype == DType::kFloat32 && shapes.size() == 1 &&
+         ByteSize(DType::kFloat32, shapes[0]).value_or(INT64_MAX) <= request.room_bytes;
+}
+
 }  // namespace
 
 absl::StatusOr<Tensors> PoolBatch(const LookupRequest& request, std::span<const TablePtr> tables,
@@ -51,7 +56,11 @@ absl::StatusOr<Tensors> PoolBatch(const LookupRequest& request, std::span<const 
   Tensors outputs;
   for (const Shape& shape : batch.output_shapes()) {
     RETURN_IF_ERROR(budget.Admit(request.dtype, shape));
-    ASSIGN_OR_RETURN(outputs.emplace_back(), first.Allocate(DType::kFloat32, shape));
+    if (on_gpu == 0 && FitsRoom(request, batch.output_shapes())) {
+      outputs.emplace_back(DType::kFloat32, shape, request.room);
+    } else {
+      ASSIGN_OR_RETURN(outputs.emplace_back(), first.Allocate(DType::kFloat32, shape));
+    }
   }
   RETURN_IF_ERROR(PoolOn(first, batch, request.missing, streams, outputs));
 

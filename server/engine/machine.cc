@@ -8,12 +8,6 @@
 #include <string>
 #include <thread>
 
-#include "kernels/core/large_blocks.h"
-
-// Tests and sanitizer builds link no mimalloc.
-// NOLINTNEXTLINE(readability-identifier-naming)
-extern "C" [[gnu::weak, gnu::visibility("default")]] void mi_collect(bool force);
-
 namespace sparseops {
 
 MachineShare WithinCgroup(MachineShare share, const std::filesystem::path& root,
@@ -52,11 +46,6 @@ MachineShare FindMachineShare() {
     share = WithinCgroup(share, "/sys/fs/cgroup", line.substr(line.find(":/") + 1));
   }
   return share;
-}
-
-void ReturnIdleMemory() {
-  FreeSpareBlocks();
-  if (mi_collect != nullptr) mi_collect(true);
 }
 
 }  // namespace sparseops

@@ -1,7 +1,6 @@
 // How much of the machine this process may use.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <filesystem>
 
@@ -19,10 +18,5 @@ MachineShare FindMachineShare();
 // A fraction of a CPU is rounded up.
 MachineShare WithinCgroup(MachineShare share, const std::filesystem::path& root,
                           const std::filesystem::path& cgroup);
-
-// Gives the system back what this thread's allocator keeps for reuse. A thread calls it once it has
-// had no work for kIdleTime.
-void ReturnIdleMemory();
-inline constexpr std::chrono::seconds kIdleTime(1);
 
 }  // namespace sparseops

@@ -51,6 +51,9 @@ struct LookupRequest {
   Batch batch;
   Missing missing = Missing::kInitial;
   DType dtype = DType::kFloat32;  // of the outputs
+  // Where a single float32 output may be computed. Others may write there, too.
+  Memory room;
+  int64_t room_bytes = 0;
 };
 
 struct UpdateRequest {

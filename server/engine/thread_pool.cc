@@ -4,7 +4,11 @@
 #include <memory>
 #include <utility>
 
-#include "server/engine/machine.h"
+#include "kernels/core/large_blocks.h"
+
+// Tests and sanitizer builds link no mimalloc.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" [[gnu::weak, gnu::visibility("default")]] void mi_collect(bool force);
 
 namespace sparseops {
 
@@ -68,6 +72,11 @@ void PooledWorkers::Run(int64_t tasks, absl::FunctionRef<void(int64_t)> fn) {
   for (int64_t done = progress->done; done < tasks; done = progress->done) {
     progress->done.wait(done);
   }
+}
+
+void ReturnIdleMemory() {
+  FreeSpareBlocks();
+  if (mi_collect != nullptr) mi_collect(true);
 }
 
 }  // namespace sparseops

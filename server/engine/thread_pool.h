@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <deque>
 #include <functional>
 #include <thread>
@@ -42,5 +43,10 @@ class PooledWorkers final : public Workers {
   const int threads_;
   ThreadPool helpers_;
 };
+
+// Gives the system back what this thread's allocator keeps for reuse. A thread calls it once it has
+// had no work for kIdleTime.
+void ReturnIdleMemory();
+inline constexpr std::chrono::seconds kIdleTime(1);
 
 }  // namespace sparseops

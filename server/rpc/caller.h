@@ -1,4 +1,4 @@
-// Lets a handler ask where the call that it runs came from.
+// Lets a handler ask about the other end of the call that it runs.
 #pragma once
 
 #include <functional>
@@ -6,13 +6,18 @@
 #include <string_view>
 #include <utility>
 
+#include "proto/region.h"
+
 namespace sparseops {
 
 // The caller of this thread's call, while this lives.
 class Caller {
  public:
   // `peer` gives gRPC's name for the other end. Few calls need it, and it allocates.
-  explicit Caller(std::function<std::string()> peer) : peer_(std::move(peer)) { current = this; }
+  explicit Caller(std::function<std::string()> peer, const Region* region = nullptr)
+      : peer_(std::move(peer)), region_(region) {
+    current = this;
+  }
   Caller(const Caller&) = delete;
   ~Caller() { current = nullptr; }
 
@@ -26,10 +31,16 @@ class Caller {
     return false;
   }
 
+  // The memory that it shares. A reply whose tensor already lies at its start is not copied.
+  static Region SharedRegion() {
+    return current != nullptr && current->region_ != nullptr ? *current->region_ : Region();
+  }
+
  private:
   static inline thread_local const Caller* current = nullptr;
 
   const std::function<std::string()> peer_;
+  const Region* const region_;
 };
 
 }  // namespace sparseops

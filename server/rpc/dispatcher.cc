@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "server/engine/machine.h"
+#include "kernels/core/spin.h"
 
 namespace sparseops {
 namespace {
@@ -105,6 +105,12 @@ void Dispatcher::ForgetCall() {
   if (--calls_ == 0) calls_.notify_all();
 }
 
+absl::Status Dispatcher::SubmitTo(Lane& lane, Job& job, JobQueue::Duration time_left) {
+  const Clock::time_point now = Clock::now();
+  poller.spins = now < std::exchange(poller.idle_since, now) + kSpinTime;
+  return lane.Submit(job, time_left);
+}
+
 absl::Status Dispatcher::SubmitSmallRead(Job& job, JobQueue::Duration time_left) {
   poller.spins = Clock::now() < poller.idle_since + kSpinTime;
   if (poller.behind && idle_pollers_ == 0) return small_reads_.Push(job, time_left);
@@ -157,18 +163,18 @@ bool Dispatcher::TakeArrivals(std::chrono::steady_clock::time_point end) {
   return false;
 }
 
-// Waking from sleep is a large part of a small call, so while small calls follow each other closely
-// one thread waits for the next without sleeping. Under a light load, none does.
+// While calls follow each other closely, one thread waits for the next without sleeping. Under a
+// light load, none does.
 Dispatcher::Event* Dispatcher::NextEvent(bool& ok) {
   using grpc::CompletionQueue;
   void* tag = nullptr;
   ++idle_pollers_;
   CompletionQueue::NextStatus status = CompletionQueue::TIMEOUT;
-  if (poller.spins && !spinning_.test_and_set()) {
-    while (status == CompletionQueue::TIMEOUT && Clock::now() < poller.idle_since + kSpinTime) {
+  if (poller.spins) {
+    SpinUntil(poller.idle_since + kSpinTime, [&] {
       status = events_->AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC));
-    }
-    spinning_.clear();
+      return status != CompletionQueue::TIMEOUT;
+    });
   }
   if (status == CompletionQueue::TIMEOUT) {
     status = events_->AsyncNext(&tag, &ok, std::chrono::system_clock::now() + kIdleTime);

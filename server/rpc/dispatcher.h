@@ -82,6 +82,7 @@ class Dispatcher final : public grpc::Service {
   // Handles the events that are there. False if `end` came first.
   bool TakeArrivals(std::chrono::steady_clock::time_point end);
   Event* NextEvent(bool& ok);
+  static absl::Status SubmitTo(Lane& lane, Job& job, JobQueue::Duration time_left);
   // Runs it at once, unless this thread has fallen behind.
   absl::Status SubmitSmallRead(Job& job, JobQueue::Duration time_left);
 
@@ -105,7 +106,6 @@ class Dispatcher final : public grpc::Service {
   std::atomic<bool> drained_ = false;
 
   std::atomic<int> idle_pollers_ = 0;
-  std::atomic_flag spinning_;
   JobQueue small_reads_;
   Lane large_reads_;
   Lane changes_;

@@ -5,6 +5,7 @@
 #include "proto/codec.h"
 #include "proto/on_stack.h"
 #include "server/engine/arguments.h"
+#include "server/rpc/caller.h"
 #include "server/rpc/messages.h"
 #include "server/rpc/method.h"
 
@@ -86,6 +87,11 @@ Encoded WithTensors(Engine& engine, grpc::ByteBuffer& buffer) {
   buffer.Clear();
   ASSIGN_OR_RETURN(auto request, FromWire(*wire));
   RETURN_IF_ERROR(SetTensors(request, std::move(tensors)));
+  if constexpr (requires { request.room; }) {
+    const Region region = Caller::SharedRegion();
+    request.room = region.data;
+    request.room_bytes = region.size;
+  }
   return EncodeReply((engine.*kCall)(request));
 }
 

@@ -94,7 +94,7 @@ void Dispatcher::RequestCall::Submit() {
   if (is_probe()) return Run([] {});
   absl::Status status = Reserve(SizeOf(request_));
   if (status.ok()) {  // once it is submitted, `this` may be gone
-    status = lane_ != nullptr ? lane_->Submit(*this, TimeLeft())
+    status = lane_ != nullptr ? SubmitTo(*lane_, *this, TimeLeft())
                               : dispatcher_.SubmitSmallRead(*this, TimeLeft());
   }
   if (!status.ok()) Reply(Within(route_->name, status));
@@ -109,18 +109,18 @@ void Dispatcher::RequestCall::Run(absl::FunctionRef<void()> on_waiting) {
     waits_since = waits_since.value_or(Clock::now());
     on_waiting();
   };
-  const absl::StatusOr<grpc::ByteBuffer> reply = [&] {
-    const Scope scope(charge_, begin_waiting);
-    const Caller caller([this] { return context_.peer(); });
-    return Handle(dispatcher_.parts_.engine);
-  }();
+  const absl::StatusOr<grpc::ByteBuffer> reply = Handle(begin_waiting);
   const Clock::time_point end = Clock::now();
   if (!is_probe()) queue().Record(waits_since.value_or(end) - start);
   route_->metrics.Ran(start - arrived_, end - start);
   Reply(reply);
 }
 
-absl::StatusOr<grpc::ByteBuffer> Dispatcher::RequestCall::Handle(Engine& engine) {
+absl::StatusOr<grpc::ByteBuffer> Dispatcher::RequestCall::Handle(
+    absl::FunctionRef<void()> on_waiting) {
+  const Scope scope(charge_, on_waiting);
+  const Caller caller([this] { return context_.peer(); }, &region_);
+  Engine& engine = dispatcher_.parts_.engine;
   if (route_->method->error_reply == nullptr) return route_->method->handle(engine, request_);
   grpc::ByteBuffer shared = request_;  // an error's reply may need the request
   return route_->method->handle(engine, shared);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "proto/region.h"
 #include "server/rpc/call.h"
 
 namespace sparseops {
@@ -16,7 +17,6 @@ class Dispatcher::RequestCall : public Call, private Job {
   // `request_` has come. Leads to one call of Send or End.
   virtual void Receive();
   virtual void Answer(const absl::StatusOr<grpc::ByteBuffer>& reply);
-  virtual absl::StatusOr<grpc::ByteBuffer> Handle(Engine& engine);
 
   absl::Status CheckSize(int64_t request_bytes) const;
   // Queues or runs `request_`, which leads to Answer.
@@ -28,6 +28,7 @@ class Dispatcher::RequestCall : public Call, private Job {
 
   grpc::ByteBuffer request_;
   std::chrono::system_clock::time_point deadline_;
+  Region region_;  // only a session has one
 
  private:
   enum class State : uint8_t { kAwaited, kReading, kWriting, kFinishing };
@@ -37,6 +38,7 @@ class Dispatcher::RequestCall : public Call, private Job {
   absl::Status Reserve(int64_t request_bytes);
   void Read();
   void Run(absl::FunctionRef<void()> on_waiting) override;
+  absl::StatusOr<grpc::ByteBuffer> Handle(absl::FunctionRef<void()> on_waiting);
   void Reply(const absl::StatusOr<grpc::ByteBuffer>& reply);
   void End(const absl::Status& status);
   JobQueue::Duration TimeLeft() const { return deadline_ - std::chrono::system_clock::now(); }

@@ -97,7 +97,6 @@ class Dispatcher::SessionCall final : public RequestCall {
 
   Route& own_route_;
   std::optional<RegionOffer> offer_;
-  Region region_;
 };
 
 void Dispatcher::AwaitSession(Route& route) { (new SessionCall(*this, route))->Await(); }

@@ -8,6 +8,7 @@
 
 #include "proto/convert.h"
 #include "sparseops/v1/service.pb.h"
+#include "tests/proto/buffers.h"
 
 namespace sparseops {
 namespace {
@@ -15,20 +16,6 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using namespace std::string_literals;
-
-grpc::ByteBuffer Sliced(const std::string& bytes, size_t slice_size = 1 << 20) {
-  std::vector<grpc::Slice> slices;
-  for (size_t i = 0; i < bytes.size(); i += slice_size) {
-    slices.emplace_back(bytes.substr(i, slice_size));
-  }
-  return {slices.data(), slices.size()};
-}
-
-std::string Flattened(const grpc::ByteBuffer& buffer) {
-  grpc::Slice slice;
-  EXPECT_TRUE(buffer.DumpToSingleSlice(&slice).ok());
-  return {slice.begin(), slice.end()};
-}
 
 std::string Bytes(const Tensor& tensor) {
   return {static_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.bytes())};

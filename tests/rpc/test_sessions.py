@@ -262,22 +262,20 @@ def test_keys_that_change_during_the_call_are_checked_as_they_are_used(session, 
             for key in (7, 1 << 40):
                 shared[-1] = key
 
-    # The reply is too small for the region, so it leaves the keys alone.
-    message = encode("Lookup", {"lengths": np.int32([2000])}, features=[{"table": "t"}])
+    def lookup():
+        shared[:-1] = 0  # the last result was computed here
+        message = encode("Lookup", {"lengths": np.int32([2000])}, features=[{"table": "t"}])
+        return session.call(method="Lookup", shared=keys(2000), message=message)
+
     (writer := threading.Thread(target=scribble)).start()
     try:
-        replies = [
-            session.call(method="Lookup", shared=keys(2000), message=message) for _ in range(50)
-        ]
+        replies = [lookup() for _ in range(50)]
     finally:
         done.set()
         writer.join()
-    expected = (1999 * ROWS[0] + ROWS[7]).tobytes()
+    expected = [(1999 * ROWS[0] + ROWS[key]).tobytes() for key in (0, 7)]
     for reply in replies:
         if reply.code == 0:
-            assert session.tensors.FromString(reply.message).tensors[0].data in (
-                expected,
-                (2000 * ROWS[0]).tobytes(),
-            )
+            assert session.tensors.FromString(reply.message).tensors[0].data in expected
         else:
             assert str(1 << 40).encode() in reply.error
