@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import io
+import signal
 import sys
 from typing import Any
 
@@ -141,6 +142,7 @@ def _run(track: Track, name: str, args: argparse.Namespace) -> list[bool]:
 
 def main() -> None:
     args = _arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that peers clean up
     chosen = {name for names in args.names or [_NAMES[:-1]] for name in names}
     met = []
     with contextlib.closing(Track()) as track:
