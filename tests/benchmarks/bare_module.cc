@@ -155,7 +155,7 @@ class Caller {
 
 }  // namespace
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares `module`.
+// NOLINTBEGIN(performance-unnecessary-value-param): the macro declares `module`.
 NB_MODULE(benchmark_bare, module) {
   using Keys = Array<int32_t>;
   nb::class_<Server>(module, "Server")
@@ -169,5 +169,6 @@ NB_MODULE(benchmark_bare, module) {
              return Loop(calls, due, [&](const Keys& keys) { caller.Lookup(keys); });
            });
 }
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace sparseops

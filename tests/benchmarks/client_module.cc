@@ -90,7 +90,7 @@ class Caller {
 
 }  // namespace
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares `module`.
+// NOLINTBEGIN(performance-unnecessary-value-param): the macro declares `module`.
 NB_MODULE(benchmark_client, module) {
   nb::class_<Caller>(module, "Caller")
       .def(nb::init<const Names&, const std::string&, bool>())
@@ -99,5 +99,6 @@ NB_MODULE(benchmark_client, module) {
       .def("loop", &Caller::Time)
       .def("output", &Caller::Output);
 }
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace sparseops
