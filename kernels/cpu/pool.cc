@@ -68,9 +68,8 @@ struct Bag {
   Format format;
   const char* const* rows;  // from a RowQueue
   int64_t length;
-  bool scattered;
   const Number* weights;
-  Number divisor;
+  const Number* divisor;
   Number* out;
 };
 
@@ -83,112 +82,123 @@ constexpr Number Identity() {
 }
 
 // Stops the compiler from keeping each constant distance from `row + offset` in a register.
-HWY_INLINE const char* BlockAt(const char* row, int64_t offset) {
+template <typename T>
+HWY_INLINE T* BlockAt(T* row, int64_t offset) {
   row += offset;
   asm("" : "+r"(row));
   return row;
 }
 
-// Asks for kBytes at `offset` of later rows: early for the first line, and then twice for all of
-// them. A busy memory system seems to drop prefetches; each of the three measured faster.
+// Asks for the bytes from `first` to `last` of a row. They are more than half of kBytes, and at most
+// all, so going inwards from both ends covers them and nothing else.
+template <int64_t kBytes>
+HWY_INLINE void PrefetchBytes(const char* row, int64_t first, int64_t last) {
+  constexpr int64_t kLines = (kBytes + kCacheLine - 2) / kCacheLine + 1;
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < (kLines + 1) / 2; ++i) __builtin_prefetch(row + first + i * kCacheLine);
+#pragma GCC unroll 8
+  for (int64_t i = kLines / 2 - 1; i >= 0; --i) __builtin_prefetch(row + last - i * kCacheLine);
+}
+
+// Asks early for the first line, which walks the page tables, and later for all. A busy memory
+// system drops prefetches, and for short rows it pays to ask twice.
 template <int64_t kBytes, typename Format>
-HWY_INLINE void PrefetchBlock(Format format, const char* const* rows, int64_t offset) {
-  constexpr int64_t kFar = kBytes > 2 * kCacheLine ? 24 : RowQueue::kLookahead;
+HWY_INLINE void PrefetchLaterRows(Format format, const char* const* rows, int64_t first,
+                                  int64_t last) {
+  constexpr int64_t kStep = 8;
+  constexpr int64_t kTimes = kBytes < 4 * kCacheLine ? 2 : 1;
+  constexpr int64_t kFar = 2 * kTimes * kStep;
+  static_assert(kFar <= RowQueue::kLookahead);
   // Rows that take many instructions go in bursts, or their page walks would not overlap.
-  constexpr int64_t kBurst = Format::kBits == 4 && kBytes >= kCacheLine ? 4 : 1;
+  constexpr int64_t kBurst = Format::kBits <= 8 && kBytes > 8 * Format::kBits ? 4 : 1;
   if (reinterpret_cast<uintptr_t>(rows) / sizeof(*rows) % kBurst == 0) {
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < kBurst; ++i) __builtin_prefetch(rows[kFar - i] + offset);
+    for (int64_t i = kBurst - 1; i >= 0; --i) __builtin_prefetch(rows[kFar - i] + first);
   }
 #pragma GCC unroll 2
-  for (int64_t ahead = 16; ahead > 0; ahead -= 8) {
-    const char* block = BlockAt(rows[ahead], offset);
-#pragma GCC unroll 8
-    for (int64_t byte = 0; byte < kBytes; byte += kCacheLine) __builtin_prefetch(block + byte);
-    __builtin_prefetch(block + kBytes - 1);
+  for (int64_t ahead = kTimes * kStep; ahead > 0; ahead -= kStep) {
+    PrefetchBytes<kBytes>(rows[ahead], first, last);
     format.PrefetchHeader(rows[ahead]);
   }
 }
 
-// Reduces kCount values of type V, from `column` on. A vector starts on a whole byte.
+// Reduces two runs of kCount values of type V, from the given columns on. A vector starts on a
+// whole byte.
 template <typename Rule, bool kWeighted, typename V, int kCount, typename Format>
-HWY_INLINE void ReduceColumns(const Bag<Format>& bag, int64_t column) {
+HWY_INLINE void ReduceColumns(const Bag<Format>& bag, std::array<int64_t, 2> columns) {
   using Number = typename Format::Number;
-  const int64_t offset = column * Format::kBits >> 3;
-  const int64_t within_byte = kLanes<V> == 1 && Format::kBits == 4 ? column & 1 : 0;
-  V result[kCount];
+  constexpr int64_t kRunBytes = (kCount * kLanes<V> * Format::kBits + 7) / 8;
+  const int64_t offsets[] = {columns[0] * Format::kBits >> 3, columns[1] * Format::kBits >> 3};
+  const int64_t last_byte = offsets[1] + kRunBytes - 1;
+  V result[2 * kCount];
 #pragma GCC unroll 16
-  for (int k = 0; k < kCount; ++k) result[k] = Splat<V>(Identity<Rule, Number>());
+  for (V& value : result) value = Splat<V>(Identity<Rule, Number>());
   int64_t i = 0;
   do {
-    if (bag.scattered) {
-      PrefetchBlock<(kCount * kLanes<V> * Format::kBits + 7) / 8>(bag.format, bag.rows + i, offset);
-    }
-    const char* block = BlockAt(bag.rows[i], offset);
+    PrefetchLaterRows<2 * kRunBytes>(bag.format, bag.rows + i, offsets[0], last_byte);
+    const char* const runs[] = {BlockAt(bag.rows[i], offsets[0]), BlockAt(bag.rows[i], offsets[1])};
     const auto header = bag.format.ReadHeader(bag.rows[i]);
 #pragma GCC unroll 16
-    for (int k = 0; k < kCount; ++k) {
-      V x = Format::template Read<V>(block, within_byte + k * kLanes<V>, header);
+    for (int k = 0; k < 2 * kCount; ++k) {
+      const int64_t in_byte = kLanes<V> == 1 && Format::kBits == 4 ? columns[k / kCount] & 1 : 0;
+      V x = Format::template Read<V>(runs[k / kCount], in_byte + k % kCount * kLanes<V>, header);
       if constexpr (kWeighted) x = x * Splat<V>(bag.weights[i]);
       result[k] = Rule::Combine(result[k], x);
     }
   } while (++i < bag.length);
   if constexpr (std::is_same_v<Rule, SumRule> && std::is_floating_point_v<Number>) {
-    if (bag.divisor != 1) {
+    if (bag.divisor != nullptr) {
+      const Number divisor = *bag.divisor;
 #pragma GCC unroll 16
-      for (int k = 0; k < kCount; ++k) {
-        result[k] = bag.divisor == 0 ? Splat<V>(0) : result[k] / Splat<V>(bag.divisor);
-      }
+      for (V& value : result) value = divisor == 0 ? Splat<V>(0) : value / Splat<V>(divisor);
     }
   }
+  Number* const outs[] = {BlockAt(bag.out, columns[0]), BlockAt(bag.out, columns[1])};
 #pragma GCC unroll 16
-  for (int k = 0; k < kCount; ++k) StoreTo(bag.out + column + k * kLanes<V>, result[k]);
+  for (int k = 0; k < 2 * kCount; ++k) StoreTo(outs[k / kCount] + k % kCount * kLanes<V>, result[k]);
 }
 
-// Covers columns up to `end` with blocks of up to kCount vectors. The last vector may overlap the
-// one before.
-template <typename Rule, bool kWeighted, typename V, int kCount, typename Format>
-HWY_INLINE void ReduceRow(const Bag<Format>& bag, int64_t column, int64_t end) {
-  constexpr int64_t kWidth = kCount * kLanes<V>;
-  if constexpr (kCount == 1) {
-    for (; column < end; column += kWidth) {
-      ReduceColumns<Rule, kWeighted, V, 1>(bag, std::min(column, end - kWidth));
-    }
-  } else {
-    for (; column + kWidth <= end; column += kWidth) {
-      ReduceColumns<Rule, kWeighted, V, kCount>(bag, column);
-    }
-    if (column < end) ReduceRow<Rule, kWeighted, V, kCount / 2>(bag, column, end);
-  }
-}
-
+// A row is covered by pairs of runs, of which the last ones overlap so as to end with it.
 template <typename Rule, bool kWeighted, typename Format, typename V, int kCount>
 HWY_NOINLINE void ReduceBags(const PoolJob& shared_job, RowQueue& queue) {
   using Number = typename Format::Number;
   constexpr int64_t kOutputsAhead = 4;
+  constexpr int64_t kWidth = sizeof(Number);
+  constexpr int64_t kRun = kCount * kLanes<V>;
   constexpr bool kPairs = Format::kBits == 4 && kLanes<V> != 1;
   // A local copy can stay in registers: no store through `out` can change it.
   const PoolJob job = shared_job;
   const Format format(job.dim);
   const auto* weights = static_cast<const Number*>(job.weights);
   const auto* divisors = static_cast<const Number*>(job.divisors);
-  const int64_t out_bytes = job.dim * static_cast<int64_t>(sizeof(Number));
+  const int64_t last_run = (kPairs ? job.dim & ~1 : job.dim) - kRun;
+  const bool gaps = job.out.stride != job.dim * kWidth;  // which the hardware does not follow
   for (int64_t b = 0; b < job.bags.size(); ++b) {
     const int64_t length = job.bags.length(b);
     const Bag<Format> bag = {.format = format,
                              .rows = queue.Take(length),
                              .length = length,
-                             .scattered = job.rows.ids() != nullptr,
                              .weights = kWeighted ? weights + job.bags.start(b) : nullptr,
-                             .divisor = divisors != nullptr ? divisors[b] : 1,
+                             .divisor = divisors != nullptr ? divisors + b : nullptr,
                              .out = job.out.Row<Number>(b)};
-    if (job.out.stride != out_bytes) PrefetchRow(job.out.Row<char>(b + kOutputsAhead), out_bytes);
-    if (length == 0) {
+    if (HWY_UNLIKELY(length == 0)) {
       std::fill_n(bag.out, job.dim, static_cast<Number>(job.fill));
       continue;
     }
-    ReduceRow<Rule, kWeighted, V, kCount>(bag, 0, kPairs ? job.dim & ~1 : job.dim);
-    if (kPairs && job.dim % 2 != 0) ReduceColumns<Rule, kWeighted, Number, 1>(bag, job.dim - 1);
+    int64_t column = 0;
+    int64_t second;
+    do {
+      second = std::min(column + kRun, last_run);
+      if (gaps) {
+        PrefetchBytes<2 * kRun * kWidth>(job.out.Row<char>(b + kOutputsAhead), column * kWidth,
+                                         (second + kRun) * kWidth - 1);
+      }
+      ReduceColumns<Rule, kWeighted, V, kCount>(bag, {column, second});
+      column = std::min(column + 2 * kRun, last_run);
+    } while (second < last_run);
+    if (kPairs && job.dim % 2 != 0) {
+      ReduceColumns<Rule, kWeighted, Number, 1>(bag, {job.dim - 1, job.dim - 1});
+    }
   }
 }
 
@@ -235,6 +245,21 @@ HWY_NOINLINE void ReduceRuns(const PoolJob& job) {
   }
 }
 
+// Takes the shortest runs that cover a row in as few passes as the longest ones do. A row is fetched
+// fastest in one go, even if a few of the results do not fit in registers.
+template <typename Rule, bool kWeighted, typename Format, int kCount, int... kLonger>
+void PoolVectors(const PoolJob& job, RowQueue& queue) {
+  constexpr int64_t kMostColumns = 128;
+  constexpr int64_t kColumns = 2 * kCount * kLanes<Floats>;
+  if constexpr (sizeof...(kLonger) > 0 && kColumns < kMostColumns) {
+    const int64_t passes = (job.dim + kMostColumns - 1) / kMostColumns;
+    if (passes * kColumns < job.dim) {
+      return PoolVectors<Rule, kWeighted, Format, kLonger...>(job, queue);
+    }
+  }
+  ReduceBags<Rule, kWeighted, Format, Floats, kCount>(job, queue);
+}
+
 template <typename Rule, bool kWeighted, typename Format>
 void PoolWidth(const PoolJob& job, RowQueue& queue) {
   if constexpr (Format::kVectors && kLanes<Floats> != 1) {
@@ -245,10 +270,8 @@ void PoolWidth(const PoolJob& job, RowQueue& queue) {
         return ReduceRuns<Rule>(job);
       }
     }
-    // A row is fetched fastest in one go, even if a few of the results do not fit in registers.
-    constexpr int kCount = std::min<int64_t>(128 / kLanes<Floats>, 16);
     if (job.dim >= kLanes<Floats>) {
-      return ReduceBags<Rule, kWeighted, Format, Floats, kCount>(job, queue);
+      return PoolVectors<Rule, kWeighted, Format, 1, 2, 3, 4, 6, 8>(job, queue);
     }
     if (job.dim >= 4) return ReduceBags<Rule, kWeighted, Format, FourFloats, 1>(job, queue);
   }
@@ -263,6 +286,7 @@ void PoolFloats(const PoolJob& job, RowQueue& queue) {
 }
 
 void PoolOne(const PoolJob& job, RowQueue& queue) {
+  if (job.dim == 0) return queue.StartAfter(job);
   if (job.code_bits == 8) return PoolFloats<QuantizedFormat<8>>(job, queue);
   if (job.code_bits == 4) return PoolFloats<QuantizedFormat<4>>(job, queue);
   VisitDType(job.dtype, [&]<typename T>(T /*type*/) {
