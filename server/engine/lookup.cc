@@ -7,6 +7,8 @@
 namespace sparseops {
 namespace {
 
+constexpr size_t kFeaturesAhead = 3;
+
 // Fills in the columns of the features whose tables are on `stream`.
 absl::Status PoolOn(Stream& stream, const CheckedBatch& batch, Missing missing,
                     const Streams& streams, const Tensors& outputs) {
@@ -15,7 +17,12 @@ absl::Status PoolOn(Stream& stream, const CheckedBatch& batch, Missing missing,
   int64_t stand_in_bytes = 0;
   found.reserve(batch.parts().size());
   jobs.reserve(batch.parts().size());
-  for (const CheckedBatch::Part& part : batch.parts()) {
+  const auto prefetch = [parts = batch.parts()](size_t f) {
+    if (f < parts.size()) parts[f].table->Prefetch(parts[f].bags.keys());
+  };
+  for (size_t f = 0; f < kFeaturesAhead; ++f) prefetch(f);
+  for (size_t ahead = kFeaturesAhead; const CheckedBatch::Part& part : batch.parts()) {
+    prefetch(ahead++);
     const Table& table = *part.table;
     if (&streams.On(table.device()) != &stream) continue;
     absl::StatusOr<Records> records = table.Find(stream, part.keys_name, part.bags.keys(), missing);
@@ -26,7 +33,8 @@ absl::Status PoolOn(Stream& stream, const CheckedBatch& batch, Missing missing,
       stand_in_bytes += records->scratch.bytes();
       RETURN_IF_ERROR(table.AdmitInitialRecords(0, stand_in_bytes));
     }
-    const RowList rows = found.emplace_back(*std::move(records)).list;
+    const RowList rows = records->list;
+    if (!records->addresses.empty()) found.push_back(*std::move(records));
     jobs.push_back(
         part.bags.Forward(rows, DType::kFloat32, table.layout().dim, part.Columns(outputs)));
     SetRowFormat(jobs.back(), table.layout().format);

@@ -1,6 +1,7 @@
 #include "server/tables/arena.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace sparseops {
 
@@ -9,18 +10,18 @@ absl::Status RecordArena::Reserve(int64_t count) {
   for (const Unused& unused : unused_) count -= unused.records;
   if (count <= 0) return absl::OkStatus();
 
-  // Chunks grow with the table, up to a size that wastes little of the budget.
-  const int64_t usual = std::clamp<int64_t>(bytes_ / 2, 64 << 10, 64 << 20) / record_bytes_;
-  int64_t records = std::max(count, usual);
-  absl::StatusOr<Memory> chunk = device_.AllocateRows(records * record_bytes_);
-  if (!chunk.ok() && records > count) {
-    records = count;
-    chunk = device_.AllocateRows(records * record_bytes_);
-  }
+  // Chunks grow with the table, up to a size that wastes little of the budget. Part of a huge page
+  // would be small pages, which are slower to reach.
+  const int64_t usual =
+      std::clamp<int64_t>(std::bit_floor<uint64_t>(bytes_ / 2), 64 << 10, 64 << 20);
+  const int64_t needed = count * record_bytes_;
+  int64_t bytes = std::max(needed, usual);
+  absl::StatusOr<Memory> chunk = device_.AllocateRows(bytes);
+  if (!chunk.ok() && bytes > needed) chunk = device_.AllocateRows(bytes = needed);
   RETURN_IF_ERROR(chunk.status());
-  unused_.push_back({reinterpret_cast<int64_t>(chunk->get()), records});
+  unused_.push_back({reinterpret_cast<int64_t>(chunk->get()), bytes / record_bytes_});
   chunks_.push_back(*std::move(chunk));
-  bytes_ += records * record_bytes_;
+  bytes_ += bytes;
   return absl::OkStatus();
 }
 

@@ -1,45 +1,79 @@
 #include "server/tables/key_index.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 namespace sparseops {
 namespace {
 
-constexpr size_t kAhead = 16;
+constexpr size_t kAhead = 32;
+constexpr KeyIndex::Entry kAbsent = {};
 
 }  // namespace
 
-template <typename KeyOf, typename Fn>
-void KeyIndex::ForEachSlot(size_t count, KeyOf key_of, Fn fn) const {
-  size_t homes[kAhead];
-  for (size_t i = 0; i < count + kAhead; ++i) {
-    size_t& home = homes[i % kAhead];
-    if (i >= kAhead) fn(i - kAhead, Probe(key_of(i - kAhead), home));
-    if (i >= count) continue;
-    home = Home(key_of(i));
-    __builtin_prefetch(entries_.data() + home);
-    __builtin_prefetch(entries_.data() + home + 4);
+void KeyIndex::Prefetch(std::span<const int64_t> keys) const {
+  if (size_ == 0) return;
+  for (const int64_t key : keys.first(std::min(keys.size(), kAhead / 2))) {
+    const Entry* home = &entries_[Home(key)];
+    __builtin_prefetch(home);
+    __builtin_prefetch(home + kLine);
   }
 }
 
+// Where a key lies is unpredictable, and a mispredicted branch would hold up the prefetches. So a
+// whole line is searched without one, and a key that may lie further on is put off until later.
 int64_t KeyIndex::Find(std::span<const int64_t> keys, std::span<int64_t> values) const {
   if (size_ == 0) {
     std::ranges::fill(values, 0);
     return std::ssize(keys);
   }
-  int64_t missing = 0;
-  ForEachSlot(
-      keys.size(), [&](size_t i) { return keys[i]; },
-      [&](size_t i, size_t slot) {
-        values[i] = entries_[slot].value;
-        missing += values[i] == 0;
-      });
-  return missing;
+  struct Search {
+    size_t position;  // in `keys`
+    const Entry* line;
+  };
+  std::array<Search, 256> put_off;
+  size_t waiting = 0;
+  const auto search = [&](size_t position, const Entry* line) __attribute__((always_inline)) {
+    const int64_t key = keys[position];
+    const bool full = line[kLine - 1].value != 0;
+    const Entry* match = &kAbsent;
+#pragma GCC unroll 4
+    for (size_t i = kLine; i-- > 0;) {  // backwards, since a free slot has the key 0
+      match = __builtin_expect_with_probability(line[i].key == key, 1, 0.5) ? line + i : match;
+    }
+    const int64_t value = match->value;
+    values[position] = value;
+    const size_t goes_on = full & (value == 0);
+    put_off[waiting] = {position, line + goes_on * kLine};
+    __builtin_prefetch(put_off[waiting].line);
+    waiting += goes_on;
+  };
+
+  std::array<const Entry*, kAhead> homes;
+  const auto start = [&](size_t position) {
+    __builtin_prefetch(homes[position % kAhead] = &entries_[Home(keys[position])]);
+  };
+  for (size_t i = 0; i < std::min(kAhead, keys.size()); ++i) start(i);
+  for (size_t i = 0; i < keys.size() || waiting > 0;) {
+    for (const size_t end = std::min(keys.size(), i + put_off.size() - waiting); i < end; ++i) {
+      const Entry* home = homes[i % kAhead];
+      if (i + kAhead < keys.size()) start(i + kAhead);
+      search(i, home);
+    }
+    for (const auto [position, line] : std::span(put_off).first(std::exchange(waiting, 0))) {
+      search(position, line == std::to_address(entries_.end()) ? entries_.data() : line);
+    }
+  }
+  return std::ranges::count(values.first(keys.size()), 0);
 }
 
 absl::StatusOr<KeyIndex> KeyIndex::WithRoomFor(int64_t more, MemoryBudget& budget) const {
-  // Between 4/7 and 3/4 full, the index takes at most 28 bytes a key.
-  const int64_t slots = std::max<int64_t>((size_ + more) * 7 / 4, 256);
+  // Between 4/7 and 3/4 full, the index takes at most 28 bytes a key. It then fills its last huge
+  // page, since small ones are slower to reach.
+  constexpr int64_t kHugePageSlots = (2 << 20) / sizeof(Entry);
+  auto slots = static_cast<int64_t>(LineStart(std::max<int64_t>((size_ + more) * 7 / 4, 256)));
+  if (slots > kHugePageSlots) slots += -slots & (kHugePageSlots - 1);
   KeyIndex larger;
   larger.hash_ = hash_;  // keeps the order, so the copy reads and writes sequentially
   ASSIGN_OR_RETURN(larger.memory_, MapPages(slots * static_cast<int64_t>(sizeof(Entry)), budget));
@@ -67,7 +101,7 @@ Buffer<KeyIndex::Entry> KeyIndex::Entries() const {
 Buffer<KeyIndex::Entry> KeyIndex::Entries(int64_t part, int64_t parts) const {
   // Homes are in the order of the parts, and a key lies between its home and the next free slot.
   const size_t slots = entries_.size();
-  const auto first = static_cast<size_t>(__uint128_t{slots} * part / parts);
+  const size_t first = LineStart(static_cast<size_t>(__uint128_t{slots} * part / parts));
   const auto last = static_cast<size_t>(__uint128_t{slots} * (part + 1) / parts);
   Buffer<Entry> entries;
   for (size_t i = first, slot = first; i < first + slots; ++i, slot = Next(slot)) {
@@ -80,9 +114,11 @@ Buffer<KeyIndex::Entry> KeyIndex::Entries(int64_t part, int64_t parts) const {
 
 Buffer<size_t> KeyIndex::Locate(std::span<const Entry> entries) const {
   Buffer<size_t> slots(entries.size());
-  ForEachSlot(
-      entries.size(), [&](size_t i) { return entries[i].key; },
-      [&](size_t i, size_t slot) { slots[i] = slot; });
+  for (size_t i = 0; i < entries.size(); ++i) slots[i] = Home(entries[i].key);
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (i + kAhead < entries.size()) __builtin_prefetch(&entries_[slots[i + kAhead]]);
+    slots[i] = Probe(entries[i].key, slots[i]);
+  }
   return slots;
 }
 

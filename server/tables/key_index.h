@@ -9,8 +9,9 @@
 
 namespace sparseops {
 
-// Maps 64-bit keys to values, such as the addresses of their records: linear probing, in batches,
-// with prefetch. A value of 0 means absent, so no key is reserved. Not thread-safe for writing.
+// Maps 64-bit keys to values, such as the addresses of their records: linear probing from the
+// start of a cache line, in batches, with prefetch. A value of 0 means absent, so no key is
+// reserved. Not thread-safe for writing.
 class KeyIndex {
  public:
   struct Entry {
@@ -23,6 +24,8 @@ class KeyIndex {
 
   // Returns how many of the keys are absent.
   int64_t Find(std::span<const int64_t> keys, std::span<int64_t> values) const;
+  // Starts to fetch what Find would wait for first.
+  void Prefetch(std::span<const int64_t> keys) const;
 
   bool HasRoomFor(int64_t more) const { return (size_ + more) * 4 <= std::ssize(entries_) * 3; }
   // An empty index that makes room for so many keys becomes as large as this one.
@@ -48,17 +51,16 @@ class KeyIndex {
   int64_t Erase(int64_t key);
 
  private:
-  size_t Home(int64_t key) const { return hash_(key, entries_.size()); }
+  static constexpr size_t kLine = 64 / sizeof(Entry);  // there are whole lines of slots
+
+  static size_t LineStart(size_t slot) { return slot / kLine * kLine; }
+  size_t Home(int64_t key) const { return LineStart(hash_(key, entries_.size())); }
   size_t Next(size_t slot) const { return slot + 1 == entries_.size() ? 0 : slot + 1; }
   // The key's slot, or the free one where it would go.
   size_t Probe(int64_t key, size_t slot) const {
     while (entries_[slot].key != key && entries_[slot].value != 0) slot = Next(slot);
     return slot;
   }
-
-  // Calls `fn(i, slot)` with the probe of `key_of(i)`, prefetching for later keys.
-  template <typename KeyOf, typename Fn>
-  void ForEachSlot(size_t count, KeyOf key_of, Fn fn) const;
 
   SlotHash hash_;
   Memory memory_;

@@ -8,7 +8,8 @@ TableLocks::TableLocks(Kind kind, std::span<const TablePtr> tables, const Stream
     : kind_(kind), streams_(streams) {
   tables_.reserve(tables.size());
   for (const TablePtr& table : tables) tables_.push_back(table.get());
-  std::ranges::sort(tables_, {}, &Table::id);
+  const auto id = [](const Table* table) { return table->id(); };
+  if (!std::ranges::is_sorted(tables_, {}, id)) std::ranges::sort(tables_, {}, id);
   tables_.erase(std::unique(tables_.begin(), tables_.end()), tables_.end());
   for (Table* table : tables_) {
     if (kind_ == Kind::kRead) {

@@ -105,6 +105,8 @@ class Table {
   // The record of each key, or a stand-in for it.
   absl::StatusOr<Records> Find(Stream& stream, IndexName name, std::span<const int64_t> keys,
                                Missing missing) const;
+  // Shortens the wait of a Find that follows soon.
+  void Prefetch(std::span<const int64_t> keys) const { index_.Prefetch(keys); }
 
   // Refuses if the initial records of `keys` keys, after `bytes_so_far` of others, are too much for
   // one call.

@@ -1,6 +1,7 @@
 #include "server/tables/key_index.h"
 
 #include <map>
+#include <numeric>
 
 #include "tests/support/tensors.h"
 
@@ -40,6 +41,23 @@ TEST(KeyIndexTest, FollowsAMapThroughInsertsErasesAndGrowth) {
       }
     }
     EXPECT_EQ(listed, index.size()) << parts;
+  }
+}
+
+TEST(KeyIndexTest, FindsEveryKeyWhenFullAndIsRemadeAtTheSameSize) {
+  MemoryBudget budget(INT64_MAX, "");
+  for (const int64_t room : {1, 150, 151, 153, 80'000}) {
+    KeyIndex index = Must(KeyIndex().WithRoomFor(room, budget));
+    EXPECT_EQ(Must(KeyIndex().WithRoomFor(index.room(), budget)).bytes(), index.bytes());
+    for (int64_t key = 0; index.HasRoomFor(1); key += 2) {
+      const KeyIndex::Entry entry = {key, key + 1};
+      index.Assign({&entry, 1});
+    }
+    Int64s keys(2 * index.size());
+    std::iota(keys.begin(), keys.end(), 0);
+    Int64s values(keys.size());
+    EXPECT_EQ(index.Find(keys, values), index.size());
+    for (const int64_t key : keys) ASSERT_EQ(values[key], key % 2 == 0 ? key + 1 : 0);
   }
 }
 
