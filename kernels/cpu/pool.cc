@@ -89,8 +89,8 @@ HWY_INLINE T* BlockAt(T* row, int64_t offset) {
   return row;
 }
 
-// Asks for the bytes from `first` to `last` of a row. They are more than half of kBytes, and at most
-// all, so going inwards from both ends covers them and nothing else.
+// Asks for the bytes from `first` to `last` of a row. They are more than half of kBytes, and at
+// most all, so going inwards from both ends covers them and nothing else.
 template <int64_t kBytes>
 HWY_INLINE void PrefetchBytes(const char* row, int64_t first, int64_t last) {
   constexpr int64_t kLines = (kBytes + kCacheLine - 2) / kCacheLine + 1;
@@ -155,7 +155,8 @@ HWY_INLINE void ReduceColumns(const Bag<Format>& bag, std::array<int64_t, 2> col
   }
   Number* const outs[] = {BlockAt(bag.out, columns[0]), BlockAt(bag.out, columns[1])};
 #pragma GCC unroll 16
-  for (int k = 0; k < 2 * kCount; ++k) StoreTo(outs[k / kCount] + k % kCount * kLanes<V>, result[k]);
+  for (int k = 0; k < 2 * kCount; ++k)
+    StoreTo(outs[k / kCount] + k % kCount * kLanes<V>, result[k]);
 }
 
 // A row is covered by pairs of runs, of which the last ones overlap so as to end with it.
@@ -182,7 +183,9 @@ HWY_NOINLINE void ReduceBags(const PoolJob& shared_job, RowQueue& queue) {
                              .divisor = divisors != nullptr ? divisors + b : nullptr,
                              .out = job.out.Row<Number>(b)};
     if (HWY_UNLIKELY(length == 0)) {
-      std::fill_n(bag.out, job.dim, static_cast<Number>(job.fill));
+      for (int64_t column = 0; column < job.dim; column += kLanes<V>) {
+        StoreTo(bag.out + std::min(column, job.dim - kLanes<V>), Splat<V>(job.fill));
+      }
       continue;
     }
     int64_t column = 0;
@@ -245,8 +248,8 @@ HWY_NOINLINE void ReduceRuns(const PoolJob& job) {
   }
 }
 
-// Takes the shortest runs that cover a row in as few passes as the longest ones do. A row is fetched
-// fastest in one go, even if a few of the results do not fit in registers.
+// Takes the shortest runs that cover a row in as few passes as the longest ones do. A row is
+// fetched fastest in one go, even if a few of the results do not fit in registers.
 template <typename Rule, bool kWeighted, typename Format, int kCount, int... kLonger>
 void PoolVectors(const PoolJob& job, RowQueue& queue) {
   constexpr int64_t kMostColumns = 128;

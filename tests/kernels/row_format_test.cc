@@ -282,7 +282,8 @@ TEST_P(StoredRowsTest, PoolingGivesTheBitsOfTheDecodedTable) {
   Int64s every_row(kRows);
   std::iota(every_row.begin(), every_row.end(), 0);
   for (const RowFormat format : {kFloat16, kBFloat16, kInt8, kInt4}) {
-    for (const int64_t dim : {1, 2, 3, 4, 5, 7, 8, 9, 12, 16, 17, 30, 64, 101, 128, 251}) {
+    for (const int64_t dim : {1,  2,  3,  4,  5,  7,   8,   9,   12,  16,  17,  30,
+                              33, 49, 64, 65, 97, 101, 128, 129, 193, 251, 1033}) {
       SCOPED_TRACE(Cat(format, " ", dim));
       const int64_t skipped = dim == 16 ? 4 : 0;
       Bytes table(skipped);
