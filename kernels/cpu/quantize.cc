@@ -1,4 +1,6 @@
 // Row-wise quantization. AVX2 and AVX-512 take a row's whole vectors, and plain code the rest.
+#include <array>
+
 #include "kernels/cpu/kernels.h"
 #include "kernels/rules/reduce.h"
 
@@ -10,6 +12,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace sparseops::cpu::HWY_NAMESPACE {
 namespace {
+
+struct Range {
+  float low;
+  float high;
+};
 
 #if HWY_TARGET <= HWY_AVX2
 #include "kernels/cpu/fold-inl.h"
@@ -25,46 +32,89 @@ struct HigherRule {
   static HWY_INLINE Floats Apply(Floats a, Floats b) { return hn::Max(a, b); }
 };
 
-HWY_INLINE RowEncoding FitRow(QuantizedLayout layout, const float* x) {
-  const RunValues values = RunValues::Of(x, layout.dim, layout.dim > 0 ? x[0] : 0);
+HWY_INLINE Range RangeOf(const float* x, int64_t dim) {
+  const RunValues values = RunValues::Of(x, dim, dim > 0 ? x[0] : 0);
   Floats low = values.seed;
   Floats high = low;
-  FloatMask nan = IsNaN(low);
-  for (int64_t i = 0; i < values.count; i += 2) {
-    const Floats a = values[i];
-    const Floats b = LoadAs<Floats>(x + std::min(i + 1, values.count - 1) * kLanes<Floats>);
+  const Floats zero = hn::Zero(kFloats);
+  Floats poison = low * zero;  // NaN once a value is not finite
+  const float* const end = x + values.count * kLanes<Floats>;
+  for (const float* next = x; next < end; next += 2 * kLanes<Floats>) {
+    const Floats a = LoadAs<Floats>(next);
+    const Floats b = LoadAs<Floats>(std::min(next + kLanes<Floats>, end - kLanes<Floats>));
     low = hn::Min(low, hn::Min(a, b));
     high = hn::Max(high, hn::Max(a, b));
-    nan = Or(nan, Or(IsNaN(a), IsNaN(b)));
+    poison = hn::MulAdd(hn::MulAdd(a, zero, b), zero, poison);
   }
-  if (HWY_UNLIKELY(!hn::AllFalse(kFloats, nan))) return layout.Fit(NAN, NAN);
-  return layout.Fit(hn::GetLane(values.Across<LowerRule>(low)),
-                    hn::GetLane(values.Across<HigherRule>(high)));
+  if (HWY_UNLIKELY(!hn::AllFalse(kFloats, IsNaN(poison)))) return {NAN, NAN};
+  return {hn::GetLane(values.Across<LowerRule>(low)), hn::GetLane(values.Across<HigherRule>(high))};
+}
+
+// Adding 2^23 rounds a code, ties to even, and leaves it in the low bits.
+HWY_INLINE auto Rounded(Floats codes) {
+  return hn::BitCast(hn::ScalableTag<uint32_t>(), codes + Splat<Floats>(0x1p23f));
 }
 
 template <int kBits>
 HWY_INLINE void StoreCodes(uint8_t* row, int64_t column, Floats codes) {
-  // Adding 2^23 rounds a code, ties to even, and leaves it in the low bits.
-  const Floats biased = codes + Splat<Floats>(0x1p23f);
   if constexpr (kBits == 8) {
     const hn::Rebind<uint8_t, hn::ScalableTag<uint32_t>> bytes;
-    const auto words = hn::BitCast(hn::ScalableTag<uint32_t>(), biased);
-    hn::StoreU(hn::TruncateTo(bytes, words), bytes, row + column);
+    hn::StoreU(hn::TruncateTo(bytes, Rounded(codes)), bytes, row + column);
   } else {
     constexpr hn::ScalableTag<uint64_t> kCodePairs;
     const hn::Rebind<uint8_t, decltype(kCodePairs)> bytes;
-    const auto pairs = hn::BitCast(kCodePairs, biased) & hn::Set(kCodePairs, 0xf'0000000f);
+    const auto pairs = hn::BitCast(kCodePairs, Rounded(codes)) & hn::Set(kCodePairs, 0xf'0000000f);
     hn::StoreU(hn::TruncateTo(bytes, pairs | hn::ShiftRight<28>(pairs)), bytes, row + column / 2);
+  }
+}
+
+// The same for a whole vector of bytes, which takes fewer shuffles for each. `codes(k)` gives the
+// k-th vector of codes.
+template <int kBits, typename Codes>
+HWY_INLINE void StoreManyCodes(uint8_t* to, Codes codes) {
+  constexpr hn::ScalableTag<uint32_t> kWords;
+  constexpr hn::ScalableTag<uint8_t> kBytes;
+  constexpr int kBlocks = kLanes<Floats> / 4;
+  // Byte k of each word comes from vector k. They are put in order in each block, and then across.
+  const auto words = (Rounded(codes(0)) & hn::Set(kWords, 255)) |
+                     hn::ShiftLeft<8>(Rounded(codes(1))) | hn::ShiftLeft<16>(Rounded(codes(2))) |
+                     hn::ShiftLeft<24>(Rounded(codes(3)));
+  alignas(16) static constexpr uint8_t kTransposed[] = {0, 4, 8,  12, 1, 5, 9,  13,
+                                                        2, 6, 10, 14, 3, 7, 11, 15};
+  static constexpr auto kAcross = [] {
+    std::array<int32_t, kLanes<Floats>> lanes;
+    for (int i = 0; i < kLanes<Floats>; ++i) lanes[i] = i % kBlocks * 4 + i / kBlocks;
+    return lanes;
+  }();
+  const auto blocks =
+      hn::TableLookupBytes(words, hn::BitCast(kWords, hn::LoadDup128(kBytes, kTransposed)));
+  const auto bytes = hn::TableLookupLanes(blocks, hn::SetTableIndices(kWords, kAcross.data()));
+  if constexpr (kBits == 8) {
+    hn::StoreU(hn::BitCast(kBytes, bytes), kBytes, to);
+  } else {
+    const auto pairs = hn::BitCast(hn::ScalableTag<uint16_t>(), bytes);
+    constexpr hn::Half<decltype(kBytes)> kHalf;
+    hn::StoreU(hn::TruncateTo(kHalf, pairs | hn::ShiftRight<4>(pairs)), kHalf, to);
   }
 }
 
 // These two return how many columns they have done.
 template <int kBits>
 HWY_INLINE int64_t EncodeVectors(const float* x, int64_t dim, RowEncoding encoding, uint8_t* row) {
+  constexpr int64_t kAhead = 1024;
   int64_t column = 0;
-#pragma GCC unroll 4
+  const auto codes = [&](int k) HWY_ATTR {
+    const float* from = x + column + k * kLanes<Floats>;
+    if (k % 2 == 0) __builtin_prefetch(from + kAhead);
+    return Unrounded<kBits == 4>(LoadAs<Floats>(from), encoding);
+  };
+  for (; column + 4 * kLanes<Floats> <= dim; column += 4 * kLanes<Floats>) {
+    uint8_t* to = row + column * kBits / 8;
+    __builtin_prefetch(to + kAhead);
+    StoreManyCodes<kBits>(to, codes);
+  }
   for (; column + kLanes<Floats> <= dim; column += kLanes<Floats>) {
-    StoreCodes<kBits>(row, column, Unrounded<kBits == 4>(LoadAs<Floats>(x + column), encoding));
+    StoreCodes<kBits>(row, column, codes(0));
   }
   return column;
 }
@@ -80,10 +130,9 @@ HWY_INLINE int64_t DecodeVectors(const uint8_t* row, int64_t dim, RowScale scale
 
 #else
 
-RowEncoding FitRow(QuantizedLayout layout, const float* x) {
-  return layout.Fit(
-      scalar::Reduced<ReduceRule::kMin>(StridedValues<float>{INFINITY, layout.dim, x, 1}),
-      scalar::Reduced<ReduceRule::kMax>(StridedValues<float>{-INFINITY, layout.dim, x, 1}));
+Range RangeOf(const float* x, int64_t dim) {
+  return {scalar::Reduced<ReduceRule::kMin>(StridedValues<float>{INFINITY, dim, x, 1}),
+          scalar::Reduced<ReduceRule::kMax>(StridedValues<float>{-INFINITY, dim, x, 1})};
 }
 template <int kBits>
 int64_t EncodeVectors(const float*, int64_t, RowEncoding, uint8_t*) {
@@ -103,10 +152,12 @@ void QuantizeRows(const QuantizeJob job, int64_t begin, int64_t end) {
   const QuantizedLayout layout = {kBits, job.layout.dim};
   for (; begin < end; begin += kRowsAtOnce) {
     const int64_t rows = std::min(kRowsAtOnce, end - begin);
+    Range ranges[kRowsAtOnce];
     RowEncoding encodings[kRowsAtOnce];
     for (int64_t i = 0; i < rows; ++i) {
-      encodings[i] = FitRow(layout, job.values + (begin + i) * layout.dim);
+      ranges[i] = RangeOf(job.values + (begin + i) * layout.dim, layout.dim);
     }
+    for (int64_t i = 0; i < rows; ++i) encodings[i] = layout.Fit(ranges[i].low, ranges[i].high);
     for (int64_t i = 0; i < rows; ++i) {
       const float* x = job.values + (begin + i) * layout.dim;
       uint8_t* row = job.packed + (begin + i) * layout.row_bytes();
