@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <utility>
 
 #include "kernels/core/buffer.h"
+#include "kernels/core/sort.h"
 #include "kernels/cpu/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -121,16 +123,43 @@ class Selector {
 
  private:
   static constexpr int64_t kStretch = 16384;  // stays in cache
+  static constexpr size_t kManyEntries = 128;
 
-  // Comparing ranks alone is much faster, and equal ones are rare.
+  // Sorting by the ranks alone, or by their first bits, is much faster and leaves little to do.
   void SortKept() {
-    std::ranges::sort(kept_, std::greater(), &Entry::rank);
-    for (auto run = kept_.begin(); run != kept_.end();) {
-      const auto end =
-          std::find_if(run, kept_.end(), [&](Entry entry) { return entry.rank != run->rank; });
-      if (end - run > 1) std::sort(run, end);
-      run = end;
+    int ignored_bits = 0;
+    if (kept_.size() < kManyEntries) {
+      std::ranges::sort(kept_, std::greater(), &Entry::rank);
+    } else {
+      ignored_bits = SortByTwoDigits();
     }
+    const auto alike = [=](Entry a, Entry b) { return (a.rank ^ b.rank) >> ignored_bits == 0; };
+    auto run = kept_.begin();
+    while ((run = std::adjacent_find(run, kept_.end(), alike)) != kept_.end()) {
+      const auto end = std::find_if_not(run, kept_.end(), std::bind_front(alike, *run));
+      std::sort(std::exchange(run, end), end);
+    }
+  }
+
+  // Sorts by the highest bits in which the ranks differ. Returns how many lie below those.
+  int SortByTwoDigits() {
+    uint64_t differing = 0;
+    for (const Entry& entry : kept_) differing |= entry.rank ^ kept_[0].rank;
+    const int digit_bits = std::min<int>(std::bit_width(kept_.size()) - 1, 12);
+    const int ignored_bits =
+        std::max<int>(std::bit_width(differing), 2 * digit_bits) - 2 * digit_bits;
+    const int64_t buckets = int64_t{1} << digit_bits;
+    spare_.resize(kept_.size());
+    for (const int shift : {ignored_bits, ignored_bits + digit_bits}) {
+      const Entry* from = kept_.data();
+      Entry* to = spare_.data();
+      CountingSort(
+          std::ssize(kept_), buckets,
+          [=](int64_t i) { return ~from[i].rank >> shift & (buckets - 1); },
+          [=](int64_t i, int64_t position) { to[position] = from[i]; });
+      kept_.swap(spare_);
+    }
+    return ignored_bits;
   }
 
   // Of at least k entries keeps the first k, the last of them at the back.
@@ -177,6 +206,7 @@ class Selector {
 
   const TopKJob& job_;
   std::vector<Entry> kept_;
+  std::vector<Entry> spare_;
   Buffer<float> maxima_;
   Buffer<int32_t> found_;
 };
