@@ -12,8 +12,6 @@
 namespace sparseops::client {
 namespace {
 
-constexpr int64_t kBlockBytes = 512 << 10;
-
 absl::Status Malformed() { return absl::InternalError("the server's export is malformed"); }
 
 bool IsOfCandidates(const Block& block) { return block[0].name == "candidates"; }
@@ -143,9 +141,9 @@ absl::StatusOr<Block> Download::Merge(int table, bool candidates) {
   if (heads.empty()) return Block();
 
   const Block& model = cursors_[heads.top().second].block;
-  int64_t entry_bytes = 1;
+  int64_t entry_bytes = 0;
   for (const NamedTensor& column : model) entry_bytes += RowsOf(column.tensor).stride;
-  const int64_t capacity = kBlockBytes / entry_bytes + 1;
+  const int64_t capacity = EntriesPerBlock(entry_bytes);
   ASSIGN_OR_RETURN(Block merged, AllocateLike(model, capacity));
   const auto changed = std::ranges::find(merged, "changed", &NamedTensor::name);
   std::vector<bool> checked(cursors_.size());  // whether its block has the same columns

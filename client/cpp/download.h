@@ -6,11 +6,10 @@
 #include <vector>
 
 #include "client/cpp/stream.h"
+#include "proto/checkpoint/block.h"
 #include "sparseops/v1/service.pb.h"
 
 namespace sparseops::client {
-
-using Block = std::vector<NamedTensor>;
 
 // For one thread.
 class Download {

@@ -45,14 +45,13 @@ absl::StatusOr<Tensor> CopyRows(const Matrix& matrix, int64_t first, int64_t cou
 
 absl::StatusOr<Source> SourceOf(const std::string& name, const Matrix& matrix,
                                 const ImportOptions& options) {
-  constexpr int64_t kBlockBytes = 512 << 10;
   if (!kFloatTypes.contains(matrix.dtype)) {
     return Invalid("the rows have dtype ", matrix.dtype, ", but must be ", kFloatTypes);
   }
   Source source{MatrixHeader(name, matrix.dtype, matrix.rows, matrix.dim)};
   Apply(options, *source.header.mutable_spec());
   RETURN_IF_ERROR(ByteSize(matrix.dtype, {matrix.rows, matrix.dim}).status());
-  const int64_t step = kBlockBytes / std::max<int64_t>(matrix.dim * SizeOf(matrix.dtype), 1) + 1;
+  const int64_t step = EntriesPerBlock(matrix.dim * SizeOf(matrix.dtype));
   source.next = [matrix, step, first = int64_t{0}]() mutable -> absl::StatusOr<Block> {
     const int64_t count = std::min(step, matrix.rows - first);
     if (count == 0) return Block();

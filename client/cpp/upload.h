@@ -7,11 +7,10 @@
 #include <vector>
 
 #include "client/cpp/stream.h"
+#include "proto/checkpoint/block.h"
 #include "sparseops/v1/table.pb.h"
 
 namespace sparseops::client {
-
-using Block = std::vector<NamedTensor>;
 
 // A whole table on its way.
 struct Source {

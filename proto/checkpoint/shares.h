@@ -7,6 +7,7 @@
 
 #include "kernels/core/shard.h"
 #include "kernels/core/tensor.h"
+#include "proto/checkpoint/block.h"
 #include "sparseops/v1/table.pb.h"
 
 namespace sparseops {
@@ -23,8 +24,6 @@ absl::StatusOr<Tensor> TakeEntries(const Tensor& tensor, std::span<const int64_t
 // For the blocks of one table, in order.
 class BlockDealer {
  public:
-  using Block = std::vector<NamedTensor>;
-
   BlockDealer(const v1::TableHeader& header, int64_t shards)
       : fixed_(header.spec().has_rows()), shards_(shards) {}
 

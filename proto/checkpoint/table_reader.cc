@@ -5,9 +5,6 @@
 namespace sparseops {
 namespace {
 
-// Small enough that a block does not hold up the server's other calls.
-constexpr int64_t kBlockBytes = 512 << 10;
-
 int64_t EntryBytes(const StoredTensor& tensor) {
   return SizeOf(*tensor.dtype) * (tensor.shape.size() == 2 ? tensor.shape[1] : 1);
 }
@@ -106,7 +103,7 @@ void TableReader::DropSlots() {
   header_.set_step(0);
 }
 
-absl::StatusOr<std::vector<NamedTensor>> TableReader::NextOf(bool candidates) {
+absl::StatusOr<Block> TableReader::NextOf(bool candidates) {
   std::vector<Source*> sources;
   int64_t entry_bytes = 0;
   int64_t left = INT64_MAX;
@@ -116,8 +113,8 @@ absl::StatusOr<std::vector<NamedTensor>> TableReader::NextOf(bool candidates) {
     entry_bytes += EntryBytes(source.stored);
     left = std::min(left, source.stored.shape[0] - source.position);
   }
-  std::vector<NamedTensor> block;
-  const int64_t count = std::min(left, kBlockBytes / std::max<int64_t>(entry_bytes, 1) + 1);
+  Block block;
+  const int64_t count = std::min(left, EntriesPerBlock(entry_bytes));
   if (count == 0) return block;
   for (Source* source : sources) {
     ASSIGN_OR_RETURN(const Tensor entries, source->stored.ReadRows(source->position, count));
@@ -128,9 +125,9 @@ absl::StatusOr<std::vector<NamedTensor>> TableReader::NextOf(bool candidates) {
   return block;
 }
 
-absl::StatusOr<std::vector<NamedTensor>> TableReader::Next() {
+absl::StatusOr<Block> TableReader::Next() {
   for (const bool candidates : {false, true}) {
-    ASSIGN_OR_RETURN(std::vector<NamedTensor> block, NextOf(candidates));
+    ASSIGN_OR_RETURN(Block block, NextOf(candidates));
     if (!block.empty()) return block;
   }
   for (const Source& source : sources_) {
@@ -141,7 +138,7 @@ absl::StatusOr<std::vector<NamedTensor>> TableReader::Next() {
                           " does not match its checksum");
     }
   }
-  return std::vector<NamedTensor>();
+  return Block();
 }
 
 }  // namespace sparseops

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "proto/checkpoint/block.h"
 #include "proto/checkpoint/checkpoint.h"
 #include "proto/checkpoint/manifest.h"
 
@@ -30,7 +31,7 @@ class TableReader {
 
   // The next block's columns, and none after the last. That is when checksums are verified and a
   // file that changed meanwhile is noticed, so use nothing until then.
-  absl::StatusOr<std::vector<NamedTensor>> Next();
+  absl::StatusOr<Block> Next();
 
  private:
   struct Source {
@@ -46,7 +47,7 @@ class TableReader {
   static TableReader OfMatrix(const StoredTensor& matrix);
   static absl::StatusOr<std::optional<std::vector<TableReader>>> OfExport(
       const Checkpoint& checkpoint);
-  absl::StatusOr<std::vector<NamedTensor>> NextOf(bool candidates);
+  absl::StatusOr<Block> NextOf(bool candidates);
 
   v1::TableHeader header_;
   std::vector<Source> sources_;
