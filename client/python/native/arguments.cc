@@ -155,6 +155,15 @@ client::Matrix Arguments::Matrix(const char* name, nb::handle value) {
           buffer.shape[1], buffer.strides[0], buffer.strides[1]};
 }
 
+std::vector<NamedTensor> Arguments::Inputs(const nb::dict& inputs) {
+  std::vector<NamedTensor> named;
+  for (const auto& [key, value] : inputs) {
+    const std::string name = Text("an input's name", key);
+    if (!value.is_none()) named.push_back({name, Exact(name.c_str(), value)});
+  }
+  return named;
+}
+
 std::string Arguments::Text(const char* name, nb::handle value) const {
   if (!nb::isinstance<nb::str>(value)) Refuse(name, " is ", Describe(value), ", but must be a str");
   Py_ssize_t size = 0;

@@ -48,6 +48,8 @@ class Arguments {
   Tensor Exact(const char* name, nb::handle value);           // of the dtype that it has
   Tensor Out(nb::handle value, DType dtype);                  // never a copy
   client::Matrix Matrix(const char* name, nb::handle value);  // floats, with any strides
+  // Each as Exact. Those that are None are left out.
+  std::vector<NamedTensor> Inputs(const nb::dict& inputs);
 
   std::string Text(const char* name, nb::handle value) const;
   std::string TextOrEmpty(const char* name, nb::handle value) const;

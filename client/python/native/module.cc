@@ -1,4 +1,4 @@
-// sparseops._native: the C++ client's calls. sparseops/_client.py gives them their signatures.
+// sparseops._native: the C++ client's calls. sparseops/_calls.py gives them their signatures.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 
@@ -240,11 +240,7 @@ nb::object CallOp(const AnyClient& client, const std::string& op, const nb::dict
                   const nb::dict& settings, handle device) {
   const std::string asked = Arguments(op).TextOrEmpty("device", device);
   Arguments args(op, asked.empty() ? "auto" : asked);
-  std::vector<NamedTensor> named;
-  for (const auto& [key, value] : inputs) {
-    const std::string name = args.Text("an input's name", key);
-    if (!value.is_none()) named.push_back({name, args.Exact(name.c_str(), value)});
-  }
+  const std::vector<NamedTensor> named = args.Inputs(inputs);
   const Attributes attributes = args.Settings(settings);
   return Deliver(
       client, [&] { return client.CallOp(op, named, attributes, asked); }, ArraysAndFacts);

@@ -1,4 +1,4 @@
-// sparseops/_program.py traces a function into these calls, and gives them only Values as tensors.
+// sparseops/_tracer.py traces a function into these calls, and gives them only Values as tensors.
 #include "client/python/native/programs.h"
 
 #include <nanobind/stl/string.h>
@@ -74,11 +74,7 @@ template <typename AnyClient>
 nb::object Run(const AnyClient& client, const client::Program& program, const nb::dict& inputs,
                handle device, handle request_id) {
   Arguments args("program");
-  std::vector<NamedTensor> named;
-  for (const auto& [key, value] : inputs) {
-    const std::string name = args.Text("an input's name", key);
-    if (!value.is_none()) named.push_back({name, args.Exact(name.c_str(), value)});
-  }
+  std::vector<NamedTensor> named = args.Inputs(inputs);
   const client::RunOptions options{args.TextOrEmpty("device", device),
                                    args.TextOrEmpty("request_id", request_id)};
   return Deliver(
