@@ -55,7 +55,8 @@ PAGE_HEAD = f"""\
 
 Each op is a method of `client.ops` in [Python](python.md), a name for `CallOp` in [C++](cpp.md),
 and a step for [programs](programs.md). Ops keep no state and never change their inputs. No dtype is
-promoted.
+promoted. Element-wise ops broadcast as NumPy's do, except the gradients of activations, whose
+inputs must have one shape.
 """
 
 
