@@ -1,7 +1,8 @@
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
-# -O2 builds much faster than -O3; the hot folders ask for -O3 themselves.
+# -O2 builds much faster than -O3; the hot folders ask for -O3 themselves. No file of the product
+# may have less, as the linker could pick its copy of a template, such as std::string, for all.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

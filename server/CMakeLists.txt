@@ -8,7 +8,6 @@ add_subdirectory(rpc)
 add_library(sparseops_main OBJECT config.cc flags.cc main.cc signals.cc)
 target_link_libraries(sparseops_main PUBLIC sparseops_rpc PRIVATE CLI11::CLI11 PkgConfig::toml)
 target_compile_definitions(sparseops_main PRIVATE SPARSEOPS_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(config.cc flags.cc PROPERTIES COMPILE_OPTIONS -O0)  # slow to optimise
 
 add_executable(sparseops-server)
 # With glibc's allocator each large message would fault its pages in afresh.

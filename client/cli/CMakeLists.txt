@@ -25,6 +25,3 @@ set_target_properties(sparseops_cli PROPERTIES OUTPUT_NAME sparseops)
 target_link_libraries(sparseops_cli
   PRIVATE mimalloc sparseops_load sparseops_static_grpc CLI11::CLI11 absl::str_format absl::time)
 target_compile_definitions(sparseops_cli PRIVATE SPARSEOPS_VERSION="${PROJECT_VERSION}")
-# What a load test times is in client/load, and this is slow to optimise.
-target_compile_options(sparseops_cli PRIVATE -Og)
-set_source_files_properties(parser.cc PROPERTIES COMPILE_OPTIONS -O0)

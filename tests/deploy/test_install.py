@@ -1,6 +1,8 @@
 """`cmake --install`, and the files for systemd. Slower checks are behind `./run check`."""
 
+import json
 import os
+import re
 import tomllib
 
 import pytest
@@ -57,3 +59,11 @@ def test_the_service_keeps_tables_in_its_state_directory(tmp_path):
         so.connect(server.address).create_table("ads", dim=2)
     with so.serve(data_dir=tmp_path / "state") as server:
         assert so.connect(server.address).table_info("ads").dim == 2
+
+
+def test_no_file_of_the_product_is_less_optimised_than_the_rest():
+    """The linker may pick any file's copy of a template for the whole program."""
+    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    product = [entry for entry in entries if not entry["file"].startswith(f"{ROOT}/tests/")]
+    assert len(product) > 100
+    assert [e["file"] for e in product if re.search(r" -O[01gs] ", e["command"])] == []
