@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/container/inlined_vector.h"
+#include "kernels/core/large_blocks.h"
 #include "proto/slices.h"
 
 namespace sparseops {
@@ -47,6 +48,14 @@ uint8_t* WriteHeader(const NamedTensor& named, uint8_t* out) {
   out = WriteField(kDTypeTag, static_cast<int>(tensor.dtype()), out);
   for (int64_t dim : tensor.shape()) out = WriteField(kDimTag, dim, out);
   return WriteField(kDataTag, tensor.bytes(), out);
+}
+
+// Large blocks are kept for reuse, whereas malloc would fault their pages in for each message.
+grpc::Slice NewSlice(size_t size) {
+  const auto bytes = static_cast<int64_t>(size);
+  if (bytes < kLargeBlockBytes) return grpc::Slice(size);
+  const absl::StatusOr<Tensor> block = Tensor::Allocate(DType::kUInt8, {bytes});
+  return block.ok() ? Borrow(*block) : grpc::Slice(size);
 }
 
 // A tensor as the sender described it, and where it lies in the buffer.
@@ -133,7 +142,7 @@ grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message,
     const size_t size = EncodedSize(named);
     copied_size += FieldSize(size) + size - (IsBorrowed(named.tensor) ? named.tensor.bytes() : 0);
   }
-  const grpc::Slice copied(copied_size);
+  const grpc::Slice copied = NewSlice(copied_size);
   auto* const start = const_cast<uint8_t*>(copied.begin());
   uint8_t* out = message.SerializeWithCachedSizesToArray(start);
 

@@ -65,7 +65,8 @@ grpc::ByteBuffer Wrap(const google::protobuf::MessageLite& envelope,
 }
 
 absl::StatusOr<grpc::ByteBuffer> Unwrap(const grpc::ByteBuffer& buffer,
-                                        google::protobuf::MessageLite& envelope) {
+                                        google::protobuf::MessageLite& envelope,
+                                        int max_field_bytes) {
   if (!buffer.Valid() || buffer.Length() >= INT_MAX) return Malformed();
   int field = 0;  // the bytes of the last field `message` are [field, begin + size)
   int begin = 0;
@@ -83,7 +84,7 @@ absl::StatusOr<grpc::ByteBuffer> Unwrap(const grpc::ByteBuffer& buffer,
   if (!parsed) return Malformed();
 
   const int after = static_cast<int>(buffer.Length()) - begin - size;
-  RETURN_IF_ERROR(CheckFieldBytes(field + after));
+  RETURN_IF_ERROR(CheckFieldBytes(field + after, max_field_bytes));
   std::string fields(field + after, '\0');
   SliceReader reader(buffer);
   reader.Copy(0, field, fields.data());
@@ -107,8 +108,7 @@ void MoveToRegion(const Region& region, grpc::ByteBuffer& message, SharedTensors
     wire.set_dtype(static_cast<v1::DataType>(tensor.dtype()));
     wire.mutable_shape()->Add(tensor.shape().begin(), tensor.shape().end());
   }
-  // What the other side would refuse may still pass as part of the message.
-  if (shared.SpaceUsedExcludingSelfLong() > kMaxFieldBytes / 2) return shared.Clear();
+  if (shared.SpaceUsedExcludingSelfLong() > kMaxEnvelopeBytes / 2) return shared.Clear();
   message = Encode(others);
 }
 

@@ -63,6 +63,7 @@ absl::StatusOr<std::string> RandomText() {
 absl::StatusOr<Region> Map(const Descriptor& file, int64_t size) {
   void* const data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (data == MAP_FAILED) return Failed(Cat("cannot map ", size, " bytes"));
+  madvise(data, size, MADV_DONTFORK);  // or a forked worker would keep it for life
   return Region{{static_cast<std::byte*>(data), [size](void* start) { munmap(start, size); }},
                 size};
 }
@@ -79,8 +80,9 @@ absl::StatusOr<Region> MapSealed(const Descriptor& file) {
                    kMaxRegionBytes, "]");
   }
   ASSIGN_OR_RETURN(Region region, Map(file, facts.st_size));
-  // It leaves both mappings writable, and forbids holes.
-  if (fcntl(file.get(), F_ADD_SEALS, F_SEAL_FUTURE_WRITE) != 0 || fstat(file.get(), &facts) != 0) {
+  // The seal leaves both mappings writable, and forbids holes. Pages past the end must not count.
+  if (fcntl(file.get(), F_ADD_SEALS, F_SEAL_FUTURE_WRITE) != 0 ||
+      ftruncate(file.get(), region.size) != 0 || fstat(file.get(), &facts) != 0) {
     return Failed("cannot seal the region", kWrongFile);
   }
   if (facts.st_blocks * S_BLKSIZE >= region.size) return region;

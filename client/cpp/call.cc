@@ -64,6 +64,7 @@ class Call {
     Leg& leg = legs_[i];
     const Round& round = *plan_.round();
     Failure failure = leg.server->Judge(*leg.attempt, IsChange(round.method));
+    if (failure.resend) return leg.attempt.reset();
     if (failure.status.ok()) {
       replies_[i].emplace().Swap(&leg.attempt->reply);
       leg.open = false;
@@ -160,6 +161,7 @@ class Background {
   }
 
   void Keep(std::unique_ptr<Queue> queue) {
+    queue->CloseStale();
     if (!queue->Drained()) {
       return Post([this, queue = std::shared_ptr(std::move(queue))] { retired_.push_back(queue); });
     }

@@ -15,6 +15,8 @@ namespace {
 // A request this large is announced, so that an overloaded server can refuse it before it comes.
 constexpr size_t kLargeRequestBytes = 256 << 10;
 constexpr std::chrono::seconds kPauseOfSessions(1);
+// Idle ones count against a proxy's limit of streams, which is often 100.
+constexpr int kMaxSessions = 64;
 
 constexpr std::string_view kService = "/sparseops.v1.SparseOps/";
 // In the order of Method.
@@ -145,17 +147,16 @@ void Connection::OpenStream(Attempt& attempt, const grpc::internal::RpcMethod& m
                                        /*start=*/true, &attempt));
 }
 
-// gRPC spreads only whole streams over the addresses of a replica.
-bool Connection::SuitsSession(const grpc::ByteBuffer& request) const {
-  if (Clock::now() < no_sessions_until_.load(std::memory_order_relaxed)) return false;
-  return shared_memory_ || (!replica_ && request.Length() < kLargeRequestBytes);
-}
-
-std::unique_ptr<Session> Connection::TakeSession(Queue& queue) const {
+std::unique_ptr<Session> Connection::SessionFor(const grpc::ByteBuffer& request,
+                                                Queue& queue) const {
+  if (Clock::now() < no_sessions_until_.load(std::memory_order_relaxed)) return nullptr;
+  // gRPC spreads only whole streams over the addresses of a replica.
+  if (!shared_memory_ && (replica_ || request.Length() >= kLargeRequestBytes)) return nullptr;
   if (std::unique_ptr<Attempt> idle = queue.Reuse(*this)) {
     return std::unique_ptr<Session>(static_cast<Session*>(idle.release()));
   }
-  auto session = std::make_unique<Session>(shared_memory_);
+  if (session_count_.use_count() > kMaxSessions) return nullptr;
+  auto session = std::make_unique<Session>(shared_memory_, session_count_);
   session->server = weak_from_this();
   OpenStream(*session, methods_.back(), queue);
   return session;
@@ -163,8 +164,7 @@ std::unique_ptr<Session> Connection::TakeSession(Queue& queue) const {
 
 std::unique_ptr<Attempt> Connection::StartCall(Method method, const grpc::ByteBuffer& request,
                                                Timeout time_left, Queue& queue) const {
-  if (SuitsSession(request)) {
-    std::unique_ptr<Session> session = TakeSession(queue);
+  if (std::unique_ptr<Session> session = SessionFor(request, queue)) {
     session->Start(kPaths[static_cast<int>(method)] + kService.size(), request, time_left);
     return session;
   }
@@ -201,13 +201,14 @@ std::string_view Connection::Hint(std::string_view message) const {
 
 Failure Connection::Judge(const Attempt& attempt, bool change) const {
   const grpc::Status& status = attempt.status;
-  lost_.store(IsLost(status), std::memory_order_relaxed);
-  if (!IsLost(status)) {
+  const bool lost = IsLost(status);
+  lost_.store(lost, std::memory_order_relaxed);
+  if (attempt.mishap == Mishap::kStale) return {.resend = true};
+  if (!lost && attempt.mishap != Mishap::kNone) {
+    no_sessions_until_ = Clock::now() + kPauseOfSessions;
+    if (attempt.mishap == Mishap::kRefused) return {.resend = true};
+  } else if (!lost) {
     ever_reached_.store(true, std::memory_order_relaxed);
-    if (attempt.declined) {
-      no_sessions_until_ = Clock::now() + kPauseOfSessions;
-      return {.status = absl::UnavailableError(status.error_message()), .resend = true};
-    }
     if (status.error_code() != grpc::RESOURCE_EXHAUSTED) return {FromWire(status)};
     // gRPC refuses such a request before the server can say which flag to raise.
     if (status.error_message().starts_with("Received message larger")) {
@@ -217,7 +218,6 @@ Failure Connection::Judge(const Attempt& attempt, bool change) const {
     return {FromWire(status), false, true, PushbackOf(attempt)};
   }
   const std::string message = status.error_message();
-  if (attempt.stale) return {.status = absl::UnavailableError(message), .resend = true};
   const bool sent = !NeverLeft(message);
   if (sent) ever_reached_ = true;
   return {absl::UnavailableError(

@@ -46,8 +46,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void AddMetadata(Attempt& attempt) const;
   void OpenStream(Attempt& attempt, const grpc::internal::RpcMethod& method, Queue& queue) const;
-  bool SuitsSession(const grpc::ByteBuffer& request) const;
-  std::unique_ptr<Session> TakeSession(Queue& queue) const;
+  // Null if the request should be a plain call.
+  std::unique_ptr<Session> SessionFor(const grpc::ByteBuffer& request, Queue& queue) const;
   std::string_view Hint(std::string_view message) const;
 
   std::string address_;
@@ -59,6 +59,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::shared_ptr<grpc::Channel> channel_;
   std::vector<grpc::internal::RpcMethod> methods_;  // by Method, and then Session
   mutable std::atomic<Clock::time_point> no_sessions_until_;
+  const std::shared_ptr<char> session_count_ = std::make_shared<char>();  // each holds a copy
   mutable std::atomic<bool> ever_reached_ = false;
   mutable std::atomic<bool> lost_ = false;
 };

@@ -18,6 +18,14 @@ class Connection;
 // As a deadline of gRPC.
 gpr_timespec After(Seconds wait);
 
+// How a session failed the attempt that it carried.
+enum class Mishap : uint8_t {
+  kNone,
+  kStale,    // it had ended before the request could leave
+  kRefused,  // the request was not run, and may fare better as a plain call
+  kCut,      // the request may have been run
+};
+
 // All that gRPC refers to until an attempt is over.
 struct Attempt {
   virtual ~Attempt() = default;
@@ -37,8 +45,7 @@ struct Attempt {
   std::optional<Seconds> pushback;  // if it did not come as metadata
   bool succeeded = false;           // its last operation
   bool abandoned = false;
-  bool stale = false;     // its session had ended before the request could leave
-  bool declined = false;  // it was the session that failed, so a plain call may well succeed
+  Mishap mishap = Mishap::kNone;
   std::weak_ptr<const Connection> server;  // of one that may be reused
   void* owner = nullptr;                   // for whoever waits on the queue
 };

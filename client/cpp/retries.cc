@@ -47,7 +47,6 @@ bool IsOutcomeUnknown(const absl::Status& status) {
 }
 
 absl::StatusOr<Clock::time_point> Retries::After(const Failure& failure, size_t untried) {
-  if (failure.resend) return Clock::now();
   const bool passing = absl::IsUnavailable(failure.status) || failure.pushback;
   if (!passing || !options_->retry) return Conclude(failure.status);
   last_ = failure.status;

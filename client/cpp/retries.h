@@ -29,7 +29,7 @@ struct Failure {
   bool may_have_applied = false;    // a change that reached the network, and got no verdict
   bool ever_reached = false;        // this client has been connected to the server
   std::optional<Seconds> pushback;  // the server is overloaded, and asks for this pause
-  bool resend = false;  // it does not count as an attempt, as only the way of sending failed
+  bool resend = false;  // in place of all that: only the way of sending failed, so it was no try
 };
 
 // For one request. The timeouts count from `start`.

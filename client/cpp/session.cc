@@ -1,6 +1,7 @@
 #include "client/cpp/session.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "proto/convert.h"
 
@@ -18,19 +19,28 @@ absl::Status StatusOf(const v1::SessionReply& envelope) {
   return {static_cast<absl::StatusCode>(envelope.code()), envelope.error()};
 }
 
+// The codes with which a server or a proxy turns a stream or its next request away.
+bool RefusesStream(grpc::StatusCode code) {
+  return code == grpc::UNIMPLEMENTED || code == grpc::UNAUTHENTICATED ||
+         code == grpc::PERMISSION_DENIED || code == grpc::FAILED_PRECONDITION ||
+         code == grpc::RESOURCE_EXHAUSTED;
+}
+
 absl::Status ServersFault(const absl::Status& status) {
   return absl::InternalError(Cat("the server's reply: ", status.message()));
 }
 
 }  // namespace
 
-Session::Session(bool shared_memory)
-    : expiry_(Clock::now() + (shared_memory ? kSharingLifetime : kLifetime)),
+Session::Session(bool shared_memory, std::shared_ptr<const void> place)
+    : place_(std::move(place)),
+      expiry_(Clock::now() + (shared_memory ? kSharingLifetime : kLifetime)),
       shares_(shared_memory) {
   context.set_initial_metadata_corked(true);  // it leaves with the first request
 }
 
 void Session::Start(std::string_view method, const grpc::ByteBuffer& request, Timeout time_left) {
+  pushback.reset();
   method_ = method;
   request_ = request;
   deadline_ = time_left ? std::optional(Later(Clock::now(), time_left)) : std::nullopt;
@@ -66,12 +76,14 @@ bool Session::Advance(bool ok) {
   if (--pending_ > 0) return false;
   if (abandoned) return true;
   if (state_ == State::kFinishing) {
-    declined = true;
+    if (mishap == Mishap::kCut && RefusesStream(status.error_code())) mishap = Mishap::kRefused;
     return true;
   }
   if (failed_ > 0) {
-    // The write failed too, which on a stream that has worked says that it had already ended.
-    stale = failed_ == 2 && answered_;
+    // If the write failed too, the stream had ended first.
+    mishap = failed_ == 2 && answered_  ? Mishap::kStale
+             : state_ == State::kAsking ? Mishap::kRefused
+                                        : Mishap::kCut;
     state_ = State::kFinishing;
     pending_ = 1;
     stream->Finish(&status, this);
@@ -79,7 +91,7 @@ bool Session::Advance(bool ok) {
   }
   answered_ = true;
   v1::SessionReply envelope;
-  absl::StatusOr<grpc::ByteBuffer> message = Unwrap(reply, envelope);
+  absl::StatusOr<grpc::ByteBuffer> message = Unwrap(reply, envelope, INT_MAX);
   if (!message.ok()) return Fail(ServersFault(message.status()));
   reply.Swap(&*message);
   return state_ == State::kAsking ? TakeOffer(envelope) : TakeReply(envelope);
@@ -90,11 +102,6 @@ bool Session::TakeOffer(const v1::SessionReply& envelope) {
       envelope.code() != 0
           ? StatusOf(envelope)
           : ShareRegion(RegionWanted(), envelope.offer().socket(), envelope.offer().ticket());
-  if (absl::IsResourceExhausted(region.status())) {  // the socket can carry the tensors as well
-    Fail(region.status());
-    declined = true;
-    return true;
-  }
   if (!region.ok()) return Fail(region.status());
   region_ = *std::move(region);
   Send(State::kAttaching);
@@ -102,12 +109,15 @@ bool Session::TakeOffer(const v1::SessionReply& envelope) {
 }
 
 bool Session::TakeReply(const v1::SessionReply& envelope) {
-  pushback.reset();
   if (envelope.has_retry_pushback_ms()) {
     pushback = std::chrono::milliseconds(envelope.retry_pushback_ms());
   }
-  // After an error it is not known which region the server has.
-  if (envelope.code() != 0 && state_ == State::kAttaching) return Fail(StatusOf(envelope));
+  // After an error in attaching, it is not known which region the server has. And a retry should be
+  // free to reach another server than one that is stopping.
+  if (envelope.code() == grpc::UNAVAILABLE ||
+      (envelope.code() != 0 && state_ == State::kAttaching)) {
+    return Fail(StatusOf(envelope));
+  }
   const absl::Status taken = TakeFromRegion(region_, envelope.shared(), reply);
   if (!taken.ok()) return Fail(ServersFault(taken));
   largest_message_ = std::max<int64_t>(largest_message_, reply.Length());
@@ -116,6 +126,8 @@ bool Session::TakeReply(const v1::SessionReply& envelope) {
 }
 
 bool Session::Fail(const absl::Status& error) {
+  // What there is no region for, the socket can carry.
+  if (absl::IsResourceExhausted(error) && !pushback) mishap = Mishap::kRefused;
   state_ = State::kBroken;
   status = ToWire(error);
   return true;

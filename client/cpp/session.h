@@ -10,8 +10,8 @@ namespace sparseops::client {
 // A Session stream, which carries one attempt after another.
 class Session final : public Attempt {
  public:
-  // The caller opens `stream`.
-  explicit Session(bool shared_memory);
+  // The caller opens `stream`. `place` is held for as long as this lives.
+  Session(bool shared_memory, std::shared_ptr<const void> place);
 
   // `method` outlives the attempt.
   void Start(std::string_view method, const grpc::ByteBuffer& request, Timeout time_left);
@@ -30,6 +30,7 @@ class Session final : public Attempt {
   bool TakeReply(const v1::SessionReply& envelope);
   bool Fail(const absl::Status& error);
 
+  const std::shared_ptr<const void> place_;
   const Clock::time_point expiry_;
   const bool shares_;
   Region region_;

@@ -64,6 +64,6 @@ def test_the_service_keeps_tables_in_its_state_directory(tmp_path):
 def test_no_file_of_the_product_is_less_optimised_than_the_rest():
     """The linker may pick any file's copy of a template for the whole program."""
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    product = [entry for entry in entries if not entry["file"].startswith(f"{ROOT}/tests/")]
+    product = [entry for entry in entries if " -o tests/" not in entry["command"]]
     assert len(product) > 100
     assert [e["file"] for e in product if re.search(r" -O[01gs] ", e["command"])] == []

@@ -21,6 +21,7 @@ BUSY = (grpc.StatusCode.RESOURCE_EXHAUSTED, "busy", "20")
 FULL = (grpc.StatusCode.RESOURCE_EXHAUSTED, "full", None)
 RESET = (grpc.StatusCode.RESOURCE_EXHAUSTED, "Received RST_STREAM with error code 11", None)
 ABSENT = (grpc.StatusCode.NOT_FOUND, "no such table", None)
+CUT = (grpc.StatusCode.INTERNAL, "reset by a proxy", None)
 OK = None
 ID = rb"\d{13}-[0-9a-f]{16}-\d+"
 
@@ -56,7 +57,7 @@ class Scripted(grpc.GenericRpcHandler):
         for envelope in envelopes:
             fields = {f.field_number: f.data for f in UnknownFieldSet(Empty.FromString(envelope))}
             ending = self.ending(fields[15], context)
-            if ending in (LOST, CANCELLED, RESET):
+            if ending in (LOST, CANCELLED, RESET, CUT):
                 context.abort(*ending[:2])
             yield b"" if ending is OK else session_reply(*ending)
 
@@ -137,6 +138,15 @@ def test_the_code_says_whether_the_outcome_is_unknown(scripted, drop, refused, s
     with refused(*words, code=code) as error:
         drop(client)
     assert error.value.request_id.encode() in server.requests[0]
+
+
+@pytest.mark.parametrize("scripted", ["session"], indirect=True)
+@pytest.mark.parametrize("retry", [False, True])
+def test_a_change_whose_session_is_cut_may_have_been_applied(scripted, drop, refused, retry):
+    client, server = scripted(CUT, FULL, retry=retry)
+    with refused(CUT[1], code="UNAVAILABLE"):
+        drop(client)
+    assert len(server.requests) == 1 + retry
 
 
 def test_a_read_has_no_outcome_to_doubt(scripted, refused):

@@ -1,6 +1,7 @@
 """The stream that carries small calls, and the shared memory that carries large tensors."""
 
 import contextlib
+import ctypes
 import fcntl
 import mmap
 import os
@@ -107,6 +108,7 @@ def test_each_request_is_a_call_of_its_method(front, session, encode):
     assert b"not a number" in read(3, timeout=np.nan).error
     assert b"no method 'Export'" in session.call(method="Export").error
     assert b"not valid protobuf" in session.send(b"\x7a\x05ab").error
+    assert b"the limit is 65536" in session.send(b"\x22\x00" * 40_000).error
     reply = session.tensors.FromString(read(3, timeout=np.inf).message)
     assert reply.tensors[0].data == ROWS[3].tobytes()
     assert front.figure("calls_total", method="read") == 4
@@ -195,10 +197,22 @@ def test_calls_at_once_keep_their_own_numbers(start):
         assert all(threads.map(check, range(200)))
 
 
+def test_a_client_has_a_bounded_number_of_regions(front):
+    client = front.connect(shared_memory=True)
+    os.kill(front.server.pid, signal.SIGSTOP)
+    futures = [client.futures.read("t", [key]) for key in range(200)]
+    os.kill(front.server.pid, signal.SIGCONT)
+    np.testing.assert_array_equal([future.result()[0] for future in futures], ROWS[:200])
+    assert 1 < regions(front.server.pid) <= 64
+
+
 def test_a_closed_or_killed_client_leaves_nothing(front, wait_for):
     client = front.connect(shared_memory=True)
     client.tables()
     assert regions(front.server.pid) == 1
+    if (child := os.fork()) == 0:
+        os._exit(regions("self"))
+    assert os.waitpid(child, 0)[1] == 0
     del client
     wait_for(lambda: regions(front.server.pid) == regions("self") == 0)
 
@@ -234,6 +248,9 @@ def test_only_a_whole_sealed_memfd_is_attached(front, session, memfd, tmp_path):
     assert b"no offer" in session.call(method="ListTables", attach=True).error
     assert b"allows sealing" in session.attach(memfd(flags=0)).error
     assert b"lacks pages" in session.attach(memfd(allocated=4096), memfd(), memfd()).error
+    keep_size, size = 1, ctypes.c_long(MIB)
+    assert ctypes.CDLL(None).fallocate(hollow := memfd(allocated=4096), keep_size, size, size) == 0
+    assert b"lacks pages" in session.attach(hollow).error
     assert b"ticket" in session.attach(memfd(), wrong_ticket=True).error
     fcntl.fcntl(read_only := memfd(), fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE)
     assert b"cannot map" in session.attach(read_only).error
