@@ -8,7 +8,18 @@ namespace sparseops {
 namespace {
 
 constexpr size_t kAhead = 32;
-constexpr KeyIndex::Entry kAbsent = {};
+
+// Without a branch. It goes backwards, since the free slots at the end have the key 0.
+inline int64_t ValueIn(std::span<const KeyIndex::Entry> line, int64_t key) {
+  int64_t found = 0;
+#pragma GCC unroll 4
+  for (size_t i = line.size(); i-- > 0;) {
+    int64_t value = line[i].value;
+    asm("" : "+r"(value));  // or the compiler would branch around the load
+    found = __builtin_expect_with_probability(line[i].key == key, 1, 0.5) ? value : found;
+  }
+  return found;
+}
 
 }  // namespace
 
@@ -37,12 +48,7 @@ int64_t KeyIndex::Find(std::span<const int64_t> keys, std::span<int64_t> values)
   const auto search = [&](size_t position, const Entry* line) __attribute__((always_inline)) {
     const int64_t key = keys[position];
     const bool full = line[kLine - 1].value != 0;
-    const Entry* match = &kAbsent;
-#pragma GCC unroll 4
-    for (size_t i = kLine; i-- > 0;) {  // backwards, since a free slot has the key 0
-      match = __builtin_expect_with_probability(line[i].key == key, 1, 0.5) ? line + i : match;
-    }
-    const int64_t value = match->value;
+    const int64_t value = ValueIn({line, kLine}, key);
     values[position] = value;
     const size_t goes_on = full & (value == 0);
     put_off[waiting] = {position, line + goes_on * kLine};
