@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/ops/scales.h"
+
 namespace sparseops {
 namespace {
 
@@ -16,6 +18,7 @@ absl::StatusOr<Tensors> HostGradients(const UpdateRequest& request, const Checke
   if (request.batch.weights) {
     ASSIGN_OR_RETURN(const Tensor weights, streams.ToHost(*request.batch.weights));
     RETURN_IF_ERROR(CheckFinite("weights", weights));
+    for (const CheckedBatch::Part& part : batch.parts()) RETURN_IF_ERROR(CheckScales(part.bags));
   }
   return grads;
 }

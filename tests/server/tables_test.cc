@@ -120,6 +120,21 @@ TEST_P(TablesTest, ARefusedUpdateChangesNoTable) {
   EXPECT_THAT(Read("fixed", {0, 1}), Each(0));
 }
 
+TEST_P(TablesTest, WeightsThatCancelAreRefusedIfTheirScalesOverflow) {
+  const TablePtr table = Create("t", {.dim = 1, .optimizer = Sgd()});
+  const auto update = [&](Pooling pooling) {
+    return engine().Update({{.features = {{"t", pooling}},
+                             .keys = Longs({1, 2, 3}),
+                             .lengths = Longs({3}),
+                             .weights = Floats({3e38, -3e38, 1e-30})},
+                            {Floats({1e-3}, {1, 1})}});
+  };
+  EXPECT_TRUE(Refused(update(Pooling::kMean), {"divided by its bag's divisor is not finite"}));
+  EXPECT_EQ(table->size(), 0);
+  Must(update(Pooling::kSum));
+  EXPECT_EQ(table->size(), 3);
+}
+
 TEST_P(TablesTest, RunningOutOfMemoryChangesNoTable) {
   const TablePtr small = Create("small", {.dim = 1, .optimizer = Sgd()});
   const TablePtr huge = Create("huge", {.dim = 1 << 16, .optimizer = Sgd()}, "cpu");
