@@ -5,6 +5,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include <array>
+
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/prefetch.h"
 #include "kernels/cpu/row_queue.h"
@@ -105,8 +107,8 @@ HWY_INLINE void PrefetchBytes(const char* row, int64_t first, int64_t last) {
 template <int64_t kBytes, typename Format>
 HWY_INLINE void PrefetchLaterRows(Format format, const char* const* rows, int64_t first,
                                   int64_t last) {
-  constexpr int64_t kStep = 8;
   constexpr int64_t kTimes = kBytes < 4 * kCacheLine ? 2 : 1;
+  constexpr int64_t kStep = kTimes == 2 ? 8 : std::max<int64_t>(48 * kCacheLine / kBytes, 8);
   constexpr int64_t kFar = 2 * kTimes * kStep;
   static_assert(kFar <= RowQueue::kLookahead);
   // Rows that take many instructions go in bursts, or their page walks would not overlap.
@@ -155,8 +157,9 @@ HWY_INLINE void ReduceColumns(const Bag<Format>& bag, std::array<int64_t, 2> col
   }
   Number* const outs[] = {BlockAt(bag.out, columns[0]), BlockAt(bag.out, columns[1])};
 #pragma GCC unroll 16
-  for (int k = 0; k < 2 * kCount; ++k)
+  for (int k = 0; k < 2 * kCount; ++k) {
     StoreTo(outs[k / kCount] + k % kCount * kLanes<V>, result[k]);
+  }
 }
 
 // A row is covered by pairs of runs, of which the last ones overlap so as to end with it.

@@ -25,7 +25,7 @@ struct MulRule {
   }
 };
 
-// Validation refuses an integer divisor of 0, but it could change afterwards in shared memory.
+// Validation refuses an integer divisor of 0. Even so, no pair of operands traps here.
 struct DivRule {
   static constexpr DTypeSet kTypes = kNumberTypes;
   template <typename V>
