@@ -24,6 +24,15 @@ absl::StatusOr<Buffer<int64_t>> ReadEntries(std::string_view name, const Tensor&
 absl::Status CheckOrder(std::string_view name, std::span<const int64_t> entries, int64_t scale,
                         ListSize list) {
   const int64_t limit = scale == 0 ? INT64_MAX : list.size / scale;
+  // A negative entry or step has the sign bit. Without a branch, the loop vectorises.
+  uint64_t signs = 0;
+  for (size_t i = 1; i < entries.size(); ++i) {
+    signs |= entries[i] | (static_cast<uint64_t>(entries[i]) - entries[i - 1]);
+  }
+  if (entries.empty() || (signs >> 63 == 0 && entries[0] >= 0 && entries.back() <= limit)) {
+    return absl::OkStatus();
+  }
+
   int64_t previous = 0;
   for (size_t i = 0; i < entries.size(); previous = entries[i++]) {
     if (entries[i] >= previous && entries[i] <= limit) continue;

@@ -210,14 +210,16 @@ HWY_NOINLINE void ReduceBags(const PoolJob& shared_job, RowQueue& queue) {
 
 // Bags of consecutive single floats: here the lanes run along the bag instead of the row.
 template <typename Rule>
-HWY_NOINLINE void ReduceRuns(const PoolJob& job) {
+HWY_NOINLINE void ReduceRuns(const PoolJob& shared_job) {
+  const PoolJob job = shared_job;
   constexpr bool kSum = std::is_same_v<Rule, SumRule>;
   constexpr int64_t kN = kLanes<Floats>;
   const hn::DFromV<Floats> d;
   const auto* divisors = static_cast<const float*>(job.divisors);
+  const float* next = job.rows.Row<float>(0);
   for (int64_t b = 0; b < job.bags.size(); ++b) {
-    const float* x = job.rows.Row<float>(job.bags.start(b));
     const int64_t length = job.bags.length(b);
+    const float* x = std::exchange(next, next + length);
     float& out = *job.out.Row<float>(b);
     if (length == 0) {
       out = static_cast<float>(job.fill);
@@ -308,8 +310,10 @@ void PoolOne(const PoolJob& job, RowQueue& queue) {
 
 void PoolJobs(std::span<const PoolJob> jobs) {
   RowQueue queue(jobs);
-  const char* const* first_rows = queue.Take(0);
-  for (int64_t i = 0; i < RowQueue::kLookahead; ++i) __builtin_prefetch(first_rows[i]);
+  if (!jobs.empty() && jobs.front().rows.ids() != nullptr) {
+    const char* const* first_rows = queue.Take(0);
+    for (int64_t i = 0; i < RowQueue::kLookahead; ++i) __builtin_prefetch(first_rows[i]);
+  }
   for (const PoolJob& job : jobs) PoolOne(job, queue);
 }
 

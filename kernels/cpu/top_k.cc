@@ -205,8 +205,8 @@ class Selector {
   }
 
   const TopKJob& job_;
-  std::vector<Entry> kept_;
-  std::vector<Entry> spare_;
+  Buffer<Entry> kept_;
+  Buffer<Entry> spare_;
   Buffer<float> maxima_;
   Buffer<int32_t> found_;
 };
