@@ -103,16 +103,17 @@ HWY_INLINE void PrefetchBytes(const char* row, int64_t first, int64_t last) {
 }
 
 // Asks early for the first line, which walks the page tables, and later for all. A busy memory
-// system drops prefetches, and for short rows it pays to ask twice.
-template <int64_t kBytes, typename Format>
+// system drops prefetches, so it pays to ask twice, except in a plain sum of long rows.
+template <typename Rule, int64_t kBytes, typename Format>
 HWY_INLINE void PrefetchLaterRows(Format format, const char* const* rows, int64_t first,
                                   int64_t last) {
-  constexpr int64_t kTimes = kBytes < 4 * kCacheLine ? 2 : 1;
+  constexpr bool kPlainSum = std::is_same_v<Rule, SumRule> && Format::kBits >= 32;
+  constexpr int64_t kTimes = kPlainSum && kBytes >= 4 * kCacheLine ? 1 : 2;
   constexpr int64_t kStep = kTimes == 2 ? 8 : std::max<int64_t>(48 * kCacheLine / kBytes, 8);
-  constexpr int64_t kFar = 2 * kTimes * kStep;
+  constexpr int64_t kFar = (kTimes + (kBytes > 2 * kCacheLine ? 1 : 2)) * kStep;
   static_assert(kFar <= RowQueue::kLookahead);
   // Rows that take many instructions go in bursts, or their page walks would not overlap.
-  constexpr int64_t kBurst = Format::kBits <= 8 && kBytes > 8 * Format::kBits ? 4 : 1;
+  constexpr int64_t kBurst = !kPlainSum && kBytes * 8 / Format::kBits > 64 ? 4 : 1;
   if (reinterpret_cast<uintptr_t>(rows) / sizeof(*rows) % kBurst == 0) {
 #pragma GCC unroll 4
     for (int64_t i = kBurst - 1; i >= 0; --i) __builtin_prefetch(rows[kFar - i] + first);
@@ -137,7 +138,7 @@ HWY_INLINE void ReduceColumns(const Bag<Format>& bag, std::array<int64_t, 2> col
   for (V& value : result) value = Splat<V>(Identity<Rule, Number>());
   int64_t i = 0;
   do {
-    PrefetchLaterRows<2 * kRunBytes>(bag.format, bag.rows + i, offsets[0], last_byte);
+    PrefetchLaterRows<Rule, 2 * kRunBytes>(bag.format, bag.rows + i, offsets[0], last_byte);
     const char* const runs[] = {BlockAt(bag.rows[i], offsets[0]), BlockAt(bag.rows[i], offsets[1])};
     const auto header = bag.format.ReadHeader(bag.rows[i]);
 #pragma GCC unroll 16

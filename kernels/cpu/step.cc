@@ -154,10 +154,12 @@ struct Run {
 template <typename Rule, typename T>
 HWY_NOINLINE void StepRun(const StepConstants<T>& shared_constants, int64_t dim, Run<T> run) {
   const StepConstants<T> constants = shared_constants;  // no store to a row can change a copy
-  constexpr int64_t kBurst =
-      4;  // a row takes so many instructions that page walks would not overlap
+  // Rows that take many instructions go in bursts, or their page walks would not overlap.
+  constexpr int64_t kBurst = 4;
   for (int64_t i = 0; i < run.size; ++i) {
-    if (i % kBurst == 0) {
+    if (dim <= 32) {
+      __builtin_prefetch(run.far[i].weights);
+    } else if (i % kBurst == 0) {
       for (int64_t j = i; j < std::min(i + kBurst, run.size); ++j) {
         __builtin_prefetch(run.far[j].weights);
       }
