@@ -11,7 +11,7 @@ namespace {
 // `Entry` holds 1 + a position in `values`, or 0 for a free slot.
 template <typename Entry>
 UniqueKeys UniqueWith(std::span<const int64_t> keys, size_t slots) {
-  constexpr size_t kAhead = 16;
+  constexpr size_t kAhead = sizeof(Entry) > 2 ? 32 : 16;
   const size_t size = keys.size();
   UniqueKeys unique{Buffer<int64_t>(size), {}, Buffer<uint32_t>(size)};
   int64_t* const values = unique.values.data();
@@ -26,6 +26,9 @@ UniqueKeys UniqueWith(std::span<const int64_t> keys, size_t slots) {
   uint32_t found = 0;
   for (size_t i = 0; i < size; ++i) {
     if (i + kAhead < size) __builtin_prefetch(&table[inverse[i + kAhead]]);
+    if constexpr (sizeof(Entry) > 2) {  // the values, too, are then beyond the cache
+      if (i + kAhead < size) __builtin_prefetch(values + table[inverse[i + kAhead / 2]]);
+    }
     const int64_t key = keys[i];
     values[found] = key;
     for (size_t slot = inverse[i];; slot = slot + 1 < slots ? slot + 1 : 0) {

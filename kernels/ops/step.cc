@@ -121,10 +121,13 @@ void GradientGroups::Place(std::span<const BagGradients> sources,
   int64_t* addresses = addresses_.data();
   auto* scales = reinterpret_cast<T*>(scales_.data());
   const uint32_t* group = group_of_key.data();
+  const uint32_t* const last = group + group_of_key.size();
+  constexpr int64_t kAhead = 32;
   for (const BagGradients source : sources) {
     const Bags bags = source.bags->bags();
     for (int64_t bag = 0, i = 0; bag < bags.size(); ++bag) {
       for (const int64_t end = bags.start(bag + 1); i < end; ++i) {
+        if (last - group > kAhead) __builtin_prefetch(&next_place[group[kAhead]]);
         const int64_t place = next_place[*group++]++;
         addresses[place] = source.gradients.Address(bag);
         if (scaled) scales[place] = source.bags->Scale<T>(bag, i);
