@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "kernels/core/shard.h"
+#include "kernels/ops/scales.h"
 
 namespace sparseops::client {
 namespace {
@@ -76,6 +77,9 @@ absl::Status SplitBatch::Deal(int shards, Use use) {
   }
 
   const bool folded = use == Use::kUpdate && std::ranges::any_of(sets_, &BagSet::scaled);
+  for (const BagSet& set : sets_) {
+    if (folded && whole_.weights) RETURN_IF_ERROR(CheckScales(set));
+  }
   const bool weighted = folded || whole_.weights;
   parts_.resize(shards);
   std::vector<Filling> fillings(shards);
@@ -117,9 +121,6 @@ absl::Status SplitBatch::Deal(int shards, Use use) {
     std::adjacent_difference(part.counts.begin(), part.counts.end(), part.counts.begin());
     part.bags_of_features = Offsets::FromCounts(part.counts);
     if (weighted) part.weights = Tensor::Of(std::move(filling.weights));
-    if (folded && !CheckFinite("weights", *part.weights).ok()) {
-      return Invalid("a weight divided by its bag's divisor is not finite");
-    }
     if (filling.bags_done == filling.keys_done) continue;
     Buffer<int32_t>& lengths = filling.lengths;
     lengths.resize(filling.bags_done);
