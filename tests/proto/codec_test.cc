@@ -109,7 +109,7 @@ TEST(Codec, DoesNotReadAViewAfterEncoding) {
 
 TEST(Codec, DecodesIntoTheMemoryThatItIsGiven) {
   v1::TensorsReply reply;
-  const Tensor into = Tensor::Of<int32_t>({7, 7, 7});
+  Tensor into = Tensor::Of<int32_t>({7, 7, 7});
   const auto tensors = Decode(Encode(reply, {{{"a", Iota(3)}}}), reply,
                               [&](DType /*dtype*/, const Shape& /*shape*/) { return into; });
   EXPECT_THAT(into.span<int32_t>(), ElementsAre(0, 1, 2));
