@@ -75,11 +75,9 @@ int64_t KeyIndex::Find(std::span<const int64_t> keys, std::span<int64_t> values)
 }
 
 absl::StatusOr<KeyIndex> KeyIndex::WithRoomFor(int64_t more, MemoryBudget& budget) const {
-  // Between 4/7 and 3/4 full, the index takes at most 28 bytes a key. It then fills its last huge
-  // page, since small ones are slower to reach.
-  constexpr int64_t kHugePageSlots = (2 << 20) / sizeof(Entry);
-  auto slots = static_cast<int64_t>(LineStart(std::max<int64_t>((size_ + more) * 7 / 4, 256)));
-  if (slots > kHugePageSlots) slots += -slots & (kHugePageSlots - 1);
+  // Between 4/7 and 3/4 full, the index takes at most 28 bytes a key.
+  const auto slots =
+      static_cast<int64_t>(LineStart(std::max<int64_t>((size_ + more) * 7 / 4, 256)));
   KeyIndex larger;
   larger.hash_ = hash_;  // keeps the order, so the copy reads and writes sequentially
   ASSIGN_OR_RETURN(larger.memory_, MapPages(slots * static_cast<int64_t>(sizeof(Entry)), budget));

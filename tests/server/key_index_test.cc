@@ -8,6 +8,15 @@
 namespace sparseops {
 namespace {
 
+// So the tables that an earlier release held within a limit still fit.
+TEST(KeyIndex, TakesAtMost28BytesAKey) {
+  for (int64_t keys = 1000; keys < 1'000'000; keys += keys / 5) {
+    MemoryBudget budget(28 * keys, "the bound");
+    KeyIndex index;
+    EXPECT_TRUE(index.Reserve(keys, budget).ok()) << keys;
+  }
+}
+
 TEST(KeyIndexTest, FollowsAMapThroughInsertsErasesAndGrowth) {
   MemoryBudget budget(INT64_MAX, "");
   std::mt19937 random(4);
