@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
@@ -105,6 +106,13 @@ def test_bag_trains_as_pytorchs_with_one_update_a_pass(client, updates, mode, la
     with torch.no_grad():
         bags = random_bags(layout, 9)
         assert_close(served(*bags), local(*bags))
+
+
+def test_keys_may_be_the_result_of_a_collective(client):
+    local, served = twins(client)
+    for recording in False, True:
+        with torch.set_grad_enabled(recording):
+            assert_close(served(AsyncCollectiveTensor(KEYS)), local(KEYS))
 
 
 def test_modules_of_one_client_share_an_update_no_larger_than_their_work(client, updates):

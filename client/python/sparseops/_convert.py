@@ -54,13 +54,19 @@ def _is_torch(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def on_host(tensor: Any) -> Array:
+    """A torch tensor's values. Some subclasses' `numpy` takes no `force`."""
+    array: Array = tensor.detach().cpu().resolve_neg().numpy()
+    return array
+
+
 def _numpy(value: Any) -> Array:
     if not _is_torch(value):
         return np.asarray(value)
     torch = sys.modules["torch"]
     if value.dtype != torch.bfloat16:
-        return np.asarray(value.numpy(force=True))
-    halves = value.detach().view(torch.int16).numpy(force=True)
+        return on_host(value)
+    halves = on_host(value.detach().view(torch.int16))
     return np.asarray(halves.view(numpy_dtype("bfloat16")))
 
 

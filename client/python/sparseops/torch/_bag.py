@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from sparseops._client import Client
-from sparseops._convert import Array
+from sparseops._convert import Array, on_host
 from sparseops._initializers import Initializer, Normal
 from sparseops._optimizers import Optimizer
 from sparseops._tables import TableInfo
@@ -117,7 +117,7 @@ class EmbeddingBag(ServedModule):
         if per_sample_weights is not None or not self._only_reads(input):
             return self._pool(input, offsets, per_sample_weights).to(self.anchor.dtype)
         # Nothing is kept for later, which spares a fifth of a small call's time.
-        keys = input.numpy(force=True)
+        keys = on_host(input)
         all_offsets = self._all_offsets(keys.shape, offsets)
         pooled = self.client.lookup(
             self.table,
@@ -174,7 +174,7 @@ class EmbeddingBag(ServedModule):
             return np.arange(shape[0] + 1) * shape[1]
         if len(shape) != 1:
             raise self._refusal(f"input has shape {list(shape)}, but must be 1-D or 2-D")
-        starts: Array | None = None if offsets is None else offsets.numpy(force=True)
+        starts: Array | None = None if offsets is None else on_host(offsets)
         if starts is None or starts.ndim != 1:
             raise self._refusal("a 1-D input needs 1-D offsets")
         if self.include_last_offset:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from sparseops._convert import Array
+from sparseops._convert import Array, on_host
 
 
 def host_copy(tensor: torch.Tensor) -> Array:
     """A copy, since callers may reuse their buffers before an update is sent."""
-    array: Array = tensor.numpy(force=True)
+    array = on_host(tensor)
     return array.copy() if tensor.is_cpu else array
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from sparseops._client import Client
+from sparseops._convert import on_host
 from sparseops._initializers import Initializer, Uniform
 from sparseops._optimizers import Optimizer
 from sparseops._tables import TableInfo
@@ -150,7 +151,7 @@ class EmbeddingBagCollection(ServedModule):
         if missing := [name for name in self._input_names if name not in positions]:
             raise self._refusal(f"features lacks {missing[0]!r}; it has {features.keys()}")
         order = [positions[name] for name in self._input_names]
-        all_keys, all_offsets = keys.numpy(force=True), offsets.numpy(force=True)
+        all_keys, all_offsets = on_host(keys), on_host(offsets)
         count, samples = len(features.keys()), features.stride()
         ends = all_offsets[np.arange(count + 1) * samples].tolist()
         parts = [slice(ends[position], ends[position + 1]) for position in order]
