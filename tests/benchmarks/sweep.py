@@ -12,8 +12,8 @@ from .race import Track
 
 _TURN_SECONDS = 0.025
 _ROUNDS = 4
-# A cell this close to its peer is timed again for longer, and that figure stands.
-_CLOSE, _ROUNDS_WHEN_CLOSE = 1.1, 16
+# A cell with a lower ratio is timed again for longer, and that figure stands.
+_CLOSE, _ROUNDS_WHEN_CLOSE = 1.3, 16
 
 
 class Outcome(NamedTuple):
