@@ -11,7 +11,6 @@ _PICTURE = BUILD.parent / "docs" / "performance.svg"
 _RACES = ("rank-1", "rank-128", "ftrl-push", "train-128", "dlrm-v2", "shm-128")
 _OURS, _PEER = "#1769aa", "#9aa3ad"
 _WIDTH, _PANEL, _LABEL, _BAR, _LINE, _RACE_HEIGHT = 870, 290, 100, 125, 16, 170
-_LEAST_RATIO, _MOST_RATIO = 0.5, 32
 
 
 def _results() -> dict[str, dict[str, float]]:
@@ -38,18 +37,20 @@ def _race(x: int, y: int, name: str, speeds: Mapping[str, float]) -> Iterator[st
 
 
 def _sweep(y: int, ratios: Mapping[str, float]) -> Iterator[str]:
+    octaves = [math.log2(ratio) for ratio in (0.5, 2, *ratios.values())]
+    low, high = math.floor(min(octaves)), math.ceil(max(octaves))
+
     def x_of(ratio: float) -> float:
-        octaves = math.log2(min(max(ratio, _LEAST_RATIO), _MOST_RATIO) / _LEAST_RATIO)
-        return _LABEL + octaves / math.log2(_MOST_RATIO / _LEAST_RATIO) * (_WIDTH - _LABEL - 30)
+        return _LABEL + (math.log2(ratio) - low) / (high - low) * (_WIDTH - _LABEL - 30)
 
     title = f"sweep: speed against the fastest peer, a dot for each of {len(ratios)} cells"
     yield _text(10, y, title, 'font-weight="bold"')
     ways = sorted({cell.split(",")[0] for cell in ratios})
     height = 2 * _LINE * len(ways)
-    for ratio in (0.5, 1, 2, 4, 8, 16, 32):
+    for ratio in (2.0**octave for octave in range(low, high + 1)):
         stroke = "black" if ratio == 1 else "#ddd"
         yield f'<path d="M{x_of(ratio):.0f} {y + 8}v{height}" stroke="{stroke}"/>'
-        yield _text(x_of(ratio), y + height + 22, f"{ratio}x", 'text-anchor="middle"')
+        yield _text(x_of(ratio), y + height + 22, f"{ratio:g}x", 'text-anchor="middle"')
     for row, way in enumerate(ways):
         middle = y + 8 + _LINE * (2 * row + 1)
         yield _text(_LABEL - 5, middle + 4, way.removeprefix("via="), 'text-anchor="end"')
