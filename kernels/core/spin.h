@@ -13,19 +13,20 @@ namespace sparseops {
 template <typename Poll>
 void SpinUntil(std::chrono::steady_clock::time_point end, Poll poll) {
   using Clock = std::chrono::steady_clock;
+  using std::chrono::milliseconds;
   static std::atomic_flag spinning;
-  static Clock::time_point crowded_until;
+  static Clock::time_point rest_end;
+  static milliseconds rest;
   if (spinning.test_and_set(std::memory_order_acquire)) return;
-  for (Clock::time_point now = Clock::now(); crowded_until <= now && now < end && !poll();) {
+  for (Clock::time_point now = Clock::now(); rest_end <= now && now < end && !poll();) {
     const Clock::time_point before = Clock::now();
     std::this_thread::yield();
     now = Clock::now();
-    // A sleeper would have been woken ahead of so long a job. This keeps such waits to 1% of the
-    // time.
-    if (now - before > std::chrono::milliseconds(1)) {
-      crowded_until =
-          now + std::min<Clock::duration>(100 * (now - before), std::chrono::seconds(1));
-    }
+    if (now - before < milliseconds(1)) continue;
+    // A sleeper would have been woken ahead of so long a job. If it keeps happening, rest longer.
+    const bool again = before < rest_end + milliseconds(50);
+    rest = again ? std::min(8 * rest, milliseconds(5000)) : milliseconds(10);
+    rest_end = now + rest;
   }
   spinning.clear(std::memory_order_release);
 }
