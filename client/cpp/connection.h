@@ -38,6 +38,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Failure Judge(const Attempt& attempt, bool change) const;
   // False from a lost connection until there is a new one.
   bool Usable() const;
+  bool Connected() const { return channel_->GetState(false) == GRPC_CHANNEL_READY; }
 
   const std::string& address() const { return address_; }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "client/cpp/connection.h"
 #include "proto/convert.h"
 
 namespace sparseops::client {
@@ -134,8 +135,10 @@ bool Session::Fail(const absl::Status& error) {
 }
 
 bool Session::Reusable(Clock::time_point now) const {
+  // A stream would outlive the server's goodbye, and hold up its stop.
+  const std::shared_ptr<const Connection> connection = server.lock();
   return state_ < State::kFinishing && largest_message_ < kMaxRegionBytes && now < expiry_ &&
-         !server.expired();
+         connection != nullptr && connection->Connected();
 }
 
 }  // namespace sparseops::client
