@@ -52,19 +52,16 @@ absl::StatusOr<SharedObject> SharedObject::Open(const std::string& key) {
   return object;
 }
 
-SharedObject::~SharedObject() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
-
 absl::Status SharedObject::Read(int64_t offset, int64_t bytes, void* out) const {
   return MoveAll("cannot read its object", bytes, [&](int64_t done) {
-    return pread(descriptor_, static_cast<char*>(out) + done, bytes - done, offset + done);
+    return pread(descriptor_.get(), static_cast<char*>(out) + done, bytes - done, offset + done);
   });
 }
 
 absl::Status SharedObject::Write(int64_t offset, int64_t bytes, const void* data) const {
   return MoveAll("cannot write its object", bytes, [&](int64_t done) {
-    return pwrite(descriptor_, static_cast<const char*>(data) + done, bytes - done, offset + done);
+    return pwrite(descriptor_.get(), static_cast<const char*>(data) + done, bytes - done,
+                  offset + done);
   });
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kernels/core/status.h"
+#include "proto/region.h"
 
 namespace sparseops::kserve {
 
@@ -18,9 +19,6 @@ class SharedObject {
 
   // Refuses a key that names anything but a plain object.
   static absl::StatusOr<SharedObject> Open(const std::string& key);
-  SharedObject(SharedObject&& other) noexcept
-      : descriptor_(std::exchange(other.descriptor_, -1)), opened_(other.opened_) {}
-  ~SharedObject();
 
   Id id() const { return {opened_.st_dev, opened_.st_ino}; }
   // When it was opened.
@@ -32,7 +30,7 @@ class SharedObject {
  private:
   explicit SharedObject(int descriptor) : descriptor_(descriptor) {}
 
-  int descriptor_;
+  Descriptor descriptor_;
   struct stat opened_ = {};
 };
 
