@@ -4,7 +4,10 @@
 //   string, span            An array
 //   optional, vector        An int of how many values follow
 //   variant                 An int of which alternative follows
-//   struct                  What its Members() ties, in that order
+//   struct                  An int of how many members follow, and what its Members() ties
+//
+// So a struct may gain members at its end, and an older record leaves them at their defaults.
+// Format version 1 had no such count. A struct that has grown since gives it as kVersion1Members.
 #pragma once
 
 #include <optional>
@@ -35,8 +38,9 @@ void Put(Record& record, const T& value) {
     record.Int(static_cast<int64_t>(value.index()));
     std::visit([&](const auto& held) { Put(record, held); }, value);
   } else {
-    std::apply([&](const auto&... members) { (Put(record, members), ...); },
-               const_cast<T&>(value).Members());
+    const auto members = const_cast<T&>(value).Members();
+    record.Int(std::tuple_size_v<decltype(members)>);
+    std::apply([&](const auto&... member) { (Put(record, member), ...); }, members);
   }
 }
 
@@ -63,7 +67,14 @@ void Get(Fields& fields, T& value) {
     }
     (fields.Int(), std::make_index_sequence<std::variant_size_v<T>>());
   } else {
-    std::apply([&](auto&... members) { (Get(fields, members), ...); }, value.Members());
+    const auto members = value.Members();
+    const uint64_t known = std::tuple_size_v<decltype(members)>;
+    uint64_t left = known;
+    if constexpr (requires { T::kVersion1Members; }) left = T::kVersion1Members;
+    if (fields.version() > 1) left = fields.Int();
+    if (left > known) return fields.MarkMalformed();
+    std::apply([&](auto&... member) { ((left > 0 ? (--left, Get(fields, member)) : void()), ...); },
+               members);
   }
 }
 

@@ -58,7 +58,8 @@ void Fields::MarkMalformed() {
 }
 
 absl::Status Fields::status() const {
-  return malformed_ ? absl::DataLossError("a record is malformed") : absl::OkStatus();
+  return malformed_ ? absl::DataLossError("a record is malformed, or from a later release")
+                    : absl::OkStatus();
 }
 
 }  // namespace sparseops

@@ -13,6 +13,9 @@ namespace sparseops {
 
 static_assert(std::endian::native == std::endian::little);
 
+// Files are written in this version, and read in any from 1.
+inline constexpr int64_t kFormatVersion = 2;
+
 // A record being put together. Large arrays are borrowed, and must outlive it.
 class Record {
  public:
@@ -39,7 +42,11 @@ class Record {
 class Fields {
  public:
   // `bytes` starts on a multiple of 8, and outlives what is read.
-  explicit Fields(Bytes bytes) : left_(bytes) {}
+  explicit Fields(Bytes bytes, int64_t version = kFormatVersion)
+      : left_(bytes), version_(version) {}
+
+  // Of the format of its file.
+  int64_t version() const { return version_; }
 
   int64_t Int();
   double Float() { return std::bit_cast<double>(Int()); }
@@ -58,6 +65,7 @@ class Fields {
   Bytes Take(uint64_t bytes, size_t unit);
 
   Bytes left_;
+  int64_t version_;
   bool malformed_ = false;
 };
 

@@ -144,11 +144,12 @@ absl::StatusOr<RecordReader> RecordReader::Open(Directory& directory, const std:
   if (header.magic != kMagic || header.checksum != header.Checksum()) {
     return reader.InFile(absl::DataLossError("it is damaged in its header"));
   }
-  if (header.version != kFormatVersion) {
+  if (header.version < 1 || header.version > kFormatVersion) {
     return reader.InFile(absl::FailedPreconditionError(
-        Cat("it has format version ", header.version, ", but this release reads version ",
+        Cat("it has format version ", header.version, ", but this release reads versions 1 to ",
             kFormatVersion, "; use the release that wrote it")));
   }
+  reader.version_ = header.version;
   reader.salt_ = header.salt;
   reader.synced_size_ = header.synced_size;
   reader.offset_ = kHeaderBytes;
@@ -168,7 +169,7 @@ absl::StatusOr<std::optional<Fields>> RecordReader::ReadRecord() {
   const uint64_t checksum = ChecksumOf(Hash({&bytes, 1}), name_, salt_, offset_);
   if (frame.checksum != checksum && frame.checksum != ~checksum) return std::nullopt;
   offset_ += kFrameBytes + frame.size;
-  return Fields(frame.checksum == checksum ? bytes : Bytes());
+  return Fields(frame.checksum == checksum ? bytes : Bytes(), version_);
 }
 
 absl::StatusOr<std::optional<Fields>> RecordReader::Next() {

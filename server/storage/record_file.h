@@ -17,8 +17,6 @@
 
 namespace sparseops {
 
-inline constexpr int64_t kFormatVersion = 1;
-
 // "kind-00000000000000000042", and back.
 std::string NumberedName(std::string_view kind, int64_t number);
 std::optional<int64_t> NumberOf(std::string_view kind, std::string_view name);
@@ -104,6 +102,7 @@ class RecordReader {
   std::string name_;
   std::string path_;
   std::unique_ptr<File> file_;
+  int64_t version_ = 0;
   uint64_t salt_ = 0;
   int64_t size_ = 0;
   int64_t synced_size_ = 0;

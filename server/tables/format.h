@@ -1,5 +1,6 @@
-// Format version 1 of a data directory, in the records of storage/record_file.h and the fields of
-// storage/codec.h. Every later release must read it, so changing these structs takes a new version.
+// The contents of a data directory, in the records of storage/record_file.h and the fields of
+// storage/codec.h. Every later release must read them, so a struct may only gain members at its
+// end, and a variant alternatives at its end.
 //
 //   snapshot   A Snapshot
 //   table-N    A TableHeader, then Blocks that hold each of its rows once
@@ -27,6 +28,9 @@ inline constexpr std::string_view kTableFile = "table";
 
 using Ints = std::span<const int64_t>;
 using Floats = std::span<const float>;
+
+// A change is replayed by the rules that it was made under: 0 in format version 1, and now these.
+inline constexpr int64_t kRules = 1;
 
 struct Setting {
   std::string name;
@@ -125,7 +129,9 @@ struct Drop {
 
 struct Alter {
   Spec spec;
-  auto Members() { return std::tie(spec); }
+  int64_t rules = 0;
+  static constexpr int kVersion1Members = 1;
+  auto Members() { return std::tie(spec, rules); }
 };
 
 // Each key gets its bag's gradient, times its scale.
@@ -141,14 +147,18 @@ struct Step {
   std::optional<double> lr;
   bool in_order;
   std::vector<Gradients> sources;
-  auto Members() { return std::tie(lr, in_order, sources); }
+  int64_t rules = 0;
+  static constexpr int kVersion1Members = 3;
+  auto Members() { return std::tie(lr, in_order, sources, rules); }
 };
 
 struct Write {
   std::string slot;
   Ints keys;
   Floats rows;
-  auto Members() { return std::tie(slot, keys, rows); }
+  int64_t rules = 0;
+  static constexpr int kVersion1Members = 3;
+  auto Members() { return std::tie(slot, keys, rows, rules); }
 };
 
 struct Delete {
