@@ -6,6 +6,7 @@ sparseops_library(sparseops_engine
     batch.cc
     engine.cc
     engine_tables.cc
+    engine_transfers.cc
     eviction.cc
     export.cc
     fingerprints.cc

@@ -44,7 +44,7 @@ absl::Status AlterChange::Reserve(const Streams& /*streams*/) {
 }
 
 Change::Actions AlterChange::Describe() {
-  return {{&table_, stored::Alter{stored::FromTableSpec(*alteration_.spec)}}};
+  return {{&table_, stored::Alter{stored::FromTableSpec(*alteration_.spec), stored::kRules}}};
 }
 
 absl::Status AlterChange::Apply(const Streams& /*streams*/) {

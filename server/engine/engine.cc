@@ -33,7 +33,8 @@ Reply About(std::span<const TablePtr> tables, Reply reply) {
 Engine::Engine(const EngineOptions& options)
     : max_message_bytes_(options.max_message_bytes),
       workers_(options.threads),
-      memory_(options.memory_limit, "--memory-limit") {}
+      memory_(options.memory_limit, "--memory-limit"),
+      ledger_(RequestLedger::CapacityFor(options.memory_limit), memory_) {}
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& options) {
   return Open(options, RecoverOn::kAnyDevice);
@@ -83,10 +84,33 @@ absl::Status Engine::Close() {
   return Within("no snapshot, so the next start replays the log", store_->LastSnapshot());
 }
 
-absl::Status Engine::WaitForLog() {
-  if (!store_) return absl::OkStatus();
-  CallScope::BeginWaiting();
-  return store_->log().Sync();
+absl::Status Engine::WaitForLog(std::span<const TablePtr> tables) const {
+  std::vector<int64_t> applied;
+  applied.reserve(tables.size());
+  for (const TablePtr& table : tables) applied.push_back(table->progress().applied.get());
+  if (store_) {
+    CallScope::BeginWaiting();
+    RETURN_IF_ERROR(store_->log().Sync());
+  }
+  for (size_t i = 0; i < tables.size(); ++i) tables[i]->progress().safe.Raise(applied[i]);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Reply> Engine::ChangeOnce(
+    std::string_view request_id, Fingerprint fingerprint, std::span<const TablePtr> tables,
+    absl::FunctionRef<absl::Status(RequestLedger::Claim&)> make) {
+  ASSIGN_OR_RETURN(Reply reply, Durably(tables, [&]() -> absl::StatusOr<Reply> {
+                     ASSIGN_OR_RETURN(RequestLedger::Claim claim, ledger_.Begin(request_id));
+                     ASSIGN_OR_RETURN(const bool repeat,
+                                      claim.IsRepeat(fingerprint, TargetsOf(tables)));
+                     if (repeat) return Reply{.repeated = true};
+                     RETURN_IF_ERROR(make(claim));
+                     return Reply{.device = placement_->Describe(tables)};
+                   }));
+  for (size_t i = 0; i < tables.size() && !shard().whole(); ++i) {
+    reply.changes.push_back(tables[i]->progress().safe.get());
+  }
+  return reply;
 }
 
 OutputBudget Engine::ReplyBudget() const { return {max_message_bytes_, "--max-message-size"}; }
@@ -95,7 +119,19 @@ absl::StatusOr<std::vector<TablePtr>> Engine::FindTables(const Batch& batch) con
   std::vector<std::string_view> names;
   names.reserve(batch.features.size());
   for (const Feature& feature : batch.features) names.push_back(feature.table);
-  return catalog_.Find(names);
+  ASSIGN_OR_RETURN(std::vector<TablePtr> tables, catalog_.Find(names));
+  for (size_t f = 0; f < tables.size(); ++f) {
+    if (batch.features[f].expected.tag == 0) continue;
+    RETURN_IF_ERROR(InTable(*tables[f], tables[f]->Meet(batch.features[f].expected)));
+  }
+  return tables;
+}
+
+absl::StatusOr<TablePtr> Engine::FindTable(std::string_view name,
+                                           const Expectation& expected) const {
+  ASSIGN_OR_RETURN(TablePtr table, catalog_.Find(name));
+  RETURN_IF_ERROR(InTable(*table, table->Meet(expected)));
+  return table;
 }
 
 absl::Status Engine::Commit(RequestLedger::Claim& claim, Change& change,
@@ -122,23 +158,23 @@ absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
 }
 
 absl::StatusOr<Reply> Engine::Update(const UpdateRequest& request) {
-  return Changing("update", [&]() -> absl::StatusOr<Reply> {
-    ASSIGN_OR_RETURN(RequestLedger::Claim claim,
-                     ledger_.Begin(request.request_id, FingerprintOf(request)));
-    if (claim.is_repeat()) return Reply{.repeated = true};
+  return Named("update", [&]() -> absl::StatusOr<Reply> {
     ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, FindTables(request.batch));
-    ASSIGN_OR_RETURN(const Streams streams, placement_->LeaseToChange(tables));
-    UpdateChange change;
-    RETURN_IF_ERROR(change.Add(request, tables, streams));
-    RETURN_IF_ERROR(change.Group());
-    RETURN_IF_ERROR(Transaction(store_.get(), claim, tables, streams).Commit(change, tables));
-    return Reply{.device = placement_->Describe(tables)};
+    return ChangeOnce(
+        request.request_id, FingerprintOf(request), tables,
+        [&](RequestLedger::Claim& claim) -> absl::Status {
+          ASSIGN_OR_RETURN(const Streams streams, placement_->LeaseToChange(tables));
+          UpdateChange change;
+          RETURN_IF_ERROR(change.Add(request, tables, streams));
+          RETURN_IF_ERROR(change.Group());
+          return Transaction(store_.get(), claim, tables, streams).Commit(change, tables);
+        });
   });
 }
 
 absl::StatusOr<Reply> Engine::Read(const RowsRequest& request) const {
   return Named("read", [&]() -> absl::StatusOr<Reply> {
-    ASSIGN_OR_RETURN(const TablePtr table, catalog_.Find(request.table));
+    ASSIGN_OR_RETURN(const TablePtr table, FindTable(request.table, request.expected));
     ASSIGN_OR_RETURN(const Streams streams, placement_->Lease({&table, 1}));
     OutputBudget budget = ReplyBudget();
     const TableLocks locks(TableLocks::Kind::kRead, {&table, 1}, streams);
@@ -151,15 +187,15 @@ absl::StatusOr<Reply> Engine::Read(const RowsRequest& request) const {
 
 absl::StatusOr<Reply> Engine::ChangeRows(std::string_view call, RowsCheck check,
                                          const RowsRequest& request) {
-  return Changing(call, [&]() -> absl::StatusOr<Reply> {
-    ASSIGN_OR_RETURN(RequestLedger::Claim claim,
-                     ledger_.Begin(request.request_id, FingerprintOf(request).Add(call)));
-    if (claim.is_repeat()) return Reply{.repeated = true};
-    ASSIGN_OR_RETURN(const TablePtr table, catalog_.Find(request.table));
-    const absl::StatusOr<std::unique_ptr<Change>> change = check(*table, request);
-    RETURN_IF_ERROR(InTable(*table, change.status()));
-    RETURN_IF_ERROR(Commit(claim, **change, {&table, 1}));
-    return Reply{.device = table->device().name()};
+  return Named(call, [&]() -> absl::StatusOr<Reply> {
+    ASSIGN_OR_RETURN(const TablePtr table, FindTable(request.table, request.expected));
+    return ChangeOnce(request.request_id, FingerprintOf(request).Add(call), {&table, 1},
+                      [&](RequestLedger::Claim& claim) -> absl::Status {
+                        const absl::StatusOr<std::unique_ptr<Change>> change =
+                            check(*table, request);
+                        RETURN_IF_ERROR(InTable(*table, change.status()));
+                        return Commit(claim, **change, {&table, 1});
+                      });
   });
 }
 
@@ -206,24 +242,25 @@ absl::StatusOr<Reply> Engine::RunProgram(const ProgramRequest& request) {
   return Named("program", [&]() -> absl::StatusOr<Reply> {
     ASSIGN_OR_RETURN(const Program program, Program::Resolve(request, catalog_));
     const auto run = [&] { return Run(program, request); };
-    return program.updated_tables().empty() ? run() : Durably(run);
+    return program.updated_tables().empty() ? run() : Durably(program.updated_tables(), run);
   });
 }
 
 absl::StatusOr<Reply> Engine::Run(const Program& program, const ProgramRequest& request) {
   ASSIGN_OR_RETURN(Device* const device, placement_->ForOps(request.device, program.tables()));
   const bool changes = !program.updated_tables().empty();
-  ASSIGN_OR_RETURN(
-      RequestLedger::Claim claim,
-      changes ? ledger_.Begin(request.request_id, FingerprintOf(request)) : RequestLedger::Claim());
+  ASSIGN_OR_RETURN(RequestLedger::Claim claim, ledger_.Begin(changes ? request.request_id : ""));
+  ASSIGN_OR_RETURN(const bool repeat,
+                   claim.has_id()
+                       ? claim.IsRepeat(FingerprintOf(request), TargetsOf(program.updated_tables()))
+                       : false);
   ASSIGN_OR_RETURN(const Streams streams, changes
                                               ? placement_->LeaseToChange(program.tables(), device)
                                               : placement_->Lease(program.tables(), device));
 
   // Holding the writer locks throughout, it updates the very rows that it read.
   std::optional<Transaction> transaction;
-  if (changes && !claim.is_repeat())
-    transaction.emplace(store_.get(), claim, program.tables(), streams);
+  if (changes && !repeat) transaction.emplace(store_.get(), claim, program.tables(), streams);
   UpdateChange updates;
   OutputBudget step_budget(kIntermediatesPerReply * max_message_bytes_, "4 x --max-message-size");
   ASSIGN_OR_RETURN(const Tensors outputs,
@@ -231,7 +268,7 @@ absl::StatusOr<Reply> Engine::Run(const Program& program, const ProgramRequest& 
 
   // The reply is complete before the commit, so that a refusal has changed nothing.
   Reply reply = About(program.tables(), {.device = placement_->Describe(program.tables(), device),
-                                         .repeated = claim.is_repeat()});
+                                         .repeated = repeat});
   OutputBudget reply_budget = ReplyBudget();
   for (size_t i = 0; i < outputs.size(); ++i) {
     RETURN_IF_ERROR(reply_budget.Admit(outputs[i].dtype(), outputs[i].shape()));

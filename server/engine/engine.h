@@ -35,16 +35,30 @@ struct EngineOptions {
       Directory::Lock;
 };
 
+// How an import's tables go in place. service.proto describes it.
+struct ImportCommit {
+  enum class Role : uint8_t { kLead, kFollow, kRestore };
+  struct Identity {
+    uint64_t origin;
+    int64_t version = 0;
+    int64_t changes = 1;
+  };
+  Role role = Role::kLead;
+  std::vector<Identity> tables;  // without any, the origins follow from the request id
+};
+
 struct ImportRequest {
   std::vector<TableHeader> headers;
-  // Gives nothing when all has come and is to be committed.
+  // Gives nothing when all has come.
   std::function<absl::StatusOr<std::optional<TableBlock>>()> next_block;
   Catalog::Replace replace = Catalog::Replace::kNothing;  // kLoaded makes the tables read-only
   std::string_view device;
   std::string_view request_id;
   bool estimated = false;  // see TableImport::Begin
-  // Asked after the last block; see Table::origin. Without it, that follows from the request id.
-  std::function<uint64_t(size_t table)> origin_of;
+  // Asked once nothing but putting the tables in place is left, with the versions that they would
+  // replace, or 0.
+  std::function<absl::StatusOr<ImportCommit>(std::span<const int64_t> versions)> await_commit =
+      [](auto /*versions*/) { return ImportCommit(); };
   // Called now and then after the last block, while the tables are written to the data directory.
   std::function<void()> still_working = [] {};
 };
@@ -87,6 +101,9 @@ class Engine {
   absl::StatusOr<Export> BeginExport(std::span<const std::string_view> names,
                                      TableCut::Content content) const;
   absl::StatusOr<ImportReply> Import(const ImportRequest& request);
+  // Whether an import waits for its commit, which other shards may have had.
+  bool is_importing() const { return prepared_imports_ > 0; }
+
   Pacer NewPacer() const { return {reads_, workers_.threads()}; }
 
   MemoryBudget& memory() { return memory_; }
@@ -106,25 +123,37 @@ class Engine {
   absl::Status OpenStore(const EngineOptions& options, RecoverOn on);
   // Runs `body`, which makes a change or finds that it has been made, and waits until that is safe.
   template <typename Body>
-  auto Durably(Body body) -> decltype(body()) {
+  auto Durably(std::span<const TablePtr> tables, Body body) -> decltype(body()) {
     if (snapshotter_) snapshotter_->WaitForRoom();
     auto result = body();
-    if (result.ok()) RETURN_IF_ERROR(WaitForLog());
+    if (result.ok()) RETURN_IF_ERROR(WaitForLog(tables));
     return result;
   }
-  template <typename Body>
-  auto Changing(std::string_view call, Body body) {
-    return Within(call, Durably(body));
-  }
-  absl::Status WaitForLog();
+  // Returns once all that `tables` have had is safe.
+  absl::Status WaitForLog(std::span<const TablePtr> tables = {}) const;
+  // Makes a change to the rows or the settings of `tables` with `make`, unless it is a repeat.
+  absl::StatusOr<Reply> ChangeOnce(std::string_view request_id, Fingerprint fingerprint,
+                                   std::span<const TablePtr> tables,
+                                   absl::FunctionRef<absl::Status(RequestLedger::Claim&)> make);
 
   OutputBudget ReplyBudget() const;
   absl::StatusOr<Reply> Run(const Program& program, const ProgramRequest& request);
+  // For a change that makes or drops tables. `if_absent` stands for the id of one that is not
+  // there.
+  RequestLedger::Targets TargetsByName(std::span<const std::string_view> names,
+                                       int64_t if_absent) const;
+  // Null if there is none.
+  TablePtr Existing(std::string_view name) const { return catalog_.Find(name).value_or(nullptr); }
+  // The caller holds `catalog_changes_`.
   absl::Status Install(RequestLedger::Claim& claim, std::span<const TablePtr> tables,
                        Catalog::Replace replace, Change::Actions actions);
-  absl::Status InstallImported(RequestLedger::Claim& claim, std::span<const TablePtr> tables,
-                               const ImportRequest& request);
+  absl::Status Alter(RequestLedger::Claim& claim, const TablePtr& table,
+                     const AlterTableRequest& request);
+  absl::StatusOr<ImportCommit> AwaitCommit(const ImportRequest& request);
+  absl::Status CommitImport(RequestLedger::Claim& claim, std::vector<TablePtr>& unused,
+                            const ImportRequest& request);
   absl::StatusOr<std::vector<TablePtr>> FindTables(const Batch& batch) const;
+  absl::StatusOr<TablePtr> FindTable(std::string_view name, const Expectation& expected) const;
   absl::StatusOr<Reply> ChangeRows(std::string_view call, RowsCheck check,
                                    const RowsRequest& request);
   absl::Status Commit(RequestLedger::Claim& claim, Change& change,
@@ -136,6 +165,8 @@ class Engine {
   MemoryBudget memory_;
   std::optional<Placement> placement_;
   mutable std::atomic<int64_t> reads_ = 0;  // lookups and programs
+  std::atomic<int> prepared_imports_ = 0;
+  int64_t last_table_id_ = 0;  // without a store
   RequestLedger ledger_;
   Catalog catalog_;
   absl::Mutex catalog_changes_;  // so that they are logged in the order in which they are made

@@ -1,34 +1,34 @@
-// The engine's calls on whole tables.
+// The engine's calls that create, alter and drop tables.
 #include <spdlog/spdlog.h>
 
-#include <set>
+#include <algorithm>
 
-#include "absl/cleanup/cleanup.h"
+#include "kernels/core/call_scope.h"
 #include "server/engine/alter.h"
 #include "server/engine/batch.h"
 #include "server/engine/engine.h"
 #include "server/engine/fingerprints.h"
 
 namespace sparseops {
-namespace {
 
-absl::Status CheckDistinct(std::span<const std::string_view> names) {
-  if (names.size() > kMaxTables) return Invalid("there are more than ", kMaxTables, " tables");
-  std::set<std::string_view> seen;
+RequestLedger::Targets Engine::TargetsByName(std::span<const std::string_view> names,
+                                             int64_t if_absent) const {
+  RequestLedger::Targets targets;
   for (const std::string_view name : names) {
-    if (!seen.insert(name).second) return Invalid("table ", Quoted(name), " is named twice");
+    const TablePtr table = Existing(name);
+    targets.newest_table = std::max(targets.newest_table, table ? table->history().id : if_absent);
   }
-  return absl::OkStatus();
+  return targets;
 }
-
-}  // namespace
 
 absl::Status Engine::Install(RequestLedger::Claim& claim, std::span<const TablePtr> tables,
                              Catalog::Replace replace, Change::Actions actions) {
   std::vector<std::string_view> names;
   for (const TablePtr& table : tables) names.push_back(table->name());
-  const absl::MutexLock lock(&catalog_changes_);
   RETURN_IF_ERROR(catalog_.CheckInstall(names, replace));
+  const auto new_id = [this] { return store_ ? store_->NewNumber() : ++last_table_id_; };
+  for (const TablePtr& table : tables) table->history().id = table->read_only() ? 0 : new_id();
+  claim.SetNewestTable(new_id());
   SimpleChange install(std::move(actions), [&] {
     for (const TablePtr& table : tables) {
       if (table->history().file != 0) store_->Keep(*table);
@@ -36,29 +36,6 @@ absl::Status Engine::Install(RequestLedger::Claim& claim, std::span<const TableP
     return catalog_.Install(tables, replace);
   });
   return Commit(claim, install, {});
-}
-
-// An import is too large for the log, which only names its files.
-absl::Status Engine::InstallImported(RequestLedger::Claim& claim, std::span<const TablePtr> tables,
-                                     const ImportRequest& request) {
-  const Catalog::Replace replace = request.replace;
-  if (!store_ || replace == Catalog::Replace::kLoaded) return Install(claim, tables, replace, {});
-  absl::Cleanup discard = [&] {
-    for (const TablePtr& table : tables) store_->Discard(*table);
-  };
-  Pacer pacer = NewPacer();
-  Change::Actions actions;
-  for (const TablePtr& table : tables) {
-    RETURN_IF_ERROR(store_->Save(table, [&] {
-      pacer.Rest();
-      request.still_working();
-      return absl::OkStatus();
-    }));
-    actions.emplace_back(table.get(), stored::Import{table->history().file});
-  }
-  RETURN_IF_ERROR(Install(claim, tables, replace, std::move(actions)));
-  std::move(discard).Cancel();
-  return WaitForLog();
 }
 
 absl::StatusOr<TablePtr> Engine::CreateTable(const CreateTableRequest& request) {
@@ -69,109 +46,89 @@ absl::StatusOr<TablePtr> Engine::CreateTable(const CreateTableRequest& request) 
     return absl::AlreadyExistsError(
         Cat(TableExistsError(request.name).message(), ", with other settings"));
   };
-  return Changing("create_table", [&]() -> absl::StatusOr<TablePtr> {
-    ASSIGN_OR_RETURN(RequestLedger::Claim claim,
-                     ledger_.Begin(request.request_id,
-                                   FingerprintOf(request.spec).Add("create").Add(request.name)));
-    if (claim.is_repeat()) return catalog_.Find(request.name);
+  const auto create = [&]() -> absl::StatusOr<TablePtr> {
+    ASSIGN_OR_RETURN(RequestLedger::Claim claim, ledger_.Begin(request.request_id));
+    ASSIGN_OR_RETURN(const bool repeat,
+                     claim.IsRepeat(FingerprintOf(request.spec).Add("create").Add(request.name),
+                                    TargetsByName({&request.name, 1}, INT64_MAX)));
+    if (repeat) return catalog_.Find(request.name);
     if (auto table = existing(); !absl::IsNotFound(table.status())) return table;
 
     ASSIGN_OR_RETURN(TablePtr table,
                      placement_->NewTable(request.name, request.spec, request.device,
                                           Table::Start::kInitialized));
-    if (store_) store_->Adopt(*table);
+    table->SetOrigin(request.origin.value_or(Fingerprint().Add(request.request_id).value()));
     const stored::Create logged = {table->name(), table->history().device,
-                                   stored::FromTableSpec(request.spec)};
+                                   stored::FromTableSpec(request.spec), table->origin()};
+    const absl::MutexLock lock(&catalog_changes_);
     const absl::Status status =
         Install(claim, {&table, 1}, Catalog::Replace::kNothing, {{table.get(), logged}});
     if (absl::IsAlreadyExists(status)) return existing();  // another call was quicker
     RETURN_IF_ERROR(status);
     spdlog::info("created table {} on {}", Quoted(table->name()), table->device().name());
     return table;
-  });
+  };
+  return Within("create_table", Durably({}, create));
+}
+
+absl::Status Engine::Alter(RequestLedger::Claim& claim, const TablePtr& table,
+                           const AlterTableRequest& request) {
+  AlterChange alter(*table, request);
+  absl::Status refusal = Commit(claim, alter, {&table, 1});
+  if (!absl::IsResourceExhausted(refusal) || IsMomentary(refusal) ||
+      table->spec()->retention.evicts()) {
+    return refusal;
+  }
+
+  // Putting the rows in order takes memory, which on a full server those that are to go must give.
+  const int64_t affordable = table->AffordableMaxRows();
+  const bool has_limit =
+      std::ranges::count(request.fields, "max_rows") > 0 && request.retention.max_rows;
+  const int64_t keep = has_limit ? shard().PartOf(*request.retention.max_rows) : INT64_MAX;
+  if (std::min(keep, table->size()) > affordable) {
+    return absl::ResourceExhaustedError(
+        Cat(refusal.message(), "; there is room for a max_rows of ", affordable * shard().count));
+  }
+  absl::Status status = Trim(table, keep, *placement_, store_.get());
+  if (status.ok()) status = Commit(claim, alter, {&table, 1});
+  if (status.ok()) return absl::OkStatus();
+  return absl::UnavailableError(
+      Cat("rows may have been evicted, but max_rows is not set yet: ", status.message()));
 }
 
 absl::StatusOr<TablePtr> Engine::AlterTable(const AlterTableRequest& request) {
-  return Changing("alter_table", [&]() -> absl::StatusOr<TablePtr> {
-    ASSIGN_OR_RETURN(RequestLedger::Claim claim,
-                     ledger_.Begin(request.request_id, FingerprintOf(request)));
-    ASSIGN_OR_RETURN(TablePtr table, catalog_.Find(request.name));
-    if (claim.is_repeat()) return table;
-    AlterChange alter(*table, request);
-    RETURN_IF_ERROR(Commit(claim, alter, {&table, 1}));
-    EvictDueRows(table, *placement_, store_.get()).IgnoreError();  // the sweeper tries again
+  return Named("alter_table", [&]() -> absl::StatusOr<TablePtr> {
+    ASSIGN_OR_RETURN(TablePtr table, FindTable(request.name, request.expected));
+    const auto alter = [&](RequestLedger::Claim& claim) -> absl::Status {
+      RETURN_IF_ERROR(Alter(claim, table, request));
+      EvictDueRows(table, *placement_, store_.get()).IgnoreError();  // the sweeper tries again
+      return absl::OkStatus();
+    };
+    RETURN_IF_ERROR(
+        ChangeOnce(request.request_id, FingerprintOf(request), {&table, 1}, alter).status());
     return table;
   });
 }
 
 absl::StatusOr<Reply> Engine::DropTable(std::string_view name, std::string_view request_id) {
-  return Changing("drop_table", [&]() -> absl::StatusOr<Reply> {
-    ASSIGN_OR_RETURN(RequestLedger::Claim claim,
-                     ledger_.Begin(request_id, Fingerprint().Add("drop").Add(name)));
-    if (claim.is_repeat()) return Reply{.repeated = true};
+  TablePtr table;
+  const auto drop = [&]() -> absl::StatusOr<Reply> {
+    ASSIGN_OR_RETURN(RequestLedger::Claim claim, ledger_.Begin(request_id));
     const absl::MutexLock lock(&catalog_changes_);
-    ASSIGN_OR_RETURN(const TablePtr table, catalog_.Find(name));
-    SimpleChange remove({{table.get(), stored::Drop()}}, [&] { return catalog_.Remove(table); });
+    ASSIGN_OR_RETURN(const bool repeat, claim.IsRepeat(Fingerprint().Add("drop").Add(name),
+                                                       TargetsByName({&name, 1}, 0)));
+    if (repeat) return Reply{.repeated = true};
+    ASSIGN_OR_RETURN(table, catalog_.Find(name));
+    SimpleChange remove({{table.get(), stored::Drop{table->name()}}}, [&] {
+      catalog_.Remove(name);
+      return absl::OkStatus();
+    });
     RETURN_IF_ERROR(Commit(claim, remove, {&table, 1}));
     spdlog::info("dropped table {}", Quoted(name));
     return Reply{.device = table->device().name()};
-  });
-}
-
-absl::StatusOr<Export> Engine::BeginExport(std::span<const std::string_view> names,
-                                           TableCut::Content content) const {
-  RETURN_IF_ERROR(CheckDistinct(names));
-  ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, catalog_.Find(names));
-  ASSIGN_OR_RETURN(const Streams streams, placement_->Lease({}));
-  return Export::Begin(tables, content, streams);
-}
-
-absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
-  std::vector<std::string_view> names;
-  names.reserve(request.headers.size());
-  for (const TableHeader& header : request.headers) names.push_back(header.name);
-  RETURN_IF_ERROR(CheckDistinct(names));
-  ASSIGN_OR_RETURN(RequestLedger::Claim claim,
-                   ledger_.Begin(request.request_id, FingerprintOf(request.headers)));
-  ImportReply reply = {.repeated = claim.is_repeat()};
-  if (reply.repeated) {
-    ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, catalog_.Find(names));
-    for (const TablePtr& table : tables) reply.tables.push_back({table});
-    RETURN_IF_ERROR(WaitForLog());
-    return reply;
-  }
-  RETURN_IF_ERROR(catalog_.CheckInstall(names, request.replace));
-
-  std::vector<TableImport> imports;
-  for (const TableHeader& header : request.headers) {
-    auto import = TableImport::Begin(header, request.device, request.estimated, *placement_);
-    RETURN_IF_ERROR(InTable(header.name, import.status()));
-    imports.push_back(*std::move(import));
-  }
-  for (Pacer pacer = NewPacer();; pacer.Rest()) {
-    ASSIGN_OR_RETURN(const std::optional<TableBlock> block, request.next_block());
-    if (!block) break;
-    if (block->table >= imports.size()) return Invalid("a block's table is not among the headers");
-    RETURN_IF_ERROR(InTable(names[block->table], imports[block->table].Append(block->columns)));
-  }
-  std::vector<TablePtr> tables;
-  for (size_t i = 0; i < imports.size(); ++i) {
-    auto result = std::move(imports[i]).Finish();
-    RETURN_IF_ERROR(InTable(names[i], result.status()));
-    // An export may have caught the table between a lower max_rows and its evictions.
-    RETURN_IF_ERROR(EvictDueRows(result->table, *placement_, nullptr));
-    result->table->SetOrigin(request.origin_of ? request.origin_of(i)
-                                               : Fingerprint().Add(request.request_id).value());
-    if (request.replace == Catalog::Replace::kLoaded) result->table->MakeReadOnly();
-    tables.push_back(reply.tables.emplace_back(*std::move(result)).table);
-  }
-
-  RETURN_IF_ERROR(InstallImported(claim, tables, request));
-  for (const TablePtr& table : tables) {
-    spdlog::info("loaded table {} version {}: {} rows of dim {}, {} on {}", Quoted(table->name()),
-                 table->version(), table->size(), table->layout().dim,
-                 ToString(table->layout().format), table->device().name());
-  }
+  };
+  absl::StatusOr<Reply> reply = Within("drop_table", Durably({}, drop));
+  if (reply.ok() && table && store_) store_->Discard(*table);
   return reply;
 }
 

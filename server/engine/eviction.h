@@ -11,7 +11,11 @@ namespace sparseops {
 // Evicts all of the table's rows that are due, a few at a time so that lookups get their turn.
 absl::Status EvictDueRows(const TablePtr& table, const Placement& placement, Store* store);
 
-// Does that in the background, ten times a second.
+// For a table that does not evict yet: evicts about all but the `keep` most recently changed rows,
+// and frees their memory. It takes next to none itself.
+absl::Status Trim(const TablePtr& table, int64_t keep, const Placement& placement, Store* store);
+
+// Evicts due rows in the background, frees their memory, and logs the time that ttls have run.
 class Sweeper {
  public:
   Sweeper(const Catalog& catalog, const Placement& placement, Store* store);

@@ -31,19 +31,15 @@ absl::StatusOr<std::vector<NamedTensor>> SplitRecords(const RecordLayout& layout
 
 }  // namespace
 
-absl::StatusOr<Export> Export::Begin(std::span<const TablePtr> tables, TableCut::Content content,
-                                     const Streams& streams) {
-  Export result(content);  // outlives the locks, which a cut's destructor takes
+Export::Export(std::span<const TablePtr> tables, TableCut::Content content, const Streams& streams)
+    : content_(content) {
+  cuts_.reserve(tables.size());
   const TableLocks locks(TableLocks::Kind::kWriter, tables, streams);
   for (const TablePtr& table : tables) {
-    auto cut = TableCut::Take(table, content);
-    RETURN_IF_ERROR(InTable(*table, cut.status()));
-    result.headers_.push_back(result.Describe(**cut));
-    result.origins_.push_back(table->origin());
-    result.read_only_ &= table->read_only();
-    result.cuts_.push_back(*std::move(cut));
+    headers_.push_back(Describe(*cuts_.emplace_back(std::make_unique<TableCut>(table, content))));
+    origins_.push_back(table->origin());
+    read_only_ &= table->read_only();
   }
-  return result;
 }
 
 TableHeader Export::Describe(const TableCut& cut) const {
@@ -61,9 +57,7 @@ TableHeader Export::Describe(const TableCut& cut) const {
   if (header.columns[0].dtype == DType::kUInt8) header.quantized_as = state.spec.format;
   if (cut.table().keyed()) add(kKeysColumn, {cut.size()});
   if (cut.has_stamps()) add(kChangedColumn, {cut.size()});
-  if (!state.candidates.empty()) {
-    add(kCandidatesColumn, {std::ssize(state.candidates), kCandidateWidth});
-  }
+  if (cut.candidates() > 0) add(kCandidatesColumn, {cut.candidates(), kCandidateWidth});
   return header;
 }
 
@@ -82,17 +76,20 @@ absl::StatusOr<std::vector<NamedTensor>> Export::NextColumns(TableCut& cut) {
     }
     if (keys_only || cut.table().keyed()) add(kKeysColumn, Tensor::Of(std::move(block.keys)));
     if (cut.has_stamps()) add(kChangedColumn, Tensor::Of(std::move(block.stamps)));
-  } else if (!keys_only && candidates_sent_ < cut.state().candidates.size()) {
-    const auto left = std::span(cut.state().candidates).subspan(candidates_sent_);
-    const int64_t count = std::min<int64_t>(std::ssize(left), kBlockBytes / sizeof(left[0]));
-    add(kCandidatesColumn, Tensor::View(DType::kInt64, {count, kCandidateWidth}, left.data()));
-    candidates_sent_ += count;
+    return columns;
   }
+  ASSIGN_OR_RETURN(const auto candidates,
+                   cut.ReadCandidates(kBlockBytes / sizeof(Admission::Candidate)));
+  if (candidates.empty()) return columns;
+  ASSIGN_OR_RETURN(const Tensor tensor,
+                   Tensor::Allocate(DType::kInt64, {std::ssize(candidates), kCandidateWidth}));
+  std::memcpy(tensor.data(), candidates.data(), tensor.bytes());
+  add(kCandidatesColumn, tensor);
   return columns;
 }
 
 absl::StatusOr<std::optional<TableBlock>> Export::Next() {
-  for (; table_ < cuts_.size(); cuts_[table_++].reset(), candidates_sent_ = 0) {
+  for (; table_ < cuts_.size(); cuts_[table_++].reset()) {
     auto columns = NextColumns(*cuts_[table_]);
     RETURN_IF_ERROR(InTable(cuts_[table_]->table(), columns.status()));
     if (!columns->empty()) return TableBlock{table_, *std::move(columns)};

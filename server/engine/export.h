@@ -14,8 +14,7 @@ namespace sparseops {
 // Tables as they all were at one moment, in blocks. For one thread.
 class Export {
  public:
-  static absl::StatusOr<Export> Begin(std::span<const TablePtr> tables, TableCut::Content content,
-                                      const Streams& streams);
+  Export(std::span<const TablePtr> tables, TableCut::Content content, const Streams& streams);
 
   const std::vector<TableHeader>& headers() const { return headers_; }
 
@@ -27,8 +26,6 @@ class Export {
   absl::StatusOr<std::optional<TableBlock>> Next();
 
  private:
-  explicit Export(TableCut::Content content) : content_(content) {}
-
   TableHeader Describe(const TableCut& cut) const;
   absl::StatusOr<std::vector<NamedTensor>> NextColumns(TableCut& cut);
 
@@ -38,7 +35,6 @@ class Export {
   std::vector<uint64_t> origins_;
   bool read_only_ = true;
   size_t table_ = 0;
-  size_t candidates_sent_ = 0;
 };
 
 }  // namespace sparseops

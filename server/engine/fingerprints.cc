@@ -36,13 +36,11 @@ class Hasher {
     std::visit([this](const auto& held) { this->Add(held); }, value);
   }
 
-  // Hashing all of a gradient would cost a twentieth of its update, and its start differs as well.
   void Add(const Tensor& tensor) {
-    constexpr int64_t kFloatBytes = 4 << 10;
-    const bool is_float = kFloatTypes.contains(tensor.dtype());
     Add(tensor.shape());
-    fingerprint_.Add(tensor.data(), std::min(tensor.bytes(), is_float ? kFloatBytes : INT64_MAX));
+    fingerprint_.Add(tensor.data(), tensor.bytes());
   }
+
   void Add(const NamedTensor& x) { Of(x.name, x.tensor); }
   void Add(const Attributes::value_type& x) { Of(x.first, x.second); }
   void Add(const Optimizer& x) { Of(x.def().name, x.settings().values()); }
@@ -82,6 +80,44 @@ Fingerprint FingerprintOf(const ProgramRequest& request) {
 
 Fingerprint FingerprintOf(std::span<const TableHeader> imported) {
   return Hasher().Of("import", imported);
+}
+
+void ImportFingerprint::Add(const TableBlock& block) {
+  if (table_ != block.table) {
+    done_ = Finish();
+    columns_.clear();
+    table_ = block.table;
+  }
+  for (const auto& [name, tensor] : block.columns) {
+    // The source's clocks run on between two attempts at a reshard.
+    if (name == kChangedColumn) continue;
+    const auto [column, is_new] = columns_.try_emplace(name);
+    if (is_new) XXH3_64bits_reset(&column->second);
+    XXH3_64bits_update(&column->second, tensor.data(), tensor.bytes());
+  }
+}
+
+Fingerprint ImportFingerprint::Finish() const {
+  Fingerprint all = done_;
+  for (const auto& [name, state] : columns_) {
+    const uint64_t digest = XXH3_64bits_digest(&state);
+    all.Add(&digest, sizeof(digest));
+  }
+  return all;
+}
+
+RequestLedger::Targets TargetsOf(std::span<const TablePtr> tables) {
+  Fingerprint names;
+  RequestLedger::Targets targets = {.oldest_table = INT64_MAX, .started_empty = true};
+  for (const TablePtr& table : tables) {
+    const TableHistory& history = table->history();
+    names.Add(table->name());
+    targets.oldest_table = std::min(targets.oldest_table, history.id);
+    targets.newest_table = std::max(targets.newest_table, history.id);
+    targets.started_empty &= !history.imported;
+  }
+  targets.names = names.value() | 1;
+  return targets;
 }
 
 }  // namespace sparseops

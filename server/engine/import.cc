@@ -77,6 +77,10 @@ absl::StatusOr<TableImport> TableImport::Begin(TableHeader header, std::string_v
   spec.retention = {};  // until every row is in
   ASSIGN_OR_RETURN(import.table_, placement.NewTable(import.header_.name, spec, device,
                                                      Table::Start::kBlank, import.size_));
+  if (import.header_.spec.retention.evicts() && import.FindColumn(kChangedColumn) != nullptr) {
+    RETURN_IF_ERROR(
+        import.bookkeeping_.recency.Reserve(import.size_, import.table_->host_memory()));
+  }
   import.stored_row_.resize(spec.dim);
   return import;
 }
@@ -96,7 +100,7 @@ absl::StatusOr<int64_t> TableImport::CheckBlock(std::span<const NamedTensor> col
     RETURN_IF_ERROR(CheckDType(column.name, *tensor, {column.dtype}));
     RETURN_IF_ERROR(CheckShape(column.name, *tensor, shape));
     const int64_t most = exact_ ? column.shape[0] : of_candidates ? kMaxCandidates : INT64_MAX;
-    if (count > most - (of_candidates ? std::ssize(candidates_) : rows_done_)) {
+    if (count > most - (of_candidates ? candidates_done_ : rows_done_)) {
       return Invalid("the blocks have more than the header's ", Describe(column));
     }
   }
@@ -108,8 +112,8 @@ absl::Status TableImport::Append(std::span<const NamedTensor> columns) {
   ASSIGN_OR_RETURN(const int64_t count, CheckBlock(columns));
   if (columns[0].name != kCandidatesColumn) return AppendRows(columns, count);
   const auto* candidates = static_cast<const Admission::Candidate*>(columns[0].tensor.data());
-  candidates_.insert(candidates_.end(), candidates, candidates + count);
-  return absl::OkStatus();
+  candidates_done_ += count;
+  return bookkeeping_.admission.Add({candidates, candidates + count}, table_->host_memory());
 }
 
 // Leaves the given row in `row`, and stores it in the table's format.
@@ -180,21 +184,22 @@ absl::Status TableImport::AppendRows(std::span<const NamedTensor> columns, int64
   if (!table_->keyed()) return table_->Fill(first, records);
 
   const auto keys = FindTensor(columns, kKeysColumn)->span<int64_t>();
-  if (const Tensor* changed = FindTensor(columns, kChangedColumn)) {
-    for (int64_t i = 0; i < count; ++i) stamps_.push_back({keys[i], changed->span<int64_t>()[i]});
+  const Tensor* changed = FindTensor(columns, kChangedColumn);
+  if (changed != nullptr && header_.spec.retention.evicts()) {
+    RETURN_IF_ERROR(
+        bookkeeping_.recency.Load(keys, changed->span<int64_t>(), table_->host_memory()));
   }
   return table_->Fill(keys, records);
 }
 
 absl::StatusOr<TableImport::Result> TableImport::Finish() && {
   for (const Column& column : header_.columns) {
-    const int64_t done = column.name == kCandidatesColumn ? std::ssize(candidates_) : rows_done_;
+    const int64_t done = column.name == kCandidatesColumn ? candidates_done_ : rows_done_;
     if (exact_ && done < column.shape[0])
       return Invalid("only ", done, " of ", Describe(column), " came");
   }
-  RETURN_IF_ERROR(
-      table_->Restore({header_.spec, header_.step, header_.clock, std::move(candidates_)}, stamps_,
-                      kMaxImportedCount));
+  RETURN_IF_ERROR(table_->Restore({header_.spec, header_.step, header_.clock},
+                                  std::move(bookkeeping_), kMaxImportedCount));
   const auto values = static_cast<double>(std::max<int64_t>(rows_done_ * header_.spec.dim, 1));
   return Result{std::move(table_), max_error_, std::sqrt(squared_error_ / values)};
 }

@@ -46,8 +46,8 @@ class TableImport {
   TablePtr table_;
 
   int64_t rows_done_ = 0;
-  Buffer<Recency::Entry> stamps_;
-  Buffer<Admission::Candidate> candidates_;
+  int64_t candidates_done_ = 0;
+  Table::Bookkeeping bookkeeping_;
   Buffer<float> stored_row_;
   double max_error_ = 0;
   double squared_error_ = 0;

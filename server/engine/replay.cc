@@ -49,7 +49,8 @@ class Replayer {
   absl::Status operator()(const stored::Alter& alter) const {
     ASSIGN_OR_RETURN(TableSpec spec, stored::ToTableSpec(alter.spec));
     if (!CanBecome(*table_->spec(), spec)) return Invalid("it has another layout");
-    return table_->Alter(std::move(spec));
+    return table_->Alter(std::move(spec),
+                         alter.rules == 0 ? Table::Order::kByKey : Table::Order::kByAge);
   }
 
   // The store replays the others itself.
@@ -82,7 +83,8 @@ absl::Status Recover(Store& store, const Placement& placement, MemoryBudget& mem
   };
   const auto apply = [&](const TablePtr& table, const stored::Action& action) -> absl::Status {
     ASSIGN_OR_RETURN(const Streams streams, placement.Lease({&table, 1}));
-    return std::visit(Replayer(table, streams), action);
+    RETURN_IF_ERROR(std::visit(Replayer(table, streams), action));
+    return table->Shrink(/*any_case=*/false);  // later changes may have taken what that frees
   };
 
   // Replay grows things at other moments than the calls did, and what fitted then must open now.

@@ -20,6 +20,7 @@ struct CreateTableRequest {
   std::string_view device;
   bool exist_ok = false;
   std::string_view request_id;
+  std::optional<uint64_t> origin;  // see Table::origin; without it, it follows from the request id
 };
 
 struct AlterTableRequest {
@@ -28,6 +29,7 @@ struct AlterTableRequest {
   std::optional<Optimizer> optimizer;
   Retention retention;
   std::string_view request_id;
+  Expectation expected;
 };
 
 struct Feature {
@@ -35,6 +37,7 @@ struct Feature {
   Pooling pooling = Pooling::kSum;
   std::optional<int64_t> padding_key;
   std::optional<uint64_t> largest_key;  // over all shards
+  Expectation expected;
 };
 
 // Keys in TorchRec's layout.
@@ -72,6 +75,7 @@ struct RowsRequest {
   std::string_view slot;
   Missing missing = Missing::kInitial;
   std::string_view request_id;
+  Expectation expected;
 };
 
 struct OpRequest {
@@ -107,6 +111,7 @@ struct Reply {
   std::vector<int64_t> versions;     // of the tables that it read
   std::vector<uint64_t> origins;     // of those too, on a shard
   bool read_only = false;            // all of them are
+  std::vector<int64_t> changes;  // TableProgress::safe of the tables that it changed, on a shard
 };
 
 }  // namespace sparseops

@@ -65,13 +65,20 @@ absl::Status Snapshotter::Take() {
 }
 
 absl::Status Snapshotter::TakeIfDue() {
+  // Measuring visits every table, which an idle server need not do.
+  const int64_t appended = stats_.appended_bytes;
+  if (std::exchange(measured_at_, appended) == appended && log_limit_ != INT64_MAX)
+    return absl::OkStatus();
   absl::ReleasableMutexLock lock(&taking_);
   ASSIGN_OR_RETURN(const Store::Usage usage, store_.Measure());
   lock.Release();
   log_limit_ = options_.log_bytes.value_or(LogLimit(usage));
   if (usage.outdated_bytes < log_limit_) return absl::OkStatus();
   // Trying anyway would take the last of the disk from the log.
-  if (usage.free_bytes >= usage.snapshot_bytes) return Take();
+  if (usage.free_bytes + kSpareBytes / 2 >= usage.snapshot_bytes) {
+    if (usage.free_bytes < usage.snapshot_bytes + kSpareBytes) store_.log().FreeSpare();
+    return Take();
+  }
   ++stats_.failed_snapshots;
   return absl::ResourceExhaustedError(Cat("it needs ", usage.snapshot_bytes, " bytes of disk, but ",
                                           usage.free_bytes, " are free"));

@@ -37,6 +37,7 @@ class Snapshotter {
   const Options options_;
   const std::function<Pacer()> new_pacer_;
   std::atomic<int64_t> log_limit_ = INT64_MAX;
+  int64_t measured_at_ = -1;  // StorageStats::appended_bytes
   std::atomic<int64_t> log_at_start_ = 0;
   std::atomic<bool> running_ = false;
   std::atomic<bool> stopping_ = false;

@@ -83,9 +83,12 @@ absl::Status LoadTables(Engine& engine, std::span<const std::string> arguments,
   if (arguments.empty()) return absl::OkStatus();
   const Shard shard = engine.shard();
   std::vector<ShareReader> readers;
-  ImportRequest request = {.replace = Catalog::Replace::kLoaded,
-                           .estimated = !shard.whole(),
-                           .origin_of = [&](size_t table) { return readers[table].origin(); }};
+  ImportRequest request = {.replace = Catalog::Replace::kLoaded, .estimated = !shard.whole()};
+  request.await_commit = [&](auto /*versions*/) {
+    ImportCommit commit;
+    for (const ShareReader& reader : readers) commit.tables.push_back({reader.origin()});
+    return commit;
+  };
   std::string files;
   for (const std::string& argument : arguments) {
     ASSIGN_OR_RETURN(const LoadArgument load, Within("--load", ParseArgument(argument)));

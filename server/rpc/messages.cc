@@ -35,6 +35,7 @@ absl::StatusOr<Batch> ReadBatch(const WireFeatures& features) {
     if (!v1::Pooling_IsValid(wire.pooling())) return Invalid("unknown pooling ", +wire.pooling());
     batch.features.push_back({wire.table(), static_cast<Pooling>(wire.pooling())});
     if (wire.has_padding_key()) batch.features.back().padding_key = wire.padding_key();
+    batch.features.back().expected = FromWire(wire.expected());
     if (wire.has_largest_key()) batch.features.back().largest_key = wire.largest_key();
   }
   return batch;
@@ -138,15 +139,23 @@ absl::StatusOr<UpdateRequest> FromWire(const v1::UpdateRequest& wire) {
 
 absl::StatusOr<RowsRequest> FromWire(const v1::ReadRequest& wire) {
   ASSIGN_OR_RETURN(const Missing missing, ReadMissing(wire.missing()));
-  return RowsRequest{.table = wire.table(), .slot = wire.slot(), .missing = missing};
+  return RowsRequest{.table = wire.table(),
+                     .slot = wire.slot(),
+                     .missing = missing,
+                     .expected = FromWire(wire.expected())};
 }
 
 absl::StatusOr<RowsRequest> FromWire(const v1::WriteRequest& wire) {
-  return RowsRequest{.table = wire.table(), .slot = wire.slot(), .request_id = wire.request_id()};
+  return RowsRequest{.table = wire.table(),
+                     .slot = wire.slot(),
+                     .request_id = wire.request_id(),
+                     .expected = FromWire(wire.expected())};
 }
 
 absl::StatusOr<RowsRequest> FromWire(const v1::DeleteRequest& wire) {
-  return RowsRequest{.table = wire.table(), .request_id = wire.request_id()};
+  return RowsRequest{.table = wire.table(),
+                     .request_id = wire.request_id(),
+                     .expected = FromWire(wire.expected())};
 }
 
 absl::StatusOr<OpRequest> FromWire(const v1::CallOpRequest& wire) {
@@ -169,6 +178,7 @@ absl::StatusOr<ProgramRequest> FromWire(const v1::RunProgramRequest& wire) {
 v1::TableInfo ToWire(const Table& table) {
   v1::TableInfo info;
   info.set_name(table.name());
+  info.set_tag(table.tag());  // before the spec, so that the spec is no older
   *info.mutable_spec() = ToWire(*table.spec());
   info.set_device(table.device().name());
   info.set_size(table.size());
@@ -179,6 +189,9 @@ v1::TableInfo ToWire(const Table& table) {
   info.set_lookups(table.counters().lookups);
   info.set_misses(table.counters().misses);
   info.set_evictions(table.counters().evictions);
+  info.set_origin(table.origin());
+  info.set_changes(table.progress().safe.get());
+  info.set_confirmed(table.progress().confirmed.get());
   return info;
 }
 

@@ -8,6 +8,7 @@
 
 namespace sparseops {
 
+inline Expectation FromWire(const v1::Expectation& wire) { return {wire.tag(), wire.confirmed()}; }
 absl::StatusOr<TableSpec> FromWire(const v1::TableSpec& wire);
 absl::StatusOr<TableHeader> FromWire(const v1::TableHeader& wire);
 

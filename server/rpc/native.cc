@@ -22,6 +22,7 @@ Encoded EncodeReply(const absl::StatusOr<Reply>& reply) {
   message.mutable_versions()->Add(reply->versions.begin(), reply->versions.end());
   message.mutable_origins()->Add(reply->origins.begin(), reply->origins.end());
   message.set_read_only(reply->read_only);
+  message.mutable_changes()->Add(reply->changes.begin(), reply->changes.end());
   return Encode(message, reply->tensors);
 }
 
@@ -33,7 +34,8 @@ Encoded EncodeTable(const absl::StatusOr<TablePtr>& table) {
 Encoded Handle(Engine& engine, const v1::CreateTableRequest& wire) {
   ASSIGN_OR_RETURN(TableSpec spec, Within("create_table", FromWire(wire.spec())));
   return EncodeTable(engine.CreateTable(
-      {wire.name(), std::move(spec), wire.device(), wire.exist_ok(), wire.request_id()}));
+      {wire.name(), std::move(spec), wire.device(), wire.exist_ok(), wire.request_id(),
+       wire.has_origin() ? std::optional(wire.origin()) : std::nullopt}));
 }
 
 Encoded Handle(Engine& engine, const v1::AlterTableRequest& wire) {
@@ -42,7 +44,8 @@ Encoded Handle(Engine& engine, const v1::AlterTableRequest& wire) {
                                         {wire.fields().begin(), wire.fields().end()},
                                         std::move(spec.optimizer),
                                         spec.retention,
-                                        wire.request_id()}));
+                                        wire.request_id(),
+                                        FromWire(wire.expected())}));
 }
 
 Encoded Handle(Engine& engine, const v1::DropTableRequest& wire) {
@@ -55,10 +58,12 @@ Encoded Handle(Engine& engine, const v1::GetTableRequest& wire) {
 
 Encoded Handle(Engine& engine, const v1::ListTablesRequest& wire) {
   v1::ListTablesReply reply;
+  reply.set_importing(engine.is_importing());  // before the tables, so that none is missed
   // Each name once, so that a small request cannot ask for a huge reply.
   for (const std::string& name : std::set(wire.names().begin(), wire.names().end())) {
-    ASSIGN_OR_RETURN(const TablePtr table, engine.FindTable(name));
-    *reply.add_tables() = ToWire(*table);
+    const absl::StatusOr<TablePtr> table = engine.FindTable(name);
+    if (!table.ok() && !wire.missing_ok()) return table.status();
+    if (table.ok()) *reply.add_tables() = ToWire(**table);
   }
   if (!wire.names().empty()) return Encode(reply);
   for (const TablePtr& table : engine.ListTables()) *reply.add_tables() = ToWire(*table);

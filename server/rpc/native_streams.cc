@@ -6,12 +6,15 @@
 namespace sparseops {
 namespace {
 
+// For the names of all tables that a server can have.
+constexpr int kMaxListBytes = kMaxTables * (kMaxNameBytes + 8);
+
 template <typename Wire>
 absl::StatusOr<std::vector<NamedTensor>> Receive(ByteStream& stream, Wire& wire) {
   grpc::ByteBuffer buffer;
   if (!stream.Read(buffer)) return absl::CancelledError("the stream ended before its last message");
   wire.Clear();
-  return Decode(buffer, wire);
+  return Decode(buffer, wire, Tensor::Allocate, kMaxListBytes);
 }
 
 absl::Status Send(ByteStream& stream, const google::protobuf::MessageLite& message,
@@ -42,27 +45,69 @@ absl::Status HandleExport(Engine& engine, ByteStream& stream) {
   }
 }
 
-absl::Status HandleImport(Engine& engine, ByteStream& stream) {
-  v1::ImportRequest first;
-  ASSIGN_OR_RETURN(const std::vector<NamedTensor> tensors, Receive(stream, first));
-  if (!tensors.empty() || first.commit()) return Invalid("the first message has only headers");
-  ImportRequest request = {
-      .replace = first.replace() ? Catalog::Replace::kSameNames : Catalog::Replace::kNothing,
-      .device = first.device(),
-      .request_id = first.request_id(),
-      .estimated = first.estimated()};
-  for (const v1::TableHeader& header : first.headers()) {
-    ASSIGN_OR_RETURN(request.headers.emplace_back(), FromWire(header));
+// Returns the first message, which has the import's settings.
+absl::StatusOr<v1::ImportRequest> ReceiveHeaders(ByteStream& stream,
+                                                 std::vector<TableHeader>& headers) {
+  std::optional<v1::ImportRequest> first;
+  for (bool more = true; more;) {
+    v1::ImportRequest part;
+    ASSIGN_OR_RETURN(const std::vector<NamedTensor> tensors, Receive(stream, part));
+    if (!tensors.empty() || part.commit() || part.prepare())
+      return Invalid("the first message has only headers");
+    if (headers.size() + part.headers_size() > kMaxTables)
+      return Invalid("there are more than ", kMaxTables, " tables");
+    for (const v1::TableHeader& header : part.headers()) {
+      ASSIGN_OR_RETURN(headers.emplace_back(), FromWire(header));
+    }
+    more = part.more_headers();
+    part.clear_headers();
+    if (!first) first = std::move(part);
   }
+  return *std::move(first);
+}
+
+absl::StatusOr<ImportCommit> ReceiveCommit(ByteStream& stream, std::span<const int64_t> versions) {
+  v1::ImportReply prepared;
+  prepared.set_prepared(true);
+  prepared.mutable_versions()->Add(versions.begin(), versions.end());
+  RETURN_IF_ERROR(Send(stream, prepared));
+  v1::ImportRequest last;
+  ASSIGN_OR_RETURN(const std::vector<NamedTensor> tensors, Receive(stream, last));
+  if (!last.commit() || !tensors.empty()) return Invalid("only a commit may follow prepare");
+  if (!v1::ImportRequest::Role_IsValid(last.role())) return Invalid("unknown role ", +last.role());
+  static_assert(static_cast<int>(ImportCommit::Role::kRestore) == v1::ImportRequest::ROLE_RESTORE);
+  ImportCommit commit = {static_cast<ImportCommit::Role>(last.role())};
+  for (const v1::ImportRequest::Identity& identity : last.identities()) {
+    commit.tables.push_back({identity.origin(), identity.version(), identity.changes()});
+  }
+  stream.Commit();
+  return commit;
+}
+
+absl::Status HandleImport(Engine& engine, ByteStream& stream) {
+  ImportRequest request;
+  ASSIGN_OR_RETURN(const v1::ImportRequest first, ReceiveHeaders(stream, request.headers));
+  request.replace = first.replace() ? Catalog::Replace::kSameNames : Catalog::Replace::kNothing;
+  request.device = first.device();
+  request.request_id = first.request_id();
+  request.estimated = first.estimated();
+
   bool has_block = false;
+  bool prepares = false;
   request.next_block = [&]() -> absl::StatusOr<std::optional<TableBlock>> {
     if (std::exchange(has_block, true)) RETURN_IF_ERROR(Send(stream, v1::ImportReply()));
     v1::ImportRequest part;
     ASSIGN_OR_RETURN(std::vector<NamedTensor> columns, Receive(stream, part));
-    if (!part.commit()) return TableBlock{static_cast<size_t>(part.table()), std::move(columns)};
+    if (!part.commit() && !part.prepare()) {
+      return TableBlock{static_cast<size_t>(part.table()), std::move(columns)};
+    }
     if (!columns.empty()) return Invalid("the message that commits has no tensors");
-    stream.Commit();
+    prepares = !part.commit();
+    if (!prepares) stream.Commit();
     return std::nullopt;
+  };
+  request.await_commit = [&](std::span<const int64_t> versions) {
+    return prepares ? ReceiveCommit(stream, versions) : ImportCommit();
   };
   // A client's timeout runs from the last message.
   request.still_working = [&, last = absl::Now()]() mutable {
@@ -71,7 +116,6 @@ absl::Status HandleImport(Engine& engine, ByteStream& stream) {
     Send(stream, v1::ImportReply()).IgnoreError();
   };
   ASSIGN_OR_RETURN(const ImportReply result, engine.Import(request));
-  stream.Commit();  // a repeat reads no blocks
   v1::ImportReply reply;
   reply.set_repeated(result.repeated);
   for (const TableImport::Result& imported : result.tables) {

@@ -15,6 +15,7 @@
 namespace sparseops {
 namespace {
 
+constexpr char kLockFile[] = "lock";
 constexpr size_t kStretch = 256 << 10;
 constexpr int64_t kCachedBytes = 32 << 20;
 
@@ -163,10 +164,30 @@ class PosixDirectory final : public Directory {
     return fsync(fd()) == 0 ? absl::OkStatus() : SystemError("sync", path_);
   }
 
+  absl::Status SyncAll() override {
+    return syncfs(fd()) == 0 ? absl::OkStatus() : SystemError("sync", path_);
+  }
+
+  // NFS shows other hosts only the locks of regular files. The directory's own lock still holds on
+  // this host if someone deletes that file.
+  absl::Status Lock() {
+    ASSIGN_OR_RETURN(
+        lock_, PosixFile::Open(fd(), kLockFile, O_RDWR | O_CREAT | O_NOFOLLOW, PathOf(kLockFile)));
+    if (flock(lock_->fd(), LOCK_EX | LOCK_NB) != 0) {
+      return errno == EWOULDBLOCK ? InUse() : SystemError("lock", PathOf(kLockFile));
+    }
+    return flock(fd(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK ? InUse() : absl::OkStatus();
+  }
+
  private:
   int fd() const { return self_->fd(); }
 
+  absl::Status InUse() const {
+    return absl::FailedPreconditionError(Cat(Quoted(path_), " is in use by another server"));
+  }
+
   const std::unique_ptr<PosixFile> self_;
+  std::unique_ptr<PosixFile> lock_;
   const std::string path_;
 };
 
@@ -195,11 +216,9 @@ absl::StatusOr<std::unique_ptr<Directory>> Directory::Lock(const std::string& pa
   std::signal(SIGXFSZ, SIG_IGN);  // so that a file size limit is an error like a full disk
   RETURN_IF_ERROR(MakeDirectories(path));
   ASSIGN_OR_RETURN(auto self, OpenDirectory(path));
-  if (flock(self->fd(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK) return SystemError("lock", path);
-    return absl::FailedPreconditionError(Cat(Quoted(path), " is in use by another server"));
-  }
-  return std::make_unique<PosixDirectory>(std::move(self), path);
+  auto directory = std::make_unique<PosixDirectory>(std::move(self), path);
+  RETURN_IF_ERROR(directory->Lock());
+  return directory;
 }
 
 }  // namespace sparseops

@@ -46,6 +46,8 @@ class Directory {
   virtual absl::Status Rename(const std::string& from, const std::string& to) = 0;
   virtual absl::Status Remove(const std::string& name) = 0;
   virtual absl::Status Sync() = 0;
+  // Syncs the contents of all its files as well, which is quicker than syncing thousands in turn.
+  virtual absl::Status SyncAll() = 0;
 };
 
 }  // namespace sparseops

@@ -39,6 +39,7 @@ absl::Status Log::Replay(int64_t after,
     if (const auto first = NumberOf(kLogFile, name)) file_bytes_[*first] = 0;
   }
   if (std::ranges::count(names, std::string_view(kHeadFile)) > 0) RETURN_IF_ERROR(CheckHead(after));
+  has_spare_ = std::ranges::count(names, std::string_view(kSpareFile)) > 0;
   last_ = after;
   for (auto& [first, bytes] : file_bytes_) {
     if (first <= after) continue;
@@ -61,23 +62,62 @@ absl::Status Log::Replay(int64_t after,
   return absl::OkStatus();
 }
 
+absl::Status Log::WriteHead() {
+  const absl::MutexLock lock(&mutex_);
+  return WriteHead(file_bytes_.empty() ? 0 : file_bytes_.rbegin()->first);
+}
+
+absl::Status Log::WriteHead(int64_t newest) {
+  Record head;
+  head.Int(newest);
+  return WriteRecordFile(directory_, kHeadFile, head);
+}
+
+absl::Status Log::KeepSpare() {
+  if (has_spare_) return absl::OkStatus();
+  const std::vector<std::byte> filling(kSpareBytes);
+  Record spare;
+  spare.Array(filling);
+  RETURN_IF_ERROR(WriteRecordFile(directory_, kSpareFile, spare));
+  has_spare_ = true;
+  return absl::OkStatus();
+}
+
+void Log::FreeSpare() {
+  const absl::MutexLock lock(&mutex_);
+  FreeSpareLocked();
+}
+
+void Log::FreeSpareLocked() {
+  // Some file systems hand out freed blocks only after a sync.
+  if (directory_.Remove(kSpareFile).ok()) directory_.Sync().IgnoreError();
+  has_spare_ = false;
+}
+
 absl::Status Log::BeginFile() {
   ASSIGN_OR_RETURN(auto file, RecordWriter::Create(directory_, NumberedName(kLogFile, last_ + 1)));
   file_bytes_.try_emplace(last_ + 1);  // an empty one of that name may be there
   RETURN_IF_ERROR(file->Publish());
-  Record head;
-  head.Int(last_ + 1);
-  RETURN_IF_ERROR(WriteRecordFile(directory_, kHeadFile, head));
+  RETURN_IF_ERROR(WriteHead(last_ + 1));
   file_ = std::move(file);
   return absl::OkStatus();
 }
 
-absl::StatusOr<Log::Entry> Log::Append(const Record& record) {
+absl::StatusOr<RecordWriter::Position> Log::Write(const HashedRecord& record, bool makes_room) {
+  if (!makes_room) RETURN_IF_ERROR(KeepSpare());
+  if (file_ == nullptr) RETURN_IF_ERROR(BeginFile());
+  return file_->Append(record);
+}
+
+absl::StatusOr<Log::Entry> Log::Append(const Record& record, bool makes_room) {
   const HashedRecord hashed(record);
   absl::ReleasableMutexLock lock(&mutex_);
   RETURN_IF_ERROR(broken_);
-  const absl::Status begun = file_ != nullptr ? absl::OkStatus() : BeginFile();
-  const auto position = begun.ok() ? file_->Append(hashed) : begun;
+  absl::StatusOr<RecordWriter::Position> position = Write(hashed, makes_room);
+  if (makes_room && absl::IsResourceExhausted(position.status())) {
+    FreeSpareLocked();
+    position = Write(hashed, makes_room);
+  }
   stats_.refuses_changes = !position.ok();
   RETURN_IF_ERROR(position.status());
   const int64_t bytes = file_->size() - position->offset;
@@ -144,6 +184,11 @@ void Log::Break(const absl::Status& reason) {
   BreakLocked(reason);
 }
 
+absl::Status Log::health() {
+  const absl::MutexLock lock(&mutex_);
+  return broken_;
+}
+
 void Log::BreakLocked(const absl::Status& reason) {
   stats_.refuses_changes = true;
   broken_.Update(
@@ -174,8 +219,8 @@ void Log::RemoveThrough(int64_t sequence) {
 }
 
 void Log::RemoveAll() {
-  // The head may name a file that has no records, so it goes first.
-  if (directory_.Remove(kHeadFile).ok() && directory_.Sync().ok()) RemoveThrough(INT64_MAX);
+  // The head may name a file that has no records, so it changes first.
+  if (WriteHead(0).ok()) RemoveThrough(INT64_MAX);
 }
 
 }  // namespace sparseops

@@ -119,12 +119,22 @@ absl::Status RecordWriter::Sync(int64_t size) {
   return absl::OkStatus();
 }
 
+absl::Status RecordWriter::Rename() {
+  RETURN_IF_ERROR(directory_.Rename(Cat(name_, kUnpublished), name_));
+  published_ = true;
+  return absl::OkStatus();
+}
+
 absl::Status RecordWriter::Publish() {
   RETURN_IF_ERROR(WriteHeader(size_));
   RETURN_IF_ERROR(file_->Sync());
-  RETURN_IF_ERROR(directory_.Rename(Cat(name_, kUnpublished), name_));
-  published_ = true;
+  RETURN_IF_ERROR(Rename());
   return directory_.Sync();
+}
+
+absl::Status RecordWriter::PublishUnsynced() {
+  RETURN_IF_ERROR(WriteHeader(size_));
+  return Rename();
 }
 
 absl::Status WriteRecordFile(Directory& directory, std::string name, const Record& record) {

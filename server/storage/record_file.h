@@ -60,6 +60,8 @@ class RecordWriter {
   absl::Status Sync(int64_t size);
   // Syncs, and gives the file its name, in place of any other.
   absl::Status Publish();
+  // The same without syncing, for a file that nothing refers to before Directory::SyncAll.
+  absl::Status PublishUnsynced();
 
   int64_t size() const { return size_; }
   // It may be, although Publish failed.
@@ -69,6 +71,7 @@ class RecordWriter {
   RecordWriter(Directory& directory, std::string name, std::unique_ptr<File> file);
 
   absl::Status WriteHeader(int64_t synced_size);
+  absl::Status Rename();
 
   Directory& directory_;
   const std::string name_;

@@ -5,7 +5,9 @@ sparseops_library(sparseops_tables
     catalog.cc
     commit.cc
     cut.cc
+    forgotten_ids.cc
     format.cc
+    index_cut.cc
     initializer.cc
     key_index.cc
     ledger.cc
@@ -19,4 +21,5 @@ sparseops_library(sparseops_tables
     table.cc
     table_changes.cc
     table_file.cc
-  LINK sparseops_ops sparseops_storage absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::synchronization PkgConfig::xxhash)
+    table_upkeep.cc
+  LINK sparseops_ops sparseops_storage absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::synchronization PkgConfig::xxhash)

@@ -38,10 +38,16 @@ absl::StatusOr<std::vector<TablePtr>> Catalog::Find(std::span<const std::string_
 }
 
 std::vector<TablePtr> Catalog::List() const {
+  return List([](Table& /*table*/) { return true; });
+}
+
+std::vector<TablePtr> Catalog::List(absl::FunctionRef<bool(Table&)> wanted) const {
   std::vector<TablePtr> tables;
   {
     const absl::ReaderMutexLock lock(&mutex_);
-    for (const auto& [name, table] : tables_) tables.push_back(table);
+    for (const auto& [name, table] : tables_) {
+      if (wanted(*table)) tables.push_back(table);
+    }
   }
   std::ranges::sort(tables, {}, &Table::name);
   return tables;
@@ -75,9 +81,7 @@ absl::Status Catalog::Install(std::span<const TablePtr> tables, Replace replace)
   const absl::MutexLock lock(&mutex_);
   RETURN_IF_ERROR(CheckLocked(names, replace));
   for (const TablePtr& table : tables) {
-    if (auto entry = tables_.extract(table->name())) {
-      table->SetVersion(old.emplace_back(std::move(entry.mapped()))->version() + 1);
-    }
+    if (auto entry = tables_.extract(table->name())) old.push_back(std::move(entry.mapped()));
   }
   if (replace == Replace::kLoaded) {
     for (const auto& [name, table] : tables_) {
@@ -89,12 +93,10 @@ absl::Status Catalog::Install(std::span<const TablePtr> tables, Replace replace)
   return absl::OkStatus();
 }
 
-absl::Status Catalog::Remove(const TablePtr& table) {
+void Catalog::Remove(std::string_view name) {
+  decltype(tables_)::node_type old;  // freed after the lock is released
   const absl::MutexLock lock(&mutex_);
-  const auto entry = tables_.find(table->name());
-  if (entry == tables_.end() || entry->second != table) return NoTableError(table->name());
-  tables_.erase(entry);
-  return absl::OkStatus();
+  old = tables_.extract(name);
 }
 
 }  // namespace sparseops

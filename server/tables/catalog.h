@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "absl/synchronization/mutex.h"
 #include "server/tables/table.h"
 
@@ -21,17 +22,20 @@ class Catalog {
   absl::StatusOr<std::vector<TablePtr>> Find(std::span<const std::string_view> names) const;
   // In the order of their names.
   std::vector<TablePtr> List() const;
+  // Only those that are `wanted`, which is asked under the catalog's lock.
+  std::vector<TablePtr> List(absl::FunctionRef<bool(Table&)> wanted) const;
 
   enum class Replace : uint8_t {
     kNothing,
     kSameNames,  // unless they are read-only
     kLoaded,     // all the read-only tables, and no others
   };
-  // Puts tables of distinct names in place at one moment, and gives each its version.
+  // Puts tables of distinct names in place at one moment.
   absl::Status Install(std::span<const TablePtr> tables, Replace replace);
   // Whether that would succeed now.
   absl::Status CheckInstall(std::span<const std::string_view> names, Replace replace) const;
-  absl::Status Remove(const TablePtr& table);
+  // Does nothing if there is no such table.
+  void Remove(std::string_view name);
 
  private:
   absl::Status CheckLocked(std::span<const std::string_view> names, Replace replace) const;

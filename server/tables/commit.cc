@@ -7,7 +7,7 @@ namespace sparseops {
 absl::Status Transaction::Commit(Change& change, std::span<const TablePtr> written) {
   for (const TablePtr& table : written) {
     if (table->read_only()) return ReadOnlyError(table->name());
-    table->BeginChange();
+    table->BeginChange(change.counts());
   }
   absl::Status status = change.Reserve(streams_);
   if (status.ok()) status = streams_.Finish();
@@ -18,13 +18,20 @@ absl::Status Transaction::Commit(Change& change, std::span<const TablePtr> writt
 
 absl::Status Transaction::LogAndApply(Change& change, std::span<const TablePtr> written) {
   stored::LogRecord record = {.request = claim_.pending()};
+  bool makes_room = true;
   for (auto& [table, action] : change.Describe()) {
-    record.actions.push_back({table->history().id, table->change_time(), std::move(action)});
+    makes_room &= std::holds_alternative<stored::Drop>(action) ||
+                  std::holds_alternative<stored::Alter>(action);
+    const stored::Progress progress = {
+        std::max(table->change_count(), table->progress().applied.get()),
+        table->progress().confirmed.get()};
+    record.actions.push_back(
+        {table->history().id, table->change_time(), std::move(action), progress});
   }
   if (record.actions.empty()) return Apply(change, written);
 
   const absl::ReaderMutexLock no_snapshot_starts(&store_->gate());
-  ASSIGN_OR_RETURN(const Log::Entry entry, store_->log().Append(ToRecord(record)));
+  ASSIGN_OR_RETURN(const Log::Entry entry, store_->log().Append(ToRecord(record), makes_room));
   absl::Status status = Apply(change, written);
   if (status.ok()) {
     for (const TablePtr& table : written) table->history().sequence = entry.sequence;
@@ -43,8 +50,10 @@ absl::Status Transaction::Apply(Change& change, std::span<const TablePtr> writte
     status = change.Apply(streams_);
     status.Update(streams_.Finish());
   }
-  if (status.ok()) claim_.MarkApplied();
-  return status;
+  RETURN_IF_ERROR(status);
+  for (const TablePtr& table : written) table->progress().applied.Raise(table->change_count());
+  claim_.MarkApplied();
+  return absl::OkStatus();
 }
 
 }  // namespace sparseops

@@ -25,9 +25,12 @@ class Change {
   virtual absl::Status Apply(const Streams& streams) = 0;
   // Gives back what Reserve took.
   virtual void Cancel() {}
+
+  // Whether it is one that all shards make, and so part of TableProgress.
+  virtual bool counts() const { return true; }
 };
 
-// A change that has nothing to reserve.
+// A change to the catalog, or an eviction. It has nothing to reserve.
 class SimpleChange final : public Change {
  public:
   SimpleChange(Actions actions, std::function<absl::Status()> apply)
@@ -35,6 +38,7 @@ class SimpleChange final : public Change {
 
   Actions Describe() override { return actions_; }
   absl::Status Apply(const Streams& /*streams*/) override { return apply_(); }
+  bool counts() const override { return false; }
 
  private:
   const Actions actions_;

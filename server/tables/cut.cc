@@ -5,41 +5,53 @@
 
 namespace sparseops {
 
-absl::StatusOr<std::unique_ptr<TableCut>> TableCut::Take(const TablePtr& table, Content content) {
-  const int64_t list_bytes = table->keyed() ? table->size() * int64_t{sizeof(KeyIndex::Entry)} : 0;
-  RETURN_IF_ERROR(table->resources_.host_memory.Reserve(list_bytes));
-  std::unique_ptr<TableCut> cut(new TableCut(table, content));
-  cut->charged_ = list_bytes;
-  cut->state_ = table->State();
-  cut->size_ = table->size();
-  cut->has_stamps_ = table->recency_ && content == Content::kEverything;
-  cut->entries_ = (cut->has_stamps_ ? table->recency_->stamps() : table->index_).Entries();
-  if (content == Content::kEverything) table->observers_.push_back(cut.get());
-  return cut;
+TableCut::TableCut(TablePtr table, Content content)
+    : table_(std::move(table)),
+      content_(content),
+      state_(table_->State()),
+      size_(table_->size()),
+      has_stamps_(table_->recency_ && content == Content::kEverything),
+      keys_(CutOf({has_stamps_ ? IndexCut::Shared(table_->recency_, &table_->recency_->stamps())
+                               : IndexCut::Shared(table_, &table_->index_)})),
+      candidates_(CutOf(content == Content::kKeys ? IndexCut::Indexes()
+                                                  : table_->admission_.generations())) {
+  table_->observers_.push_back(this);
+}
+
+IndexCut TableCut::CutOf(IndexCut::Indexes indexes) const {
+  // The smaller window fits in the share of the memory limit that tables leave to calls.
+  const MemoryBudget& memory = table_->host_memory();
+  const int64_t window_bytes = std::max(memory.limit() / 64, (memory.limit() - memory.used()) / 8);
+  return {std::move(indexes), table_->writer_lock_, window_bytes};
 }
 
 TableCut::~TableCut() {
   const absl::MutexLock lock(&table_->writer_lock_);
   std::erase(table_->observers_, static_cast<Observer*>(this));
-  table_->resources_.host_memory.Release(charged_);
-}
-
-bool TableCut::IsUnread(int64_t key) const {
-  if (!table_->keyed()) return table_->shard().RowOf(key) >= position_;
-  return !sorted_ || std::ranges::binary_search(std::span(entries_).subspan(position_), key, {},
-                                                &KeyIndex::Entry::key);
+  table_->host_memory().Release(charged_);
 }
 
 absl::Status TableCut::Save(Stream& stream, std::span<const int64_t> keys) {
-  Buffer<int64_t> needed;
-  for (const int64_t key : keys) {
-    if (!saved_.contains(key) && IsUnread(key)) needed.push_back(key);
+  if (content_ == Content::kKeys && (keys_.knows_all_keys() || !table_->keyed())) {
+    return absl::OkStatus();
+  }
+  candidates_.BeforeChange(keys);
+  Buffer<int64_t> needed = keys_.BeforeChange(keys);
+  if (content_ == Content::kKeys) needed.clear();
+  if (!table_->keyed()) {
+    std::ranges::copy_if(keys, std::back_inserter(needed), [this](int64_t key) {
+      return table_->shard().RowOf(key) >= position_ && !saved_.contains(key);
+    });
+  }
+  constexpr int64_t kMapBytesPerKey = 32;
+  saved_bytes_ += std::ssize(needed) * (table_->layout().record_bytes + kMapBytesPerKey);
+  const int64_t bytes = saved_bytes_ + keys_.noted_bytes() + candidates_.noted_bytes();
+  if (bytes > charged_) {
+    RETURN_IF_ERROR(table_->host_memory().Reserve(bytes - charged_));
+    charged_ = bytes;
   }
   if (needed.empty()) return absl::OkStatus();
-  constexpr int64_t kMapBytesPerKey = 32;
-  const int64_t bytes = std::ssize(needed) * (table_->layout().record_bytes + kMapBytesPerKey);
-  RETURN_IF_ERROR(table_->resources_.host_memory.Reserve(bytes));
-  charged_ += bytes;
+
   ASSIGN_OR_RETURN(const Tensor records, table_->Gather(stream, needed));
   saved_records_.push_back(records);
   for (int64_t i = 0; i < std::ssize(needed); ++i) {
@@ -50,34 +62,37 @@ absl::Status TableCut::Save(Stream& stream, std::span<const int64_t> keys) {
 
 void TableCut::BeforeChange(Stream& stream, std::span<const int64_t> keys) {
   if (!failure_.ok()) return;
-  if (const absl::Status status = Save(stream, keys); !status.ok()) GiveUp(status);
+  if (const absl::Status status = Save(stream, keys); !status.ok()) Fail(status);
 }
 
 void TableCut::GiveUp(const absl::Status& reason) {
+  if (charged_ > 0) Fail(reason);
+}
+
+void TableCut::Fail(const absl::Status& reason) {
   failure_.Update(Within("keeping the rows that changed meanwhile", reason));
-  saved_ = {};
+  saved_ = decltype(saved_)();
   saved_records_.clear();
-  table_->resources_.host_memory.Release(std::exchange(charged_, 0));
+  keys_.DropNotes();
+  candidates_.DropNotes();
+  table_->host_memory().Release(std::exchange(charged_, 0));
 }
 
 absl::StatusOr<TableCut::Block> TableCut::Read(int64_t count) {
-  if (!sorted_) {
-    // Writers leave the list alone until it is marked as sorted.
-    std::ranges::sort(entries_, {}, &KeyIndex::Entry::key);
-    std::ranges::sort(state_.candidates, {}, &Admission::Candidate::key);
-  }
-  Block block;
-  for (int64_t i = position_; i < std::min(position_ + count, size_); ++i) {
-    block.keys.push_back(table_->keyed() ? entries_[i].key : table_->shard().KeyAt(i));
-    if (has_stamps_) block.stamps.push_back(entries_[i].value);
-  }
-
+  keys_.Prepare();
   ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, table_->device().Lease());
   const absl::MutexLock lock(&table_->writer_lock_);
   RETURN_IF_ERROR(failure_);
-  sorted_ = true;
-  position_ += std::ssize(block.keys);
+  Block block;
+  for (const IndexCut::Entry& entry : keys_.Read(count)) {
+    block.keys.push_back(entry.key);
+    if (has_stamps_) block.stamps.push_back(entry.value);
+  }
+  for (; !table_->keyed() && position_ < size_ && std::ssize(block.keys) < count; ++position_) {
+    block.keys.push_back(table_->shard().KeyAt(position_));
+  }
   if (content_ == Content::kKeys) return block;
+
   ASSIGN_OR_RETURN(block.records, table_->Gather(*stream, block.keys));
   const Strided records = RowsOf(block.records);
   for (int64_t i = 0; i < std::ssize(block.keys) && !saved_.empty(); ++i) {
@@ -86,6 +101,13 @@ absl::StatusOr<TableCut::Block> TableCut::Read(int64_t count) {
     }
   }
   return block;
+}
+
+absl::StatusOr<Buffer<Admission::Candidate>> TableCut::ReadCandidates(int64_t count) {
+  candidates_.Prepare();
+  const absl::MutexLock lock(&table_->writer_lock_);
+  RETURN_IF_ERROR(failure_);
+  return candidates_.Read(count);
 }
 
 }  // namespace sparseops

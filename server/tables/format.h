@@ -3,10 +3,11 @@
 // end, and a variant alternatives at its end.
 //
 //   snapshot   A Snapshot
-//   table-N    A TableHeader, then Blocks that hold each of its rows once
+//   table-N    A TableHeader, then Blocks that hold each of its rows and candidates once
 //   log-N      LogRecords, from number N on
 //
-// Each table's file is as of a log record of its own, and replay skips what it already holds.
+// Each table's file is as of a log record of its own, and replay skips what it already holds. The
+// file is removed as soon as the log says that its table is gone.
 // Replay admits keys, evicts for max_rows and rounds 16-bit rows as the live change did, so those
 // rules are part of the format, and so are RecordLayout and kernels/core/shard.h.
 #pragma once
@@ -18,6 +19,7 @@
 #include <variant>
 #include <vector>
 
+#include "server/tables/admission.h"
 #include "server/tables/ledger.h"
 #include "server/tables/spec.h"
 
@@ -28,6 +30,7 @@ inline constexpr std::string_view kTableFile = "table";
 
 using Ints = std::span<const int64_t>;
 using Floats = std::span<const float>;
+using Candidates = std::span<const Admission::Candidate>;
 
 // A change is replayed by the rules that it was made under: 0 in format version 1, and now these.
 inline constexpr int64_t kRules = 1;
@@ -70,10 +73,13 @@ struct TableHeader {
   int64_t clock;
   int64_t evictions;
   uint64_t origin;
-  std::span<const std::byte> candidates;  // each a key, a count and a generation
+  Candidates candidates;  // only in version 1; they now come in blocks
+  int64_t candidate_count = 0;
+  Ints candidate_rooms;  // as `index_room`, for each generation
+  static constexpr int kVersion1Members = 11;
   auto Members() {
     return std::tie(name, device, spec, sequence, size, index_room, step, clock, evictions, origin,
-                    candidates);
+                    candidates, candidate_count, candidate_rooms);
   }
 };
 
@@ -82,7 +88,17 @@ struct Block {
   Ints keys;
   Ints stamps;  // if the table evicts
   std::span<const std::byte> records;
-  auto Members() { return std::tie(first, keys, stamps, records); }
+  std::span<const uint16_t> coarse_times;  // of a keyed table; see row_entry.h
+  Candidates candidates;
+  static constexpr int kVersion1Members = 4;
+  auto Members() { return std::tie(first, keys, stamps, records, coarse_times, candidates); }
+};
+
+// See server/tables/progress.h.
+struct Progress {
+  int64_t changes;
+  int64_t confirmed;
+  auto Members() { return std::tie(changes, confirmed); }
 };
 
 struct SnapshotTable {
@@ -92,7 +108,22 @@ struct SnapshotTable {
   int64_t clock;
   int64_t lookups;
   int64_t misses;
-  auto Members() { return std::tie(id, file, version, clock, lookups, misses); }
+  std::optional<uint64_t> origin;  // in place of its file's
+  std::optional<bool> imported;
+  std::optional<Progress> progress;
+  static constexpr int kVersion1Members = 6;
+  auto Members() {
+    return std::tie(id, file, version, clock, lookups, misses, origin, imported, progress);
+  }
+};
+
+// What version 1 kept of a request: the start of a RequestLedger::Entry.
+struct Version1Request {
+  uint64_t hash[2];
+  uint64_t fingerprint;
+  uint64_t process;
+  int64_t count;
+  int64_t time;
 };
 
 struct Snapshot {
@@ -101,12 +132,15 @@ struct Snapshot {
   int64_t sequence;     // replay starts after this log record
   int64_t next_number;  // for the ids and files of tables
   std::vector<SnapshotTable> tables;
-  std::span<const RequestLedger::Entry> requests;
-  std::span<const RequestLedger::Forgotten> forgotten;
+  std::span<const Version1Request> version_1_requests;
+  std::span<const ForgottenIds::Process> forgotten_processes;
   int64_t forgotten_time;
+  std::span<const RequestLedger::Entry> requests;
+  std::span<const ForgottenIds::Run> forgotten_runs;
+  static constexpr int kVersion1Members = 8;
   auto Members() {
-    return std::tie(shard_index, shard_count, sequence, next_number, tables, requests, forgotten,
-                    forgotten_time);
+    return std::tie(shard_index, shard_count, sequence, next_number, tables, version_1_requests,
+                    forgotten_processes, forgotten_time, requests, forgotten_runs);
   }
 };
 
@@ -114,17 +148,26 @@ struct Create {
   std::string name;
   std::string device;
   Spec spec;
-  auto Members() { return std::tie(name, device, spec); }
+  uint64_t origin = 0;
+  static constexpr int kVersion1Members = 3;
+  auto Members() { return std::tie(name, device, spec, origin); }
 };
 
 // It replaces any table of its name.
 struct Import {
   int64_t file;
-  auto Members() { return std::tie(file); }
+  std::string name;
+  int64_t replaced = 0;  // the id of that table
+  std::optional<int64_t> version;
+  std::optional<uint64_t> origin;  // in place of its file's
+  static constexpr int kVersion1Members = 1;
+  auto Members() { return std::tie(file, name, replaced, version, origin); }
 };
 
 struct Drop {
-  static auto Members() { return std::tie(); }
+  std::string name;
+  static constexpr int kVersion1Members = 0;
+  auto Members() { return std::tie(name); }
 };
 
 struct Alter {
@@ -171,19 +214,28 @@ struct Evict {
   auto Members() { return std::tie(keys); }
 };
 
-using Action = std::variant<Create, Import, Drop, Alter, Step, Write, Delete, Evict>;
+// Only says how long the table has been served, so that a crash does not prolong a ttl.
+struct Tick {
+  static auto Members() { return std::tie(); }
+};
+
+using Action = std::variant<Create, Import, Drop, Alter, Step, Write, Delete, Evict, Tick>;
 
 struct TableAction {
   int64_t table;  // its id
   int64_t clock;
   Action action;
-  auto Members() { return std::tie(table, clock, action); }
+  std::optional<Progress> progress;  // after the action
+  static constexpr int kVersion1Members = 3;
+  auto Members() { return std::tie(table, clock, action, progress); }
 };
 
 struct LogRecord {
-  std::span<const RequestLedger::Entry> request;  // one or none
+  std::span<const Version1Request> version_1_request;
   std::vector<TableAction> actions;               // at most one for each table
-  auto Members() { return std::tie(request, actions); }
+  std::span<const RequestLedger::Entry> request;  // one or none
+  static constexpr int kVersion1Members = 2;
+  auto Members() { return std::tie(version_1_request, actions, request); }
 };
 
 }  // namespace sparseops::stored

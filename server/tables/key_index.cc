@@ -95,13 +95,6 @@ absl::Status KeyIndex::Reserve(int64_t more, MemoryBudget& budget) {
   return absl::OkStatus();
 }
 
-Buffer<KeyIndex::Entry> KeyIndex::Entries() const {
-  Buffer<Entry> entries;
-  entries.reserve(size_);
-  std::ranges::copy_if(entries_, std::back_inserter(entries), &Entry::value);
-  return entries;
-}
-
 Buffer<KeyIndex::Entry> KeyIndex::Entries(int64_t part, int64_t parts) const {
   // Homes are in the order of the parts, and a key lies between its home and the next free slot.
   const size_t slots = entries_.size();

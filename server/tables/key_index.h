@@ -36,9 +36,7 @@ class KeyIndex {
   // Grows in place, for an index that nobody reads meanwhile.
   absl::Status Reserve(int64_t more, MemoryBudget& budget);
 
-  // In no particular order.
-  Buffer<Entry> Entries() const;
-  // The same for one of `parts` shares of all keys. A key stays in its share as the index changes.
+  // Those in one of `parts` shares of all keys. A key stays in its share as the index changes.
   Buffer<Entry> Entries(int64_t part, int64_t parts) const;
   int64_t PartOf(int64_t key, int64_t parts) const { return hash_(key, parts); }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <optional>
@@ -8,9 +9,10 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/synchronization/mutex.h"
 #include "kernels/core/status.h"
+#include "server/tables/forgotten_ids.h"
 
 namespace sparseops {
 
@@ -27,94 +29,113 @@ class Fingerprint {
   uint64_t value_ = 0;
 };
 
-// Remembers the ids of the latest changes, so that a repeated one is applied once. Thread-safe.
+// Remembers the ids of the latest changes, so that a repeated one is applied once, and refuses
+// those that it has had to forget. Thread-safe.
 //
-// The clients' ids are MILLIS-PROCESS-COUNT. For each process it keeps the highest count that it
-// has forgotten, so it can refuse a repeat that is too old without trusting anybody's clock. Other
-// ids give no such clue; they have a queue of their own, so that the clients' ids do not push them
-// out.
+// The clients' ids are MILLIS-PROCESS-COUNT. Other ids have a queue of their own, so that the
+// clients' ids do not push them out.
 class RequestLedger {
  public:
-  // These two are stored as they are.
+  // It is stored as it is.
   struct Entry {
     uint64_t hash[2];
     uint64_t fingerprint;
-    uint64_t process;
-    int64_t count;  // 0 for an id of another form
+    uint64_t process;  // for an id of another form, its ForgottenIds::NumberOf
+    int64_t count;     // 0 for an id of another form
     int64_t time;
-  };
-  struct Forgotten {
-    uint64_t process;
-    int64_t count;
-    int64_t time;
+    uint64_t names;        // as in Targets; 0 for an entry from format version 1
+    int64_t newest_table;  // as in Targets
   };
 
-  // The right to apply a change. Unless MarkApplied is called, a repeat may try again.
+  // The tables of a change. A table that is put in place later has a higher id.
+  struct Targets {
+    uint64_t names = 1;  // a hash
+    int64_t oldest_table = 0;
+    int64_t newest_table = 0;
+    // None of them was imported, so they hold nothing of what was done to earlier tables.
+    bool started_empty = false;
+  };
+
+  // Sole use of a request id. Unless MarkApplied is called, a repeat may try again.
   class Claim {
    public:
     // For a change without a request id.
     Claim() = default;
     Claim(Claim&& other) noexcept
         : ledger_(std::exchange(other.ledger_, nullptr)),
+          id_(other.id_),
           entry_(other.entry_),
-          repeat_(other.repeat_) {}
+          earlier_(other.earlier_) {}
     ~Claim() { Settle(false); }
 
-    // The change has been applied before, and must not be again.
-    bool is_repeat() const { return repeat_; }
+    bool has_id() const { return ledger_ != nullptr; }
+    // Whether some change with this id has been applied.
+    bool is_used() const { return earlier_.has_value(); }
+
+    // Says what the change is, and returns whether these tables have had it already. Refuses an id
+    // that was used for another change, or for tables that these may or may not descend from.
+    absl::StatusOr<bool> IsRepeat(Fingerprint fingerprint, const Targets& targets);
+    // For a change that makes its tables.
+    void SetNewestTable(int64_t id) { entry_.newest_table = id; }
+
     // What MarkApplied would add: one entry or none.
-    std::span<const Entry> pending() const { return {&entry_, ledger_ != nullptr ? 1U : 0U}; }
+    std::span<const Entry> pending() const { return {&entry_, has_id() ? 1U : 0U}; }
     void MarkApplied() { Settle(true); }
 
    private:
     friend class RequestLedger;
-    Claim(RequestLedger* ledger, Entry entry)
-        : ledger_(ledger), entry_(entry), repeat_(ledger == nullptr) {}
     void Settle(bool applied);
 
     RequestLedger* ledger_ = nullptr;  // null when there is nothing to settle
+    std::string_view id_;
     Entry entry_ = {};
-    bool repeat_ = false;
+    std::optional<Entry> earlier_;
   };
 
   struct Contents {
     std::vector<Entry> applied;
-    std::vector<Forgotten> forgotten;
-    int64_t forgotten_time;
+    ForgottenIds::Contents forgotten;
   };
 
-  static constexpr size_t kCapacity = 900'000;
-  explicit RequestLedger(size_t capacity = kCapacity) : capacity_(capacity) {}
+  // How many ids of each form fit beside tables of so many bytes.
+  static size_t CapacityFor(int64_t memory) {
+    return std::clamp<int64_t>(memory / 8192, 1000, 900'000);
+  }
 
-  // Waits while another call holds the same id. An empty id is never a repeat.
-  absl::StatusOr<Claim> Begin(std::string_view request_id, Fingerprint fingerprint);
+  // `budget` outlives it.
+  RequestLedger(size_t capacity, MemoryBudget& budget)
+      : capacity_(capacity), forgotten_(capacity / 8, budget) {}
+
+  // Waits while another call holds the same id, which outlives the claim. It may be empty.
+  absl::StatusOr<Claim> Begin(std::string_view request_id);
 
   size_t size() const;
   Contents Copy() const;
+
   // For recovery.
-  void Add(std::span<const Entry> applied, std::span<const Forgotten> forgotten = {},
-           int64_t forgotten_time = -1);
+  void Add(std::span<const Entry> applied, const ForgottenIds::Contents& forgotten = {});
 
  private:
   using Id = std::pair<uint64_t, uint64_t>;
-  struct State {
-    uint64_t fingerprint;
-    bool applied;
+  static Id IdOf(const Entry* entry) { return {entry->hash[0], entry->hash[1]}; }
+
+  // Hashes and compares entries by their ids.
+  struct ById {
+    size_t operator()(const Entry* entry) const { return absl::Hash<Id>()(IdOf(entry)); }
+    bool operator()(const Entry* a, const Entry* b) const { return IdOf(a) == IdOf(b); }
   };
 
-  static Id IdOf(const Entry& entry) { return {entry.hash[0], entry.hash[1]}; }
-  bool IsTooOld(const Entry& entry) const;
+  bool IsForgotten(const Entry& entry) const;
   void Remember(const Entry& entry);
-  void Forget(const Entry& entry);
 
   const size_t capacity_;
   mutable absl::Mutex mutex_;
   absl::CondVar settled_;
-  absl::flat_hash_map<Id, State> states_;
+  absl::flat_hash_set<Id> claimed_;
   std::deque<Entry> counted_;  // oldest first
   std::deque<Entry> others_;
-  absl::flat_hash_map<uint64_t, Forgotten> forgotten_;  // by process
-  int64_t forgotten_time_ = -1;  // the latest of the processes that it has dropped as well
+  absl::flat_hash_set<const Entry*, ById, ById> applied_;  // in those two
+  ForgottenIds forgotten_;
 };
 
 }  // namespace sparseops

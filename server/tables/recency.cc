@@ -3,15 +3,32 @@
 #include <algorithm>
 #include <tuple>
 
+#include "kernels/core/status.h"
+
 namespace sparseops {
 
-absl::StatusOr<Recency> Recency::From(std::span<Entry> entries, MemoryBudget& budget) {
+absl::Status Recency::Load(std::span<const int64_t> keys, std::span<const int64_t> stamps,
+                           MemoryBudget& budget) {
+  if (stamps.empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(Reserve(std::ssize(keys), budget));
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (stamps[i] < 0) return Invalid("key ", keys[i], " changed at a negative time");
+    queue_[tail_++] = {keys[i], std::max<int64_t>(stamps[i], 1)};
+    last_stamp_ = std::max(last_stamp_, stamps[i]);
+  }
+  stamps_.Assign(queue_.subspan(tail_ - keys.size(), keys.size()));
+  return absl::OkStatus();
+}
+
+void Recency::Sort(std::optional<int64_t> restart) {
+  const std::span<Entry> entries = queue_.first(std::exchange(tail_, 0));
   std::ranges::sort(entries, {}, [](Entry entry) { return std::pair(entry.value, entry.key); });
-  Recency recency;
-  RETURN_IF_ERROR(recency.Reserve(std::ssize(entries), budget));
-  for (const Entry entry : entries) recency.Append(entry);
-  recency.stamps_.Assign(recency.queue_.first(recency.tail_));
-  return recency;
+  last_stamp_ = 0;
+  for (const auto [key, stamp] : entries) Append({key, restart.value_or(stamp)});
+  constexpr size_t kBatch = 16 << 10;  // Assign takes memory for each entry
+  for (size_t first = 0; first < entries.size(); first += kBatch) {
+    stamps_.Assign(entries.subspan(first, std::min(kBatch, entries.size() - first)));
+  }
 }
 
 template <typename Fn>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "kernels/core/buffer.h"
@@ -17,8 +18,14 @@ class Recency {
   // A key and its stamp: the table's clock at its last change, made positive and unique.
   using Entry = KeyIndex::Entry;
 
-  // From distinct keys. Their stamps are kept where they are positive and unique already.
-  static absl::StatusOr<Recency> From(std::span<Entry> entries, MemoryBudget& budget);
+  // About what it takes for each key.
+  static constexpr int64_t kBytesPerKey = 64;
+
+  // To build one, Load distinct keys in any order, and then Sort. Their stamps are kept where they
+  // are positive and unique already. With `restart`, they only give the order and count on from it.
+  absl::Status Load(std::span<const int64_t> keys, std::span<const int64_t> stamps,
+                    MemoryBudget& budget);
+  void Sort(std::optional<int64_t> restart = std::nullopt);
 
   const KeyIndex& stamps() const { return stamps_; }
   int64_t bytes() const { return stamps_.bytes() + static_cast<int64_t>(queue_.size_bytes()); }
@@ -31,6 +38,12 @@ class Recency {
   // The least recently changed keys: `at_least` of them, and more, up to `at_most` in all, while
   // they changed before `time`.
   Buffer<int64_t> Oldest(int64_t at_least, int64_t at_most, int64_t time);
+
+  int64_t newest_stamp() const { return last_stamp_; }
+  // No key changed before this.
+  std::optional<int64_t> oldest_stamp() const {
+    return head_ < tail_ ? std::optional(queue_[head_].value) : std::nullopt;
+  }
 
  private:
   // Calls `fn` on the current entries, oldest first, until it returns false.

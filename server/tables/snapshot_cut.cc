@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/tables/row_entry.h"
+
 namespace sparseops {
 namespace {
 
@@ -16,6 +18,10 @@ SnapshotCut::SnapshotCut(TablePtr table, std::atomic<int64_t>& held_bytes)
   const absl::MutexLock lock(&table_->writer_lock_);
   summary_ = {table_->State(), table_->history().sequence, table_->size(), table_->index_.room(),
               table_->counters().evictions};
+  const IndexCut::Indexes generations = table_->admission_.generations();
+  candidates_.emplace(generations, table_->writer_lock_, table_->host_memory().limit() / 64);
+  summary_.candidates = candidates_->size();
+  for (const auto& generation : generations) summary_.candidate_rooms.push_back(generation->room());
   recency_ = table_->recency_;
   rows_per_part_ = kPartBytes / (table_->layout().record_bytes + sizeof(int64_t)) + 1;
   parts_ = std::max(summary_.size, summary_.index_room) / rows_per_part_ + 1;
@@ -46,6 +52,11 @@ bool SnapshotCut::TakeEarly(int64_t key) {
 }
 
 void SnapshotCut::BeforeChange(Stream& stream, std::span<const int64_t> keys) {
+  if (candidates_) {
+    const int64_t before = candidates_->noted_bytes();
+    candidates_->BeforeChange(keys);
+    Hold(candidates_->noted_bytes() - before);
+  }
   Buffer<int64_t> early;
   for (const int64_t key : keys) {
     if (TakeEarly(key)) early.push_back(key);
@@ -67,6 +78,12 @@ absl::Status SnapshotCut::Queue(Stream& stream, Buffer<int64_t> keys) {
   if (keys.empty()) return absl::OkStatus();
   Block block = {.keys = std::move(keys)};
   ASSIGN_OR_RETURN(block.records, table_->Gather(stream, block.keys));
+  if (table_->keyed()) {
+    Buffer<int64_t> entries(block.keys.size());
+    table_->index_.Find(block.keys, entries);
+    block.coarse_times.resize(entries.size());
+    std::ranges::transform(entries, block.coarse_times.begin(), CoarseTimeIn);
+  }
   if (recency_) {
     block.stamps.resize(block.keys.size());
     recency_->stamps().Find(block.keys, block.stamps);
@@ -76,6 +93,14 @@ absl::Status SnapshotCut::Queue(Stream& stream, Buffer<int64_t> keys) {
   Hold(bytes);
   queued_.push_back(std::move(block));
   return absl::OkStatus();
+}
+
+void SnapshotCut::ReadCandidates() {
+  const int64_t before = candidates_->noted_bytes();
+  Block block = {.candidates = candidates_->Read(kPartBytes / sizeof(Admission::Candidate))};
+  Hold(candidates_->noted_bytes() - before);
+  if (block.candidates.empty()) return candidates_.reset();
+  queued_.push_back(std::move(block));
 }
 
 absl::Status SnapshotCut::ReadPart(Stream& stream, int64_t part) {
@@ -103,10 +128,12 @@ absl::Status SnapshotCut::ReadPart(Stream& stream, int64_t part) {
 }
 
 absl::StatusOr<std::vector<SnapshotCut::Block>> SnapshotCut::Next() {
+  if (candidates_) candidates_->Prepare();
   ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, table_->device().Lease());
   const absl::MutexLock lock(&table_->writer_lock_);
   RETURN_IF_ERROR(failure_);
-  RETURN_IF_ERROR(ReadPart(*stream, next_part_++));
+  if (candidates_) ReadCandidates();
+  if (!candidates_) RETURN_IF_ERROR(ReadPart(*stream, next_part_++));
   Hold(-std::exchange(queued_bytes_, 0));
   return std::exchange(queued_, {});
 }

@@ -10,7 +10,8 @@ namespace sparseops {
 
 // A table as it was at one moment, read part by part while changes go on. A record that is about to
 // change is copied and handed out ahead of its turn. So unlike a TableCut, which keeps the order of
-// the keys, it needs little memory and none of the budget: a full server can still take a snapshot.
+// the keys, it needs little memory and none of the budget: a full server can take a snapshot under
+// training.
 class SnapshotCut final : private Table::Observer {
  public:
   // It adds the memory that it holds to `held_bytes`, which outlives it.
@@ -23,6 +24,8 @@ class SnapshotCut final : private Table::Observer {
     int64_t size;
     int64_t index_room;
     int64_t evictions;
+    int64_t candidates;
+    std::vector<int64_t> candidate_rooms;
   };
   const Summary& summary() const { return summary_; }
 
@@ -30,7 +33,9 @@ class SnapshotCut final : private Table::Observer {
     int64_t first = 0;  // without keys, they count up from this
     Buffer<int64_t> keys;
     Buffer<int64_t> stamps;
+    Buffer<uint16_t> coarse_times;
     Tensor records;
+    Buffer<Admission::Candidate> candidates;
   };
   bool done() const { return next_part_ == parts_; }
   absl::StatusOr<std::vector<Block>> Next();
@@ -41,6 +46,7 @@ class SnapshotCut final : private Table::Observer {
 
   // Whether the key was still to be read, which it no longer is.
   bool TakeEarly(int64_t key);
+  void ReadCandidates();
   absl::Status ReadPart(Stream& stream, int64_t part);
   absl::Status Queue(Stream& stream, Buffer<int64_t> keys);
   void Hold(int64_t bytes);
@@ -53,6 +59,7 @@ class SnapshotCut final : private Table::Observer {
   int64_t parts_;
 
   // The table's writer lock guards the rest.
+  std::optional<IndexCut> candidates_;  // until all have been read
   int64_t next_part_ = 0;
   std::vector<bool> early_rows_;                          // of a fixed table
   std::vector<absl::flat_hash_set<int64_t>> early_keys_;  // of each part of a keyed one

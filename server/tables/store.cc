@@ -13,6 +13,18 @@ bool HasCurrentFile(const Table& table) {
   return history.file != 0 && history.file_sequence == history.sequence;
 }
 
+stored::Progress ProgressOf(const Table& table) {
+  return {table.progress().applied.get(), table.progress().confirmed.get()};
+}
+
+stored::SnapshotTable Describe(const Table& table, int64_t file) {
+  return {table.history().id,       file,
+          table.version(),          table.Clock(),
+          table.counters().lookups, table.counters().misses,
+          table.origin(),           table.history().imported,
+          ProgressOf(table)};
+}
+
 }  // namespace
 
 Store::Store(std::shared_ptr<Directory> directory, Shard shard, Catalog& catalog,
@@ -24,12 +36,14 @@ Store::Store(std::shared_ptr<Directory> directory, Shard shard, Catalog& catalog
       stats_(stats),
       log_(*directory_, stats) {}
 
-absl::StatusOr<Store::TableFile> Store::Write(const TablePtr& table, const Pause& pause) {
-  const int64_t number = next_number_++;
+absl::StatusOr<Store::TableFile> Store::Write(const TablePtr& table, const Pause& pause,
+                                              bool sync) {
+  const int64_t number = NewNumber();
   ASSIGN_OR_RETURN(const std::unique_ptr<RecordWriter> file,
                    RecordWriter::Create(*directory_, NumberedName(stored::kTableFile, number)));
   SnapshotCut cut(table, held_bytes_);
-  if (const absl::Status status = WriteTable(*file, *table, cut, pause); !status.ok()) {
+  RETURN_IF_ERROR(WriteTable(*file, *table, cut, pause));
+  if (const absl::Status status = sync ? file->Publish() : file->PublishUnsynced(); !status.ok()) {
     RemoveTableFile(number);  // it may have got its name
     return status;
   }
@@ -38,63 +52,89 @@ absl::StatusOr<Store::TableFile> Store::Write(const TablePtr& table, const Pause
   return TableFile{number, cut.summary().sequence};
 }
 
+absl::Status Store::Write(std::vector<TablePtr> tables, const Pause& pause, OnWritten on_written) {
+  constexpr size_t kMaxSyncedInTurn = 64;
+  const bool in_turn = tables.size() <= kMaxSyncedInTurn;
+  for (TablePtr& table : tables) {
+    ASSIGN_OR_RETURN(const TableFile file, Write(table, pause, in_turn));
+    on_written(std::exchange(table, nullptr), file);
+  }
+  return in_turn ? absl::OkStatus() : directory_->SyncAll();
+}
+
 void Store::RemoveTableFile(int64_t number) {
   directory_->Remove(NumberedName(stored::kTableFile, number)).IgnoreError();  // or at start-up
   const absl::MutexLock lock(&mutex_);
+  kept_files_.erase(number);
   if (const auto file = file_bytes_.extract(number)) stats_.snapshot_bytes -= file.mapped();
 }
 
-absl::Status Store::Save(const TablePtr& table, const Pause& pause) {
-  Adopt(*table);
-  ASSIGN_OR_RETURN(const TableFile file, Write(table, pause));
-  table->history().file = file.number;
-  return absl::OkStatus();
+absl::Status Store::Save(std::span<const TablePtr> tables, const Pause& pause) {
+  return Write({tables.begin(), tables.end()}, pause,
+               [](const TablePtr& table, TableFile file) { table->history().file = file.number; });
 }
 
 void Store::Keep(const Table& table) {
   const absl::MutexLock lock(&mutex_);
-  kept_files_.push_back(table.history().file);
+  kept_files_.insert(table.history().file);
 }
 
 void Store::Discard(const Table& table) {
-  if (table.history().file != 0) RemoveTableFile(table.history().file);
+  absl::ReleasableMutexLock lock(&mutex_);
+  const int64_t file = table.history().file;
+  lock.Release();
+  if (file != 0) RemoveTableFile(file);
+}
+
+absl::Status Store::Tick(std::span<const TablePtr> tables) {
+  stored::LogRecord record;
+  for (const TablePtr& table : tables) {
+    record.actions.push_back(
+        {table->history().id, table->Clock(), stored::Tick(), ProgressOf(*table)});
+  }
+  const absl::ReaderMutexLock no_snapshot_starts(&gate_);
+  return log_.Append(ToRecord(record)).status();
 }
 
 absl::Status Store::Snapshot(const Pause& pause) {
   stored::Snapshot snapshot = {shard_.index, shard_.count};
   std::vector<TablePtr> tables;
   RequestLedger::Contents ledger;
-  std::vector<int64_t> old_files;
+  std::set<int64_t> outdated;
   {
     const absl::MutexLock between_changes(&gate_);
     ASSIGN_OR_RETURN(snapshot.sequence, log_.EndFile());
-    tables = catalog_.List();
+    tables = catalog_.List(IsStored);
     ledger = ledger_.Copy();
     const absl::MutexLock lock(&mutex_);
-    old_files = kept_files_;
+    outdated = kept_files_;
   }
-  std::erase_if(tables, [](const TablePtr& table) { return !IsStored(*table); });
 
+  std::vector<TablePtr> changed;
+  for (const TablePtr& table : std::exchange(tables, {})) {
+    if (HasCurrentFile(*table)) {
+      snapshot.tables.push_back(Describe(*table, table->history().file));
+    } else {
+      changed.push_back(table);
+    }
+  }
   std::vector<std::pair<std::weak_ptr<Table>, TableFile>> written;
   absl::Cleanup remove_written = [&] {
     for (const auto& [table, file] : written) RemoveTableFile(file.number);
   };
-  for (TablePtr& table : tables) {
-    int64_t file = table->history().file;
-    if (!HasCurrentFile(*table)) {
-      ASSIGN_OR_RETURN(const TableFile fresh, Write(table, pause));
-      file = written.emplace_back(table, fresh).second.number;
-    }
-    snapshot.tables.push_back({table->history().id, file, table->version(), table->Clock(),
-                               table->counters().lookups, table->counters().misses});
-    table.reset();  // so that a dropped one is freed
-  }
-  RETURN_IF_ERROR(log_.Sync());  // the files hold later changes, which the log must not lose
+  RETURN_IF_ERROR(Write(std::move(changed), pause, [&](const TablePtr& table, TableFile file) {
+    written.emplace_back(table, file);
+    snapshot.tables.push_back(Describe(*table, file.number));
+  }));
+  // The files hold later changes, which must be whole, and which the log must not lose.
+  RETURN_IF_ERROR(log_.health());
+  RETURN_IF_ERROR(log_.Sync());
 
   snapshot.next_number = next_number_;
   snapshot.requests = ledger.applied;
-  snapshot.forgotten = ledger.forgotten;
-  snapshot.forgotten_time = ledger.forgotten_time;
+  snapshot.forgotten_processes = ledger.forgotten.processes;
+  snapshot.forgotten_time = ledger.forgotten.time;
+  snapshot.forgotten_runs = ledger.forgotten.runs;
   ASSIGN_OR_RETURN(const auto snapshot_file,
                    RecordWriter::Create(*directory_, stored::kSnapshotFile));
   RETURN_IF_ERROR(snapshot_file->Append(ToRecord(snapshot)));
@@ -103,22 +143,20 @@ absl::Status Store::Snapshot(const Pause& pause) {
   if (snapshot_file->published()) {
     std::move(remove_written).Cancel();
     const absl::MutexLock lock(&mutex_);
-    for (const auto& [table, file] : written) kept_files_.push_back(file.number);
+    for (const auto& [table, file] : written) kept_files_.insert(file.number);
   }
   RETURN_IF_ERROR(status);
 
   for (const auto& [maybe_table, file] : written) {
     if (const TablePtr table = maybe_table.lock()) {
+      const absl::MutexLock lock(&mutex_);
       table->history().file = file.number;
       table->history().file_sequence = file.sequence;
     }
   }
   log_.RemoveThrough(snapshot.sequence);
-  absl::flat_hash_set<int64_t> outdated(old_files.begin(), old_files.end());
   for (const stored::SnapshotTable& table : snapshot.tables) outdated.erase(table.file);
   for (const int64_t file : outdated) RemoveTableFile(file);
-  const absl::MutexLock lock(&mutex_);
-  std::erase_if(kept_files_, [&](int64_t file) { return outdated.contains(file); });
   return absl::OkStatus();
 }
 
@@ -133,9 +171,9 @@ absl::StatusOr<Store::Usage> Store::Measure() const {
                  stats_.log_bytes};
   ASSIGN_OR_RETURN(usage.free_bytes, directory_->FreeBytes());
   absl::flat_hash_set<int64_t> in_use;
-  for (const TablePtr& table : catalog_.List()) {
+  for (const TablePtr& table : catalog_.List(IsStored)) {
     in_use.insert(table->history().file);
-    if (!IsStored(*table) || HasCurrentFile(*table)) continue;
+    if (HasCurrentFile(*table)) continue;
     const int64_t key_bytes = table->keyed() ? sizeof(Recency::Entry) : 0;
     usage.snapshot_bytes += table->size() * (table->layout().record_bytes + key_bytes);
   }

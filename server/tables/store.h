@@ -1,7 +1,9 @@
 #pragma once
 
 #include <map>
+#include <set>
 
+#include "absl/functional/function_ref.h"
 #include "kernels/core/shard.h"
 #include "server/storage/log.h"
 #include "server/tables/catalog.h"
@@ -30,13 +32,16 @@ class Store {
   // Shared from a change's log record until it is applied, so a snapshot starts between changes.
   absl::Mutex& gate() { return gate_; }
 
-  // Gives a table its id, before it is shared.
-  void Adopt(Table& table) { table.history().id = next_number_++; }
-  // The same, and gives it a file, which Keep or Discard must follow.
-  absl::Status Save(const TablePtr& table, const Pause& pause);
+  // For a table's id or file. Each is higher than all before it.
+  int64_t NewNumber() { return next_number_++; }
+  // Gives files to tables that are not shared yet. Keep or Discard must follow, after an error too.
+  absl::Status Save(std::span<const TablePtr> tables, const Pause& pause);
   // As the log record that names the file is applied.
   void Keep(const Table& table);
+  // Removes the file of a table that was never put in place, or whose end is safe in the log.
   void Discard(const Table& table);
+  // Logs the tables' clocks.
+  absl::Status Tick(std::span<const TablePtr> tables);
 
   // Writes the tables that have changed, and removes the files that this outdates. One at a time.
   absl::Status Snapshot(const Pause& pause);
@@ -61,7 +66,10 @@ class Store {
     int64_t sequence;
   };
 
-  absl::StatusOr<TableFile> Write(const TablePtr& table, const Pause& pause);
+  using OnWritten = absl::FunctionRef<void(const TablePtr&, TableFile)>;
+  // Lets go of each table once it is written, so that a dropped one is freed.
+  absl::Status Write(std::vector<TablePtr> tables, const Pause& pause, OnWritten on_written);
+  absl::StatusOr<TableFile> Write(const TablePtr& table, const Pause& pause, bool sync);
   void RemoveTableFile(int64_t number);
 
   const std::shared_ptr<Directory> directory_;
@@ -74,9 +82,9 @@ class Store {
   std::atomic<int64_t> next_number_ = 1;
   std::atomic<int64_t> held_bytes_ = 0;
 
-  mutable absl::Mutex mutex_;
+  mutable absl::Mutex mutex_;              // also for writing a shared table's TableHistory::file
   std::map<int64_t, int64_t> file_bytes_;  // of each table file
-  std::vector<int64_t> kept_files_;        // those that the snapshot or the log may name
+  std::set<int64_t> kept_files_;           // those that the snapshot or the log may name
 };
 
 }  // namespace sparseops

@@ -1,15 +1,20 @@
 #include "server/tables/table.h"
 
 #include <algorithm>
+#include <random>
 
 #include "kernels/core/call_scope.h"
 #include "kernels/core/unique.h"
+#include "server/tables/row_entry.h"
 
 namespace sparseops {
 namespace {
 
 // Records are initialised this many bytes at a time.
 constexpr int64_t kBlockBytes = 4 << 20;
+
+// What any table takes beside its rows: this class, its spec, and the rest of its last page.
+constexpr int64_t kTableBytes = 8 << 10;
 
 int64_t NextTableId() {
   static std::atomic<int64_t> last = 0;
@@ -31,15 +36,25 @@ Table::Table(std::string name, TableSpec spec, Device& device, TableResources re
       device_(device),
       resources_(resources),
       id_(NextTableId()),
+      tag_(NewTag()),
       spec_(std::make_shared<const TableSpec>(std::move(spec))),
       arena_(device, layout_.record_bytes) {
   if (this->spec()->retention.evicts()) recency_ = std::make_shared<Recency>();
+}
+
+Table::~Table() { host_memory().Release(kTableBytes); }
+
+uint64_t Table::NewTag() {
+  thread_local std::mt19937_64 random(uint64_t{std::random_device()()} << 32 |
+                                      std::random_device()());
+  return random() | 1;
 }
 
 absl::StatusOr<TablePtr> Table::Create(std::string name, TableSpec spec, Device& device,
                                        TableResources resources, Start start) {
   RETURN_IF_ERROR(CheckTableName(name));
   RETURN_IF_ERROR(spec.Check());
+  RETURN_IF_ERROR(resources.host_memory.Reserve(kTableBytes));
   TablePtr table(new Table(std::move(name), std::move(spec), device, resources));
   RETURN_IF_ERROR(table->CheckShare(table->spec()->retention));
   if (const std::optional<int64_t> rows = table->fixed_rows_) {
@@ -91,6 +106,11 @@ absl::Status Table::Initialize(Stream& stream, std::span<const int64_t> keys,
   return absl::OkStatus();
 }
 
+void Table::MakeReadOnly() {
+  read_only_ = true;
+  StopClockAt(Clock());  // nothing can refresh its rows, so they do not age, in an export either
+}
+
 void Table::StopClockAt(int64_t time) {
   clock_stopped_ = true;
   change_time_ = time;
@@ -112,7 +132,17 @@ std::shared_ptr<const TableSpec> Table::spec() const {
   return spec_;
 }
 
-TableState Table::State() const { return {*spec(), step(), Clock(), admission_.List()}; }
+TableState Table::State() const { return {*spec(), step(), Clock()}; }
+
+absl::Status Table::Meet(const Expectation& expected) const {
+  if (expected.tag == 0) return absl::OkStatus();
+  if (expected.tag != tag_ || expected.confirmed > progress_.applied.get()) {
+    return absl::FailedPreconditionError(
+        "it has been replaced, altered or opened again since the client asked about it");
+  }
+  progress_.confirmed.Raise(expected.confirmed);
+  return absl::OkStatus();
+}
 
 absl::Status Table::CheckKeys(IndexName name, std::span<const int64_t> keys,
                               std::optional<int64_t> except) const {
@@ -150,6 +180,7 @@ absl::StatusOr<Records> Table::Find(Stream& stream, IndexName name, std::span<co
     return found;
   }
   found.missing = index_.Find(keys, found.addresses);
+  for (int64_t& entry : found.addresses) entry = AddressIn(entry);
   if (found.missing == 0) return found;
 
   Buffer<int64_t> absent;

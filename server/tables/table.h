@@ -12,6 +12,7 @@
 #include "server/tables/admission.h"
 #include "server/tables/arena.h"
 #include "server/tables/key_index.h"
+#include "server/tables/progress.h"
 #include "server/tables/recency.h"
 #include "server/tables/records.h"
 
@@ -28,12 +29,11 @@ struct TableResources {
   Shard shard;  // a spec is that of the whole table, of which a table holds this share
 };
 
-// All that a table holds apart from its keys, their records and their stamps.
+// All that a table holds apart from what it has for each key.
 struct TableState {
   TableSpec spec;
   int64_t step = 0;
   int64_t clock = 0;  // nanoseconds that it has been served
-  Buffer<Admission::Candidate> candidates;
 };
 
 // An import's steps and times are at most the first. A table counts on from there, and recovery
@@ -51,13 +51,15 @@ struct TableCounters {
   std::atomic<int64_t> evictions = 0;
 };
 
-// What a data directory knows of a table.
+// Where a table came from, and what a data directory knows of it.
 struct TableHistory {
-  int64_t id = 0;                     // never reused; 0 for a table that is not stored
+  int64_t id = 0;  // rises with each table that is put in place; 0 for one from --load
+  bool imported = false;
   std::string device;                 // as it was asked for
   std::atomic<int64_t> sequence = 0;  // of the last log record that changed it
   int64_t file = 0;                   // its latest file, if any
   int64_t file_sequence = 0;          // what `sequence` was then
+  int64_t logged_clock = 0;           // at its last stored::Tick
 };
 
 // The records of one table, on one device. `stream` is always a stream of that device.
@@ -66,7 +68,7 @@ struct TableHistory {
 // preparation while lookups carry on. The rows lock is shared by lookups, and is held alone only
 // while a change becomes visible. Reading needs either. A table that is not shared yet needs none.
 //
-// Reading is in table.cc, and changing in table_changes.cc.
+// Reading is in table.cc, changing in table_changes.cc, and eviction in table_upkeep.cc.
 class Table {
  public:
   // kBlank leaves new records for the caller to fill.
@@ -76,6 +78,8 @@ class Table {
                                                        Device& device, TableResources resources,
                                                        Start start = Start::kInitialized);
 
+  ~Table();
+
   // These need no lock.
   const std::string& name() const { return name_; }
   std::shared_ptr<const TableSpec> spec() const;
@@ -84,8 +88,14 @@ class Table {
   Device& device() const { return device_; }
   int64_t id() const { return id_; }  // never reused; locks are taken in this order
   int64_t version() const { return version_; }
-  // The same on all shards that hold shares of one import or file; 0 for a created table.
+  // Its identity: the same on all shards of one creation, import or file, and on no others.
   uint64_t origin() const { return origin_; }
+  // Another one whenever the table is replaced, altered or opened again.
+  uint64_t tag() const { return tag_; }
+  TableProgress& progress() const { return progress_; }
+  // Refuses a call that was made for another table or other settings, and notes what it confirms.
+  absl::Status Meet(const Expectation& expected) const;
+  MemoryBudget& host_memory() const { return resources_.host_memory; }
   const Shard& shard() const { return resources_.shard; }
   bool read_only() const { return read_only_; }
   int64_t size() const { return counters_.size; }
@@ -113,7 +123,7 @@ class Table {
   absl::Status AdmitInitialRecords(int64_t keys, int64_t bytes_so_far = 0) const;
 
   // Only before the table is shared.
-  void MakeReadOnly() { read_only_ = true; }
+  void MakeReadOnly();
   void SetVersion(int64_t version) { version_ = version; }
   void SetOrigin(uint64_t origin) { origin_ = origin; }
   // For replay: until StartClock, changes happen at `time`.
@@ -122,11 +132,27 @@ class Table {
   // Gives a table without keys the index of one whose KeyIndex::room was `room`.
   absl::Status SizeIndex(int64_t room);
   // Sets the records of keys that have none yet, from the rows of a host tensor.
-  absl::Status Fill(std::span<const int64_t> keys, const Tensor& records);
+  absl::Status Fill(std::span<const int64_t> keys, const Tensor& records,
+                    std::span<const uint16_t> coarse_times = {});
   // The same for consecutive rows of a fixed table.
   absl::Status Fill(int64_t first, const Tensor& records);
-  // `stamps` has an entry for each key, or none at all.
-  absl::Status Restore(TableState state, std::span<Recency::Entry> stamps, int64_t max_count);
+  // What is gathered beside the rows while they are filled in.
+  struct Bookkeeping {
+    Admission admission;
+    Recency recency;  // with an entry for each key, or none at all
+  };
+  absl::Status Restore(TableState state, Bookkeeping bookkeeping, int64_t max_count);
+
+  // These take the locks themselves.
+
+  // Gives back the memory of deleted and evicted rows, if there is much of it or in `any_case`.
+  absl::Status Shrink(bool any_case);
+  // Whether rows may be due for eviction, or memory for Shrink. After true, call PlanUpkeep.
+  bool TakeDueUpkeep();
+  // Upkeep is due when the next row expires, or after so many nanoseconds if that is sooner.
+  void PlanUpkeep(int64_t at_the_latest);
+  // How many rows it has the memory to put in order, once the rest is evicted and it has shrunk.
+  int64_t AffordableMaxRows();
 
   // The rest needs the writer lock.
 
@@ -134,7 +160,11 @@ class Table {
   Workers& workers() const { return resources_.workers; }
 
   // A change happens at one time, so that its replay can have the same.
-  void BeginChange() { change_time_ = Clock(); }
+  void BeginChange(bool counts) {
+    change_time_ = Clock();
+    change_count_ = progress_.applied.get() + (counts ? 1 : 0);
+  }
+  int64_t change_count() const { return change_count_; }
   int64_t change_time() const { return change_time_; }
 
   // Copies of records, in the rows of a host tensor.
@@ -147,6 +177,9 @@ class Table {
     std::span<const int64_t> keys;
     std::vector<KeyIndex::Entry> added;
     Buffer<size_t> added_slots;
+    // Of rows that it has, the entries whose coarse time is out of date.
+    Buffer<KeyIndex::Entry> renewed;
+    Buffer<size_t> renewed_slots;
     // Keys that are not admitted yet, with their counts, get a record that is thrown away.
     std::vector<KeyIndex::Entry> waiting;
     std::vector<int64_t> throwaway;
@@ -160,16 +193,22 @@ class Table {
 
   // Up to `limit` keys that have outlived `ttl`, or that do not fit in `max_rows`.
   Buffer<int64_t> DueForEviction(int64_t limit);
+  // The keys in one of `parts` shares of the index, each with its CoarseTime.
+  Buffer<KeyIndex::Entry> CoarseTimes(int64_t part, int64_t parts) const;
+  // This shard's part of `max_rows`.
+  std::optional<int64_t> MaxRows() const;
 
+  // How a table that begins to evict orders the rows that it has. Format version 1 went by key.
+  enum class Order : uint8_t { kByAge, kByKey };
   // Another spec with the same layout, and what it needs.
   struct Alteration {
     std::shared_ptr<const TableSpec> spec;
     std::shared_ptr<Recency> recency;
   };
-  absl::StatusOr<Alteration> PrepareAlter(TableSpec spec) const;
+  absl::StatusOr<Alteration> PrepareAlter(TableSpec spec, Order order = Order::kByAge) const;
   // Leaves the old parts in `alteration`, to be freed outside the locks.
   void Alter(Alteration& alteration);
-  absl::Status Alter(TableSpec spec);
+  absl::Status Alter(TableSpec spec, Order order = Order::kByAge);
 
   // These also need the rows lock, alone.
   void Publish(Stream& stream, Reservation& reservation);
@@ -198,8 +237,6 @@ class Table {
     return RowList::Consecutive(fixed_layout().Shifted(first * layout_.record_bytes), 1);
   }
   absl::Status CheckShare(const Retention& retention) const;
-  // This shard's part of `max_rows`.
-  std::optional<int64_t> MaxRows() const;
   absl::Status InitializeFixed();
   absl::Status Initialize(Stream& stream, std::span<const int64_t> keys, RowList records) const;
   absl::StatusOr<Records> StandIns(Stream& stream, std::span<const int64_t> keys,
@@ -208,8 +245,11 @@ class Table {
                                          std::optional<Bags> occurrences);
   absl::Status ReserveNewKeys(Stream& stream, Reservation& reservation, Start start,
                               std::optional<Bags> occurrences);
+  absl::StatusOr<std::shared_ptr<Recency>> FirstRecency(Order order) const;
+  absl::Status MoveRetiredRecords(int64_t part, int64_t parts);
   void NotifyObservers(Stream& stream, std::span<const int64_t> keys);
   void CountBytes();
+  static uint64_t NewTag();
 
   const std::string name_;
   const RecordLayout layout_;
@@ -223,16 +263,21 @@ class Table {
   std::chrono::steady_clock::time_point clock_zero_ = std::chrono::steady_clock::now();
   bool clock_stopped_ = false;
   int64_t change_time_ = 0;
-  mutable absl::Mutex spec_lock_;  // GCC 12's atomic shared_ptr has a race
+  int64_t change_count_ = 0;
+  std::atomic<uint64_t> tag_;
+  std::atomic<int64_t> upkeep_time_ = 0;  // by its clock
+  mutable absl::Mutex spec_lock_;         // GCC 12's atomic shared_ptr has a race
   std::shared_ptr<const TableSpec> spec_;
   mutable TableCounters counters_;
   mutable TableHistory history_;
+  mutable TableProgress progress_;
 
+  absl::Mutex shrink_lock_;  // comes before the other two
   absl::Mutex writer_lock_;
   absl::Mutex rows_lock_;
 
-  Memory fixed_;  // a fixed table's records; a keyed one has the rest
-  KeyIndex index_;
+  Memory fixed_;    // a fixed table's records; a keyed one has the rest
+  KeyIndex index_;  // see row_entry.h
   RecordArena arena_;
   std::shared_ptr<Recency> recency_;  // if it evicts
   Admission admission_;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "server/tables/row_entry.h"
 #include "server/tables/table.h"
 
 namespace sparseops {
@@ -7,6 +8,21 @@ namespace {
 
 // A generation of candidates holds this many keys, or `max_rows` if that is more.
 constexpr int64_t kMinCandidates = 1 << 20;
+
+// Turns the keys' entries into addresses, and gives new entries for those that are older than
+// `now`.
+Buffer<KeyIndex::Entry> Renew(std::span<const int64_t> keys, std::span<int64_t> entries,
+                              uint16_t now) {
+  Buffer<KeyIndex::Entry> renewed(keys.size());
+  size_t count = 0;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    const int64_t old = std::exchange(entries[i], AddressIn(entries[i]));
+    renewed[count] = {keys[i], RowEntry(entries[i], now)};
+    count += (old != 0) & (CoarseTimeIn(old) != now);
+  }
+  renewed.resize(count);
+  return renewed;
+}
 
 }  // namespace
 
@@ -59,6 +75,7 @@ absl::StatusOr<Table::Reservation> Table::TryReserve(Stream& stream, std::span<c
     records.addresses.resize(keys.size());
     records.list = RowList::At(records.addresses);
     records.missing = index_.Find(keys, records.addresses);
+    reservation.renewed = Renew(keys, records.addresses, CoarseTime(change_time_));
   }
   if (records.missing > 0) {
     if (absl::Status status = ReserveNewKeys(stream, reservation, start, occurrences);
@@ -67,6 +84,7 @@ absl::StatusOr<Table::Reservation> Table::TryReserve(Stream& stream, std::span<c
       return status;
     }
   }
+  reservation.renewed_slots = index_.Locate(reservation.renewed);
   NotifyObservers(stream, keys);
   return reservation;
 }
@@ -90,7 +108,7 @@ absl::Status Table::ReserveNewKeys(Stream& stream, Reservation& reservation, Sta
     records.addresses[positions[i]] = addresses[i] = arena_.Take();
     const int64_t count = admit_after > 1 ? counts[i] + occurrences->length(positions[i]) : 1;
     if (count >= admit_after) {
-      reservation.added.push_back({keys[i], addresses[i]});
+      reservation.added.push_back({keys[i], RowEntry(addresses[i], CoarseTime(change_time_))});
     } else {
       reservation.waiting.push_back({keys[i], count});
       reservation.throwaway.push_back(addresses[i]);
@@ -103,7 +121,7 @@ absl::Status Table::ReserveNewKeys(Stream& stream, Reservation& reservation, Sta
 }
 
 void Table::Cancel(Reservation& reservation) {
-  for (const KeyIndex::Entry& entry : reservation.added) arena_.Give(entry.value);
+  for (const KeyIndex::Entry& entry : reservation.added) arena_.Give(AddressIn(entry.value));
   for (const int64_t address : reservation.throwaway) arena_.Give(address);
   reservation = {};
 }
@@ -112,6 +130,7 @@ void Table::Publish(Stream& stream, Reservation& reservation) {
   if (!keyed()) return;
   const std::optional<int64_t> max_rows = MaxRows();
   const int64_t added = std::ssize(reservation.added);
+  index_.Assign(reservation.renewed, reservation.renewed_slots);
   index_.Assign(reservation.added, reservation.added_slots);
   counters_.size = index_.size();
   if (spec()->retention.admit_after > 1) {
@@ -148,12 +167,13 @@ void Table::Erase(Stream& stream, std::span<const int64_t> keys) {
     const auto batch = keys.subspan(first, std::min(kBatch, keys.size() - first));
     index_.Find(batch, {found, batch.size()});
     for (const int64_t key : batch) {
-      if (const int64_t address = index_.Erase(key); address != 0) arena_.Give(address);
+      if (const int64_t entry = index_.Erase(key); entry != 0) arena_.Give(AddressIn(entry));
       if (recency_) recency_->Forget(key);
       admission_.Forget(key);
     }
   }
   counters_.size = index_.size();
+  if (arena_.IsWasteful()) upkeep_time_ = 0;
 }
 
 void Table::Evict(Stream& stream, std::span<const int64_t> keys) {
@@ -161,23 +181,12 @@ void Table::Evict(Stream& stream, std::span<const int64_t> keys) {
   counters_.evictions += std::ssize(keys);
 }
 
-Buffer<int64_t> Table::DueForEviction(int64_t limit) {
-  if (!recency_) return {};
-  const Retention retention = spec()->retention;
-  const int64_t expired = retention.ttl ? Clock() - static_cast<int64_t>(*retention.ttl * 1e9) : 0;
-  return recency_->Oldest(size() - MaxRows().value_or(size()), limit, expired);
-}
-
-absl::StatusOr<Table::Alteration> Table::PrepareAlter(TableSpec spec) const {
+absl::StatusOr<Table::Alteration> Table::PrepareAlter(TableSpec spec, Order order) const {
   RETURN_IF_ERROR(spec.Check());
   RETURN_IF_ERROR(CheckShare(spec.retention));
   std::shared_ptr<Recency> recency = spec.retention.evicts() ? recency_ : nullptr;
   if (spec.retention.evicts() && !recency) {
-    // Nothing is known of the past, so every row counts as changed now.
-    Buffer<Recency::Entry> stamps = index_.Entries();
-    for (Recency::Entry& entry : stamps) entry.value = change_time_;
-    recency = std::make_shared<Recency>();
-    ASSIGN_OR_RETURN(*recency, Recency::From(stamps, resources_.host_memory));
+    ASSIGN_OR_RETURN(recency, FirstRecency(order));
   }
   return Alteration{std::make_shared<const TableSpec>(std::move(spec)), std::move(recency)};
 }
@@ -189,11 +198,13 @@ void Table::Alter(Alteration& alteration) {
     std::swap(alteration.spec, spec_);
   }
   std::swap(alteration.recency, recency_);
+  tag_ = NewTag();
+  upkeep_time_ = 0;
   CountBytes();
 }
 
-absl::Status Table::Alter(TableSpec spec) {
-  ASSIGN_OR_RETURN(Alteration alteration, PrepareAlter(std::move(spec)));
+absl::Status Table::Alter(TableSpec spec, Order order) {
+  ASSIGN_OR_RETURN(Alteration alteration, PrepareAlter(std::move(spec), order));
   Alter(alteration);
   return absl::OkStatus();
 }
@@ -203,12 +214,17 @@ absl::Status Table::SizeIndex(int64_t room) {
   return index_.Reserve(room, resources_.host_memory);
 }
 
-absl::Status Table::Fill(std::span<const int64_t> keys, const Tensor& records) {
+absl::Status Table::Fill(std::span<const int64_t> keys, const Tensor& records,
+                         std::span<const uint16_t> coarse_times) {
   RETURN_IF_ERROR(CheckKeys({"keys", keyed() ? size() : 0}, keys));
   ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, device_.Lease());
   ASSIGN_OR_RETURN(const Records source, ImportRecords(*stream, records));
   ASSIGN_OR_RETURN(Reservation reservation, Reserve(*stream, keys, Start::kBlank));
   RETURN_IF_ERROR(stream->Copy({source.list, reservation.records.list, layout_.record_bytes}));
+  for (size_t i = 0; i < std::min(coarse_times.size(), reservation.added.size()); ++i) {
+    int64_t& entry = reservation.added[i].value;
+    entry = RowEntry(AddressIn(entry), coarse_times[i]);
+  }
   const int64_t before = size();
   Publish(*stream, reservation);
   if (keyed() && size() != before + std::ssize(keys)) {
@@ -228,18 +244,18 @@ absl::Status Table::Fill(int64_t first, const Tensor& records) {
   return stream->Finish();
 }
 
-absl::Status Table::Restore(TableState state, std::span<Recency::Entry> stamps, int64_t max_count) {
+absl::Status Table::Restore(TableState state, Bookkeeping bookkeeping, int64_t max_count) {
   const auto is_valid = [=](int64_t count) { return count >= 0 && count <= max_count; };
   if (!is_valid(state.step) || !is_valid(state.clock) ||
-      !std::ranges::all_of(stamps, is_valid, &Recency::Entry::value)) {
+      !is_valid(bookkeeping.recency.newest_stamp())) {
     return Invalid("a step or a time is not in [0, ", max_count, "]");
   }
   counters_.step = state.step;
   StartClock(state.clock);
-  ASSIGN_OR_RETURN(admission_, Admission::From(state.candidates, resources_.host_memory));
-  if (!stamps.empty()) {
-    recency_ = std::make_shared<Recency>();
-    ASSIGN_OR_RETURN(*recency_, Recency::From(stamps, resources_.host_memory));
+  admission_ = std::move(bookkeeping.admission);
+  if (bookkeeping.recency.stamps().size() > 0) {
+    recency_ = std::make_shared<Recency>(std::move(bookkeeping.recency));
+    recency_->Sort();
   }
   return Alter(std::move(state.spec));
 }

@@ -16,7 +16,7 @@ using TableMaker = std::function<absl::StatusOr<TablePtr>(
 // Called between the parts of a long job. It may rest, or stop the job with an error.
 using Pause = std::function<absl::Status()>;
 
-// Writes and publishes the file.
+// The caller publishes the file.
 absl::Status WriteTable(RecordWriter& file, const Table& table, SnapshotCut& cut,
                         const Pause& pause);
 

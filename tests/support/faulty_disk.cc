@@ -140,4 +140,11 @@ absl::Status FaultyDisk::Sync() {
   return absl::OkStatus();
 }
 
+absl::Status FaultyDisk::SyncAll() {
+  RETURN_IF_ERROR(Sync());
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, node] : names_) node->synced = node->data;
+  return absl::OkStatus();
+}
+
 }  // namespace sparseops

@@ -37,6 +37,7 @@ class FaultyDisk final : public Directory {
   absl::Status Rename(const std::string& from, const std::string& to) override;
   absl::Status Remove(const std::string& name) override;
   absl::Status Sync() override;
+  absl::Status SyncAll() override;
 
  private:
   class OpenFile;

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace sparseops {
+
+// A count that only grows. Thread-safe.
+class HighWater {
+ public:
+  void Raise(int64_t value) {
+    for (int64_t old = value_; old < value && !value_.compare_exchange_weak(old, value);) {
+    }
+  }
+  int64_t get() const { return value_; }
+
+ private:
+  std::atomic<int64_t> value_ = 0;
+};
+
+}  // namespace sparseops

@@ -1,0 +1,178 @@
+// The engine's exports and imports.
+#include <spdlog/spdlog.h>
+
+#include <set>
+
+#include "absl/cleanup/cleanup.h"
+#include "server/engine/batch.h"
+#include "server/engine/engine.h"
+#include "server/engine/fingerprints.h"
+
+namespace sparseops {
+namespace {
+
+absl::Status CheckDistinct(std::span<const std::string_view> names) {
+  if (names.size() > kMaxTables) return Invalid("there are more than ", kMaxTables, " tables");
+  std::set<std::string_view> seen;
+  for (const std::string_view name : names) {
+    if (!seen.insert(name).second) return Invalid("table ", Quoted(name), " is named twice");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckCommit(const ImportCommit& commit, size_t tables) {
+  if (commit.tables.size() != tables) {
+    return Invalid("there are ", commit.tables.size(), " identities for ", tables, " tables");
+  }
+  for (const auto& [origin, version, changes] : commit.tables) {
+    if (std::min(version, changes) >= 0 && std::max(version, changes) <= kMaxImportedCount)
+      continue;
+    return Invalid("a version or a count of changes is not in [0, ", kMaxImportedCount, "]");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Export> Engine::BeginExport(std::span<const std::string_view> names,
+                                           TableCut::Content content) const {
+  RETURN_IF_ERROR(CheckDistinct(names));
+  ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, catalog_.Find(names));
+  ASSIGN_OR_RETURN(const Streams streams, placement_->Lease({}));
+  Export cut(tables, content, streams);
+  if (cut.read_only() || !store_) return cut;
+  // A file must not hold a change that a power loss or a restart would take back.
+  RETURN_IF_ERROR(WaitForLog());
+  RETURN_IF_ERROR(store_->log().health());
+  return cut;
+}
+
+absl::StatusOr<ImportCommit> Engine::AwaitCommit(const ImportRequest& request) {
+  std::vector<int64_t> versions;
+  for (const TableHeader& header : request.headers) {
+    const TablePtr old = Existing(header.name);
+    versions.push_back(old ? old->version() : 0);
+  }
+  ASSIGN_OR_RETURN(ImportCommit commit, request.await_commit(versions));
+  if (commit.tables.empty()) {
+    commit.tables.assign(versions.size(), {Fingerprint().Add(request.request_id).value()});
+  }
+  RETURN_IF_ERROR(CheckCommit(commit, versions.size()));
+  return commit;
+}
+
+// It takes the import's tables in `unused`, and leaves there those whose files are to be removed.
+absl::Status Engine::CommitImport(RequestLedger::Claim& claim, std::vector<TablePtr>& unused,
+                                  const ImportRequest& request) {
+  using Role = ImportCommit::Role;
+  ++prepared_imports_;
+  const absl::Cleanup done = [this] { --prepared_imports_; };
+  ASSIGN_OR_RETURN(const ImportCommit commit, AwaitCommit(request));
+
+  absl::ReleasableMutexLock lock(&catalog_changes_);
+  std::vector<TablePtr> installed;
+  std::vector<TablePtr> overtaken;
+  std::vector<TablePtr> replaced;
+  Change::Actions actions;
+  for (size_t i = 0; i < unused.size(); ++i) {
+    const TablePtr& table = unused[i];
+    const auto [origin, version, changes] = commit.tables[i];
+    const TablePtr old = Existing(table->name());
+    const int64_t old_version = old ? old->version() : 0;
+    table->SetOrigin(origin);
+    table->SetVersion(commit.role == Role::kLead ? std::max(version, old_version + 1) : version);
+    table->progress().applied.Raise(changes);
+    table->progress().safe.Raise(changes);
+    table->history().imported = true;
+    // The leading shard has put this import before one that got here first.
+    if (commit.role == Role::kFollow && old_version > version) {
+      overtaken.push_back(table);
+      continue;
+    }
+    installed.push_back(table);
+    if (old) replaced.push_back(old);
+    if (table->history().file == 0) continue;
+    actions.emplace_back(table.get(),
+                         stored::Import{table->history().file, table->name(),
+                                        old ? old->history().id : 0, table->version(), origin});
+  }
+  RETURN_IF_ERROR(Install(claim, installed, request.replace, std::move(actions)));
+  lock.Release();
+  for (const TablePtr& table : installed) {
+    spdlog::info("loaded table {} version {}: {} rows of dim {}, {} on {}", Quoted(table->name()),
+                 table->version(), table->size(), table->layout().dim,
+                 ToString(table->layout().format), table->device().name());
+  }
+
+  unused = std::move(overtaken);
+  if (request.replace == Catalog::Replace::kLoaded) return absl::OkStatus();
+  RETURN_IF_ERROR(WaitForLog());
+  unused.insert(unused.end(), replaced.begin(), replaced.end());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
+  std::vector<std::string_view> names;
+  names.reserve(request.headers.size());
+  for (const TableHeader& header : request.headers) names.push_back(header.name);
+  RETURN_IF_ERROR(CheckDistinct(names));
+  ASSIGN_OR_RETURN(RequestLedger::Claim claim, ledger_.Begin(request.request_id));
+
+  // Under an id that has been used, the blocks are only compared with those of that time.
+  std::vector<TableImport> imports;
+  if (!claim.is_used()) RETURN_IF_ERROR(catalog_.CheckInstall(names, request.replace));
+  for (size_t i = 0; i < names.size() && !claim.is_used(); ++i) {
+    auto import =
+        TableImport::Begin(request.headers[i], request.device, request.estimated, *placement_);
+    RETURN_IF_ERROR(InTable(names[i], import.status()));
+    imports.push_back(*std::move(import));
+  }
+  ImportFingerprint fingerprint(request.headers);
+  Pacer pacer = NewPacer();
+  for (;; pacer.Rest()) {
+    ASSIGN_OR_RETURN(const std::optional<TableBlock> block, request.next_block());
+    if (!block) break;
+    if (block->table >= names.size()) return Invalid("a block's table is not among the headers");
+    if (!claim.is_used()) {
+      RETURN_IF_ERROR(InTable(names[block->table], imports[block->table].Append(block->columns)));
+    }
+    if (claim.has_id()) fingerprint.Add(*block);
+  }
+
+  ImportReply reply;
+  ASSIGN_OR_RETURN(reply.repeated,
+                   claim.IsRepeat(fingerprint.Finish(), TargetsByName(names, INT64_MAX)));
+  if (reply.repeated) {
+    ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, catalog_.Find(names));
+    for (const TablePtr& table : tables) reply.tables.push_back({table});
+    RETURN_IF_ERROR(AwaitCommit(request).status());
+    RETURN_IF_ERROR(WaitForLog());
+    return reply;
+  }
+
+  const bool loaded = request.replace == Catalog::Replace::kLoaded;
+  std::vector<TablePtr> unused;
+  const absl::Cleanup discard = [&] {
+    for (size_t i = 0; i < unused.size() && store_; ++i) store_->Discard(*unused[i]);
+  };
+  for (size_t i = 0; i < imports.size(); ++i) {
+    auto result = std::move(imports[i]).Finish();
+    RETURN_IF_ERROR(InTable(names[i], result.status()));
+    // An export may have caught the table between a lower max_rows and its evictions.
+    RETURN_IF_ERROR(EvictDueRows(result->table, *placement_, nullptr));
+    if (loaded) result->table->MakeReadOnly();
+    unused.push_back(reply.tables.emplace_back(*std::move(result)).table);
+  }
+  // An import is too large for the log, which only names its files.
+  if (store_ && !loaded) {
+    RETURN_IF_ERROR(store_->Save(unused, [&] {
+      pacer.Rest();
+      request.still_working();
+      return absl::OkStatus();
+    }));
+  }
+  RETURN_IF_ERROR(CommitImport(claim, unused, request));
+  return reply;
+}
+
+}  // namespace sparseops
