@@ -138,8 +138,13 @@ class Client : public Calls<absl::StatusOr> {
                                        const std::filesystem::path& path,
                                        const Progress& progress = nullptr) const;
   // Copies tables, with all that an export holds, to servers with any number of shards. The target
-  // gets nothing if one of them is updated meanwhile.
+  // gets nothing if one of them is changed meanwhile.
   absl::StatusOr<Imported> Reshard(const Client& target, const ReshardOptions& options = {}) const;
+
+  // Gives a shard that has lost its data its share of an export. Its rows lose the changes since
+  // then, and the other shards keep theirs. A table that the shard still has whole is left alone.
+  absl::StatusOr<std::vector<Restored>> RestoreShard(int shard, const std::filesystem::path& path,
+                                                     const RestoreOptions& options = {}) const;
 
  private:
   Client(std::shared_ptr<const Cluster> cluster, ClientOptions options)

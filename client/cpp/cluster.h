@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "client/cpp/known_tables.h"
 #include "client/cpp/method.h"
-#include "client/cpp/spec_cache.h"
 #include "client/cpp/types.h"
 
 namespace sparseops::client {
@@ -34,9 +34,7 @@ class Cluster {
   // For what any shard can do. They take turns in the same way.
   int AnyShard() const;
 
-  SpecCache& specs() const { return specs_; }
-  // Whether every shard has confirmed its place in the list.
-  std::atomic<bool>& confirmed() const { return confirmed_; }
+  KnownTables& tables() const { return tables_; }
 
   // Whether the method's last call was over in less time than it pays to sleep for.
   std::atomic<bool>& quick(Method method) const { return quick_[static_cast<int>(method)]; }
@@ -53,8 +51,7 @@ class Cluster {
   std::deque<Servers> shards_;
   bool replicated_ = false;
   mutable std::atomic<size_t> turn_ = 0;
-  mutable SpecCache specs_;
-  mutable std::atomic<bool> confirmed_ = false;
+  mutable KnownTables tables_;
   mutable std::array<std::atomic<bool>, kMethods> quick_ = {};
 };
 

@@ -146,16 +146,6 @@ absl::StatusOr<Outputs> DecodeOutputs(const grpc::ByteBuffer& buffer, v1::Tensor
   return outputs;
 }
 
-absl::StatusOr<std::vector<TableInfo>> DecodeTables(const grpc::ByteBuffer& buffer) {
-  v1::ListTablesReply reply;
-  RETURN_IF_ERROR(DecodeReply(buffer, reply).status());
-  std::vector<TableInfo> tables;
-  for (const v1::TableInfo& table : reply.tables()) {
-    ASSIGN_OR_RETURN(tables.emplace_back(), FromMessage(table));
-  }
-  return tables;
-}
-
 absl::StatusOr<TableInfo> FromMessage(const v1::TableInfo& message) {
   const v1::TableSpec& spec = message.spec();
   const v1::Initializer& init = spec.init();

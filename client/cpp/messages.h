@@ -39,8 +39,6 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeReply(const grpc::ByteBuffer& buf
 absl::StatusOr<Outputs> DecodeOutputs(const grpc::ByteBuffer& buffer, v1::TensorsReply& reply,
                                       std::optional<size_t> count, const Tensor* into = nullptr);
 
-absl::StatusOr<std::vector<TableInfo>> DecodeTables(const grpc::ByteBuffer& buffer);
-
 absl::StatusOr<TableInfo> FromMessage(const v1::TableInfo& message);
 OpInfo FromMessage(const v1::OpInfo& message);
 

@@ -59,6 +59,15 @@ class Plan final : public AnyPlan {
   }
   const std::string& request_id() const { return request_id_; }
 
+  // The plan that goes on from this one's result with `next`, which returns a Plan<U>.
+  template <typename U, typename Next>
+  Plan<U> AndThen(Next next) && {
+    if (!then_) return result_->ok() ? Plan<U>(next(**result_)) : Plan<U>(result_->status());
+    return {std::move(round_), [then = std::move(then_), next](const Replies& replies) {
+              return then(replies).template AndThen<U>(next);
+            }};
+  }
+
   Round* round() override { return then_ ? &round_ : nullptr; }
 
   void Resume(const Replies& replies) override {

@@ -1,9 +1,8 @@
 #include "client/cpp/planner.h"
 
-#include <map>
-
 #include "client/cpp/fan_out.h"
 #include "client/cpp/messages.h"
+#include "client/cpp/scatter.h"
 #include "client/cpp/sharded.h"
 #include "proto/codec.h"
 #include "proto/convert.h"
@@ -49,81 +48,83 @@ Plan<T> Ask(const Cluster& cluster, Method method, absl::StatusOr<grpc::ByteBuff
           }};
 }
 
-// Makes a change with `change`, unless the list of addresses is wrong.
-template <typename T>
-Plan<T> OnceConfirmed(const Cluster& cluster, const std::function<Plan<T>()>& change) {
-  if (cluster.shards() == 1 || cluster.confirmed()) return change();
-  return {ToEveryShard(cluster, Method::kListTables, Encode(v1::ListTablesRequest())),
-          [&cluster, change](const Replies& replies) -> Plan<T> {
-            RETURN_IF_ERROR(CheckAnswered(replies));
-            cluster.confirmed() = true;
-            return change();
-          }};
-}
-
-template <typename T>
-Plan<T> ChangeEveryShard(const Cluster& cluster, Method method, const MessageLite& request,
-                         const typename Plan<T>::Then& then) {
-  const Round round = ToEveryShard(cluster, method, Encode(request));
-  return OnceConfirmed<T>(cluster, [round, then] { return Plan<T>(round, then); });
-}
-
+// The table, from the replies of all shards to its creation or alteration.
 absl::StatusOr<TableInfo> MergeInfo(const Replies& replies) {
-  RETURN_IF_ERROR(CheckAnswered(replies));
+  RETURN_IF_ERROR(CheckApplied(replies));
   TableInfo whole;
+  std::optional<uint64_t> origin;
   for (const auto& buffer : replies) {
     v1::TableInfo reply;
     RETURN_IF_ERROR(DecodeReply(*buffer, reply).status());
+    if (std::exchange(origin, reply.origin()).value_or(reply.origin()) != reply.origin()) {
+      return absl::UnavailableError(Cat("table ", Quoted(reply.name()), " was replaced meanwhile"));
+    }
     ASSIGN_OR_RETURN(const TableInfo share, FromMessage(reply));
     AddShare(whole, share);
   }
   return whole;
 }
 
-Plan<TableInfo> MergeChangedInfo(const Replies& replies) {
-  RETURN_IF_ERROR(CheckApplied(replies));
-  return MergeInfo(replies);
+Plan<TableInfo> AskInfo(const Cluster& cluster, Method method, const MessageLite& request) {
+  return Ask<TableInfo>(cluster, method, Encode(request), MergeInfo);
 }
 
-// Rounds that go on until an import has reached every shard.
-Plan<TableInfo> AwaitImport(const Cluster& cluster, const std::string& name, bool waited = false) {
-  v1::GetTableRequest request;
-  request.set_name(name);
-  Round round = ToEveryShard(cluster, Method::kGetTable, Encode(request));
-  round.delay = std::chrono::milliseconds(waited ? 20 : 0);
-  return {std::move(round), [&cluster, name, waited](const Replies& replies) -> Plan<TableInfo> {
-            absl::StatusOr<TableInfo> info = MergeInfo(replies);
-            if (absl::IsNotFound(info.status()) && replies[0].ok())
-              return AwaitImport(cluster, name, true);
-            if (!waited || !absl::IsDeadlineExceeded(info.status())) return info;
-            return absl::UnavailableError(
-                Cat("create_table: an import of table ", Quoted(name),
-                    " has reached only some shards; complete it, or drop the table"));
+Plan<TableInfo> TotalOf(const Cluster& cluster, const std::string& name) {
+  constexpr Disagreement kAllowed = Disagreement::kFiles;
+  return Survey::Of<TableInfo>(cluster, {name}, Survey::Within(kAllowed),
+                               [name](const absl::StatusOr<Findings>& findings) -> Plan<TableInfo> {
+                                 RETURN_IF_ERROR(findings.status());
+                                 ASSIGN_OR_RETURN(const Shares* shares,
+                                                  Find(*findings, name, kAllowed));
+                                 return shares->Total();
+                               });
+}
+
+// One shard goes first, and so picks the winner among clients that create or import a name at once.
+Plan<TableInfo> CreateFrom(const Cluster& cluster, int leader, v1::CreateTableRequest request) {
+  request.set_origin(NewOrigin());
+  Round first = {Method::kCreateTable, {{leader, Encode(request)}}};
+  return {std::move(first), [&cluster, request](const Replies& replies) mutable -> Plan<TableInfo> {
+            RETURN_IF_ERROR(replies[0].status());
+            v1::TableInfo winner;
+            RETURN_IF_ERROR(DecodeReply(*replies[0], winner).status());
+            // Only a table that is as it was created can be given new shares.
+            if (winner.changes() > 0) return TotalOf(cluster, request.name());
+            request.set_origin(winner.origin());
+            request.set_exist_ok(true);
+            return {ToEveryShard(cluster, Method::kCreateTable, Encode(request)), MergeInfo};
           }};
 }
 
-// Shard 0 goes first, and so picks the winner among clients that create or import one name at once.
 Plan<TableInfo> CreateOnShards(const Cluster& cluster, const v1::CreateTableRequest& request) {
-  const Round everywhere = ToEveryShard(cluster, Method::kCreateTable, Encode(request));
-  // The rest of an imported table is its importer's to put in place. A read gives the origin.
-  const auto after_read = [&cluster, everywhere,
-                           name = request.name()](const Replies& replies) -> Plan<TableInfo> {
-    RETURN_IF_ERROR(PartlyApplied(replies[0].status(), {0}, cluster.shards()));
-    v1::TensorsReply reply;
-    RETURN_IF_ERROR(DecodeReply(*replies[0], reply).status());
-    if (!reply.origins().empty() && reply.origins(0) != 0) return AwaitImport(cluster, name);
-    return {everywhere, MergeChangedInfo};
+  const auto is_settled = [](const Shares& shares) {
+    return shares.disagreement() <= Disagreement::kFiles || shares.IsHalfCreated();
   };
-  const auto after_first = [request, everywhere,
-                            after_read](const Replies& replies) -> Plan<TableInfo> {
-    RETURN_IF_ERROR(replies[0].status());
-    if (!request.exist_ok()) return {everywhere, MergeChangedInfo};
-    v1::ReadRequest read;
-    read.set_table(request.name());
-    const NamedTensor no_keys[] = {{"keys", Tensor::Of<int64_t>({})}};
-    return {Round{Method::kRead, {{0, Encode(read, no_keys)}}}, after_read};
+  const auto create = [&cluster, request,
+                       is_settled](const absl::StatusOr<Findings>& findings) -> Plan<TableInfo> {
+    RETURN_IF_ERROR(findings.status());
+    if (findings->empty()) return CreateFrom(cluster, 0, request);
+    const Shares& shares = findings->begin()->second;
+    if (is_settled(shares)) return CreateFrom(cluster, shares.reference_shard(), request);
+    return Within("create_table", Find(*findings, request.name(), Disagreement::kNone).status());
   };
-  return {Round{Method::kCreateTable, {everywhere.requests[0]}}, after_first};
+  return Survey::Of<TableInfo>(cluster, {request.name()}, is_settled, create);
+}
+
+Plan<TableInfo> AlterOnShards(const Cluster& cluster, const v1::AlterTableRequest& request) {
+  const auto make_request = [request](const Scatter::Part& to) {
+    v1::AlterTableRequest own = request;
+    Expect(*to.current[0], to.shard, *own.mutable_expected());
+    return Encode(own);
+  };
+  const auto check = [](const Known& /*tables*/) { return absl::OkStatus(); };
+  return Scatter::Start(cluster, {"alter_table",
+                                  Method::kAlterTable,
+                                  {{request.name()}},
+                                  /*asks_first=*/true,
+                                  check,
+                                  make_request})
+      .AndThen<TableInfo>(MergeInfo);
 }
 
 template <typename Message>
@@ -160,10 +161,8 @@ Plan<TableInfo> Planner::CreateTable(const std::string& name, const TableSpec& s
   request.set_exist_ok(options.exist_ok);
   const Cluster& cluster = setting_.cluster;
   return AsChange(cluster, request, options.request_id, [&] {
-    if (!is_sharded())
-      return ChangeEveryShard<TableInfo>(cluster, Method::kCreateTable, request, MergeChangedInfo);
-    return OnceConfirmed<TableInfo>(
-        cluster, [&cluster, request] { return CreateOnShards(cluster, request); });
+    return is_sharded() ? CreateOnShards(cluster, request)
+                        : AskInfo(cluster, Method::kCreateTable, request);
   });
 }
 
@@ -173,8 +172,8 @@ Plan<TableInfo> Planner::AlterTable(const std::string& name, const TableChanges&
   request.set_name(name);
   ToMessage(changes, request);
   return AsChange(setting_.cluster, request, options.request_id, [&] {
-    return ChangeEveryShard<TableInfo>(setting_.cluster, Method::kAlterTable, request,
-                                       MergeChangedInfo);
+    return is_sharded() ? AlterOnShards(setting_.cluster, request)
+                        : AskInfo(setting_.cluster, Method::kAlterTable, request);
   });
 }
 
@@ -190,31 +189,36 @@ Plan<Change> Planner::DropTable(const std::string& name, const ChangeOptions& op
       }
       return MergeChange(replies, id);
     };
-    return ChangeEveryShard<Change>(setting_.cluster, Method::kDropTable, request, then);
+    const Round round = ToEveryShard(setting_.cluster, Method::kDropTable, Encode(request));
+    if (!is_sharded()) return Plan<Change>(round, then);
+    // Asking first shows that every shard is there, and in its place in the list.
+    return Survey::Of<Change>(
+        setting_.cluster, {name}, Survey::Within(Disagreement::kRows),
+        [round, then](const absl::StatusOr<Findings>& findings) -> Plan<Change> {
+          RETURN_IF_ERROR(findings.status());
+          return {round, then};
+        });
   });
 }
 
 Plan<TableInfo> Planner::GetTable(const std::string& name) const {
   v1::GetTableRequest request;
   request.set_name(name);
-  return {ToEveryShard(setting_.cluster, Method::kGetTable, Encode(request)), MergeInfo};
+  return is_sharded() ? TotalOf(setting_.cluster, name)
+                      : AskInfo(setting_.cluster, Method::kGetTable, request);
 }
 
 Plan<std::vector<TableInfo>> Planner::ListTables() const {
-  const auto then = [](const Replies& replies) -> Plan<std::vector<TableInfo>> {
-    RETURN_IF_ERROR(CheckAnswered(replies));
-    std::map<std::string, TableInfo> by_name;
-    for (const auto& buffer : replies) {
-      ASSIGN_OR_RETURN(const std::vector<TableInfo> shares, DecodeTables(*buffer));
-      for (const TableInfo& share : shares) AddShare(by_name[share.name], share);
-    }
+  const auto then = [](const absl::StatusOr<Findings>& findings) -> Plan<std::vector<TableInfo>> {
+    RETURN_IF_ERROR(findings.status());
     std::vector<TableInfo> tables;
-    tables.reserve(by_name.size());
-    for (auto& [name, table] : by_name) tables.push_back(std::move(table));
+    for (const auto& [name, shares] : *findings) {
+      ASSIGN_OR_RETURN(tables.emplace_back(), shares.Total());
+    }
     return tables;
   };
-  return {ToEveryShard(setting_.cluster, Method::kListTables, Encode(v1::ListTablesRequest())),
-          then};
+  return Survey::Of<std::vector<TableInfo>>(setting_.cluster, {},
+                                            Survey::Within(Disagreement::kFiles), then);
 }
 
 Plan<Outputs> Planner::Lookup(const Batch& batch, const LookupOptions& options) const {

@@ -24,13 +24,17 @@ std::atomic<uint64_t> count = 0;
 
 uint64_t Process() {
   if (uint64_t none = 0; process == none) {
-    std::random_device device;
-    process.compare_exchange_strong(none, std::uniform_int_distribution<uint64_t>(1)(device));
+    process.compare_exchange_strong(none, NewOrigin());
   }
   return process;
 }
 
 }  // namespace
+
+uint64_t NewOrigin() {
+  std::random_device device;
+  return std::uniform_int_distribution<uint64_t>(1)(device);
+}
 
 std::string NewRequestId() {
   const auto now = std::chrono::system_clock::now().time_since_epoch();

@@ -11,6 +11,9 @@ namespace sparseops::client {
 // Unique across threads, processes and machines. Starts with the Unix time in milliseconds.
 std::string NewRequestId();
 
+// The identity of a new table: see TableInfo in service.proto.
+uint64_t NewOrigin();
+
 // The id of the change that failed with `status`; empty for any other call.
 std::string RequestIdOf(const absl::Status& status);
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
-#include <set>
 
 #include "client/cpp/fan_out.h"
 #include "client/cpp/messages.h"
 #include "client/cpp/retries.h"
+#include "client/cpp/scatter.h"
 #include "client/cpp/split_batch.h"
 #include "kernels/core/unique.h"
 #include "kernels/ops/row_format.h"
@@ -17,7 +17,6 @@
 namespace sparseops::client::sharded {
 namespace {
 
-using Specs = std::vector<TableSpec>;  // one for each feature
 using Part = SplitBatch::Part;
 using Split = std::shared_ptr<const SplitBatch>;
 
@@ -66,68 +65,33 @@ std::vector<NamedTensor> TensorsOf(const Part& part) {
   return tensors;
 }
 
-absl::StatusOr<Specs> ReadSpecs(const Replies& replies, std::span<const Feature> features) {
-  RETURN_IF_ERROR(CheckAnswered(replies));
-  std::map<std::string, TableSpec> by_name;
-  for (const auto& buffer : replies) {
-    ASSIGN_OR_RETURN(const std::vector<TableInfo> tables, DecodeTables(*buffer));
-    for (const TableInfo& table : tables) {
-      const TableSpec& first = by_name.emplace(table.name, table.spec).first->second;
-      if (first.dim == table.spec.dim && first.rows == table.spec.rows) continue;
-      return InTable(table.name, absl::FailedPreconditionError(
-                                     "its shards differ in dim or rows; if it is not being "
-                                     "replaced just now, import it again"));
-    }
-  }
-  Specs specs;
-  for (const Feature& feature : features) specs.push_back(by_name[feature.table]);
-  return specs;
-}
-
-// Asks every shard for the features' tables, which also shows that each is there and in its place.
-template <typename T>
-Plan<T> WithSpecs(const Cluster& cluster, std::string_view call, const Split& split,
-                  std::function<Plan<T>(const Specs&)> then) {
-  std::set<std::string> names;
-  for (const Feature& feature : split->features()) names.insert(feature.table);
-  v1::ListTablesRequest request;
-  for (const std::string& name : names) request.add_names(name);
-  return {ToEveryShard(cluster, Method::kListTables, Encode(request)),
-          [&cluster, call, split, then](const Replies& replies) -> Plan<T> {
-            ASSIGN_OR_RETURN(const Specs specs,
-                             Within(call, ReadSpecs(replies, split->features())));
-            cluster.specs().Remember(split->features(), specs);
-            RETURN_IF_ERROR(Within(call, split->CheckKeys(specs)));
-            return then(specs);
-          }};
-}
-
 // A lookup or a read.
 class Gather : public std::enable_shared_from_this<Gather> {
  public:
-  using MakeRequest = std::function<absl::StatusOr<grpc::ByteBuffer>(const Part&)>;
-
+  // `tables` is empty for replicas, whose tables are read-only.
+  using MakeRequest =
+      std::function<absl::StatusOr<grpc::ByteBuffer>(const Part&, const Known& tables)>;
   struct Args {
     std::string_view call;
     Method method;
     Split split;
+    MakeRequest make_request;
     DType partial_dtype = DType::kFloat32;
     LookupOptions options;
   };
 
-  static Plan<Outputs> Start(const Setting& setting, Args args, const MakeRequest& make_request) {
+  static Plan<Outputs> Start(const Setting& setting, Args args) {
+    const Cluster& cluster = setting.cluster;
     const auto gather = std::make_shared<Gather>(setting, std::move(args));
-    const std::span<const Part> parts = gather->args_.split->parts();
-    for (const Part& part : parts) {
+    const SplitBatch& split = *gather->args_.split;
+    for (const Part& part : split.parts()) {
       if (part.keys.size() > 0) gather->asked_.push_back(&part);
     }
     // Someone must say what the dims are.
-    if (gather->asked_.empty()) gather->asked_.push_back(&parts[setting.cluster.AnyShard()]);
-    for (const Part* part : gather->asked_) {
-      ASSIGN_OR_RETURN(const grpc::ByteBuffer message, make_request(*part));
-      gather->round_.requests.push_back({part->shard, message});
-    }
-    return gather->Ask();
+    if (gather->asked_.empty()) gather->asked_.push_back(&split.parts()[cluster.AnyShard()]);
+    std::optional<Known> known =
+        cluster.replicated() ? Known() : cluster.tables().Recall(split.features(), kAllowed);
+    return known ? gather->Send(*std::move(known)) : gather->AskAboutTables(absl::OkStatus());
   }
 
   Gather(const Setting& setting, Args args)
@@ -137,24 +101,52 @@ class Gather : public std::enable_shared_from_this<Gather> {
         round_{args_.method} {}
 
  private:
+  static constexpr Disagreement kAllowed = Disagreement::kSettings;
+
+  Plan<Outputs> Send(Known tables) {
+    tables_ = std::move(tables);
+    round_.requests.clear();
+    for (const Part* part : asked_) {
+      ASSIGN_OR_RETURN(const grpc::ByteBuffer message, args_.make_request(*part, tables_));
+      round_.requests.push_back({part->shard, message});
+    }
+    return Ask();
+  }
+
   Plan<Outputs> Ask() {
     return {round_,
             [self = shared_from_this()](const Replies& replies) { return self->Finish(replies); }};
   }
 
-  Plan<Outputs> Fail(const absl::Status& status) const {
-    if (absl::IsDeadlineExceeded(status) && !disagreement_.ok()) return disagreement_;
-    if (!absl::IsInvalidArgument(status)) return status;
-    // A shard knows only where a bad key stands in its own part.
-    return WithSpecs<Outputs>(cluster_, args_.call, args_.split,
-                              [status](const Specs& /*specs*/) { return status; });
+  // `refusal` stands, if there is one and the tables turn out to be as they were known.
+  Plan<Outputs> AskAboutTables(const absl::Status& refusal) {
+    const auto then = [self = shared_from_this(),
+                       refusal](const absl::StatusOr<Known>& tables) -> Plan<Outputs> {
+      if (!refusal.ok() && IsOutcomeUnknown(tables.status())) return refusal;
+      RETURN_IF_ERROR(Within(self->args_.call, tables.status()));
+      // A shard knows only where a bad key stands in its own part.
+      RETURN_IF_ERROR(Within(self->args_.call, self->args_.split->CheckKeys(*tables)));
+      const auto is_current = [&](const Part* part) {
+        return self->cluster_.replicated() || SameTags(self->tables_, *tables, part->shard);
+      };
+      if (!refusal.ok() && std::ranges::all_of(self->asked_, is_current)) return refusal;
+      return self->Send(*tables);
+    };
+    return WithTables<Outputs>(cluster_, args_.split->features(), kAllowed, kAllowed, then);
   }
 
-  // A table is replaced on one shard after the other, so the same requests may soon do.
+  Plan<Outputs> Fail(const absl::Status& status) {
+    if (absl::IsDeadlineExceeded(status) && !disagreement_.ok()) return disagreement_;
+    const bool may_be_stale = absl::IsInvalidArgument(status) || absl::IsNotFound(status) ||
+                              absl::IsFailedPrecondition(status);
+    return may_be_stale ? AskAboutTables(status) : status;
+  }
+
+  // A file is reloaded on one shard after the other, so the same requests may soon do.
   Plan<Outputs> AskAgain(const std::string& table, int shard, int other) {
-    disagreement_ = absl::UnavailableError(
-        Cat(args_.call, ": shards ", shard, " and ", other, " hold different versions of table ",
-            Quoted(table), "; complete its import, or reload the same file on every shard"));
+    disagreement_ = absl::UnavailableError(Cat(args_.call, ": shards ", shard, " and ", other,
+                                               " hold different versions of table ", Quoted(table),
+                                               "; reload the same file on every shard"));
     if (!retry_) return disagreement_;
     using std::chrono::milliseconds;
     round_.delay = std::clamp(2 * round_.delay, milliseconds(5), milliseconds(400));
@@ -216,17 +208,18 @@ class Gather : public std::enable_shared_from_this<Gather> {
   const bool retry_;
   const Args args_;
   std::vector<const Part*> asked_;
+  Known tables_;
   Round round_;
   absl::Status disagreement_;
 };
 
-// No one shard can tell.
-absl::Status CheckMaxRows(const SplitBatch& split, const Specs& specs) {
+// Each shard sees only its own keys, so it cannot tell that a batch has too many.
+absl::Status CheckMaxRows(const SplitBatch& split, const Known& tables) {
   const FlatBatch& whole = split.whole();
   const std::span<const Feature> features = split.features();
   std::map<std::string, std::pair<int64_t, Buffer<int64_t>>> at_risk;  // max_rows and keys
   for (int64_t f = 0; f < std::ssize(features); ++f) {
-    const int64_t max_rows = specs[f].max_rows.value_or(INT64_MAX);
+    const int64_t max_rows = tables[f]->spec.max_rows.value_or(INT64_MAX);
     if (whole.keys.size() <= max_rows) continue;
     auto& [limit, keys] = at_risk[features[f].table];
     limit = max_rows;
@@ -243,44 +236,66 @@ absl::Status CheckMaxRows(const SplitBatch& split, const Specs& specs) {
   return absl::OkStatus();
 }
 
-// A request for each shard, with the tensors that `tensors_of` gives for its part.
-absl::StatusOr<Round> Scatter(
-    Method method, const google::protobuf::MessageLite& request, const SplitBatch& split,
-    const std::function<absl::StatusOr<std::vector<NamedTensor>>(const Part&)>& tensors_of) {
-  Round round = {method};
-  for (const Part& part : split.parts()) {
-    ASSIGN_OR_RETURN(const std::vector<NamedTensor> tensors, tensors_of(part));
-    ASSIGN_OR_RETURN(const grpc::ByteBuffer message, EncodeRequest(request, tensors));
-    round.requests.push_back({part.shard, message});
-  }
-  return round;
+Plan<Change> Apply(const Cluster& cluster, const std::string& id, Scatter::Args change) {
+  return Scatter::Start(cluster, std::move(change)).AndThen<Change>([id](const Replies& replies) {
+    return MergeChange(replies, id);
+  });
 }
 
-Plan<Change> Apply(absl::StatusOr<Round> round, const std::string& id) {
-  RETURN_IF_ERROR(round.status());
-  return {*std::move(round), [id](const Replies& replies) { return MergeChange(replies, id); }};
+std::vector<int64_t> DimsOf(const Known& tables) {
+  std::vector<int64_t> dims;
+  dims.reserve(tables.size());
+  for (const auto& table : tables) dims.push_back(table->spec.dim);
+  return dims;
 }
 
 struct UpdateCall {
+  absl::Status Check(const Known& tables) const {
+    RETURN_IF_ERROR(split->CheckKeys(tables));
+    RETURN_IF_ERROR(CheckGradients(grads, split->OutputShapes(DimsOf(tables))));
+    return CheckMaxRows(*split, tables);
+  }
+
   // Every shard hears of every update, so that their steps agree.
-  absl::StatusOr<Round> Prepare(const Specs& specs) const {
-    std::vector<int64_t> dims(specs.size());
-    std::ranges::transform(specs, dims.begin(), &TableSpec::dim);
-    RETURN_IF_ERROR(CheckGradients(grads, split->OutputShapes(dims)));
-    RETURN_IF_ERROR(CheckMaxRows(*split, specs));
-    return Scatter(Method::kUpdate, request, *split,
-                   [&](const Part& part) -> absl::StatusOr<std::vector<NamedTensor>> {
-                     std::vector<NamedTensor> tensors = TensorsOf(part);
-                     ASSIGN_OR_RETURN(Tensors rows, split->GradientsOf(part, grads, dims));
-                     for (Tensor& grad : rows) tensors.push_back({"grad", std::move(grad)});
-                     return tensors;
-                   });
+  absl::StatusOr<grpc::ByteBuffer> RequestFor(const Scatter::Part& to) {
+    const Part& whole = split->parts()[to.shard];
+    ASSIGN_OR_RETURN(Tensors rows, split->GradientsOf(whole, grads, DimsOf(to.checked)));
+    std::vector<bool> kept(rows.size());
+    for (int f = 0; f < request.features_size(); ++f) {
+      kept[f] = !to.Replaced(f);
+      Expect(*to.current[f], to.shard, *request.mutable_features(f)->mutable_expected());
+    }
+    const bool keeps_all = std::ranges::count(kept, false) == 0;
+    std::vector<NamedTensor> tensors = keeps_all ? TensorsOf(whole) : TensorsOf(whole.Only(kept));
+    for (size_t f = 0; f < rows.size(); ++f) {
+      if (kept[f]) tensors.push_back({"grad", std::move(rows[f])});
+    }
+    if (keeps_all) return EncodeRequest(request, tensors);
+
+    v1::UpdateRequest rest = request;
+    for (int f = rest.features_size(); f-- > 0;) {
+      if (!kept[f]) rest.mutable_features()->DeleteSubrange(f, 1);
+    }
+    return EncodeRequest(rest, tensors);
   }
 
   v1::UpdateRequest request;
   Split split;
   Tensors grads;
 };
+
+// A request about one table, which names it in its field `table`.
+template <typename Request>
+absl::StatusOr<grpc::ByteBuffer> RequestFor(Request request, const Known& tables, const Part& part,
+                                            const Tensor* rows = nullptr) {
+  if (!tables.empty()) Expect(*tables[0], part.shard, *request.mutable_expected());
+  std::vector<NamedTensor> tensors = {{"keys", Narrowed(part.keys)}};
+  if (rows != nullptr) {
+    ASSIGN_OR_RETURN(Tensor own, TakeEntries(*rows, part.bags));
+    tensors.push_back({"rows", std::move(own)});
+  }
+  return EncodeRequest(request, tensors);
+}
 
 absl::Status CheckRows(const Tensor& rows, int64_t keys, bool of_slot, const TableSpec& spec) {
   // A slot's width is the shards' to check, and they all agree.
@@ -310,16 +325,23 @@ Plan<Outputs> Lookup(const Setting& setting, const Batch& batch, const LookupOpt
   const DType partial_dtype = rounds_here ? DType::kFloat32 : options.dtype;
   v1::LookupRequest request;
   ToMessage(PartialFeatures(split->features()), options.missing, partial_dtype, request);
-  return Gather::Start(setting, {"lookup", Method::kLookup, split, partial_dtype, options},
-                       [&](const Part& part) { return EncodeRequest(request, TensorsOf(part)); });
+  auto make_request = [request = std::move(request)](const Part& part,
+                                                     const Known& tables) mutable {
+    for (int f = 0; f < std::ssize(tables); ++f) {
+      Expect(*tables[f], part.shard, *request.mutable_features(f)->mutable_expected());
+    }
+    return EncodeRequest(request, TensorsOf(part));
+  };
+  return Gather::Start(
+      setting, {"lookup", Method::kLookup, split, std::move(make_request), partial_dtype, options});
 }
 
 Plan<Outputs> Read(const Setting& setting, const v1::ReadRequest& request, const Tensor& keys) {
   ASSIGN_OR_RETURN(const Split split, SplitKeys(setting, "read", request.table(), keys));
-  return Gather::Start(setting, {"read", Method::kRead, split}, [&](const Part& part) {
-    const NamedTensor tensors[] = {{"keys", Narrowed(part.keys)}};
-    return EncodeRequest(request, tensors);
-  });
+  const auto make_request = [request](const Part& part, const Known& tables) {
+    return RequestFor(request, tables, part);
+  };
+  return Gather::Start(setting, {"read", Method::kRead, split, make_request});
 }
 
 Plan<Change> Update(const Setting& setting, const v1::UpdateRequest& request, const Batch& batch,
@@ -334,54 +356,45 @@ Plan<Change> Update(const Setting& setting, const v1::UpdateRequest& request, co
     v1::Feature& feature = *call->request.mutable_features(f);
     feature.clear_padding_key();
     if (feature.pooling() != v1::POOLING_MAX) feature.set_pooling(v1::POOLING_SUM);
-    if (const auto largest = call->split->LargestKey(f)) feature.set_largest_key(*largest);
   }
 
-  const Cluster& cluster = setting.cluster;
-  const auto with_fresh_specs = [&cluster, call] {
-    return WithSpecs<Change>(cluster, "update", call->split, [call](const Specs& specs) {
-      return Apply(Within("update", call->Prepare(specs)), call->request.request_id());
-    });
-  };
-  // Remembered specs save a round. If they are out of date, the update is refused here or by every
-  // shard: each sees the dims in its gradients' shapes, and the range in `largest_key`.
-  const std::optional<Specs> specs = cluster.specs().Recall(batch.features);
-  if (!specs || !call->split->CheckKeys(*specs).ok()) return with_fresh_specs();
-  absl::StatusOr<Round> round = call->Prepare(*specs);
-  if (!round.ok()) return with_fresh_specs();
-  return {*std::move(round), [call, with_fresh_specs](const Replies& replies) -> Plan<Change> {
-            absl::StatusOr<Change> change = MergeChange(replies, call->request.request_id());
-            if (absl::IsInvalidArgument(change.status())) return with_fresh_specs();
-            return change;
-          }};
+  return Apply(setting.cluster, request.request_id(),
+               {.call = "update",
+                .method = Method::kUpdate,
+                .features = {batch.features.begin(), batch.features.end()},
+                .asks_first = false,
+                .check = [call](const Known& tables) { return call->Check(tables); },
+                .request = [call](const Scatter::Part& to) { return call->RequestFor(to); }});
 }
 
 Plan<Change> Write(const Setting& setting, const v1::WriteRequest& request, const Tensor& keys,
                    const Tensor& rows) {
   ASSIGN_OR_RETURN(const Split split, SplitKeys(setting, "write", request.table(), keys));
   ASSIGN_OR_RETURN(const Tensor kept, Within("write: rows", Kept(setting, rows)));
-  const auto write = [request, split, kept](const Specs& specs) -> Plan<Change> {
+  const auto check = [request, split, kept](const Known& tables) {
+    RETURN_IF_ERROR(split->CheckKeys(tables));
     const absl::Status fits =
-        CheckRows(kept, split->whole().keys.size(), !request.slot().empty(), specs[0]);
-    RETURN_IF_ERROR(Within("write", InTable(request.table(), fits)));
-    RETURN_IF_ERROR(Within("write", CheckMaxRows(*split, specs)));
-    const auto tensors_of = [&](const Part& part) -> absl::StatusOr<std::vector<NamedTensor>> {
-      ASSIGN_OR_RETURN(Tensor own, TakeEntries(kept, part.bags));
-      return std::vector<NamedTensor>{{"keys", Narrowed(part.keys)}, {"rows", std::move(own)}};
-    };
-    return Apply(Scatter(Method::kWrite, request, *split, tensors_of), request.request_id());
+        CheckRows(kept, split->whole().keys.size(), !request.slot().empty(), tables[0]->spec);
+    RETURN_IF_ERROR(InTable(request.table(), fits));
+    return CheckMaxRows(*split, tables);
   };
-  return WithSpecs<Change>(setting.cluster, "write", split, write);
+  const auto make_request = [request, split, kept](const Scatter::Part& to) {
+    return RequestFor(request, to.current, split->parts()[to.shard], &kept);
+  };
+  return Apply(
+      setting.cluster, request.request_id(),
+      {"write", Method::kWrite, {{request.table()}}, /*asks_first=*/true, check, make_request});
 }
 
 Plan<Change> Delete(const Setting& setting, const v1::DeleteRequest& request, const Tensor& keys) {
   ASSIGN_OR_RETURN(const Split split, SplitKeys(setting, "delete", request.table(), keys));
-  return WithSpecs<Change>(setting.cluster, "delete", split, [request, split](const Specs&) {
-    const auto tensors_of = [](const Part& part) {
-      return std::vector<NamedTensor>{{"keys", Narrowed(part.keys)}};
-    };
-    return Apply(Scatter(Method::kDelete, request, *split, tensors_of), request.request_id());
-  });
+  const auto check = [split](const Known& tables) { return split->CheckKeys(tables); };
+  const auto make_request = [request, split](const Scatter::Part& to) {
+    return RequestFor(request, to.current, split->parts()[to.shard]);
+  };
+  return Apply(
+      setting.cluster, request.request_id(),
+      {"delete", Method::kDelete, {{request.table()}}, /*asks_first=*/true, check, make_request});
 }
 
 }  // namespace sparseops::client::sharded

@@ -136,20 +136,34 @@ bool SplitBatch::needs_no_arithmetic() const {
   });
 }
 
-std::optional<uint64_t> SplitBatch::LargestKey(int64_t feature) const {
-  const std::span<const int64_t> keys = sets_[feature].keys();
-  if (keys.empty()) return std::nullopt;
-  uint64_t largest = 0;
-  for (const uint64_t key : keys) largest = std::max(largest, key);
-  return largest;
+SplitBatch::Part SplitBatch::Part::Only(const std::vector<bool>& kept) const {
+  Part part = {.shard = shard};
+  Buffer<int64_t> kept_keys;
+  Buffer<int32_t> kept_lengths;
+  Buffer<float> kept_weights;
+  for (int64_t f = 0, bag = 0, key = 0; f < std::ssize(counts); ++f) {
+    if (kept[f]) part.counts.push_back(counts[f]);
+    for (const int64_t last_bag = bag + counts[f]; bag < last_bag; ++bag) {
+      const int32_t length = lengths ? lengths->span<int32_t>()[bag] : 1;
+      if (kept[f]) kept_lengths.push_back(length);
+      for (const int64_t last_key = key + length; key < last_key; ++key) {
+        if (kept[f]) kept_keys.push_back(keys.span<int64_t>()[key]);
+        if (kept[f] && weights) kept_weights.push_back(weights->span<float>()[key]);
+      }
+    }
+  }
+  part.keys = Tensor::Of(std::move(kept_keys));
+  part.lengths = Tensor::Of(std::move(kept_lengths));
+  if (weights) part.weights = Tensor::Of(std::move(kept_weights));
+  return part;
 }
 
-absl::Status SplitBatch::CheckKeys(std::span<const TableSpec> specs) const {
+absl::Status SplitBatch::CheckKeys(const Known& tables) const {
   for (int64_t f = 0; f < std::ssize(features_); ++f) {
-    if (!specs[f].rows) continue;
+    if (!tables[f]->spec.rows) continue;
     const Bags bags = whole_.BagsOf(f);
     const absl::Status status = CheckIndices({"keys", bags.origin()}, whole_.KeysOf(bags),
-                                             *specs[f].rows, features_[f].padding_key);
+                                             *tables[f]->spec.rows, features_[f].padding_key);
     if (!status.ok()) return Within(Cat("table ", Quoted(features_[f].table)), status);
   }
   return absl::OkStatus();

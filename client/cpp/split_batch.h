@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "client/cpp/known_tables.h"
 #include "client/cpp/types.h"
 #include "kernels/core/flat_batch.h"
 #include "kernels/ops/pool.h"
@@ -28,6 +29,8 @@ class SplitBatch {
       const Bags features = bags_of_features.bags();
       return std::span(bags).subspan(features.start(feature), features.length(feature));
     }
+    // The tensors and counts of some features.
+    Part Only(const std::vector<bool>& kept) const;
   };
 
   // For an update, each key's weight is divided by its whole bag's divisor.
@@ -42,11 +45,8 @@ class SplitBatch {
   std::span<const Part> parts() const { return parts_; }
   // Whether each bag's result is one shard's as it stands, so that the shard can round it.
   bool needs_no_arithmetic() const;
-  // As unsigned, of those that are not padding.
-  std::optional<uint64_t> LargestKey(int64_t feature) const;
-
-  // Refuses a key that is not in its table. There is a spec for each feature.
-  absl::Status CheckKeys(std::span<const TableSpec> specs) const;
+  // Refuses a key that is not in its table.
+  absl::Status CheckKeys(const Known& tables) const;
 
   // Of the whole lookup's outputs, given each feature's dim.
   std::vector<Shape> OutputShapes(std::span<const int64_t> dims) const;

@@ -1,11 +1,11 @@
 // The client's streaming calls: imports, exports and keys.
 #include <cstring>
 
-#include "client/cpp/call.h"
 #include "client/cpp/client.h"
 #include "client/cpp/download.h"
 #include "client/cpp/fan_out.h"
 #include "client/cpp/messages.h"
+#include "client/cpp/survey.h"
 #include "client/cpp/upload.h"
 #include "proto/checkpoint/export_writer.h"
 #include "proto/checkpoint/table_reader.h"
@@ -17,8 +17,11 @@ namespace {
 // Returns whether the optimizer's slots still apply.
 bool Apply(const ImportOptions& options, v1::TableSpec& spec) {
   const std::string old_kind = spec.optimizer().name();
+  if ((options.dtype == "int8" || options.dtype == "int4") && options.dtype != spec.dtype()) {
+    spec.clear_optimizer();
+    spec.clear_ttl();  // no update can refresh the rows of a serving copy, so all would expire
+  }
   if (!options.dtype.empty()) spec.set_dtype(options.dtype);
-  if (options.dtype == "int8" || options.dtype == "int4") spec.clear_optimizer();
   if (options.optimizer) ToMessage(*options.optimizer, *spec.mutable_optimizer());
   return spec.optimizer().name() == old_kind;
 }
@@ -85,26 +88,42 @@ absl::Status CheckSameSteps(const Download& cut, int shards) {
   return absl::OkStatus();
 }
 
-// An update, or a shard's part of one, that came after the cut would be missing from the copy.
-absl::Status CheckNotTrained(const Endpoint& source, const Download& cut) {
-  const auto then = [&](const Replies& replies) -> Plan<bool> {
-    RETURN_IF_ERROR(CheckAnswered(replies));
-    for (int shard = 0; shard < std::ssize(replies); ++shard) {
-      ASSIGN_OR_RETURN(const std::vector<TableInfo> tables, DecodeTables(*replies[shard]));
-      for (const v1::TableHeader& header : cut.headers(shard)) {
-        const auto now = std::ranges::find(tables, header.name(), &TableInfo::name);
-        if (now != tables.end() && now->step == header.step()) continue;
-        return absl::FailedPreconditionError(
-            Cat("table ", Quoted(header.name()), " changed on shard ", shard,
-                " while it was being copied; stop its writers first"));
-      }
+// Refuses tables whose shards disagree.
+absl::StatusOr<Findings> SurveyWhole(const Endpoint& source,
+                                     const std::vector<std::string>& names) {
+  constexpr Disagreement kAllowed = Disagreement::kFiles;  // a Download waits for those
+  ASSIGN_OR_RETURN(Findings findings,
+                   Survey::Now(*source.cluster, *source.options, names, Survey::Within(kAllowed)));
+  for (const std::string& name : names) RETURN_IF_ERROR(Find(findings, name, kAllowed).status());
+  return findings;
+}
+
+absl::StatusOr<std::shared_ptr<Download>> BeginDownload(Transfer& transfer, const Endpoint& source,
+                                                        const v1::ExportRequest& request) {
+  if (source.cluster->shards() > 1) {
+    const std::vector<std::string> names(request.tables().begin(), request.tables().end());
+    RETURN_IF_ERROR(Within("export", SurveyWhole(source, names).status()));
+  }
+  return Download::Begin(transfer, source, request);
+}
+
+// A change that came after the cut would be missing from the copy.
+absl::Status CheckUnchanged(const Endpoint& source, const std::vector<std::string>& names,
+                            const Findings& before) {
+  ASSIGN_OR_RETURN(const Findings after, SurveyWhole(source, names));
+  for (const std::string& name : names) {
+    for (int shard = 0; shard < source.cluster->shards(); ++shard) {
+      const v1::TableInfo& then = *before.at(name).of(shard);
+      const v1::TableInfo& now = *after.at(name).of(shard);
+      if (now.version() == then.version() && now.origin() == then.origin() &&
+          now.changes() == then.changes())
+        continue;
+      return absl::FailedPreconditionError(
+          Cat("table ", Quoted(name), " changed on shard ", shard,
+              " while it was being copied; stop its writers first"));
     }
-    return true;
-  };
-  Plan<bool> plan(
-      ToEveryShard(*source.cluster, Method::kListTables, Encode(v1::ListTablesRequest())), then);
-  RunHere(*source.cluster, *source.options, plan);
-  return std::move(plan).result().status();
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -149,9 +168,8 @@ absl::StatusOr<int64_t> Client::ExportTables(const std::vector<std::string>& nam
   int64_t bytes = 0;
   Transfer transfer(options_);
   RETURN_IF_ERROR(transfer.Run(file, [&]() -> absl::Status {
-    ASSIGN_OR_RETURN(
-        const auto download,
-        Within(file, Download::Begin(transfer, {cluster_, options_}, ExportOf(names))));
+    ASSIGN_OR_RETURN(const auto download,
+                     Within(file, BeginDownload(transfer, {cluster_, options_}, ExportOf(names))));
     ASSIGN_OR_RETURN(const auto writer, ExportWriter::Create(path, download->headers()));
     bytes = writer->bytes();
     Meter meter(progress, download->headers());
@@ -177,6 +195,7 @@ absl::StatusOr<Imported> Client::Reshard(const Client& target,
   }
   const std::string origin = "reshard: the source";
   const auto open = [&](Transfer& transfer) -> absl::StatusOr<std::vector<Source>> {
+    ASSIGN_OR_RETURN(Findings before, Within(origin, SurveyWhole({cluster_, options_}, names)));
     ASSIGN_OR_RETURN(
         const auto download,
         Within(origin, Download::Begin(transfer, {cluster_, options_}, ExportOf(names))));
@@ -188,8 +207,8 @@ absl::StatusOr<Imported> Client::Reshard(const Client& target,
           {header, [&, download, table] { return Within(origin, download->Next(table)); }});
     }
     if (sources.empty()) return sources;
-    sources.back().confirm = [&, download] {
-      return Within(origin, CheckNotTrained({cluster_, options_}, *download));
+    sources.back().confirm = [&, before = std::move(before)] {
+      return Within(origin, CheckUnchanged({cluster_, options_}, names, before));
     };
     return sources;
   };
@@ -204,7 +223,7 @@ absl::StatusOr<KeyReader> Client::Keys(const std::string& table) const {
   std::shared_ptr<Download> download;
   Transfer transfer(options_);
   RETURN_IF_ERROR(transfer.Run("keys", [&]() -> absl::Status {
-    ASSIGN_OR_RETURN(download, Download::Begin(transfer, {cluster_, options_}, request));
+    ASSIGN_OR_RETURN(download, BeginDownload(transfer, {cluster_, options_}, request));
     return absl::OkStatus();
   }));
   return KeyReader(std::move(download));

@@ -106,6 +106,9 @@ struct TableInfo {
   int64_t lookups = 0;    // keys looked up
   int64_t misses = 0;     // those of them that had no row
   int64_t evictions = 0;  // rows removed by max_rows or ttl
+  // Over shards:
+  std::string disagreement;  // why they do not belong together; only ListTables shows such a table
+  int64_t lag = 0;           // changes that have reached some shards and not yet all
 };
 
 // The values of these two are those on the wire.
@@ -193,6 +196,19 @@ struct ReshardOptions {
   bool replace = false;
   std::string request_id;
   Progress progress;
+};
+
+struct RestoreOptions {
+  std::vector<std::string> tables;  // when empty, all that the shard has lost
+  bool dry_run = false;             // only says what would be rolled back
+  Progress progress;
+};
+
+// One shard's share of a table, put back as an export has it.
+struct Restored {
+  std::string name;
+  int64_t export_step = 0;  // its rows are as they were after so many updates
+  int64_t step = 0;         // and those of the other shards after so many
 };
 
 // Borrowed rows of floats. The strides are in bytes.

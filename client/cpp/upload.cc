@@ -1,10 +1,8 @@
 #include "client/cpp/upload.h"
 
 #include <cmath>
-#include <map>
 #include <set>
 
-#include "client/cpp/call.h"
 #include "client/cpp/fan_out.h"
 #include "client/cpp/messages.h"
 #include "proto/checkpoint/shares.h"
@@ -14,29 +12,34 @@ namespace sparseops::client {
 namespace {
 
 constexpr int kBlocksInFlight = 8;
+constexpr size_t kHeaderBytesPerMessage = 512 << 10;
+
+using Identity = v1::ImportRequest::Identity;
 
 // The import of one shard.
 class Lane {
  public:
-  explicit Lane(std::shared_ptr<MessageStream> stream) : stream_(std::move(stream)) {}
+  Lane(int shard, std::shared_ptr<MessageStream> stream)
+      : shard_(shard), stream_(std::move(stream)) {}
 
-  // Whether the server still reads. If not, it has failed, or has applied the import before.
-  bool open() const { return open_; }
-  bool applied() const { return !reply_.tables().empty(); }
+  int shard() const { return shard_; }
+  bool applied() const { return applied_; }
+  // The last that was not empty.
   const v1::ImportReply& reply() const { return reply_; }
 
   absl::Status Send(const v1::ImportRequest& message, const Block& block = {}) {
-    if (!open_) return absl::OkStatus();
     if (message.commit()) stream_->MayApply();
-    ASSIGN_OR_RETURN(open_, stream_->Write(Encode(message, block)));
+    ASSIGN_OR_RETURN(const bool open,
+                     stream_->Write(Encode(message, block), /*last=*/message.commit()));
     if (!block.empty()) ++unacknowledged_;
-    return absl::OkStatus();
+    return open ? absl::OkStatus() : ReadWhile([] { return true; });
   }
 
-  // Waits until no more than `allowed` blocks are in flight, or else for the server's verdict.
-  absl::Status Await(int allowed) {
-    while (open_ && unacknowledged_ > allowed) RETURN_IF_ERROR(ReadReply());
-    return open_ ? absl::OkStatus() : Finish();
+  absl::Status AwaitBlocks(int allowed) {
+    return ReadWhile([&] { return unacknowledged_ > allowed; });
+  }
+  absl::Status AwaitPrepared() {
+    return ReadWhile([&] { return !reply_.prepared(); });
   }
 
   absl::Status Finish() {
@@ -45,19 +48,26 @@ class Lane {
   }
 
  private:
-  // An acknowledgement is empty, so `reply_` ends up as the one message that is not.
+  absl::Status ReadWhile(absl::FunctionRef<bool()> waiting) {
+    while (!ended_ && waiting()) RETURN_IF_ERROR(ReadReply());
+    return ended_ ? absl::InternalError("the server ended the import early") : absl::OkStatus();
+  }
+
   absl::Status ReadReply() {
     ASSIGN_OR_RETURN(const auto buffer, stream_->Read());
     ended_ = !buffer;
-    if (buffer && buffer->Length() > 0) RETURN_IF_ERROR(DecodeReply(*buffer, reply_).status());
     --unacknowledged_;
-    open_ = open_ && !ended_ && !applied();
+    if (!buffer || buffer->Length() == 0) return absl::OkStatus();
+    reply_.Clear();
+    RETURN_IF_ERROR(DecodeReply(*buffer, reply_).status());
+    applied_ = !reply_.tables().empty();
     return absl::OkStatus();
   }
 
+  int shard_;
   std::shared_ptr<MessageStream> stream_;
-  bool open_ = true;
   bool ended_ = false;
+  bool applied_ = false;
   int64_t unacknowledged_ = 0;
   v1::ImportReply reply_;
 };
@@ -65,35 +75,40 @@ class Lane {
 // One attempt.
 class Upload {
  public:
-  Upload(std::string origin, const ImportOptions& options, std::string request_id)
-      : origin_(std::move(origin)), options_(options), request_id_(std::move(request_id)) {}
+  Upload(std::string origin, const ImportOptions& options, std::string request_id,
+         const Restoration* restoration)
+      : origin_(std::move(origin)),
+        options_(options),
+        request_id_(std::move(request_id)),
+        restoration_(restoration) {}
 
   absl::StatusOr<Imported> Run(Transfer& transfer, const Endpoint& to, std::span<Source> sources) {
     shards_ = to.cluster->shards();
     std::vector<v1::TableHeader> headers;
     for (const Source& source : sources) headers.push_back(source.header);
     for (int shard = 0; shard < shards_; ++shard) {
+      if (restoration_ != nullptr && shard != restoration_->shard) continue;
       ASSIGN_OR_RETURN(auto stream, Within(origin_, transfer.Start(to, shard, Method::kImport)));
-      RETURN_IF_ERROR(Of(shard, lanes_.emplace_back(stream).Send(FirstMessage(headers, shard))));
+      RETURN_IF_ERROR(Of(shard, SendHeaders(lanes_.emplace_back(shard, stream), headers)));
     }
     Meter meter(options_.progress, headers);
     for (size_t table = 0; table < sources.size(); ++table) {
       RETURN_IF_ERROR(SendTable(static_cast<int>(table), sources[table], meter));
     }
-    // Every source has passed its final checks, or the servers have answered already.
-    for (int shard = 0; shard < shards_; ++shard)
-      RETURN_IF_ERROR(Of(shard, lanes_[shard].Await(0)));
+
+    // Every source has now passed its final checks.
+    for (Lane& lane : lanes_) RETURN_IF_ERROR(Of(lane.shard(), lane.AwaitBlocks(0)));
+    if (shards_ > 1) RETURN_IF_ERROR(Prepare());
     for (const Source& source : sources) {
-      if (source.confirm && std::ranges::any_of(lanes_, &Lane::open))
-        RETURN_IF_ERROR(source.confirm());
+      if (source.confirm) RETURN_IF_ERROR(source.confirm());
     }
     RETURN_IF_ERROR(Commit());
     return Within(origin_, Result(sources.size()));
   }
 
   void AddApplied(std::set<int>& shards) const {
-    for (int shard = 0; shard < std::ssize(lanes_); ++shard) {
-      if (lanes_[shard].applied()) shards.insert(shard);
+    for (const Lane& lane : lanes_) {
+      if (lane.applied()) shards.insert(lane.shard());
     }
   }
 
@@ -103,47 +118,86 @@ class Upload {
     return Within(origin_, FirstFailure(statuses, shards_));
   }
 
-  v1::ImportRequest FirstMessage(std::span<const v1::TableHeader> headers, int shard) const {
-    v1::ImportRequest first;
+  absl::Status SendHeaders(Lane& lane, std::span<const v1::TableHeader> headers) const {
+    v1::ImportRequest part;
+    part.set_estimated(shards_ > 1);
+    part.set_replace(options_.replace);
+    part.set_device(options_.device);
+    part.set_request_id(request_id_);
+    size_t bytes = 0;
     for (const v1::TableHeader& header : headers) {
-      *first.add_headers() = ShareOf(header, {shard, shards_});
+      if (bytes > kHeaderBytesPerMessage) {
+        part.set_more_headers(true);
+        RETURN_IF_ERROR(lane.Send(std::exchange(part, {})));
+        bytes = 0;
+      }
+      bytes += (*part.add_headers() = ShareOf(header, {lane.shard(), shards_})).ByteSizeLong();
     }
-    first.set_estimated(shards_ > 1);
-    first.set_replace(options_.replace);
-    first.set_device(options_.device);
-    first.set_request_id(request_id_);
-    return first;
+    return lane.Send(part);
   }
 
   absl::Status SendTable(int table, const Source& source, Meter& meter) {
     v1::ImportRequest part;
     part.set_table(table);
     BlockDealer dealer(source.header, shards_);
-    while (std::ranges::any_of(lanes_, &Lane::open)) {
+    while (true) {
       ASSIGN_OR_RETURN(const Block block, source.next());
-      if (block.empty()) break;
+      if (block.empty()) return absl::OkStatus();
       ASSIGN_OR_RETURN(const std::vector<Block> shares, Within(origin_, dealer.Deal(block)));
-      for (int shard = 0; shard < shards_; ++shard) {
-        RETURN_IF_ERROR(Of(shard, lanes_[shard].Send(part, shares[shard])));
-        RETURN_IF_ERROR(Of(shard, lanes_[shard].Await(kBlocksInFlight - 1)));
+      for (Lane& lane : lanes_) {
+        RETURN_IF_ERROR(Of(lane.shard(), lane.Send(part, shares[lane.shard()])));
+        RETURN_IF_ERROR(Of(lane.shard(), lane.AwaitBlocks(kBlocksInFlight - 1)));
       }
       meter.Add(block);
     }
+  }
+
+  absl::Status Prepare() {
+    v1::ImportRequest prepare;
+    prepare.set_prepare(true);
+    for (Lane& lane : lanes_) RETURN_IF_ERROR(Of(lane.shard(), lane.Send(prepare)));
+    for (Lane& lane : lanes_) RETURN_IF_ERROR(Of(lane.shard(), lane.AwaitPrepared()));
     return absl::OkStatus();
   }
 
-  absl::Status Commit() {
-    v1::ImportRequest last;
-    last.set_commit(true);
-    // Of clients that import one new name at once, shard 0 picks the one that goes on.
-    if (!options_.replace) {
-      RETURN_IF_ERROR(Of(0, lanes_[0].Send(last)));
-      RETURN_IF_ERROR(Of(0, lanes_[0].Finish()));
+  v1::ImportRequest FirstCommit() const {
+    v1::ImportRequest commit;
+    commit.set_commit(true);
+    if (restoration_ != nullptr) {
+      commit.set_role(v1::ImportRequest::ROLE_RESTORE);
+      commit.mutable_identities()->Add(restoration_->identities.begin(),
+                                       restoration_->identities.end());
+      return commit;
     }
+    // The new version is above that of every shard, even if the first has lost the table.
+    for (const Lane& lane : lanes_) {
+      for (int table = 0; table < lane.reply().versions_size(); ++table) {
+        if (table == commit.identities_size()) commit.add_identities()->set_origin(NewOrigin());
+        Identity& identity = *commit.mutable_identities(table);
+        identity.set_version(std::max(identity.version(), lane.reply().versions(table) + 1));
+        identity.set_changes(1);
+      }
+    }
+    return commit;
+  }
+
+  // The first shard puts rival imports in one order, and the others take its identities.
+  absl::Status Commit() {
+    Lane& leader = lanes_.front();
+    v1::ImportRequest commit = FirstCommit();
+    RETURN_IF_ERROR(Of(leader.shard(), leader.Send(commit)));
+    RETURN_IF_ERROR(Of(leader.shard(), leader.Finish()));
+    commit.set_role(v1::ImportRequest::ROLE_FOLLOW);
+    for (int table = 0; table < std::min(commit.identities_size(), leader.reply().tables_size());
+         ++table) {
+      const v1::TableInfo& info = leader.reply().tables(table).info();
+      commit.mutable_identities(table)->set_origin(info.origin());
+      commit.mutable_identities(table)->set_version(info.version());
+    }
+
     std::vector<ShardStatus> statuses;
-    statuses.reserve(shards_);
-    for (int shard = 0; shard < shards_; ++shard)
-      statuses.push_back({shard, lanes_[shard].Send(last)});
+    for (Lane& lane : std::span(lanes_).subspan(1))
+      statuses.push_back({lane.shard(), lane.Send(commit)});
     for (auto& [shard, status] : statuses) {
       if (status.ok()) status = lanes_[shard].Finish();
       if (absl::IsCancelled(status)) break;  // the caller does not want to wait for the others
@@ -178,38 +232,10 @@ class Upload {
   const std::string origin_;
   const ImportOptions& options_;
   const std::string request_id_;
+  const Restoration* const restoration_;
   int shards_ = 0;
   std::vector<Lane> lanes_;
 };
-
-// Rounds that go on while one of the tables is on some shards only.
-Plan<bool> UntilWhole(const Cluster& cluster, const std::set<std::string>& names,
-                      std::chrono::milliseconds delay = {}) {
-  Round round = ToEveryShard(cluster, Method::kListTables, Encode(v1::ListTablesRequest()));
-  round.delay = delay;
-  return {std::move(round), [&cluster, &names](const Replies& replies) -> Plan<bool> {
-            RETURN_IF_ERROR(CheckAnswered(replies));
-            std::map<std::string, int> shares;
-            for (const auto& buffer : replies) {
-              ASSIGN_OR_RETURN(const std::vector<TableInfo> tables, DecodeTables(*buffer));
-              for (const TableInfo& table : tables) ++shares[table.name];
-            }
-            for (const auto& [name, count] : shares) {
-              if (count == cluster.shards() || !names.contains(name)) continue;
-              return UntilWhole(cluster, names, std::chrono::milliseconds(20));
-            }
-            return true;
-          }};
-}
-
-// A caller who hears that a table exists will use it, while its importer may still be committing.
-void AwaitOtherImport(const Endpoint& to, const std::set<std::string>& names) {
-  constexpr Seconds kLongest = std::chrono::seconds(10);  // its importer may have died
-  ClientOptions options = *to.options;
-  options.timeout = std::min(options.timeout.value_or(kLongest), kLongest);
-  Plan<bool> plan = UntilWhole(*to.cluster, names);
-  RunHere(*to.cluster, options, plan);
-}
 
 }  // namespace
 
@@ -231,23 +257,21 @@ void Meter::Add(const Block& block) {
 }
 
 absl::StatusOr<Imported> Import(const Endpoint& to, const std::string& origin,
-                                const OpenSources& open, const ImportOptions& options) {
+                                const OpenSources& open, const ImportOptions& options,
+                                const Restoration* restoration) {
   RETURN_IF_ERROR(CheckReplicable(*to.cluster, /*read_only=*/false));
   const std::string id = options.request_id.empty() ? NewRequestId() : options.request_id;
   absl::StatusOr<Imported> imported;
   std::set<int> applied;
-  std::set<std::string> names;
   Transfer transfer(to.options);
   const absl::Status status = transfer.Run(origin, [&]() -> absl::Status {
     ASSIGN_OR_RETURN(std::vector<Source> sources, open(transfer));
-    for (const Source& source : sources) names.insert(source.header.name());
-    Upload upload(origin, options, id);
+    Upload upload(origin, options, id, restoration);
     imported = upload.Run(transfer, to, sources);
     upload.AddApplied(applied);
     return imported.status();
   });
   if (status.ok()) return imported;
-  if (absl::IsAlreadyExists(status) && to.cluster->shards() > 1) AwaitOtherImport(to, names);
   return WithRequestId(
       PartlyApplied(status, {applied.begin(), applied.end()}, to.cluster->shards()), id);
 }

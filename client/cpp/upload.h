@@ -8,7 +8,7 @@
 
 #include "client/cpp/stream.h"
 #include "proto/checkpoint/block.h"
-#include "sparseops/v1/table.pb.h"
+#include "sparseops/v1/service.pb.h"
 
 namespace sparseops::client {
 
@@ -34,9 +34,16 @@ class Meter {
 // Gives the sources from their start, for each attempt.
 using OpenSources = std::function<absl::StatusOr<std::vector<Source>>(Transfer&)>;
 
-// No shard commits until all have taken their last block. A source's errors name its file
+// An import into one shard alone, under the identities that the other shards have.
+struct Restoration {
+  int shard;
+  std::vector<v1::ImportRequest::Identity> identities;  // one for each source
+};
+
+// No shard commits until all have nothing else left to do. A source's errors name its file
 // themselves; the servers' get `origin` put before them.
 absl::StatusOr<Imported> Import(const Endpoint& to, const std::string& origin,
-                                const OpenSources& open, const ImportOptions& options);
+                                const OpenSources& open, const ImportOptions& options,
+                                const Restoration* restoration = nullptr);
 
 }  // namespace sparseops::client
