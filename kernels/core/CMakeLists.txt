@@ -2,6 +2,6 @@ sparseops_library(sparseops_core
   SOURCES
     broadcast.cc call_scope.cc dtype.cc flat_batch.cc large_blocks.cc memory.cc offsets.cc
     row_list.cc sort.cc
-    status.cc tensor.cc unique.cc
+    environment.cc numbers.cc status.cc text.cc tensor.cc unique.cc
   LINK absl::status absl::statusor absl::strings absl::inlined_vector absl::function_ref)
 target_compile_options(sparseops_core PRIVATE -O3)
