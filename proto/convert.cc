@@ -1,5 +1,7 @@
 #include "proto/convert.h"
 
+#include "kernels/core/text.h"
+
 namespace sparseops {
 
 v1::Attribute ToWire(const Attribute& attribute) {
@@ -17,7 +19,7 @@ void ToWire(const Attributes& attributes, WireAttributes& wire) {
 
 // Abseil and gRPC number their codes alike.
 grpc::Status ToWire(const absl::Status& status) {
-  return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+  return {static_cast<grpc::StatusCode>(status.code()), Printable(Cat(status.message()))};
 }
 
 std::optional<Attribute> FromWire(const v1::Attribute& wire) {

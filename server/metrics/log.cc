@@ -6,6 +6,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "kernels/core/text.h"
+
 #if __has_include(<absl/log/log_sink.h>)  // where newer libraries log
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
@@ -18,20 +20,28 @@
 namespace sparseops {
 namespace {
 
-// The message as a JSON string.
-class JsonMessage final : public spdlog::custom_flag_formatter {
+// The message as one printable line, or as a JSON string that is one.
+class Message final : public spdlog::custom_flag_formatter {
  public:
+  explicit Message(LogFormat format) : format_(format) {}
+
   void format(const spdlog::details::log_msg& entry, const std::tm& /*time*/,
               spdlog::memory_buf_t& out) override {
-    const std::string text =
-        nlohmann::json(std::string(entry.payload.begin(), entry.payload.end()))
-            .dump(-1, ' ', /*ensure_ascii=*/false, nlohmann::json::error_handler_t::replace);
+    std::string text(entry.payload.begin(), entry.payload.end());
+    if (format_ == LogFormat::kJson) {
+      text = nlohmann::json(text).dump(-1, ' ', /*ensure_ascii=*/false,
+                                       nlohmann::json::error_handler_t::replace);
+    }
+    text = Printable(text);
     out.append(text.data(), text.data() + text.size());
   }
 
   std::unique_ptr<custom_flag_formatter> clone() const override {
-    return std::make_unique<JsonMessage>();
+    return std::make_unique<Message>(format_);
   }
+
+ private:
+  LogFormat format_;
 };
 
 void FromLibrary(std::string_view message) { spdlog::warn("{}", message); }
@@ -55,9 +65,10 @@ void CaptureLibraryLogs() {
 
 void SetUpLog(LogFormat format) {
   auto formatter = std::make_unique<spdlog::pattern_formatter>();
-  formatter->add_flag<JsonMessage>('*').set_pattern(
-      format == LogFormat::kJson ? R"({"time":"%Y-%m-%dT%H:%M:%S.%e%z","level":"%l","message":%*})"
-                                 : "%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v");
+  formatter->add_flag<Message>('*', format)
+      .set_pattern(format == LogFormat::kJson
+                       ? R"({"time":"%Y-%m-%dT%H:%M:%S.%e%z","level":"%l","message":%*})"
+                       : "%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %*");
   spdlog::set_default_logger(spdlog::stderr_color_mt("sparseops"));
   spdlog::set_formatter(std::move(formatter));
   CaptureLibraryLogs();

@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "client/cpp/request_id.h"
+#include "kernels/core/text.h"
 
 namespace sparseops::python {
 namespace {
@@ -32,8 +33,7 @@ void Raise(const absl::Status& status) {
   const nb::object type = nb::module_::import_("sparseops._error").attr("Error");
   const std::string id = client::RequestIdOf(status);
   const nb::object error =
-      type(absl::StatusCodeToString(status.code()),
-           Text({status.message().data(), status.message().size()}),
+      type(absl::StatusCodeToString(status.code()), Text(Printable(Cat(status.message()))),
            id.empty() ? nb::none() : Text(id), client::AppliedShardsOf(status));
   PyErr_SetObject(type.ptr(), error.ptr());
   throw nb::python_error();
