@@ -4,7 +4,9 @@ sparseops_library(sparseops_checkpoint
     export_writer.cc
     input_file.cc
     manifest.cc
+    matrices.cc
     npy.cc
+    output_file.cc
     safetensors.cc
     shares.cc
     table_reader.cc

@@ -7,24 +7,25 @@
 namespace sparseops {
 namespace {
 
-bool IsMatrix(const StoredTensor& tensor) {
-  return tensor.shape.size() == 2 && tensor.dtype && kFloatTypes.contains(*tensor.dtype);
-}
+struct OtherFormat {
+  std::string_view magic;
+  std::string_view description;
+};
 
-std::string Describe(const StoredTensor& tensor) {
-  return Cat(Quoted(tensor.name), " (", Quoted(tensor.stored_dtype), ", ", tensor.shape, ")");
-}
+constexpr char kTorchOrNpz[] =
+    "a zip or pickle file, such as PyTorch's .pt and .bin or NumPy's .npz; convert it with "
+    "safetensors.torch.save_file(torch.load(PATH), 'model.safetensors'), or save one array with "
+    "numpy.save";
 
-// The matrices come first, as they are what the user can choose from.
-std::string Contents(std::vector<StoredTensor> tensors) {
-  constexpr size_t kListed = 8;
-  std::stable_partition(tensors.begin(), tensors.end(), IsMatrix);
-  std::string text = tensors.empty() ? "it has no tensors" : "it has ";
-  for (size_t i = 0; i < std::min(tensors.size(), kListed); ++i) {
-    text += Cat(i == 0 ? "" : ", ", Describe(tensors[i]));
-  }
-  return tensors.size() > kListed ? Cat(text, " and ", tensors.size() - kListed, " more") : text;
-}
+constexpr OtherFormat kOtherFormats[] = {
+    {"PK\x03\x04", kTorchOrNpz},
+    {"\x80", kTorchOrNpz},
+    {"PAR1", "a Parquet file"},
+    {"ARROW1", "an Arrow file"},
+    {"\x89HDF", "an HDF5 file"},
+    {"GGUF", "a GGUF file"},
+    {"\x1f\x8b", "compressed with gzip; unpack it first"},
+    {"version https://git-lfs", "a Git LFS pointer; fetch the file with `git lfs pull`"}};
 
 }  // namespace
 
@@ -32,6 +33,7 @@ absl::StatusOr<Tensor> StoredTensor::ReadRows(int64_t first, int64_t count) cons
   Shape block = shape;
   block[0] = count;
   ASSIGN_OR_RETURN(Tensor rows, Tensor::Allocate(*dtype, block));
+  if (rows.size() == 0) return rows;
   const int64_t size = SizeOf(*dtype);
   const int64_t width = rows.size(1);
   if (!column_major) {
@@ -59,46 +61,27 @@ absl::StatusOr<Tensor> StoredTensor::ReadRows(int64_t first, int64_t count) cons
   return rows;
 }
 
-absl::StatusOr<std::vector<const StoredTensor*>> Checkpoint::Matrices() const {
-  std::vector<const StoredTensor*> matrices;
-  for (const StoredTensor& tensor : tensors) {
-    if (IsMatrix(tensor)) matrices.push_back(&tensor);
+absl::StatusOr<Format> FormatOf(const InputFile& file) {
+  constexpr int64_t kShownBytes = 32;
+  if (file.size() == 0) return file.Damaged("it is empty");
+  ASSIGN_OR_RETURN(const std::string start, file.ReadText(0, std::min(kShownBytes, file.size())));
+  if (start.starts_with("\x93NUMPY")) return Format::kNpy;
+  // A safetensors file starts with the 64-bit length of its header, which is JSON.
+  if (start.size() > 8 && start[7] == '\0' && start[8] == '{') return Format::kSafetensors;
+  const std::string problem =
+      Cat(Quoted(file.path().native()), " is not a safetensors or .npy file");
+  for (const auto& [magic, description] : kOtherFormats) {
+    if (start.starts_with(magic)) return Invalid(problem, ", but ", description);
   }
-  if (!matrices.empty()) return matrices;
-  return Invalid(Quoted(path.native()), " has no 2-D float tensor; ", Contents(tensors));
-}
-
-absl::StatusOr<const StoredTensor*> Checkpoint::Matrix(std::string_view name) const {
-  const std::string file = Quoted(path.native());
-  if (name.empty()) {
-    ASSIGN_OR_RETURN(const std::vector<const StoredTensor*> matrices, Matrices());
-    if (matrices.size() == 1) return matrices[0];
-    return Invalid("name one tensor of ", file, "; ", Contents(tensors));
-  }
-  const auto tensor = std::ranges::find(tensors, name, &StoredTensor::name);
-  if (tensor == tensors.end()) {
-    return absl::NotFoundError(Cat(file, " has no tensor ", Quoted(name), "; ", Contents(tensors)));
-  }
-  if (IsMatrix(*tensor)) return &*tensor;
-  return Invalid(file, ": ", Describe(*tensor), " is not a 2-D float tensor");
+  if (file.path().extension() == ".json") return Format::kSafetensorsIndex;
+  return Invalid(problem, "; it starts with ", Quoted(start));
 }
 
 absl::StatusOr<Checkpoint> OpenCheckpoint(const std::filesystem::path& path) {
-  constexpr int64_t kMagicBytes = 9;
   ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, InputFile::Open(path));
-  ASSIGN_OR_RETURN(const std::string magic, file->ReadText(0, kMagicBytes));
-  if (magic.starts_with("\x93NUMPY")) return OpenNpy(file);
-  // A safetensors file starts with the 64-bit length of its header, which is JSON.
-  if (magic[7] == '\0' && magic[8] == '{') return OpenSafetensors(file);
-  if (path.extension() == ".json") return OpenSafetensorsIndex(*file);
-  if (magic.starts_with("PK\x03\x04") || magic.starts_with("\x80")) {
-    return Invalid(Quoted(path.native()),
-                   " is a zip or pickle file, such as PyTorch's .pt or NumPy's .npz; convert it "
-                   "with safetensors.torch.save_file(torch.load(PATH), 'model.safetensors'), or "
-                   "save one array with numpy.save");
-  }
-  return Invalid(Quoted(path.native()), " is not a safetensors or .npy file; it starts with ",
-                 Quoted(magic));
+  ASSIGN_OR_RETURN(const Format format, FormatOf(*file));
+  if (format == Format::kNpy) return OpenNpy(file);
+  return format == Format::kSafetensors ? OpenSafetensors(file) : OpenSafetensorsIndex(*file);
 }
 
 }  // namespace sparseops

@@ -25,17 +25,17 @@ struct StoredTensor {
 
   // Rows [first, first + count) of a 1-D or 2-D tensor with a dtype: row-major, little-endian.
   absl::StatusOr<Tensor> ReadRows(int64_t first, int64_t count) const;
+
+  // Whether it is int32, int64 or uint64.
+  bool HoldsKeys() const {
+    return stored_dtype == "U64" || (dtype && kIndexTypes.contains(*dtype));
+  }
 };
 
 struct Checkpoint {
   std::filesystem::path path;
   std::vector<StoredTensor> tensors;
   std::map<std::string, std::string> metadata;
-
-  // The 2-D float tensors, of which there must be at least one.
-  absl::StatusOr<std::vector<const StoredTensor*>> Matrices() const;
-  // The 2-D float tensor of that name; for an empty name, the only one.
-  absl::StatusOr<const StoredTensor*> Matrix(std::string_view name) const;
 };
 
 // Opens a safetensors file, the index file of a sharded one, or a .npy file, whose one tensor is

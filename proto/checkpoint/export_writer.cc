@@ -1,12 +1,7 @@
 #include "proto/checkpoint/export_writer.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <nlohmann/json.hpp>
-#include <random>
 #include <set>
 
 #include "proto/checkpoint/formats.h"
@@ -69,40 +64,15 @@ std::string ExportWriter::Header() {
 
 absl::StatusOr<std::unique_ptr<ExportWriter>> ExportWriter::Create(
     const std::filesystem::path& path, std::span<const v1::TableHeader> headers) {
-  // The rename would replace a device or a pipe.
-  std::error_code ignored;
-  if (const auto old = status(path, ignored); exists(old) && !is_regular_file(old)) {
-    return Invalid("cannot write ", Quoted(path.native()), ": it is not a regular file");
-  }
-  std::unique_ptr<ExportWriter> writer(new ExportWriter(path));
+  std::unique_ptr<ExportWriter> writer(new ExportWriter);
   RETURN_IF_ERROR(writer->LayOut(headers));
   writer->data_start_ = std::ssize(writer->Header());
-  const std::string temporary =
-      path.parent_path() / Cat(".sparseops-export-", std::random_device()());
-  writer->descriptor_ = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (writer->descriptor_ < 0) return writer->SystemError();
-  writer->temporary_ = temporary;
-  return writer;
-}
-
-ExportWriter::~ExportWriter() {
-  if (descriptor_ >= 0) close(descriptor_);
-  if (!temporary_.empty()) unlink(temporary_.c_str());
-}
-
-absl::Status ExportWriter::SystemError() const {
-  const int error = errno;
-  return absl::ErrnoToStatus(error, Cat("cannot write ", Quoted(path_.native())));
-}
-
-absl::Status ExportWriter::Write(int64_t offset, const void* data, int64_t bytes) const {
-  for (int64_t done = 0; done < bytes;) {
-    const ssize_t put =
-        pwrite(descriptor_, static_cast<const char*>(data) + done, bytes - done, offset + done);
-    if (put < 0 && errno != EINTR) return SystemError();
-    if (put > 0) done += put;
+  if (writer->data_start_ > kMaxSafetensorsHeaderBytes) {
+    return Invalid("cannot write ", Quoted(path.native()), ": ", headers.size(),
+                   " tables are more than a safetensors header can describe; use several files");
   }
-  return absl::OkStatus();
+  ASSIGN_OR_RETURN(writer->file_, OutputFile::Create(path));
+  return writer;
 }
 
 absl::Status ExportWriter::Append(size_t table, std::span<const NamedTensor> columns) {
@@ -116,7 +86,8 @@ absl::Status ExportWriter::Append(size_t table, std::span<const NamedTensor> col
     Extent& extent = extents_[table][column - known.begin()];
     const int64_t bytes = block.tensor.bytes();
     if (bytes > extent.bytes - extent.written) return mismatch();
-    RETURN_IF_ERROR(Write(data_start_ + extent.begin + extent.written, block.tensor.data(), bytes));
+    RETURN_IF_ERROR(
+        file_->Write(data_start_ + extent.begin + extent.written, block.tensor.data(), bytes));
     extent.checksum.Add(block.tensor.data(), bytes);
     extent.written += bytes;
   }
@@ -130,14 +101,8 @@ absl::Status ExportWriter::Finish() {
     }
   }
   const std::string header = Header();
-  RETURN_IF_ERROR(Write(0, header.data(), std::ssize(header)));
-  if (fsync(descriptor_) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0) {
-    return SystemError();
-  }
-  temporary_.clear();
-  close(descriptor_);
-  descriptor_ = open((path_.parent_path() / ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  return descriptor_ >= 0 && fsync(descriptor_) == 0 ? absl::OkStatus() : SystemError();
+  RETURN_IF_ERROR(file_->Write(0, header.data(), std::ssize(header)));
+  return file_->Commit();
 }
 
 }  // namespace sparseops

@@ -7,18 +7,16 @@
 #include <vector>
 
 #include "proto/checkpoint/manifest.h"
+#include "proto/checkpoint/output_file.h"
 
 namespace sparseops {
 
-// Writes the parts of an export as one safetensors file. It is written aside and renamed, so the
-// path always holds the old file or the whole new one. For one thread. Errors name the path.
+// Writes the parts of an export as one safetensors file, through an OutputFile. Without Finish,
+// nothing is left of it. For one thread. Errors name the path.
 class ExportWriter {
  public:
   static absl::StatusOr<std::unique_ptr<ExportWriter>> Create(
       const std::filesystem::path& path, std::span<const v1::TableHeader> headers);
-  ExportWriter(const ExportWriter&) = delete;
-  // Without Finish, removes what was written.
-  ~ExportWriter();
 
   // Of the columns, for showing progress.
   int64_t bytes() const { return bytes_; }
@@ -35,16 +33,12 @@ class ExportWriter {
     Checksum checksum;
   };
 
-  explicit ExportWriter(std::filesystem::path path) : path_(std::move(path)) {}
+  ExportWriter() = default;
 
   absl::Status LayOut(std::span<const v1::TableHeader> headers);
   std::string Header();
-  absl::Status Write(int64_t offset, const void* data, int64_t bytes) const;
-  absl::Status SystemError() const;
 
-  const std::filesystem::path path_;
-  std::string temporary_;
-  int descriptor_ = -1;
+  std::unique_ptr<OutputFile> file_;
   std::vector<ManifestTable> tables_;
   std::vector<std::vector<Extent>> extents_;  // by table and column
   int64_t data_start_ = 0;

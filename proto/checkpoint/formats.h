@@ -9,6 +9,13 @@ namespace sparseops {
 inline constexpr std::string_view kSafetensorsTypes[] = {"BOOL", "U8",   "I32", "I64",
                                                          "F16",  "BF16", "F32", "F64"};
 
+inline constexpr int64_t kMaxSafetensorsHeaderBytes = 100'000'000;  // the format's own limit
+
+enum class Format : uint8_t { kNpy, kSafetensors, kSafetensorsIndex };
+
+// From the file's first bytes. The error for any other format says which it is.
+absl::StatusOr<Format> FormatOf(const InputFile& file);
+
 absl::StatusOr<Checkpoint> OpenNpy(const std::shared_ptr<const InputFile>& file);
 absl::StatusOr<Checkpoint> OpenSafetensors(const std::shared_ptr<const InputFile>& file);
 absl::StatusOr<Checkpoint> OpenSafetensorsIndex(const InputFile& file);

@@ -14,7 +14,8 @@ absl::StatusOr<std::shared_ptr<const InputFile>> InputFile::Open(
   if (descriptor < 0) return absl::ErrnoToStatus(errno, Quoted(path.native()));
   std::shared_ptr<InputFile> file(new InputFile(path, descriptor));
   if (fstat(descriptor, &file->opened_) != 0 || !S_ISREG(file->opened_.st_mode)) {
-    return Invalid(Quoted(path.native()), " is not a regular file");
+    return Invalid(Quoted(path.native()), " is not a regular file",
+                   S_ISDIR(file->opened_.st_mode) ? ", but a folder; name a file in it" : "");
   }
   return file;
 }

@@ -33,7 +33,8 @@ std::optional<Shape> ParseShape(std::string_view text) {
 std::optional<DType> ParseTypeCode(std::string_view code) {
   constexpr std::pair<std::string_view, DType> kCodes[] = {
       {"f2", DType::kFloat16}, {"f4", DType::kFloat32}, {"f8", DType::kFloat64},
-      {"i4", DType::kInt32},   {"i8", DType::kInt64},   {"u1", DType::kUInt8}};
+      {"i4", DType::kInt32},   {"i8", DType::kInt64},   {"u1", DType::kUInt8},
+      {"b1", DType::kBool}};
   for (const auto& [name, dtype] : kCodes) {
     if (code == name) return dtype;
   }

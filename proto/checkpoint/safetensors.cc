@@ -10,8 +10,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
-
 std::optional<DType> ParseTypeName(std::string_view text) {
   const auto* name = std::ranges::find(kSafetensorsTypes, text);
   if (name == std::end(kSafetensorsTypes)) return std::nullopt;
@@ -19,10 +17,13 @@ std::optional<DType> ParseTypeName(std::string_view text) {
 }
 
 absl::StatusOr<Json> ReadObject(const InputFile& file, int64_t offset, uint64_t bytes) {
-  if (bytes > kMaxHeaderBytes) return file.Damaged("its header claims ", bytes, " bytes");
+  if (bytes > kMaxSafetensorsHeaderBytes)
+    return file.Damaged("its header claims ", bytes, " bytes");
   ASSIGN_OR_RETURN(const std::string text, file.ReadText(offset, static_cast<int64_t>(bytes)));
   Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!json.is_object()) return file.Damaged("its header is not a JSON object");
+  if (!json.is_object()) {
+    return file.Damaged(offset == 0 ? "it" : "its header", " is not a JSON object in UTF-8");
+  }
   return json;
 }
 
@@ -35,6 +36,13 @@ std::optional<Shape> Sizes(const Json& entry, const char* key) {
     sizes.push_back(size.get<int64_t>());
   }
   return sizes;
+}
+
+absl::StatusOr<Checkpoint> OpenPart(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, InputFile::Open(path));
+  ASSIGN_OR_RETURN(const Format format, FormatOf(*file));
+  if (format == Format::kSafetensors) return OpenSafetensors(file);
+  return Invalid(Quoted(path.native()), " is not a safetensors file");
 }
 
 }  // namespace
@@ -68,9 +76,12 @@ absl::StatusOr<Checkpoint> OpenSafetensors(const std::shared_ptr<const InputFile
                            .file = file,
                            .offset = data_start + begin};
     if (shape->size() <= kMaxRank) tensor.dtype = ParseTypeName(tensor.stored_dtype);
-    if (tensor.dtype && ByteSize(*tensor.dtype, *shape).value_or(-1) != end - begin) {
+    const std::optional<DType> read_as =
+        tensor.stored_dtype == "U64" ? DType::kInt64 : tensor.dtype;
+    if (read_as && ByteSize(*read_as, *shape).value_or(-1) != end - begin) {
       return file->Damaged("tensor ", Quoted(name), " has ", end - begin,
-                           " bytes, which does not fit ", *tensor.dtype, " of shape ", *shape);
+                           " bytes, which does not fit ", tensor.stored_dtype, " of shape ",
+                           *shape);
     }
     checkpoint.tensors.push_back(std::move(tensor));
   }
@@ -102,14 +113,21 @@ absl::StatusOr<Checkpoint> OpenSafetensorsIndex(const InputFile& file) {
     names_in_part[part.get<std::string>()].insert(name);
   }
   Checkpoint checkpoint = {file.path()};
+  std::map<std::string, std::string> part_with;
   for (auto& [part_name, names] : names_in_part) {
-    ASSIGN_OR_RETURN(const auto part_file, InputFile::Open(file.path().parent_path() / part_name));
-    ASSIGN_OR_RETURN(Checkpoint part, OpenSafetensors(part_file));
+    ASSIGN_OR_RETURN(Checkpoint part, Within(Cat("the index ", Quoted(file.path().native())),
+                                             OpenPart(file.path().parent_path() / part_name)));
+    // As in Transformers, a part's tensors count whether or not the index lists them.
     for (StoredTensor& tensor : part.tensors) {
-      if (names.erase(tensor.name) > 0) checkpoint.tensors.push_back(std::move(tensor));
+      if (const auto [other, is_new] = part_with.emplace(tensor.name, part_name); !is_new) {
+        return file.Damaged("tensor ", Quoted(tensor.name), " is in both ", Quoted(other->second),
+                            " and ", Quoted(part_name));
+      }
+      names.erase(tensor.name);
+      checkpoint.tensors.push_back(std::move(tensor));
     }
     if (!names.empty()) {
-      return part_file->Damaged("it lacks tensor ", Quoted(*names.begin()), " of the index");
+      return file.Damaged("its part ", Quoted(part_name), " lacks tensor ", Quoted(*names.begin()));
     }
   }
   return checkpoint;

@@ -1,6 +1,7 @@
 #include "proto/checkpoint/table_reader.h"
 
 #include <algorithm>
+#include <set>
 
 namespace sparseops {
 namespace {
@@ -13,6 +14,23 @@ bool Matches(const StoredTensor& tensor, const v1::TableHeader::Column& column) 
   return tensor.dtype && static_cast<int>(*tensor.dtype) == column.dtype() &&
          std::ranges::equal(tensor.shape, column.shape()) &&
          (tensor.shape.size() == 1 || tensor.shape.size() == 2);
+}
+
+absl::StatusOr<Tensor> ToInt64(const Tensor& narrow) {
+  ASSIGN_OR_RETURN(Tensor wide, Tensor::Allocate(DType::kInt64, narrow.shape()));
+  std::ranges::copy(narrow.span<int32_t>(), wide.span<int64_t>().begin());
+  return wide;
+}
+
+void ListSkipped(const Checkpoint& checkpoint, std::span<const StoredMatrix> matrices,
+                 std::vector<std::string>* skipped) {
+  if (skipped == nullptr) return;
+  std::set<const StoredTensor*> used;
+  for (const StoredMatrix& matrix : matrices) used.insert({matrix.rows, matrix.keys});
+  skipped->clear();
+  for (const StoredTensor& tensor : checkpoint.tensors) {
+    if (!used.contains(&tensor)) skipped->push_back(tensor.name);
+  }
 }
 
 }  // namespace
@@ -32,10 +50,24 @@ v1::TableHeader MatrixHeader(const std::string& name, DType dtype, int64_t rows,
   return header;
 }
 
-TableReader TableReader::OfMatrix(const StoredTensor& matrix) {
+void AddKeys(v1::TableHeader& header) {
+  v1::TableHeader::Column& column = *header.add_columns();
+  column.set_name("keys");
+  column.set_dtype(v1::DATA_TYPE_INT64);
+  column.add_shape(header.spec().rows());
+  header.mutable_spec()->clear_rows();
+}
+
+TableReader TableReader::OfMatrix(const StoredMatrix& matrix) {
+  const StoredTensor& rows = *matrix.rows;
   TableReader reader;
-  reader.header_ = MatrixHeader(matrix.name, *matrix.dtype, matrix.shape[0], matrix.shape[1]);
-  reader.sources_.push_back({"rows", matrix});
+  reader.header_ = MatrixHeader(rows.name, *rows.dtype, rows.shape[0], rows.shape[1]);
+  reader.sources_.push_back({"rows", rows});
+  if (matrix.keys == nullptr) return reader;
+  AddKeys(reader.header_);
+  StoredTensor keys = *matrix.keys;
+  keys.dtype = keys.dtype.value_or(DType::kInt64);  // a uint64 is the int64 with the same bits
+  reader.sources_.push_back({"keys", std::move(keys)});
   return reader;
 }
 
@@ -57,29 +89,39 @@ absl::StatusOr<std::optional<std::vector<TableReader>>> TableReader::OfExport(
                                        " is missing, or differs from the manifest"));
       }
       reader.sources_.push_back({table.header.columns(i).name(), *stored, table.checksums[i]});
+      by_name.erase(table.tensors[i]);
     }
+  }
+  if (!by_name.empty()) {
+    return absl::DataLossError(Cat(file, ": tensor ", Quoted(by_name.begin()->first),
+                                   " is not in its manifest; save an edited export without its ",
+                                   "metadata"));
   }
   return readers;
 }
 
-absl::StatusOr<std::vector<TableReader>> TableReader::OpenAll(const std::filesystem::path& path) {
+absl::StatusOr<std::vector<TableReader>> TableReader::OpenAll(const std::filesystem::path& path,
+                                                              std::vector<std::string>* skipped) {
   ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenCheckpoint(path));
   ASSIGN_OR_RETURN(auto exported, OfExport(checkpoint));
   if (exported) return *std::move(exported);
-  ASSIGN_OR_RETURN(const std::vector<const StoredTensor*> matrices, checkpoint.Matrices());
+  ASSIGN_OR_RETURN(const std::vector<StoredMatrix> matrices, AllMatrices(checkpoint));
+  ListSkipped(checkpoint, matrices, skipped);
   std::vector<TableReader> readers;
   readers.reserve(matrices.size());
-  for (const StoredTensor* matrix : matrices) readers.push_back(OfMatrix(*matrix));
+  for (const StoredMatrix& matrix : matrices) readers.push_back(OfMatrix(matrix));
   return readers;
 }
 
 absl::StatusOr<TableReader> TableReader::Open(const std::filesystem::path& path,
-                                              std::string_view name) {
+                                              std::string_view name,
+                                              std::vector<std::string>* skipped) {
   ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenCheckpoint(path));
   ASSIGN_OR_RETURN(auto exported, OfExport(checkpoint));
   if (!exported) {
-    ASSIGN_OR_RETURN(const StoredTensor* matrix, checkpoint.Matrix(name));
-    return OfMatrix(*matrix);
+    ASSIGN_OR_RETURN(const StoredMatrix matrix, FindMatrix(checkpoint, name));
+    if (name.empty()) ListSkipped(checkpoint, {&matrix, 1}, skipped);
+    return OfMatrix(matrix);
   }
   std::string names;
   for (TableReader& reader : *exported) {
@@ -117,9 +159,12 @@ absl::StatusOr<Block> TableReader::NextOf(bool candidates) {
   const int64_t count = std::min(left, EntriesPerBlock(entry_bytes));
   if (count == 0) return block;
   for (Source* source : sources) {
-    ASSIGN_OR_RETURN(const Tensor entries, source->stored.ReadRows(source->position, count));
+    ASSIGN_OR_RETURN(Tensor entries, source->stored.ReadRows(source->position, count));
     source->position += count;
     if (!source->expected_checksum.empty()) source->checksum.Add(entries.data(), entries.bytes());
+    if (source->column == "keys" && entries.dtype() == DType::kInt32) {
+      ASSIGN_OR_RETURN(entries, ToInt64(entries));
+    }
     block.push_back({source->column, entries});
   }
   return block;

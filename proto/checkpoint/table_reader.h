@@ -9,20 +9,26 @@
 #include "proto/checkpoint/block.h"
 #include "proto/checkpoint/checkpoint.h"
 #include "proto/checkpoint/manifest.h"
+#include "proto/checkpoint/matrices.h"
 
 namespace sparseops {
 
 // Of a fixed table that holds a float matrix in its dtype (float64 as float32).
 v1::TableHeader MatrixHeader(const std::string& name, DType dtype, int64_t rows, int64_t dim);
+// Makes that the header of a keyed table, whose blocks have the column "keys" too.
+void AddKeys(v1::TableHeader& header);
 
 // Reads one table, a block at a time. For one thread.
 class TableReader {
  public:
-  // Every table of one of our exports; of any other checkpoint, every 2-D float tensor as a fixed
-  // table of that dtype (float64 as float32).
-  static absl::StatusOr<std::vector<TableReader>> OpenAll(const std::filesystem::path& path);
-  // The one of those with that name; for an empty name, the only one.
-  static absl::StatusOr<TableReader> Open(const std::filesystem::path& path, std::string_view name);
+  // Every table of one of our exports; of any other checkpoint, every matrix as a table of its
+  // dtype (float64 as float32). If given, `skipped` gets the names of the tensors that are in no
+  // table.
+  static absl::StatusOr<std::vector<TableReader>> OpenAll(
+      const std::filesystem::path& path, std::vector<std::string>* skipped = nullptr);
+  // The one of those with that name; for an empty name, the only one, and `skipped` as above.
+  static absl::StatusOr<TableReader> Open(const std::filesystem::path& path, std::string_view name,
+                                          std::vector<std::string>* skipped = nullptr);
 
   // Its name and spec may be changed.
   v1::TableHeader& header() { return header_; }
@@ -44,7 +50,7 @@ class TableReader {
 
   TableReader() = default;
 
-  static TableReader OfMatrix(const StoredTensor& matrix);
+  static TableReader OfMatrix(const StoredMatrix& matrix);
   static absl::StatusOr<std::optional<std::vector<TableReader>>> OfExport(
       const Checkpoint& checkpoint);
   absl::StatusOr<Block> NextOf(bool candidates);

@@ -1,6 +1,8 @@
 """An export is one consistent cut, and imports again to a table that behaves the same."""
 
 import os
+import stat
+import struct
 import threading
 
 import ml_dtypes
@@ -183,6 +185,84 @@ def test_an_export_replaces_only_a_regular_file(client, table, path, refused):
     assert path.is_fifo()
 
 
+class TestNothingElseChanges:
+    NOBODY = 65534
+
+    @pytest.mark.parametrize("mode", [0o600, 0o640, 0o666])
+    def test_the_mode_stays(self, client, table, path, mode):
+        path.touch()
+        path.chmod(mode)
+        client.export_tables(table, path)
+        assert stat.S_IMODE(path.stat().st_mode) == mode
+
+    def test_a_new_file_follows_the_umask(self, client, table, path):
+        client.export_tables(table, path)
+        (plain := path.with_name("plain")).touch()
+        assert path.stat().st_mode == plain.stat().st_mode
+
+    def test_an_access_control_list_stays(self, client, table, path):
+        entries = [(1, 6, -1), (2, 4, self.NOBODY), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+        acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+        path.touch()
+        try:
+            os.setxattr(path, "system.posix_acl_access", acl)
+        except OSError:
+            pytest.skip("the file system has no access control lists")
+        client.export_tables(table, path)
+        assert os.getxattr(path, "system.posix_acl_access") == acl
+
+    @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+    def test_the_owner_and_group_stay(self, client, table, path):
+        path.touch()
+        os.chown(path, self.NOBODY, self.NOBODY - 1)
+        client.export_tables(table, path)
+        assert (path.stat().st_uid, path.stat().st_gid) == (self.NOBODY, self.NOBODY - 1)
+
+    def test_a_read_only_file_is_refused(self, server, table, path, run_python):
+        script = f"""
+            import os, sys
+            import sparseops as so
+
+            client = so.connect(sys.argv[1])
+            os.chdir(sys.argv[2])
+            if os.geteuid() == 0:
+                os.seteuid({self.NOBODY})
+            client.export_tables("w", "new")
+            try:
+                client.export_tables("w", "{path.name}")
+            except so.Error as error:
+                print(error.code)
+        """
+        path.write_bytes(b"old")
+        path.chmod(0o444)
+        path.parent.chmod(0o777)
+        assert run_python(script, server.address, str(path.parent)) == "PERMISSION_DENIED"
+        assert path.read_bytes() == b"old"
+
+    @pytest.mark.parametrize("exists", [True, False])
+    def test_symbolic_links_are_written_through(self, client, table, tmp_path, w, exists):
+        (tmp_path / "days").mkdir()
+        (tmp_path / "days/latest").symlink_to("1")
+        (tmp_path / "link").symlink_to("days/latest")
+        if exists:
+            (tmp_path / "days/1").touch()
+        client.export_tables(table, tmp_path / "link")
+        assert_array_equal(load_file(tmp_path / "days/1")[table], w)
+        assert (tmp_path / "link").is_symlink()
+        assert sorted(os.listdir(tmp_path / "days")) == ["1", "latest"]
+
+    def test_a_hard_link_keeps_the_old_contents(self, client, table, path):
+        path.write_bytes(b"old")
+        (backup := path.with_name("backup")).hardlink_to(path)
+        client.export_tables(table, path)
+        assert backup.read_bytes() == b"old" != path.read_bytes()
+
+    def test_an_open_descriptor_is_not_replaced(self, client, table, path, refused):
+        with open(path, "wb") as file, refused("not a regular file"):
+            client.export_tables(table, f"/dev/fd/{file.fileno()}")
+        assert path.read_bytes() == b""
+
+
 # https://github.com/tensorflow/tensorflow/issues/6644
 class TestOverwriting:
     @pytest.fixture
@@ -203,7 +283,7 @@ class TestOverwriting:
             server = iter([int(sys.argv[2])])  # gives the pid once, however often the timer fires
 
             def kill_once_writing(*_):
-                if len(os.listdir(os.path.dirname(sys.argv[3]))) > 1:
+                if int(open("/proc/self/io").read().split()[3]) > 1 << 20:  # bytes written
                     for pid in server:
                         os.kill(pid, signal.SIGKILL)
 
