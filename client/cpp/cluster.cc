@@ -4,6 +4,7 @@
 #include <random>
 
 #include "absl/strings/str_split.h"
+#include "client/cpp/addresses.h"
 #include "client/cpp/call.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/process.h"
@@ -14,9 +15,9 @@ Cluster::Cluster() = default;
 Cluster::~Cluster() = default;
 
 absl::StatusOr<std::shared_ptr<const Cluster>> Cluster::Open(
-    const std::vector<std::string>& addresses, const ClientOptions& options) {
+    const std::vector<std::string>& entries, const ClientOptions& options) {
   RETURN_IF_ERROR(CheckNotForked());
-  if (addresses.empty()) return Invalid("the list of addresses is empty");
+  ASSIGN_OR_RETURN(const std::vector<std::string> addresses, SplitShards(entries));
   SetUpProcess();
   const std::shared_ptr<Cluster> cluster(new Cluster, [](const Cluster* closed) {
     if (!Forked()) delete closed;  // a child would shut down its parent's sockets
