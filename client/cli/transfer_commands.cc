@@ -30,6 +30,8 @@ absl::StatusOr<Imported> Upload(const Arguments& arguments) {
 
 absl::Status Import(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const Imported imported, Upload(arguments));
+  if (!imported.skipped.empty())
+    Complain(Cat("skipped what is no table: ", Join(imported.skipped)));
   Rows rows = {{"IMPORTED", "ROWS", "DIM", "DTYPE", "MEMORY", "MAX ERROR", "RMS ERROR"}};
   std::vector<Json> tables;
   for (const auto& [info, max_error, rms_error] : imported.tables) {

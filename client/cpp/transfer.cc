@@ -49,6 +49,7 @@ absl::StatusOr<Source> SourceOf(const std::string& name, const Matrix& matrix,
     return Invalid("the rows have dtype ", matrix.dtype, ", but must be ", kFloatTypes);
   }
   Source source{MatrixHeader(name, matrix.dtype, matrix.rows, matrix.dim)};
+  if (matrix.keys != nullptr) AddKeys(source.header);
   Apply(options, *source.header.mutable_spec());
   RETURN_IF_ERROR(ByteSize(matrix.dtype, {matrix.rows, matrix.dim}).status());
   const int64_t step = EntriesPerBlock(matrix.dim * SizeOf(matrix.dtype));
@@ -56,8 +57,13 @@ absl::StatusOr<Source> SourceOf(const std::string& name, const Matrix& matrix,
     const int64_t count = std::min(step, matrix.rows - first);
     if (count == 0) return Block();
     ASSIGN_OR_RETURN(Tensor rows, CopyRows(matrix, first, count));
+    Block block = {{"rows", std::move(rows)}};
+    if (matrix.keys != nullptr) {
+      const int64_t* keys = matrix.keys + first;
+      block.push_back({"keys", Tensor::Of(std::vector(keys, keys + count))});
+    }
     first += count;
-    return Block{{"rows", std::move(rows)}};
+    return block;
   };
   return source;
 }
@@ -113,12 +119,16 @@ absl::StatusOr<Imported> Client::ImportTable(const std::string& name,
                                              const std::filesystem::path& path,
                                              const std::string& tensor,
                                              const ImportOptions& options) const {
+  std::vector<std::string> skipped;
   const auto open = [&](Transfer& /*transfer*/) -> absl::StatusOr<std::vector<Source>> {
-    ASSIGN_OR_RETURN(TableReader reader, TableReader::Open(path, tensor));
+    ASSIGN_OR_RETURN(TableReader reader, TableReader::Open(path, tensor, &skipped));
     reader.header().set_name(name);
     return std::vector{SourceOf(std::move(reader), options)};
   };
-  return Import({cluster_, options_}, Quoted(path.native()), open, options);
+  absl::StatusOr<Imported> imported =
+      Import({cluster_, options_}, Quoted(path.native()), open, options);
+  if (imported.ok()) imported->skipped = std::move(skipped);
+  return imported;
 }
 
 absl::StatusOr<Imported> Client::ImportTable(const std::string& name, const Matrix& rows,
@@ -132,14 +142,18 @@ absl::StatusOr<Imported> Client::ImportTable(const std::string& name, const Matr
 
 absl::StatusOr<Imported> Client::ImportTables(const std::filesystem::path& path,
                                               const ImportOptions& options) const {
+  std::vector<std::string> skipped;
   const auto open = [&](Transfer& /*transfer*/) -> absl::StatusOr<std::vector<Source>> {
-    ASSIGN_OR_RETURN(std::vector<TableReader> readers, TableReader::OpenAll(path));
+    ASSIGN_OR_RETURN(std::vector<TableReader> readers, TableReader::OpenAll(path, &skipped));
     std::vector<Source> sources;
     sources.reserve(readers.size());
     for (TableReader& reader : readers) sources.push_back(SourceOf(std::move(reader), options));
     return sources;
   };
-  return Import({cluster_, options_}, Quoted(path.native()), open, options);
+  absl::StatusOr<Imported> imported =
+      Import({cluster_, options_}, Quoted(path.native()), open, options);
+  if (imported.ok()) imported->skipped = std::move(skipped);
+  return imported;
 }
 
 absl::StatusOr<int64_t> Client::ExportTables(const std::vector<std::string>& names,

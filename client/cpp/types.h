@@ -209,6 +209,7 @@ struct Matrix {
   int64_t dim = 0;
   int64_t row_stride = 0;
   int64_t column_stride = 0;
+  const int64_t* keys = nullptr;  // one for each row, to make a keyed table
 };
 
 struct Outputs {
@@ -235,7 +236,8 @@ struct Imported {
 
   std::vector<Table> tables;
   std::string request_id;
-  bool repeated = false;  // as in Change; the errors are then 0
+  bool repeated = false;             // as in Change; the errors are then 0
+  std::vector<std::string> skipped;  // a file's tensors that are in no table, such as biases
 };
 
 struct OpInfo {

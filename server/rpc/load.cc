@@ -1,8 +1,11 @@
 #include "server/rpc/load.h"
 
+#include <spdlog/spdlog.h>
+
 #include <filesystem>
 #include <map>
 
+#include "kernels/core/text.h"
 #include "proto/checkpoint/shares.h"
 #include "proto/checkpoint/table_reader.h"
 #include "server/rpc/messages.h"
@@ -31,16 +34,10 @@ absl::StatusOr<LoadArgument> ParseArgument(std::string_view text) {
   return absl::NotFoundError(Cat("there is no file ", Quoted(text.substr(after_name))));
 }
 
-// No reply could carry a name that is not.
-bool IsUtf8(const std::string& name) {
-  v1::GetTableRequest message;
-  message.set_name(name);
-  return message.ParseFromString(message.SerializeAsString());
-}
-
-absl::StatusOr<std::vector<TableReader>> OpenTables(const LoadArgument& load) {
-  if (load.name.empty() && load.tensor.empty()) return TableReader::OpenAll(load.file);
-  ASSIGN_OR_RETURN(TableReader reader, TableReader::Open(load.file, load.tensor));
+absl::StatusOr<std::vector<TableReader>> OpenTables(const LoadArgument& load,
+                                                    std::vector<std::string>* skipped) {
+  if (load.name.empty() && load.tensor.empty()) return TableReader::OpenAll(load.file, skipped);
+  ASSIGN_OR_RETURN(TableReader reader, TableReader::Open(load.file, load.tensor, skipped));
   if (!load.name.empty()) reader.header().set_name(std::string(load.name));
   std::vector<TableReader> readers;
   readers.push_back(std::move(reader));
@@ -89,7 +86,11 @@ absl::Status LoadTables(Engine& engine, std::span<const std::string> arguments,
   std::string files;
   for (const std::string& argument : arguments) {
     ASSIGN_OR_RETURN(const LoadArgument load, Within("--load", ParseArgument(argument)));
-    ASSIGN_OR_RETURN(std::vector<TableReader> opened, Within("--load", OpenTables(load)));
+    std::vector<std::string> skipped;
+    ASSIGN_OR_RETURN(std::vector<TableReader> opened, Within("--load", OpenTables(load, &skipped)));
+    for (const std::string& name : skipped) {
+      spdlog::info("--load {}: skipped {}, which is no table", Quoted(load.file), Quoted(name));
+    }
     files += Cat(" ", Quoted(load.file));
     for (TableReader& reader : opened) {
       if (const std::string& name = reader.header().name(); !IsUtf8(name)) {

@@ -22,13 +22,15 @@ client::ImportOptions ReadOptions(const Arguments& args, const nb::dict& options
           .progress = client::ProgressOnTerminal("importing")};
 }
 
-// Returns the info and the two errors of each table, and whether it was a repeat.
+// Returns the info and the two errors of each table, whether it was a repeat, and what was skipped.
 nb::tuple Describe(const client::Imported& imported) {
   nb::list tables;
   for (const auto& [info, max_error, rms_error] : imported.tables) {
     tables.append(nb::make_tuple(ToPython(info), max_error, rms_error));
   }
-  return nb::make_tuple(tables, imported.repeated);
+  nb::list skipped;
+  for (const std::string& name : imported.skipped) skipped.append(name);
+  return nb::make_tuple(tables, imported.repeated, skipped);
 }
 
 nb::tuple ImportFile(const Client& client, handle name, handle source, handle tensor,

@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 from numpy.typing import ArrayLike, DTypeLike
 
 from sparseops import _initializers, _native, _optimizers
-from sparseops._convert import Array, Missing, PaddingKey
+from sparseops._convert import Array, Missing, PaddingKey, flag
 from sparseops._error import Error
 from sparseops._initializers import Initializer, Zeros
 from sparseops._op_caller import Finish, OpCaller
@@ -76,7 +76,7 @@ class Calls:
             ttl,
             admit_after,
             device,
-            bool(exist_ok),
+            flag("create_table", "exist_ok", exist_ok),
             request_id,
         )
         return self._finish(reply, info_from_wire)

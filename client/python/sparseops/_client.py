@@ -90,6 +90,8 @@ class Client(Calls):
     ) -> ImportResult:
         """Makes a table of a 2-D array, or of a safetensors, safetensors index or .npy file.
 
+        A DataFrame's index holds its keys.
+
         `tensor` names a matrix or an exported table, if the file has several. The rows are
         converted to `dtype`. An `optimizer` of another kind than the file's starts afresh. With
         `replace`, a table of that name serves until the new one is complete.
@@ -138,12 +140,16 @@ class Client(Calls):
         """
         if not isinstance(target, Client):
             raise Error("INVALID_ARGUMENT", "reshard: target must come from sparseops.connect")
-        reply = self._native.reshard(target._native, tables, bool(replace), request_id)
+        replace = _convert.flag("reshard", "replace", replace)
+        reply = self._native.reshard(target._native, tables, replace, request_id)
         return {result.info.name: result.info for result in self._imported(reply)}
 
     def _imported(self, reply: "_native.Imported") -> list[ImportResult]:
-        tables, repeated = reply
-        results = [ImportResult(info_from_wire(info), most, rms) for info, most, rms in tables]
+        tables, repeated, names = reply
+        skipped = tuple(names)
+        results = [
+            ImportResult(info_from_wire(info), most, rms, skipped) for info, most, rms in tables
+        ]
         devices = ",".join(sorted({result.info.device for result in results}))
         self._last.facts = devices, [result.info.version for result in results], repeated
         return results
@@ -155,7 +161,7 @@ def _import_options(
     return {
         "dtype": dtype,
         "optimizer": _optimizers.to_wire(call, optimizer),
-        "replace": bool(replace),
+        "replace": _convert.flag(call, "replace", replace),
         "device": device,
         "request_id": request_id,
     }

@@ -9,7 +9,7 @@ from sparseops._convert import Array
 Facts: TypeAlias = tuple[str, list[int], bool]
 Reply: TypeAlias = tuple[Any, Facts | None]
 # Each table's info, largest error and RMS error; and whether it was a repeat.
-Imported: TypeAlias = tuple[list[tuple[dict[str, Any], float, float]], bool]
+Imported: TypeAlias = tuple[list[tuple[dict[str, Any], float, float]], bool, list[str]]
 
 class OpInput(TypedDict):
     name: str

@@ -37,6 +37,7 @@ class ImportResult:
     # Of the values as stored against the source's; 0 unless they were converted.
     max_error: float
     rms_error: float
+    skipped: tuple[str, ...] = ()  # a file's tensors that are in no table, such as biases
 
 
 def info_from_wire(fields: dict[str, Any]) -> TableInfo:
