@@ -13,9 +13,12 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_array_equal
-from safetensors.numpy import save_file
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+from safetensors.torch import save_file as save_tensors
 
 import sparseops as so
+import sparseops.torch as sot
 
 
 def rows_of(client, table):
@@ -131,6 +134,120 @@ def test_a_repeated_import_changes_nothing(client, refused, rows):
     with refused("'t'", code="ALREADY_EXISTS") as caught:
         client.import_table("t", source)
     assert caught.value.request_id
+
+
+class TestEveryTensorIsUsedOrNamed:
+    ROWS = np.float32([[10], [20], [50]])
+
+    @pytest.fixture
+    def path(self, tmp_path):
+        return tmp_path / "model.safetensors"
+
+    @pytest.mark.parametrize("prefix", ["", "towers.user."])
+    def test_a_keyed_modules_state_dict(self, client, serve, path, prefix):
+        bag = sot.EmbeddingBag(None, 1, client=client, table="source", optimizer=None)
+        client.write("source", [1, 2, 5], self.ROWS)
+        save_tensors(bag.state_dict(prefix=prefix), path)
+        name = prefix + "weight"
+        client.import_table("only", path)
+        client.import_table("named", path, tensor=name)
+        assert client.import_tables(path)[name].skipped == ()
+        loaded = so.connect(serve(load=path).address)
+        for reader, table in (client, "only"), (client, "named"), (client, name), (loaded, name):
+            assert reader.lookup(table, [1, 2, 0]).tolist() == [[10], [20], [0]]
+
+    @pytest.mark.parametrize("dtype", [np.int32, np.int64, np.uint64])
+    def test_keys_of_many_blocks_over_shards(self, serve, path, matrix, rng, dtype):
+        keys = np.iinfo(dtype).max - rng.permutation(len(matrix)).astype(dtype) * dtype(7)
+        save_file({"e.weight": matrix, "e.keys": keys}, path)
+        client = so.connect([serve(shard=f"{i}/2").address for i in range(2)])
+        client.import_table("t", path)
+        assert_array_equal(client.read("t", keys, missing="error"), matrix.astype(np.float32))
+
+    def test_an_export_that_was_edited(self, client, refused, path):
+        client.create_table("t", 1, optimizer=so.Adagrad(1))
+        client.write("t", [1, 2, 5], self.ROWS)
+        client.export_tables("t", path)
+        with safe_open(path, "np") as file:
+            tensors, metadata = load_file(path), file.metadata()
+        save_file(tensors | {"more": self.ROWS}, path, metadata)
+        with refused("'more' is not in its manifest", code="DATA_LOSS"):
+            client.import_tables(path, replace=True)
+        save_file(tensors, path)
+        client.import_table("u", path, tensor="t")
+        assert client.lookup("u", [1, 2]).tolist() == [[10], [20]]
+
+    @pytest.mark.parametrize(
+        ("keys", "words"),
+        [
+            (np.int64([1, 2]), "of shape [3]"),
+            (np.int64([[1], [2], [5]]), "of shape [3]"),
+            (np.float32([1, 2, 5]), "'F32'"),
+            (np.uint16([1, 2, 5]), "'U16'"),
+            (np.int64([1, 2, 1]), "repeated"),
+        ],
+    )
+    def test_keys_that_do_not_fit(self, client, refused, path, keys, words):
+        save_file({"e.weight": self.ROWS, "e.keys": keys}, path)
+        with refused(words):
+            client.import_table("t", path, tensor="e.weight")
+        assert client.tables() == []
+
+    def test_keys_under_another_name(self, client, refused, path):
+        save_file({"vectors": self.ROWS, "ids": np.int64([1, 2, 5])}, path)
+        with refused("'ids'", "'vectors.keys'"):
+            client.import_table("t", path)
+        assert client.import_table("t", path, tensor="vectors").info.rows == 3
+
+    @pytest.mark.parametrize(
+        "dtype", [torch.float8_e4m3fn, torch.float8_e5m2, torch.int8, torch.uint8, torch.int32]
+    )
+    def test_a_scale_is_not_taken_for_its_matrix(self, client, refused, path, dtype):
+        save_tensors({"w": torch.ones(3, 4).to(dtype), "w_scale": torch.ones(3, 1)}, path)
+        for tensor in None, "w":
+            with refused("'w' (", "[3, 4]"):
+                client.import_table("t", path, tensor=tensor)
+        with refused("'w' (", "[3, 4]"):
+            client.import_tables(path)
+        assert client.tables() == []
+        assert client.import_table("t", path, tensor="w_scale").info.dim == 1
+
+    def test_what_is_no_table_is_named(self, client, serve, path):
+        others = {"e.bias": np.ones(3), "position_ids": np.int64([[0, 1, 2]])}
+        save_file({"e.weight": self.ROWS, **others}, path)
+        assert client.import_table("t", path).skipped == tuple(others)
+        assert client.import_tables(path)["e.weight"].skipped == tuple(others)
+        assert "skipped 'e.bias'" in serve(load=path).log
+
+    def test_a_part_has_more_than_its_index_says(self, client, refused, sharded, w):
+        part = sharded.with_name("part-2.safetensors")
+        save_file({"v": w, "v.keys": np.int64([9, 8, 7, 6])}, part)
+        client.import_table("t", sharded, tensor="v")
+        assert_array_equal(client.read("t", [6]), w[3:])
+        save_file({"v": w, "w": w}, part)
+        with refused("'w' is in both", code="DATA_LOSS"):
+            client.import_tables(sharded)
+
+    def test_an_index_of_pickles_is_told_how_to_convert(self, client, refused, tmp_path):
+        torch.save({"w": torch.ones(2, 2)}, tmp_path / "part.bin")
+        index = tmp_path / "pytorch_model.bin.index.json"
+        index.write_text(json.dumps({"weight_map": {"w": "part.bin"}}))
+        with refused(index.name, "part.bin", "safetensors.torch.save_file"):
+            client.import_tables(index)
+
+    @pytest.mark.parametrize(
+        ("contents", "words"),
+        [
+            (b"PAR1" + bytes(20), "Parquet"),
+            (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+            (b"the 0.418 0.24968\n", "starts with 'the 0.418"),
+            (b"1,2\n", "not a safetensors or .npy file"),
+        ],
+    )
+    def test_another_format_is_named(self, client, refused, path, contents, words):
+        path.write_bytes(contents)
+        with refused(path.name, words):
+            client.import_tables(path)
 
 
 # https://github.com/tensorflow/tensorflow/issues/20635

@@ -16,6 +16,8 @@ bool IsNumpyArray(nb::handle value) {
   return std::string_view(Py_TYPE(value.ptr())->tp_name) == "numpy.ndarray";
 }
 
+bool IsFromPandas(nb::handle value) { return !IsNumpyArray(value) && nb::hasattr(value, "iloc"); }
+
 // The formats are those of Python's struct module. Buffers have none for bfloat16, so _convert.py
 // passes it as uint16, which is no dtype of ours.
 std::optional<DType> DTypeOf(const Py_buffer& buffer) {
@@ -119,13 +121,17 @@ Tensor Arguments::Array(const char* converter, const char* name, nb::handle valu
   return *std::move(tensor);
 }
 
-Tensor Arguments::Keys(nb::handle value) { return Array("keys", "keys", value, kIndexTypes); }
+Tensor Arguments::Keys(nb::handle value) {
+  keys_ = value;
+  return Array("keys", "keys", value, kIndexTypes);
+}
 
 Tensor Arguments::Indices(const char* name, nb::handle value) {
   return Array("indices", name, value, kIndexTypes);
 }
 
 Tensor Arguments::Floats(const char* name, nb::handle value) {
+  if (keys_ && IsFromPandas(value)) Convert("check_order", name, nb::make_tuple(value, keys_));
   return Array("floats", name, value, {DType::kFloat32});
 }
 
@@ -144,15 +150,23 @@ Tensor Arguments::Out(nb::handle value, DType dtype) {
 }
 
 client::Matrix Arguments::Matrix(const char* name, nb::handle value) {
+  const nb::object converted = Convert("matrix", name, value);
+  const nb::object rows = converted[0];
+  const nb::object keys = converted[1];
   Py_buffer buffer;
-  if (PyObject_GetBuffer(Convert("matrix", name, value).ptr(), &buffer, PyBUF_RECORDS_RO) != 0) {
+  if (PyObject_GetBuffer(rows.ptr(), &buffer, PyBUF_RECORDS_RO) != 0) {
     throw nb::python_error();
   }
   buffers_.push_back(buffer);
   const std::optional<DType> dtype = DTypeOf(buffer);
   if (!dtype || buffer.ndim != 2) Refuse(name, " cannot be read as a matrix");
-  return {*dtype,          buffer.buf,        buffer.shape[0],
-          buffer.shape[1], buffer.strides[0], buffer.strides[1]};
+  return {.dtype = *dtype,
+          .data = buffer.buf,
+          .rows = buffer.shape[0],
+          .dim = buffer.shape[1],
+          .row_stride = buffer.strides[0],
+          .column_stride = buffer.strides[1],
+          .keys = keys.is_none() ? nullptr : Indices(name, keys).span<int64_t>().data()};
 }
 
 std::vector<NamedTensor> Arguments::Inputs(const nb::dict& inputs) {

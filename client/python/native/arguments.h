@@ -92,6 +92,7 @@ class Arguments {
 
   std::string call_;
   std::string device_;
+  nb::handle keys_;  // as the caller gave them
   std::vector<Py_buffer> buffers_;
 };
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from sparseops import _native
 from sparseops._client import Client
-from sparseops._convert import FilePath
+from sparseops._convert import FilePath, flag
 from sparseops._error import Error
 
 Addresses: TypeAlias = str | Sequence[str | Sequence[str]]
@@ -46,7 +46,8 @@ def connect(
 ) -> Client:
     """A client of the server at HOST:PORT or unix:PATH. Its first call opens the connection.
 
-    A list holds the addresses of shards, in order. An entry that is itself a list holds replicas.
+    A list holds the addresses of shards, in order, as does a text such as "a:1,b:1". An entry that
+    is itself a list holds replicas.
 
     `timeout` is in seconds, for each call with its retries or each block of a transfer; None waits
     for ever. A server that has never been reached is tried for `connect_timeout`.
@@ -62,10 +63,10 @@ def connect(
         "timeout": timeout,
         "token": token,
         "tls": _tls(tls),
-        "insecure": bool(insecure),
-        "retry": bool(retry),
+        "insecure": flag("connect", "insecure", insecure),
+        "retry": flag("connect", "retry", retry),
         "connect_timeout": connect_timeout,
-        "shared_memory": bool(shared_memory),
+        "shared_memory": flag("connect", "shared_memory", shared_memory),
     }
     return Client(_native.connect([_joined(shard) for shard in shards], options))
 

@@ -32,12 +32,18 @@ def serve(**flags: object) -> "Server":
             "NOT_FOUND", f"serve: {program!r} is no program; build it or set SPARSEOPS_SERVER"
         )
     arguments = [
-        f"--{name.replace('_', '-')}={str(entry).lower() if isinstance(entry, bool) else entry}"
+        f"--{name.replace('_', '-')}={_text_of(entry)}"
         for name, value in {"listen": "127.0.0.1:0", **flags}.items()
         for entry in (value if isinstance(value, list | tuple) else [value])
         if entry is not None
     ]
     return Server([program, *arguments])
+
+
+def _text_of(value: object) -> str:
+    if isinstance(value, bytes | os.PathLike):
+        return os.fsdecode(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _message_of(line: str) -> str:
@@ -57,7 +63,8 @@ class Server:
         self._log: deque[str] = deque(maxlen=_LOG_LINES)
         self._parent = os.getpid()
         self._settled = threading.Event()  # listening, or gone
-        listeners = max(1, sum(argument.startswith("--listen=") for argument in command))
+        lists = [word.removeprefix("--listen=") for word in command if word.startswith("--listen=")]
+        listeners = max(1, sum(bool(address) for address in ",".join(lists).split(",")))
         started: Future[subprocess.Popen[bytes]] = Future()
         self._watcher = threading.Thread(
             target=self._watch, args=(command, listeners, started), daemon=True

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import torch
 
+from sparseops import _convert
 from sparseops._client import Client
+from sparseops._convert import Array, RefusedError
 from sparseops._tables import TableInfo
 
 _BLOCK_BYTES = 1 << 20
@@ -39,12 +41,33 @@ def expected_shape(table: TableInfo, state: Mapping[str, torch.Tensor]) -> list[
     return [len(state["keys"]) if table.rows is None else table.rows, table.dim]
 
 
+def _distinct_keys(given: torch.Tensor) -> Array:
+    keys = _convert.indices(given).astype(np.int64)
+    if keys.ndim != 1:
+        raise RefusedError(f"has shape {list(keys.shape)}, but must be 1-D")
+    distinct, counts = np.unique(keys, return_counts=True)
+    if len(distinct) < len(keys):
+        raise RefusedError(f"has the key {distinct[counts > 1][0]} more than once")
+    return keys
+
+
+def _finite_rows(rows: torch.Tensor, first: int) -> Array:
+    floats = _convert.floats(rows)
+    if len(bad := np.flatnonzero(~np.isfinite(floats).all(axis=1))):
+        raise RefusedError(f"has NaN or infinity in row {first + bad[0]}")
+    return floats
+
+
 def write_state(client: Client, table: TableInfo, state: Mapping[str, torch.Tensor]) -> None:
-    present = _keys(client, table)
-    keys = state["keys"].cpu() if table.rows is None else present
+    """Checks all of the state first, so that a bad one changes nothing."""
+    call, weight = "load_state_dict", state["weight"]
+    for block in _blocks(table, len(weight)):
+        _convert.checked(call, "weight", _finite_rows, weight[block], block.start)
+    keys = present = _keys(client, table).numpy()
     if table.rows is None:
-        others = present[~torch.isin(present, keys)]
+        keys = _convert.checked(call, "keys", _distinct_keys, state["keys"])
+        others = np.setdiff1d(present, keys, assume_unique=True)
         for block in _blocks(table, len(others)):
             client.delete(table.name, others[block])
     for block in _blocks(table, len(keys)):
-        client.write(table.name, keys[block], state["weight"][block])
+        client.write(table.name, keys[block], weight[block])
