@@ -1,8 +1,6 @@
-// A parsed command line, and reading numbers from it exactly.
+// A parsed command line, and reading values from it.
 #pragma once
 
-#include <charconv>
-#include <limits>
 #include <map>
 #include <optional>
 #include <span>
@@ -11,32 +9,10 @@
 #include <vector>
 
 #include "kernels/core/attribute.h"
+#include "kernels/core/numbers.h"
 #include "kernels/core/status.h"
 
 namespace sparseops::cli {
-
-// All of the text as a decimal number that T can hold.
-template <typename T>
-std::optional<T> ToNumber(std::string_view text) {
-  T value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return value;
-}
-
-// The same within bounds. The error starts with `name`.
-template <typename T>
-absl::StatusOr<T> ParseNumber(std::string_view name, std::string_view text,
-                              T low = std::numeric_limits<T>::lowest(),
-                              T high = std::numeric_limits<T>::max()) {
-  const std::optional<T> value = ToNumber<T>(text);
-  if (value && *value >= low && *value <= high) return *value;
-  const bool bounded =
-      low != std::numeric_limits<T>::lowest() || high != std::numeric_limits<T>::max();
-  return Invalid(name, " = ", Quoted(text), " is not ",
-                 std::is_integral_v<T> ? "an integer" : "a number",
-                 bounded ? Cat(" in [", low, ", ", high, "]") : "");
-}
 
 // The position of the text among the choices.
 absl::StatusOr<size_t> ParseChoice(std::string_view name, std::string_view text,

@@ -4,6 +4,7 @@
 
 #include "client/cli/files.h"
 #include "client/cli/terminal.h"
+#include "client/cpp/addresses.h"
 
 namespace sparseops::cli {
 namespace {
@@ -16,7 +17,7 @@ absl::StatusOr<std::string> ReadToken(const Arguments& arguments) {
     return token == nullptr ? "" : token;
   }
   const std::string path = arguments.Text("--token-file");
-  ASSIGN_OR_RETURN(const std::string text, Within("--token-file", ReadFile(path)));
+  ASSIGN_OR_RETURN(const std::string text, Within("--token-file", ReadText(path)));
   const std::vector<std::string> words = Split(text, " \t\r\n");
   if (words.size() == 1) return words[0];
   return Invalid("--token-file: ", Quoted(path), " must hold one token and nothing else");
@@ -60,11 +61,9 @@ std::vector<Parameter> ConnectionFlags() {
 }
 
 absl::StatusOr<Destination> ReadDestination(const Arguments& arguments) {
-  const std::string addresses = arguments.Text("--address", kDefaultAddress);
-  Destination destination = {Split(addresses, ", ")};
-  if (std::ssize(destination.addresses) != std::ranges::count(addresses, ',') + 1) {
-    return Invalid("--address = ", Quoted(addresses), " must have one address between commas");
-  }
+  Destination destination;
+  ASSIGN_OR_RETURN(destination.addresses,
+                   client::SplitShards(arguments.Text("--address", kDefaultAddress)));
   double timeout = 60;
   RETURN_IF_ERROR(arguments.Read("--timeout", timeout, 1e-3, 1e6));
   client::ClientOptions& options = destination.options;

@@ -1,4 +1,4 @@
-// Small files, read and written whole.
+// The command's text input and output.
 #pragma once
 
 #include <cstdio>
@@ -9,11 +9,9 @@
 
 namespace sparseops::cli {
 
-// "-" is standard input.
-absl::StatusOr<std::string> ReadFile(const std::string& path);
-absl::Status WriteFile(const std::string& path, std::string_view text);
-// Whether WriteFile could, without changing anything.
-absl::Status CheckWritable(const std::string& path);
+// A whole UTF-8 file without its byte-order mark, and with "\n" for every line end. "-" is standard
+// input.
+absl::StatusOr<std::string> ReadText(const std::string& path);
 
 // Writes and flushes. After false, FileError says why.
 bool Put(std::FILE* file, std::string_view text);

@@ -12,9 +12,13 @@ Json Json::Object(const Members& members) {
   std::vector<std::string> pieces;
   pieces.reserve(members.size());
   for (const auto& [name, value] : members) pieces.push_back(Json(name).text_ + ": " + value.text_);
-  Json object;
-  object.text_ = "{" + Join(pieces) + "}";
-  return object;
+  return Verbatim("{" + Join(pieces) + "}");
+}
+
+Json Json::Verbatim(std::string text) {
+  Json json;
+  json.text_ = std::move(text);
+  return json;
 }
 
 Json Json::Array(const std::vector<Json>& items) {

@@ -21,6 +21,8 @@ class Json {
   static Json Object(const Members& members);
   static Json Array(const std::vector<Json>& items);
   static Json Of(const Attribute& attribute);
+  // From text that is JSON already.
+  static Json Verbatim(std::string text);
 
   // An array of what `convert` makes of each item.
   template <typename Items, typename Convert>

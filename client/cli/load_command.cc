@@ -1,6 +1,5 @@
 #include "absl/time/clock.h"
 #include "client/cli/connect.h"
-#include "client/cli/files.h"
 #include "client/cli/load_flags.h"
 #include "client/cli/load_html.h"
 #include "client/cli/load_json.h"
@@ -10,6 +9,7 @@
 #include "client/load/search.h"
 #include "client/load/tables.h"
 #include "client/load/traffic.h"
+#include "proto/checkpoint/output_file.h"
 
 namespace sparseops::cli {
 namespace {
@@ -93,17 +93,23 @@ absl::Status CreateTables(load::ScratchTables& scratch, load::Workload& workload
   return absl::OkStatus();
 }
 
+// The exit code of NOT_FOUND or PERMISSION_DENIED would blame a table or the token.
+absl::Status OfReport(const absl::Status& status) {
+  return status.ok() ? status : absl::FailedPreconditionError(status.message());
+}
+
 absl::Status WriteReport(const Arguments& arguments, const LoadReport& report) {
   if (report.steps.empty()) return absl::OkStatus();
   absl::Status status = Print(arguments, FormatFindings(report), ToJson(report));
-  if (arguments.Has("--html")) status.Update(WriteFile(arguments.Text("--html"), ToHtml(report)));
+  if (!arguments.Has("--html")) return status;
+  status.Update(OfReport(WriteFile(arguments.Text("--html"), ToHtml(report))));
   return status;
 }
 
 absl::Status Load(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const LoadPlan plan, ReadLoadPlan(arguments));
   ASSIGN_OR_RETURN(const Destination destination, ReadDestination(arguments));
-  if (arguments.Has("--html")) RETURN_IF_ERROR(CheckWritable(arguments.Text("--html")));
+  if (arguments.Has("--html")) RETURN_IF_ERROR(OfReport(CheckWritable(arguments.Text("--html"))));
   ASSIGN_OR_RETURN(const Client client, destination.Connect());
   LoadReport report = {
       .addresses = destination.addresses,

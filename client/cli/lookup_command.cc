@@ -1,3 +1,4 @@
+#include "absl/strings/str_split.h"
 #include "client/cli/connect.h"
 #include "client/cli/files.h"
 #include "client/cli/tensor_text.h"
@@ -13,27 +14,39 @@ using Count = Parameter::Count;
 constexpr std::string_view kPoolings[] = {"sum", "mean", "sqrtn", "max"};
 constexpr std::string_view kMissing[] = {"initial", "zeros", "error"};
 
-absl::StatusOr<int64_t> ParseKey(const std::string& text, bool hashed) {
-  if (hashed) return client::HashKey(text);
-  if (const auto key = ToNumber<int64_t>(text)) return *key;
-  if (const auto key = ToNumber<uint64_t>(text)) return static_cast<int64_t>(*key);
-  return Invalid("the key ", Quoted(text), " is not a 64-bit integer; use --strings for text keys,",
-                 " or --pooling for bags");
+enum class Spelling : uint8_t { kInteger, kText, kVerbatimText };
+
+absl::StatusOr<int64_t> ParseKey(const std::string& text, Spelling spelling) {
+  if (spelling == Spelling::kInteger) {
+    if (const std::optional<int64_t> key = ToKey(text)) return *key;
+    return Invalid("the key ", Quoted(text), " is not a 64-bit integer; use --strings for text",
+                   " keys, or --pooling for bags");
+  }
+  // Any text has a hash, so a stray space would give another row without a sign of it.
+  if (spelling == Spelling::kText && (text.empty() || Trim(text) != text)) {
+    return Invalid("the key ", Quoted(text), " is empty or has white space around it; remove that,",
+                   " or add --verbatim if the key is meant so");
+  }
+  return client::HashKey(text);
 }
 
-// Each gives a row of the result: a key, or with pooling a bag.
-absl::StatusOr<std::vector<std::string>> ReadEntries(const Arguments& arguments) {
-  std::vector<std::string> entries = arguments.All("KEY");
-  if (entries != std::vector<std::string>{"-"}) return entries;
-  ASSIGN_OR_RETURN(const std::string input, ReadFile("-"));
-  entries.clear();
-  // An empty line counts too, so that rows and lines stay in step.
-  for (std::string_view rest = input; !rest.empty();) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-    entries.emplace_back(line.substr(0, line.size() - line.ends_with('\r')));
+// Appends the one key of an entry, or with pooling those of its bag.
+absl::Status ParseEntry(const std::string& entry, bool pooled, Spelling spelling,
+                        std::vector<int64_t>& keys) {
+  for (const std::string& text : pooled ? Split(entry, ",") : std::vector{entry}) {
+    if (pooled && spelling == Spelling::kInteger && Trim(text).empty()) continue;
+    ASSIGN_OR_RETURN(keys.emplace_back(), ParseKey(text, spelling));
   }
-  return entries;
+  return absl::OkStatus();
+}
+
+// Blank lines count, so that rows and lines stay in step, except at the end if they mean nothing.
+absl::StatusOr<std::vector<std::string>> ReadLines(bool may_be_blank) {
+  ASSIGN_OR_RETURN(const std::string input, ReadText("-"));
+  std::vector<std::string> lines = absl::StrSplit(input, '\n');
+  if (lines.back().empty()) lines.pop_back();
+  while (!may_be_blank && !lines.empty() && Trim(lines.back()).empty()) lines.pop_back();
+  return lines;
 }
 
 std::string FormatRows(const std::vector<std::string>& entries, const Tensor& output) {
@@ -51,15 +64,27 @@ absl::Status Lookup(const Arguments& arguments) {
                    ParseChoice("--pooling", arguments.Text("--pooling", "sum"), kPoolings));
   ASSIGN_OR_RETURN(const size_t missing,
                    ParseChoice("--missing", arguments.Text("--missing", "initial"), kMissing));
-  ASSIGN_OR_RETURN(const std::vector<std::string> entries, ReadEntries(arguments));
+  const bool hashed = arguments.Has("--strings");
+  if (!hashed) RETURN_IF_ERROR(arguments.Forbid({"--verbatim"}, "is only for --strings"));
+  // Each gives a row of the result.
+  std::vector<std::string> entries = arguments.All("KEY");
+  const bool from_input = entries == std::vector<std::string>{"-"};
+  // A word of the command line has a space only if it was quoted.
+  const bool verbatim = arguments.Has("--verbatim") || !(from_input || pooled);
+  const Spelling as_text = verbatim ? Spelling::kVerbatimText : Spelling::kText;
+  const Spelling spelling = hashed ? as_text : Spelling::kInteger;
+  if (from_input) {
+    ASSIGN_OR_RETURN(entries, ReadLines(/*may_be_blank=*/pooled || verbatim));
+  }
   std::vector<int64_t> keys;
   std::vector<int64_t> lengths;
-  for (const std::string& entry : entries) {
-    const std::vector<std::string> bag = pooled ? Split(entry, ",") : std::vector{entry};
-    lengths.push_back(std::ssize(bag));
-    for (const std::string& key : bag) {
-      ASSIGN_OR_RETURN(keys.emplace_back(), ParseKey(key, arguments.Has("--strings")));
+  for (std::string& entry : entries) {
+    if (!hashed) entry = std::string(Trim(entry));
+    const int64_t before = std::ssize(keys);
+    if (const absl::Status status = ParseEntry(entry, pooled, spelling, keys); !status.ok()) {
+      return from_input ? Within(Cat("line ", lengths.size() + 1), status) : status;
     }
+    lengths.push_back(std::ssize(keys) - before);
   }
 
   const client::Feature feature = {arguments.Text("TABLE"), static_cast<client::Pooling>(pooling)};
@@ -86,6 +111,7 @@ Command LookupCommand() {
         Count::kSome},
        {"--pooling", "MODE", "sum, mean, sqrtn or max"},
        {"--strings", "", "The keys are text, hashed as in the clients"},
+       {"--verbatim", "", "With --strings, white space around a key is part of it"},
        {"--missing", "MODE", "For a key without a row: initial, zeros or error. Default: initial"}},
       "  sparseops lookup ads 7 9\n  sparseops lookup ads --pooling mean 7,9 3,4,5",
       Lookup};

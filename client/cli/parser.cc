@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 
 #include "client/cli/text.h"
+#include "kernels/core/environment.h"
 
 namespace sparseops::cli {
 namespace {
@@ -62,10 +63,11 @@ absl::StatusOr<Invocation> ParseCommandLine(std::span<char* const> words,
   }
 
   // CLI11 takes the words last first, and would read a table named "[a,b]" as the tables a and b.
-  // A final NUL, which no word can hold, stops that.
+  // It would also take the word after "--flag=" for its value.
+  // A final NUL, which no word can hold, stops both.
   std::vector<std::string> reversed(words.rbegin(), words.rend());
   for (std::string& word : reversed) {
-    if (word.ends_with(']') || word == "{}" || word == "++") word += '\0';
+    if (word.ends_with(']') || word.ends_with('=') || word == "{}" || word == "++") word += '\0';
   }
   std::string problem = "name a command";
   try {
@@ -87,9 +89,12 @@ absl::StatusOr<Invocation> ParseCommandLine(std::span<char* const> words,
   if (!problem.empty()) return Invalid(problem, "; see `sparseops ", chosen.get_name(), " --help`");
 
   Invocation invocation = {&*std::ranges::find(commands, chosen.get_name(), &Command::name)};
+  std::vector<std::string> variables = {"SPARSEOPS_TOKEN"};
   for (const Parameter& parameter : shared) {
     RETURN_IF_ERROR(Collect(app, parameter, invocation.arguments));
+    variables.push_back(parameter.variable);
   }
+  RETURN_IF_ERROR(UnknownVariables(variables).status());
   for (const Parameter& parameter : invocation.command->parameters) {
     RETURN_IF_ERROR(Collect(chosen, parameter, invocation.arguments));
   }

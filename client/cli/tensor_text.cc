@@ -108,7 +108,7 @@ DType InferDType(const Literal& literal, std::span<const DType> accepted) {
     return found == dtypes.end() ? *dtypes.begin() : *found;
   };
   const auto is_integer = [](std::string_view text) {
-    return text.find_first_not_of("-0123456789") == text.npos;
+    return text.find_first_not_of("+-0123456789") == text.npos;
   };
   if (!literal.elements.empty() && ToElement<BoolByte>(literal.elements[0])) return DType::kBool;
   if (std::ranges::all_of(literal.elements, is_integer)) {
@@ -158,27 +158,39 @@ std::string FormatElement(const Tensor& tensor, int64_t index) {
   });
 }
 
-// These two take the part of the tensor from `axis` on that starts at the element `first`.
-
-std::string FormatPart(const Tensor& tensor, int axis, int64_t first) {
-  if (axis == tensor.rank()) return FormatElement(tensor, first);
-  std::vector<std::string> items(tensor.dim(axis));
-  for (size_t i = 0; i < items.size(); ++i) {
-    items[i] = FormatPart(tensor, axis + 1, first + i * tensor.size(axis + 1));
+// Appends the part of the tensor from `axis` on that starts at the element `first`.
+void AppendPart(const Tensor& tensor, int axis, int64_t first, bool json, std::string& text) {
+  if (axis == tensor.rank()) {
+    text += json ? WithElement(tensor, first, [](auto value) { return Json(value).text(); })
+                 : FormatElement(tensor, first);
+    return;
   }
-  const bool innermost = axis + 1 == tensor.rank();
-  return "[" + Join(items, innermost ? ", " : ",\n" + std::string(axis + 1, ' ')) + "]";
+  const bool one_line = json || axis + 1 == tensor.rank();
+  const std::string separator = one_line ? ", " : Cat(",\n", std::string(axis + 1, ' '));
+  text += '[';
+  for (int64_t i = 0; i < tensor.dim(axis); ++i) {
+    if (i > 0) text += separator;
+    AppendPart(tensor, axis + 1, first + i * tensor.size(axis + 1), json, text);
+  }
+  text += ']';
 }
 
-Json PartToJson(const Tensor& tensor, int axis, int64_t first) {
-  if (axis == tensor.rank()) {
-    return WithElement(tensor, first, [](auto value) { return Json(value); });
+// A shape such as [1000000000000, 0] has no elements, but more empty lists than can be written.
+bool HasTooManyEmptyLists(const Tensor& tensor) {
+  constexpr double kMaxEmptyLists = 1 << 16;
+  double lists = 1;
+  for (const int64_t dim : tensor.shape()) {
+    if (dim == 0) return lists > kMaxEmptyLists;
+    lists *= static_cast<double>(dim);
   }
-  std::vector<Json> items(tensor.dim(axis));
-  for (size_t i = 0; i < items.size(); ++i) {
-    items[i] = PartToJson(tensor, axis + 1, first + i * tensor.size(axis + 1));
-  }
-  return Json::Array(items);
+  return false;
+}
+
+std::string ToText(const Tensor& tensor, bool json) {
+  if (HasTooManyEmptyLists(tensor)) return "[]";
+  std::string text;
+  AppendPart(tensor, 0, 0, json, text);
+  return text;
 }
 
 }  // namespace
@@ -197,15 +209,15 @@ absl::StatusOr<Tensor> ParseTensor(std::string_view text, std::span<const DType>
       if (dtype) return Invalid("a .npy file has a dtype of its own");
       return ReadNpy(path);
     }
-    ASSIGN_OR_RETURN(contents, ReadFile(path));
+    ASSIGN_OR_RETURN(contents, ReadText(path));
     text = contents;
   }
   ASSIGN_OR_RETURN(const Literal literal, Literal::Parse(text));
   return ToTensor(literal, dtype.value_or(InferDType(literal, accepted)));
 }
 
-std::string FormatTensor(const Tensor& tensor) { return FormatPart(tensor, 0, 0); }
+std::string FormatTensor(const Tensor& tensor) { return ToText(tensor, /*json=*/false); }
 
-Json ValuesToJson(const Tensor& tensor) { return PartToJson(tensor, 0, 0); }
+Json ValuesToJson(const Tensor& tensor) { return Json::Verbatim(ToText(tensor, /*json=*/true)); }
 
 }  // namespace sparseops::cli

@@ -16,7 +16,7 @@ namespace sparseops::cli {
 // int32, float32 and uint8 that is `accepted`.
 absl::StatusOr<Tensor> ParseTensor(std::string_view text, std::span<const DType> accepted);
 
-// Nested lists, with a line for each innermost one.
+// Nested lists, with a line for each innermost one. An empty tensor with very many is "[]".
 std::string FormatTensor(const Tensor& tensor);
 Json ValuesToJson(const Tensor& tensor);
 

@@ -13,46 +13,11 @@
 namespace sparseops::cli {
 namespace {
 
-constexpr char32_t kReplacement = 0xfffd;
-
-// Removes one character from the front of the text, or one byte that does not start any.
-char32_t TakeCharacter(std::string_view& text) {
-  const std::string_view bytes = text;
-  text.remove_prefix(1);
-  const auto lead = static_cast<uint8_t>(bytes[0]);
-  const size_t length = std::countl_one(lead);
-  if (length == 0) return lead;
-  if (length == 1 || length > std::min<size_t>(4, bytes.size())) return kReplacement;
-  char32_t code = lead & (0x7f >> length);
-  for (const char byte : bytes.substr(1, length - 1)) {
-    if ((byte & 0xc0) != 0x80) return kReplacement;
-    code = code << 6 | (byte & 0x3f);
-  }
-  constexpr char32_t kLeast[] = {0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  if (code < kLeast[length] || code > 0x10ffff || surrogate) return kReplacement;
-  text = bytes.substr(length);
-  return code;
-}
-
-bool NeedsEscape(char32_t code) {
-  constexpr std::pair<char32_t, char32_t> kRanges[] = {{0, 0x1f},
-                                                       {0x7f, 0x9f},
-                                                       {0x61c, 0x61c},
-                                                       {0x200e, 0x200f},
-                                                       {0x2028, 0x202e},
-                                                       {0x2066, 0x2069},
-                                                       {kReplacement, kReplacement}};
-  for (const auto& [first, last] : kRanges) {
-    if (code >= first && code <= last) return true;
-  }
-  return false;
-}
-
 size_t WidthOf(std::string_view text) {
   size_t width = 0;
   // wcwidth gives -1 for a character that the locale does not know.
-  while (!text.empty()) width += std::abs(wcwidth(static_cast<wchar_t>(TakeCharacter(text))));
+  while (!text.empty())
+    width += std::abs(wcwidth(static_cast<wchar_t>(TakeCharacter(text).value_or('?'))));
   return width;
 }
 
@@ -66,20 +31,6 @@ std::string Shortest(Float value) {
 }
 
 }  // namespace
-
-std::string Printable(std::string_view text) {
-  std::string printable;
-  while (!text.empty()) {
-    const char* start = text.data();
-    const char32_t code = TakeCharacter(text);
-    if (NeedsEscape(code)) {
-      absl::StrAppendFormat(&printable, "\\u%04x", static_cast<uint32_t>(code));
-    } else {
-      printable.append(start, text.data());
-    }
-  }
-  return printable;
-}
 
 std::string Join(const std::vector<std::string>& pieces, std::string_view separator) {
   return absl::StrJoin(pieces, std::string(separator));

@@ -8,12 +8,9 @@
 #include <vector>
 
 #include "kernels/core/attribute.h"
+#include "kernels/core/text.h"
 
 namespace sparseops::cli {
-
-// Writes as \uXXXX whatever could steer a terminal or reorder a line: control characters and
-// marks of direction. Bytes that are not UTF-8 become \ufffd.
-std::string Printable(std::string_view text);
 
 std::string Join(const std::vector<std::string>& pieces, std::string_view separator = ", ");
 
