@@ -3,6 +3,8 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
+#include <charconv>
+#include <set>
 
 namespace sparseops {
 namespace {
@@ -12,11 +14,14 @@ absl::Status AddValue(const toml::node& node, ConfigEntry& entry) {
     entry.values.push_back(text->get());
   } else if (const auto* number = node.as_integer()) {
     entry.values.push_back(Cat(number->get()));
+  } else if (const auto* real = node.as_floating_point()) {
+    char digits[32];
+    entry.values.emplace_back(digits, std::to_chars(digits, std::end(digits), real->get()).ptr);
   } else if (const auto* flag = node.as_boolean()) {
     entry.values.emplace_back(flag->get() ? "true" : "false");
   } else {
     return Invalid("line ", node.source().begin.line, ": ", Quoted(entry.flag),
-                   " must be a string, an integer, a bool or an array of those");
+                   " must be a string, a number, a bool or an array of those");
   }
   return absl::OkStatus();
 }
@@ -31,15 +36,17 @@ absl::StatusOr<std::vector<ConfigEntry>> ReadConfig(std::istream& toml) {
     return Invalid("line ", error.source().begin.line, ": ", error.description());
   }
   std::vector<ConfigEntry> entries;
+  std::set<std::string> seen;
   for (const auto& [key, node] : table) {
     ConfigEntry entry = {std::string(key.str())};
     std::ranges::replace(entry.flag, '_', '-');
+    if (!seen.insert(entry.flag).second) return Invalid(Quoted(entry.flag), " is given twice");
     if (const toml::array* array = node.as_array()) {
       for (const toml::node& item : *array) RETURN_IF_ERROR(AddValue(item, entry));
     } else {
       RETURN_IF_ERROR(AddValue(node, entry));
     }
-    if (!entry.values.empty()) entries.push_back(std::move(entry));
+    entries.push_back(std::move(entry));
   }
   return entries;
 }

@@ -3,9 +3,11 @@
 #include <CLI/CLI.hpp>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "kernels/core/environment.h"
+#include "kernels/core/numbers.h"
+#include "kernels/core/text.h"
 #include "server/config.h"
 #include "server/engine/machine.h"
 #include "server/rpc/call_memory.h"
@@ -14,23 +16,67 @@ namespace sparseops {
 namespace {
 
 class TomlConfig final : public CLI::ConfigTOML {
+ public:
+  explicit TomlConfig(const CLI::App& app) : app_(app) {}
+
+ private:
   std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
     const absl::StatusOr<std::vector<ConfigEntry>> entries = ReadConfig(input);
     if (!entries.ok()) throw CLI::ConfigError(Cat("--config: ", entries.status().message()));
     std::vector<CLI::ConfigItem> items;
-    for (const auto& [flag, values] : *entries) items.push_back({.name = flag, .inputs = values});
+    for (const auto& [flag, values] : *entries) {
+      if (app_.get_option_no_throw("--" + flag) == nullptr) {
+        throw CLI::ConfigError(Cat("--config: ", Quoted(flag), " is not a flag"));
+      }
+      if (!values.empty()) items.push_back({.name = flag, .inputs = values});
+    }
     return items;
   }
+
+  const CLI::App& app_;
 };
+
+template <typename T>
+T ValueOrThrow(absl::StatusOr<T> result) {
+  if (!result.ok()) throw CLI::ValidationError(Cat(result.status().message()));
+  return *std::move(result);
+}
+
+// Every number goes through one of these two, since CLI11 would read 0512 as octal.
+
+template <typename Target, typename T>
+CLI::Option* AddNumber(CLI::App& app, const char* flag, Target& target, T low, T high,
+                       const char* help) {
+  const auto read = [=, &target](const std::string& text) {
+    target = ValueOrThrow(ParseNumber(flag, text, low, high));
+  };
+  return app.add_option_function<std::string>(flag, read, help)->type_name("N");
+}
+
+template <typename Target>
+CLI::Option* AddSize(CLI::App& app, const char* flag, Target& target, int64_t low, int64_t high,
+                     const char* help) {
+  const auto read = [=, &target](const std::string& text) {
+    target = ValueOrThrow(ParseSize(flag, text, low, high));
+  };
+  return app.add_option_function<std::string>(flag, read, help)->type_name("SIZE");
+}
+
+// CLI11 would take the next word for the value, as in "--data-dir=$UNSET --insecure".
+void CheckNoEmptyValue(std::span<char* const> words) {
+  for (const std::string_view word : words) {
+    if (!word.starts_with("--") || word.find('=') != word.size() - 1) continue;
+    throw CLI::ValidationError(std::string(word.substr(0, word.size() - 1)), "the value is empty");
+  }
+}
 
 Shard ParseShard(const std::string& text) {
   constexpr int64_t kMaxShards = 4096;
   const std::vector<std::string> parts = absl::StrSplit(text, '/');
-  Shard shard;
-  if (parts.size() == 2 && absl::SimpleAtoi(parts[0], &shard.index) &&
-      absl::SimpleAtoi(parts[1], &shard.count) && shard.index >= 0 && shard.index < shard.count &&
-      shard.count <= kMaxShards) {
-    return shard;
+  if (parts.size() == 2) {
+    const Shard shard = {ToNumber<int64_t>(parts[0]).value_or(-1),
+                         ToNumber<int64_t>(parts[1]).value_or(-1)};
+    if (shard.index >= 0 && shard.index < shard.count && shard.count <= kMaxShards) return shard;
   }
   throw CLI::ValidationError("--shard",
                              Cat(Quoted(text), " is not I/N with 0 <= I < N <= ", kMaxShards));
@@ -65,8 +111,6 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
 
   CLI::App app("Serves and trains embedding tables, and runs sparse ops, over gRPC.",
                "sparseops-server");
-  const auto size = CLI::AsSizeValue(/*kb_is_1000=*/true).description("");
-  const auto not_negative = CLI::Range(int64_t{0}, INT64_MAX).description("");
   app.add_option("--listen", server.listen, "HOST:PORT or unix:PATH; port 0 picks one. Repeatable")
       ->type_name("ADDR")
       ->delimiter(',')
@@ -77,11 +121,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       app.add_option("--data-dir", data_dir, "Where acknowledged changes are kept")
           ->type_name("DIR")
           ->capture_default_str();
-  app.add_option("--snapshot-after", engine.snapshot_after,
-                 "Bytes of log between snapshots. Default: follows the size of the tables")
-      ->type_name("SIZE")
-      ->transform(size)
-      ->check(CLI::Range(int64_t{1} << 10, INT64_MAX).description(""));
+  AddSize(app, "--snapshot-after", engine.snapshot_after, 1 << 10, INT64_MAX,
+          "Bytes of log between snapshots. Default: follows the size of the tables");
   app.add_flag("--ephemeral", ephemeral, "Keep nothing on disk");
   app.add_option_function<std::string>(
          "--shard", [&](const std::string& text) { engine.shard = ParseShard(text); },
@@ -91,31 +132,22 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->type_name("[NAME=]FILE[:TENSOR]");
   app.add_option("--device", engine.device.name, "auto, cpu, cuda or cuda:N")
       ->capture_default_str();
-  app.add_option("--threads", engine.threads, "Default: from the cgroup and the affinity mask")
-      ->check(CLI::Range(1, 1024));
-  app.add_option("--memory-limit", server.memory_limit, "Default: 90% of the cgroup or machine")
-      ->type_name("SIZE")
-      ->transform(size)
-      ->check(not_negative);
-  app.add_option("--device-memory-limit", engine.device.memory_limit,
-                 "Default: most of the GPU's free memory")
-      ->type_name("SIZE")
-      ->transform(size)
-      ->check(not_negative);
-  app.add_option("--max-message-size", engine.max_message_bytes, "Default: 256MiB")
-      ->type_name("SIZE")
-      ->transform(size)
-      ->check(CLI::Range(1 << 10, 2000 << 20));
-  app.add_option("--max-queue", server.max_queue, "Calls of one kind that may wait for a thread")
-      ->capture_default_str()
-      ->check(CLI::Range(1, 1'000'000));
-  app.add_option("--max-streams", server.max_streams, "Open streams of one method")
-      ->capture_default_str()
-      ->check(CLI::Range(1, 1'000'000));
-  app.add_option("--max-connection-age", server.max_connection_age,
-                 "Ask clients to reconnect after this time. Default: never")
-      ->type_name("SECONDS")
-      ->check(CLI::Range(0.0, 1e6));
+  AddNumber(app, "--threads", engine.threads, 1, 1024,
+            "Default: from the cgroup and the affinity mask");
+  AddSize(app, "--memory-limit", server.memory_limit, 0, INT64_MAX,
+          "Default: 90% of the cgroup or machine");
+  AddSize(app, "--device-memory-limit", engine.device.memory_limit, 0, INT64_MAX,
+          "Default: most of the GPU's free memory");
+  AddSize(app, "--max-message-size", engine.max_message_bytes, 1 << 10, 2000 << 20,
+          "Default: 256MiB");
+  AddNumber(app, "--max-queue", server.max_queue, 1, 1'000'000,
+            "Calls of one kind that may wait for a thread")
+      ->default_str(Cat(server.max_queue));
+  AddNumber(app, "--max-streams", server.max_streams, 1, 1'000'000, "Open streams of one method")
+      ->default_str(Cat(server.max_streams));
+  AddNumber(app, "--max-connection-age", server.max_connection_age, 0.0, 1e6,
+            "Ask clients to reconnect after this time. Default: never")
+      ->type_name("SECONDS");
   app.add_flag("--allow-shared-memory", server.allow_shared_memory,
                "Let clients on this host pass tensors in shared memory");
   AddSecurityFlags(app, server.security);
@@ -130,17 +162,23 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   const char* config = std::getenv("SPARSEOPS_CONFIG");
   app.set_config("--config", config != nullptr ? config : "", "A TOML file of flags",
                  /*config_required=*/config != nullptr && *config != '\0');
-  app.config_formatter(std::make_shared<TomlConfig>());
+  app.config_formatter(std::make_shared<TomlConfig>(app));
   app.allow_config_extras(CLI::config_extras_mode::error);
+  std::vector<std::string> variables;
   for (CLI::Option* option : app.get_options()) {
     if (option == app.get_help_ptr()) continue;
     const std::string name = absl::StrReplaceAll(option->get_single_name(), {{"-", "_"}});
-    option->envname("SPARSEOPS_" + absl::AsciiStrToUpper(name));
+    option->envname(variables.emplace_back(kVariablePrefix + absl::AsciiStrToUpper(name)));
   }
   app.set_version_flag("--version", SPARSEOPS_VERSION);
+  app.failure_message([](const CLI::App* /*app*/, const CLI::Error& error) {
+    return Printable(error.what()) + "\nRun with --help for more information.\n";
+  });
 
   try {
+    CheckNoEmptyValue({argv + 1, argv + argc});
     app.parse(argc, argv);
+    flags.unknown_variables = ValueOrThrow(UnknownVariables(variables));
     // CLI11 skips a variable that is empty.
     for (const char* name :
          {"SPARSEOPS_TLS_CERT", "SPARSEOPS_TLS_CLIENT_CA", "SPARSEOPS_TOKEN_FILE"}) {

@@ -16,6 +16,7 @@ struct Flags {
   std::vector<std::string> load;
   std::string metrics_listen;
   LogFormat log_format = LogFormat::kText;
+  std::vector<std::string> unknown_variables;  // of the environment, for the log to name
 };
 
 // The flags from the command line, `--config` and the environment, in that order of precedence.

@@ -40,6 +40,13 @@ def test_an_address_in_use_is_refused(serve, refused, tmp_path, listen):
         ({"no_such_flag": 1}, "--no-such-flag"),
         ({"threads": -1}, "--threads"),
         ({"memory_limit": "lots"}, "--memory-limit"),
+        ({"memory_limit": "1,5GiB"}, "not a size"),
+        ({"memory_limit": "1.5"}, "not a size"),
+        ({"memory_limit": "16EiB"}, "is not in [0, "),
+        ({"memory_limit": "-1GiB"}, "is not in [0, "),
+        ({"max_queue": "0x10"}, "--max-queue"),
+        ({"max_connection_age": "nan"}, "--max-connection-age"),
+        ({"data_dir": "", "ephemeral": None, "insecure": True}, "--data-dir: the value is empty"),
         ({"device": "tpu"}, "tpu"),
         ({"listen": "127.0.0.1:99999"}, "99999"),
         ({"config": "absent.toml"}, "absent.toml"),
@@ -61,11 +68,93 @@ def test_flags_come_from_the_environment_and_a_file(serve, tmp_path, monkeypatch
     assert serve().address.startswith("127.0.0.1:")
 
 
-def test_a_misspelt_setting_in_the_file_is_named(serve, refused, tmp_path):
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("treads = 2", "'treads' is not a flag"),
+        ("laod = []", "'laod' is not a flag"),
+        ("max_queue = 1\nmax-queue = 2", "'max-queue' is given twice"),
+        ("max_queue = 1.5", "not an integer"),
+    ],
+)
+def test_a_bad_setting_in_the_file_is_named(serve, refused, tmp_path, text, words):
     config = tmp_path / "server.toml"
-    config.write_text("treads = 2\n")
-    with refused("treads", code=NOT_STARTED):
+    config.write_text(text)
+    with refused(words, code=NOT_STARTED):
         serve(config=config)
+
+
+@pytest.mark.parametrize(
+    ("size", "mib"),
+    [("0512MiB", 512), ("1.5GiB", 1536), ("0.5 gi", 512), ("2GB", 1907), (1e9, 953)],
+)
+def test_numbers_read_as_people_mean_them(serve, size, mib):
+    assert f" 10 threads, memory limit {mib} MiB" in serve(memory_limit=size, threads="010").log
+
+
+def test_numbers_in_the_file_and_the_environment(serve, tmp_path, monkeypatch):
+    (tmp_path / "server.toml").write_text('memory_limit = "1.5GiB"\nmax_connection_age = 0.5')
+    monkeypatch.setenv("SPARSEOPS_THREADS", "09")
+    assert " 9 threads, memory limit 1536 MiB" in serve(config=tmp_path / "server.toml").log
+
+
+@pytest.mark.parametrize("name", ["SPARSEOPS_MEMORY_LIMT", "SPARSEOPS_LAOD", "sparseops_threads"])
+def test_a_misspelt_variable_is_refused(serve, refused, monkeypatch, name):
+    monkeypatch.setenv(name, "1")
+    with refused(name, "rename it SPARSEOPS_", code=NOT_STARTED):
+        serve()
+
+
+def test_another_programs_variable_is_named(serve, monkeypatch):
+    monkeypatch.setenv("SPARSEOPS_SERVICE_HOST", "set by Kubernetes")
+    assert "'SPARSEOPS_SERVICE_HOST' is not one of the server's" in serve().log
+
+
+def test_commas_separate_addresses(serve, refused, tmp_path):
+    first = serve(shard="0/2", listen=f"127.0.0.1:0,unix:{tmp_path}/s")
+    second = serve(shard="1/2")
+    so.connect(f"{first.addresses[1]}, {second.address}").create_table("t", 1, rows=5)
+    assert so.connect([first.address, second.address]).table_info("t").size == 5
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "localhost",
+        "localhost:70000",
+        "http://localhost:1",
+        "localhost:1 localhost:2",
+        "localhost:1,",
+        ["localhost:1,localhost:2", "localhost:3"],
+    ],
+    ids=str,
+)
+def test_what_is_no_list_of_addresses_is_refused(refused, address):
+    with refused("connect", "address"):
+        so.connect(address)
+
+
+def test_a_stopped_server_leaves_nothing_behind(serve, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    server = serve(listen=f"unix:{tmp_path}/s", allow_shared_memory=True)
+    client = so.connect(server.address, shared_memory=True)
+    assert client.ops.neg(np.ones(1 << 16)).sum() == -(1 << 16)
+    assert server.stop() == 0
+    assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.parametrize("log_format", ["text", "json"])
+def test_no_name_can_break_or_reorder_a_line(serve, refused, tmp_path, w, log_format):
+    name, shown = "a\x85b\u2028c\u202ed", r"a\u0085b\u2028c\u202ed"
+    np.save(tmp_path / f"{name}.npy", w)
+    server = serve(load=tmp_path / f"{name}.npy", log_format=log_format)
+    with refused(shown, code="ALREADY_EXISTS"):
+        so.connect(server.address).create_table(name, 1)
+    with refused(shown, code=NOT_STARTED):
+        serve(**{name: 1})
+    assert "u202ed" in server.log
+    assert server.log.isascii()
 
 
 def test_the_message_limit_holds_both_ways(serve, refused, monkeypatch):
