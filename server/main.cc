@@ -73,6 +73,9 @@ absl::Status Serve(const Flags& flags) {
   spdlog::info("{} threads, memory limit {} MiB, of which tables may take {} MiB",
                flags.engine.threads, flags.server.memory_limit >> 20,
                flags.engine.memory_limit >> 20);
+  for (const std::string& name : flags.unknown_variables) {
+    spdlog::info("the variable {} is not one of the server's", Quoted(name));
+  }
   ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Engine::Open(flags.engine));
   const Metrics::Source engine_report(metrics,
                                       [&](Figures& figures) { ReportEngine(*engine, figures); });
