@@ -241,16 +241,55 @@ def test_outputs_are_chosen_by_name_and_the_id_comes_back(kserve):
 
 def test_parameters(kserve):
     given = inputs(a=[1.0], b=[2.0])
-    result = kserve.infer(
-        "add", given, priority=1, timeout=10**7, parameters={"alpha": "0.5", "alfa": 3}
-    )
+    by_triton = {"priority": 1, "timeout": 10**7, "sequence_id": 3, "sequence_start": True}
+    result = kserve.infer("add", given, parameters={"alpha": "0.5"}, **by_triton)
     assert outputs(result) == [2]
     parameters = result.get_response().parameters
-    assert "alfa" in parameters["ignored_parameters"].string_param
-    assert "priority" not in parameters["ignored_parameters"].string_param
     assert parameters["device"].string_param == "cpu"
     assert "alpha" in failure(kserve.infer, "add", given, parameters={"alpha": "half"})
     assert "tpu" in failure(kserve.infer, "add", given, parameters={"device": "tpu"})
+
+
+def test_an_unknown_parameter_is_refused(kserve, send, table):
+    text = failure(infer, kserve, "table.w", {"mode": "mean"}, keys=[[0, 1]])
+    assert text.startswith("INVALID_ARGUMENT table.w: unknown parameter 'mode'; known: pooling, ")
+    assert "known: alpha, device" in failure(infer, kserve, "add", {"alfa": 3}, a=[1], b=[1])
+
+    x = typed("x", "INT32", [], int_contents=[5])
+    for name in "scale", "shared_memory_offset":
+        extra = {"parameters": {name: {"int64_param": 1}}}
+        assert f"parameter '{name}'" in failure(send, "neg", x | extra)
+        assert f"parameter '{name}'" in failure(send, "neg", x, outputs=[{"name": "y"} | extra])
+    always = {"triton_enable_empty_final_response": {"bool_param": False}}
+    assert send("neg", x, parameters=always).raw_output_contents == [struct.pack("<i", -5)]
+
+
+def test_an_output_that_these_inputs_do_not_give_is_refused(kserve):
+    def ask(*names):
+        given = inputs(permute=[0], lengths=[[1]], values=[1])
+        wanted = [triton.InferRequestedOutput(f"permuted_{name}") for name in names]
+        return kserve.infer("permute_2d_sparse_data", given, outputs=wanted)
+
+    assert "no output permuted_weights" in failure(ask, "values", "weights")
+    assert len(outputs(ask("lengths", "values", "weights"))) == 2  # as perf_analyzer asks
+
+
+def test_a_tables_model_has_the_tables_version(kserve, client, table, w):
+    def ask(version):
+        return kserve.infer("table.w", inputs(keys=[0]), model_version=version)
+
+    assert ask("1").get_response().model_version == "1"
+    client.import_table(table, -w, replace=True)
+    assert failure(ask, "1") == "NOT_FOUND model 'table.w' has no version '1'; it is at version 2"
+    for version in "", "2":
+        result = ask(version)
+        assert result.get_response().model_version == "2"
+        assert result.as_numpy("output").tolist() == [[-1, -2]]
+    assert [kserve.is_model_ready("bags.w", version) for version in "12"] == [False, True]
+    assert kserve.get_model_metadata("table.w").versions == ["2"]
+    assert kserve.get_inference_statistics("table.w").model_stats[0].version == "2"
+    versions = {model.name: model.version for model in kserve.get_model_repository_index().models}
+    assert (versions["table.w"], versions["add"]) == ("2", "1")
 
 
 @pytest.mark.parametrize("raw", [True, False])

@@ -79,23 +79,28 @@ Encoded Handle(Context context, const inference::ModelStatisticsRequest& request
   const bool all = request.name().empty();
   inference::ModelStatisticsResponse response;
   for (const std::string& name : all ? Model::Names(context.engine) : std::vector{request.name()}) {
-    const absl::Status found = Model::Find(context.engine, name, request.version()).status();
-    if (found.ok()) *response.add_model_stats() = context.state.statistics.Report(name);
-    if (!all) RETURN_IF_ERROR(found);
+    const absl::StatusOr<Model> model = Model::Find(context.engine, name, request.version());
+    if (!all) RETURN_IF_ERROR(model.status());
+    if (!model.ok()) continue;
+    *response.add_model_stats() = context.state.statistics.Report(name, model->version());
   }
   return Encode(response);
 }
 
 Encoded Handle(Context context, const inference::RepositoryIndexRequest& request) {
+  if (!request.repository_name().empty()) {
+    return absl::NotFoundError(Cat("there is no repository ", Quoted(request.repository_name()),
+                                   "; leave the name empty"));
+  }
   inference::RepositoryIndexResponse response;
   for (const std::string& name : Model::Names(context.engine)) {
-    const absl::Status found = Model::Find(context.engine, name, "").status();
+    const absl::StatusOr<Model> found = Model::Find(context.engine, name, "");
     if (request.ready() && !found.ok()) continue;
     auto& model = *response.add_models();
     model.set_name(name);
-    model.set_version(kModelVersion);
+    if (found.ok()) model.set_version(Cat(found->version()));
     model.set_state(found.ok() ? "READY" : "UNAVAILABLE");
-    model.set_reason(std::string(found.message()));
+    model.set_reason(std::string(found.status().message()));
   }
   return Encode(response);
 }
@@ -160,7 +165,6 @@ Encoded Infer(Context context, grpc::ByteBuffer& buffer, bool for_stream) {
     call.computed = Statistics::Clock::now();
     RETURN_IF_ERROR(Within(name, shared.Write(outputs)));
     response->set_model_name(name);
-    response->set_model_version(kModelVersion);
     response->set_id(request->id());
     if (for_stream) MarkFinal(*response);
     return EncodeResponse(*response, outputs, shared, for_stream);

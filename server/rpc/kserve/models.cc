@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "kernels/core/numbers.h"
 #include "kernels/ops/registry.h"
 #include "server/rpc/kserve/datatypes.h"
 #include "server/rpc/kserve/table_model.h"
@@ -20,7 +20,6 @@ constexpr std::string_view kTablePrefix = "table.";
 // metadata would fill the optional inputs too, and random lengths never fit.
 constexpr std::string_view kBagsPrefix = "bags.";
 constexpr char kPlatform[] = "sparseops";
-constexpr size_t kMaxIgnoredNames = 16;
 
 DType UsualDType(DTypeSet dtypes) {
   for (const DType usual : {DType::kFloat32, DType::kInt64}) {
@@ -29,10 +28,35 @@ DType UsualDType(DTypeSet dtypes) {
   return *std::ranges::find_if(kDTypes, [&](DType dtype) { return dtypes.contains(dtype); });
 }
 
-// Parameters that Triton's clients add by themselves, or that only concern its scheduler.
+// Parameters that clients add by themselves, or that concern only Triton's scheduler. None of them
+// bears on a result.
 bool IsTritons(std::string_view name) {
-  return name.starts_with("triton_") || name.starts_with("sequence_") || name == "priority" ||
-         name == "timeout" || name == "binary_data_output";
+  constexpr std::string_view kNames[] = {"priority",       "timeout",      "sequence_id",
+                                         "sequence_start", "sequence_end", "binary_data_output"};
+  return name.starts_with("triton_") || std::ranges::count(kNames, name) > 0;
+}
+
+// Of an input or a requested output.
+template <typename WireTensor>
+absl::Status CheckParameters(std::string_view kind, const WireTensor& tensor) {
+  for (const auto& [name, unused] : tensor.parameters()) {
+    // The last two choose an encoding over HTTP, but KServe's client sends them over gRPC too.
+    if (name == "shared_memory_region" || name == "binary_data" || name == "binary_data_size") {
+      continue;
+    }
+    const bool in_region = name == "shared_memory_offset" || name == "shared_memory_byte_size";
+    if (in_region && tensor.parameters().contains("shared_memory_region")) continue;
+    return Invalid(kind, " ", Quoted(tensor.name()),
+                   in_region ? " has no shared_memory_region for its " : " has the unknown ",
+                   "parameter ", Quoted(name));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckVersion(std::string_view model, std::string_view wanted, int64_t current) {
+  if (wanted.empty() || ToNumber<int64_t>(wanted) == current) return absl::OkStatus();
+  return absl::NotFoundError(Cat("model ", Quoted(model), " has no version ", Quoted(wanted),
+                                 "; it is at version ", current));
 }
 
 absl::StatusOr<Attribute> ReadAttribute(const AttributeSpec& spec, const InferParameter& value) {
@@ -52,8 +76,9 @@ absl::StatusOr<Attribute> ReadAttribute(const AttributeSpec& spec, const InferPa
       // Triton's C++ client has no floats, and only 32-bit integers.
       const std::string& text = value.string_param();
       if (spec.type == AttributeType::kString) return Attribute(text);
-      if (int64_t integer = 0; absl::SimpleAtoi(text, &integer)) return Attribute(integer);
-      if (double real = 0; absl::SimpleAtod(text, &real)) return Attribute(real);
+      const auto integer = spec.name == "padding_key" ? ToKey(text) : ToNumber<int64_t>(text);
+      if (integer) return Attribute(*integer);
+      if (const auto real = ToNumber<double>(text)) return Attribute(*real);
       return Attribute(text);
     }
     case InferParameter::PARAMETER_CHOICE_NOT_SET:
@@ -65,7 +90,6 @@ absl::StatusOr<Attribute> ReadAttribute(const AttributeSpec& spec, const InferPa
 struct Parameters {
   Attributes attributes;
   std::string_view device = "auto";
-  std::vector<std::string> ignored;
 };
 
 absl::StatusOr<Parameters> ReadParameters(const OpDef& signature,
@@ -78,22 +102,30 @@ absl::StatusOr<Parameters> ReadParameters(const OpDef& signature,
     } else if (name == "device" && signature.run) {
       if (!value.has_string_param()) return Invalid("parameter device must be a string");
       read.device = value.string_param();
-    } else if (!IsTritons(name) && read.ignored.size() < kMaxIgnoredNames) {
-      read.ignored.push_back(Quoted(name));
+    } else if (!IsTritons(name)) {
+      std::string known = ListNames(signature.attributes);
+      if (signature.run) known = signature.attributes.empty() ? "device" : known + ", device";
+      return Invalid("unknown parameter ", Quoted(name), "; known: ", known);
     }
   }
-  std::ranges::sort(read.ignored);
   return read;
 }
 
-// In the order of the request. One that the op gives only for other inputs is left out.
-std::vector<NamedTensor> Select(std::vector<NamedTensor> outputs,
-                                const ModelInferRequest& request) {
+// In the order of the request. An op gives some outputs only with certain inputs. perf_analyzer
+// always lists every output, so a request that does gets those that there are.
+absl::StatusOr<std::vector<NamedTensor>> Select(std::vector<NamedTensor> outputs,
+                                                const OpDef& signature,
+                                                const ModelInferRequest& request) {
   if (request.outputs().empty()) return outputs;
   std::vector<NamedTensor> selected;
   for (const auto& wanted : request.outputs()) {
     const auto output = std::ranges::find(outputs, wanted.name(), &NamedTensor::name);
-    if (output != outputs.end()) selected.push_back(*output);
+    if (output != outputs.end()) {
+      selected.push_back(*output);
+    } else if (request.outputs_size() < std::ssize(signature.outputs)) {
+      return Invalid("there is no output ", wanted.name(), " for these inputs, only ",
+                     ListNames(outputs));
+    }
   }
   return selected;
 }
@@ -102,12 +134,11 @@ std::vector<NamedTensor> Select(std::vector<NamedTensor> outputs,
 
 absl::StatusOr<Model> Model::Find(const Engine& engine, std::string_view name,
                                   std::string_view version) {
-  if (!version.empty() && version != kModelVersion) {
-    return absl::NotFoundError(Cat("model ", Quoted(name), " has no version ", Quoted(version),
-                                   "; every model has only version ", kModelVersion));
-  }
   if (!name.starts_with(kTablePrefix) && !name.starts_with(kBagsPrefix)) {
-    if (const auto op = FindOp(name); op.ok()) return Model(name, **op, nullptr);
+    if (const auto op = FindOp(name); op.ok()) {
+      RETURN_IF_ERROR(CheckVersion(name, version, 1));
+      return Model(name, **op, nullptr);
+    }
     return absl::NotFoundError(Cat("there is no model ", Quoted(name),
                                    "; a model is an op's name, or table.NAME for a table"));
   }
@@ -117,6 +148,7 @@ absl::StatusOr<Model> Model::Find(const Engine& engine, std::string_view name,
         Cat("model ", Quoted(name), ": this server is shard ", shard.index, "/", shard.count,
             " and has only some of the rows; use a sparseops client with every shard's address"));
   }
+  RETURN_IF_ERROR(CheckVersion(name, version, table->version()));
   return Model(name, TableSignature(), std::move(table));
 }
 
@@ -163,7 +195,7 @@ std::vector<int64_t> Model::OutputDims() const {
 inference::ModelMetadataResponse Model::Metadata() const {
   inference::ModelMetadataResponse metadata;
   metadata.set_name(Cat(name_));
-  metadata.add_versions(std::string(kModelVersion));
+  metadata.add_versions(Cat(version()));
   metadata.set_platform(kPlatform);
   for (const InputSpec& spec : Inputs()) {
     auto& input = *metadata.add_inputs();
@@ -202,12 +234,14 @@ inference::ModelConfig Model::Config() const {
 
 absl::Status Model::CheckRequest(const ModelInferRequest& request) const {
   const std::vector<std::string_view>& known = signature_->outputs;
+  for (const auto& input : request.inputs()) RETURN_IF_ERROR(CheckParameters("input", input));
   uint64_t seen = 0;
   for (const auto& output : request.outputs()) {
     if (output.parameters().contains("classification")) {
       return absl::UnimplementedError(
           Cat("output ", Quoted(output.name()), " has a classification, which is not supported"));
     }
+    RETURN_IF_ERROR(CheckParameters("output", output));
     const auto found = std::ranges::find(known, output.name());
     if (found == known.end()) {
       return Invalid("unknown output ", Quoted(output.name()),
@@ -231,13 +265,14 @@ absl::StatusOr<std::vector<NamedTensor>> Model::Run(const Engine& engine,
       is_table() ? Within(name_, RunTable(engine, table_->name(), std::move(attributes),
                                           std::move(inputs)))
                  : engine.CallOp({name_, std::move(inputs), std::move(attributes), given.device}));
+  // The table may have been replaced since it was found.
+  const int64_t served = is_table() ? reply.versions[0] : version();
+  RETURN_IF_ERROR(CheckVersion(name_, request.model_version(), served));
+  response.set_model_version(Cat(served));
   auto& parameters = *response.mutable_parameters();
   parameters["device"].set_string_param(std::move(reply.device));
-  if (is_table()) parameters["table_version"].set_int64_param(reply.versions[0]);
-  if (!given.ignored.empty()) {
-    parameters["ignored_parameters"].set_string_param(absl::StrJoin(given.ignored, ", "));
-  }
-  return Select(std::move(reply.tensors), request);
+  if (is_table()) parameters["table_version"].set_int64_param(served);
+  return Within(name_, Select(std::move(reply.tensors), *signature_, request));
 }
 
 }  // namespace sparseops::kserve

@@ -11,25 +11,26 @@
 
 namespace sparseops::kserve {
 
-inline constexpr char kModelVersion[] = "1";
-
 class Model {
  public:
-  // Borrows `name`. A table on a shard is FAILED_PRECONDITION, since it has only some of the rows.
+  // Borrows `name`. An empty `version` means the current one, which is the only one there is.
+  // A table on a shard is FAILED_PRECONDITION, since it has only some of the rows.
   static absl::StatusOr<Model> Find(const Engine& engine, std::string_view name,
                                     std::string_view version);
   static std::vector<std::string> Names(const Engine& engine);
 
   bool is_table() const { return table_ != nullptr; }
+  // A table's own version, and 1 for an op.
+  int64_t version() const { return is_table() ? table_->version() : 1; }
 
   // These give each tensor one datatype, though most ops take several.
   inference::ModelMetadataResponse Metadata() const;
   inference::ModelConfig Config() const;
 
-  // Refuses outputs that the model lacks, and extensions that would change a request's meaning.
+  // Refuses outputs that the model lacks, and parameters of tensors that would be ignored.
   absl::Status CheckRequest(const inference::ModelInferRequest& request) const;
 
-  // Gives the outputs that were asked for, and sets the response's parameters.
+  // Gives the outputs that were asked for, and sets the response's version and parameters.
   absl::StatusOr<std::vector<NamedTensor>> Run(const Engine& engine,
                                                const inference::ModelInferRequest& request,
                                                std::vector<NamedTensor> inputs,

@@ -1,7 +1,5 @@
 #include "server/rpc/kserve/statistics.h"
 
-#include "server/rpc/kserve/models.h"
-
 namespace sparseops::kserve {
 namespace {
 
@@ -34,7 +32,7 @@ void Statistics::Record(const std::string& model, const Call& call, bool succeed
   }
 }
 
-inference::ModelStatistics Statistics::Report(const std::string& model) const {
+inference::ModelStatistics Statistics::Report(const std::string& model, int64_t version) const {
   Totals totals;
   {
     const std::scoped_lock lock(mutex_);
@@ -42,7 +40,7 @@ inference::ModelStatistics Statistics::Report(const std::string& model) const {
   }
   inference::ModelStatistics report;
   report.set_name(model);
-  report.set_version(kModelVersion);
+  report.set_version(std::to_string(version));
   report.set_last_inference(totals.last.time_since_epoch() / std::chrono::milliseconds(1));
   report.set_inference_count(totals.successes);
   report.set_execution_count(totals.successes);

@@ -25,7 +25,8 @@ class Statistics {
   // For a call that ends now. Models that no longer exist are forgotten as new ones come.
   void Record(const std::string& model, const Call& call, bool succeeded, const Exists& exists);
 
-  inference::ModelStatistics Report(const std::string& model) const;
+  // The counts go on from one version to the next.
+  inference::ModelStatistics Report(const std::string& model, int64_t version) const;
 
  private:
   struct Totals {
