@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernels/core/work_scope.h"
+
 namespace sparseops {
 
-Buffer<KeyPosition> SortKeys(std::span<const int64_t> keys, int64_t bound) {
+absl::StatusOr<Buffer<KeyPosition>> SortKeys(std::span<const int64_t> keys, int64_t bound) {
   const int64_t count = std::ssize(keys);
   Buffer<KeyPosition> sorted(count);
   for (int64_t i = 0; i < count; ++i) sorted[i] = {keys[i], i};
@@ -19,6 +21,7 @@ Buffer<KeyPosition> SortKeys(std::span<const int64_t> keys, int64_t bound) {
   const int64_t buckets = int64_t{1} << digit_bits;
   Buffer<KeyPosition> spare(count);
   for (int shift = 0; shift < key_bits; shift += digit_bits) {
+    RETURN_IF_ERROR(WorkScope::Check());
     const KeyPosition* from = sorted.data();
     KeyPosition* to = spare.data();
     CountingSort(

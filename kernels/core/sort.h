@@ -6,6 +6,7 @@
 #include <span>
 
 #include "kernels/core/buffer.h"
+#include "kernels/core/status.h"
 
 namespace sparseops {
 
@@ -27,6 +28,7 @@ struct KeyPosition {
 };
 
 // The keys, which are in [0, bound), in ascending order, each with where it stood.
-Buffer<KeyPosition> SortKeys(std::span<const int64_t> keys, int64_t bound);
+// It fails only if the call is interrupted.
+absl::StatusOr<Buffer<KeyPosition>> SortKeys(std::span<const int64_t> keys, int64_t bound);
 
 }  // namespace sparseops

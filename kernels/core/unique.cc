@@ -4,14 +4,16 @@
 #include <vector>
 
 #include "kernels/core/hash.h"
+#include "kernels/core/work_scope.h"
 
 namespace sparseops {
 namespace {
 
 // `Entry` holds 1 + a position in `values`, or 0 for a free slot.
 template <typename Entry>
-UniqueKeys UniqueWith(std::span<const int64_t> keys, size_t slots) {
+absl::StatusOr<UniqueKeys> UniqueWith(std::span<const int64_t> keys, size_t slots) {
   constexpr size_t kAhead = sizeof(Entry) > 2 ? 32 : 16;
+  constexpr size_t kKeysPerCheck = 1 << 18;
   const size_t size = keys.size();
   UniqueKeys unique{Buffer<int64_t>(size), {}, Buffer<uint32_t>(size)};
   int64_t* const values = unique.values.data();
@@ -26,7 +28,9 @@ UniqueKeys UniqueWith(std::span<const int64_t> keys, size_t slots) {
   uint32_t found = 0;
   for (size_t i = 0; i < size; ++i) {
     if (i + kAhead < size) __builtin_prefetch(&table[inverse[i + kAhead]]);
-    if constexpr (sizeof(Entry) > 2) {  // the values, too, are then beyond the cache
+    if constexpr (sizeof(Entry) > 2) {
+      if (i % kKeysPerCheck == 0) RETURN_IF_ERROR(WorkScope::Check());
+      // With so many keys the values, too, are beyond the cache.
       if (i + kAhead < size) __builtin_prefetch(values + table[inverse[i + kAhead / 2]]);
     }
     const int64_t key = keys[i];
@@ -52,6 +56,11 @@ UniqueKeys UniqueWith(std::span<const int64_t> keys, size_t slots) {
 }  // namespace
 
 UniqueKeys Unique(std::span<const int64_t> keys) {
+  const WorkScope::Uninterruptible whole;
+  return *TryUnique(keys);
+}
+
+absl::StatusOr<UniqueKeys> TryUnique(std::span<const int64_t> keys) {
   // A collision costs a mispredicted branch, so the table is sparse while it fits in cache.
   if (keys.size() <= UINT16_MAX) return UniqueWith<uint16_t>(keys, 8 * keys.size());
   return UniqueWith<uint32_t>(keys, std::min<size_t>(3 * keys.size(), UINT32_MAX));

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "kernels/core/buffer.h"
+#include "kernels/core/status.h"
 
 namespace sparseops {
 
@@ -18,5 +19,7 @@ struct UniqueKeys {
 
 // Takes at most kMaxUniqueKeys keys.
 UniqueKeys Unique(std::span<const int64_t> keys);
+// The same, unless the call is interrupted.
+absl::StatusOr<UniqueKeys> TryUnique(std::span<const int64_t> keys);
 
 }  // namespace sparseops

@@ -1,6 +1,7 @@
 // Float32 rows have vector loops for AVX2 and AVX-512.
 #include "kernels/rules/bag_backward.h"
 
+#include "kernels/core/work_scope.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/prefetch.h"
 #include "kernels/rules/reduce.h"
@@ -38,6 +39,7 @@ bool BagByVectors(const BagBackwardJob& job, int64_t bag) {
   if (job.kind == BagBackwardJob::Kind::kDot) {
     const Floats gradient_tail = RunValues::Of(gradient, job.dim, 0).seed;
     for (int64_t i = begin; i < end; ++i) {
+      if (i % 256 == 255 && WorkScope::ShouldStop()) break;  // one bag may be the whole job
       ProductValues products = {RunValues::Of(rows.Row<float>(i), job.dim, 0), gradient};
       products.seed *= gradient_tail;
       *out.Row<float>(i) = hn::GetLane(Reduced<ReduceRule::kSum>(products));
@@ -77,6 +79,7 @@ void BagByScalars(const BagBackwardJob& job, int64_t bag) {
   const Number* gradient = job.gradients.Row<Number>(bag);
   if (job.kind == BagBackwardJob::Kind::kDot) {
     for (int64_t i = begin; i < end; ++i) {
+      if (i % 256 == 255 && WorkScope::ShouldStop()) break;
       const T* row = job.rows.Row<T>(i);
       double dot = 0;
       for (int64_t j = 0; j < job.dim; ++j) dot += static_cast<Number>(row[j]) * gradient[j];

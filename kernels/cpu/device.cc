@@ -1,5 +1,6 @@
 #include "kernels/cpu/device.h"
 
+#include "kernels/core/work_scope.h"
 #include "kernels/cpu/kernels.h"
 
 namespace sparseops {
@@ -33,7 +34,7 @@ class CpuStream final : public Stream {
   template <typename Kernel, typename Job>
   absl::Status Run(Kernel kernel, const Job& job) {
     kernel(job, workers_);
-    return absl::OkStatus();
+    return WorkScope::status();
   }
 
   Workers& workers_;

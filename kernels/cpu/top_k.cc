@@ -9,6 +9,7 @@
 
 #include "kernels/core/buffer.h"
 #include "kernels/core/sort.h"
+#include "kernels/core/work_scope.h"
 #include "kernels/cpu/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -108,7 +109,7 @@ class Selector {
  public:
   explicit Selector(const TopKJob& job) : job_(job) {}
 
-  // In order, and good until the next call.
+  // In order, and good until the next call. Empty if the call has been interrupted.
   template <typename T>
   std::span<const Entry> Select(const T* x) {
     kept_.clear();
@@ -117,13 +118,29 @@ class Selector {
     } else {
       Collect(x);
     }
-    SortKept();
-    return std::span(kept_).first(job_.k);
+    if (!stopped_) SortKept();
+    return std::span(kept_).first(stopped_ ? 0 : job_.k);
   }
 
  private:
   static constexpr int64_t kStretch = 16384;  // stays in cache
   static constexpr size_t kManyEntries = 128;
+
+  static constexpr int64_t kLongRun = 1 << 18;  // takes some milliseconds
+
+  // One list may be the whole job. `size` is that of the work just done, or about to be.
+  bool ShouldStop(int64_t size) {
+    return stopped_ = stopped_ || (size >= kLongRun && WorkScope::ShouldStop());
+  }
+
+  void Sort(std::span<Entry> run) {
+    if (std::ssize(run) < kLongRun) return std::sort(run.begin(), run.end());
+    if (ShouldStop(std::ssize(run))) return;
+    const size_t half = run.size() / 2;
+    std::nth_element(run.begin(), run.begin() + half, run.end());
+    Sort(run.first(half));
+    Sort(run.subspan(half));
+  }
 
   // Sorting by the ranks alone, or by their first bits, is much faster and leaves little to do.
   void SortKept() {
@@ -135,9 +152,12 @@ class Selector {
     }
     const auto alike = [=](Entry a, Entry b) { return (a.rank ^ b.rank) >> ignored_bits == 0; };
     auto run = kept_.begin();
+    auto checked = run;
     while ((run = std::adjacent_find(run, kept_.end(), alike)) != kept_.end()) {
       const auto end = std::find_if_not(run, kept_.end(), std::bind_front(alike, *run));
-      std::sort(std::exchange(run, end), end);
+      Sort({std::exchange(run, end), end});
+      if (ShouldStop(run - checked)) return;
+      if (run - checked >= kLongRun) checked = run;
     }
   }
 
@@ -151,6 +171,7 @@ class Selector {
     const int64_t buckets = int64_t{1} << digit_bits;
     spare_.resize(kept_.size());
     for (const int shift : {ignored_bits, ignored_bits + digit_bits}) {
+      if (ShouldStop(std::ssize(kept_))) break;
       const Entry* from = kept_.data();
       Entry* to = spare_.data();
       CountingSort(
@@ -172,13 +193,16 @@ class Selector {
   void Collect(const T* x) {
     const int64_t room = 2 * job_.k + 16;
     uint64_t floor = 0;
-    for (int64_t i = 0; i < job_.view.length; ++i) {
-      const uint64_t rank = RankOf(x[i * job_.view.inner], job_.largest);
-      if (rank < floor) continue;
-      kept_.push_back({rank, i});
-      if (std::ssize(kept_) < room) continue;
-      CutBack();
-      floor = kept_.back().rank;
+    for (int64_t start = 0; start < job_.view.length; start += kLongRun) {
+      if (ShouldStop(start)) return;
+      for (int64_t i = start, end = std::min(start + kLongRun, job_.view.length); i < end; ++i) {
+        const uint64_t rank = RankOf(x[i * job_.view.inner], job_.largest);
+        if (rank < floor) continue;
+        kept_.push_back({rank, i});
+        if (std::ssize(kept_) < room) continue;
+        CutBack();
+        floor = kept_.back().rank;
+      }
     }
     CutBack();
   }
@@ -190,6 +214,7 @@ class Selector {
     float floor = HWY_DYNAMIC_DISPATCH(Floor)(head, sign, job_.k, maxima_);
     found_.resize(std::min(length, kStretch));
     for (int64_t start = 0; start < length; start += kStretch) {
+      if (ShouldStop(start)) return;
       const std::span stretch(x + start, std::min(kStretch, length - start));
       const int64_t count = HWY_DYNAMIC_DISPATCH(Reaching)(stretch, sign, floor, found_.data());
       kept_.resize(kept_.size() + count);
@@ -205,6 +230,7 @@ class Selector {
   }
 
   const TopKJob& job_;
+  bool stopped_ = false;
   Buffer<Entry> kept_;
   Buffer<Entry> spare_;
   Buffer<float> maxima_;

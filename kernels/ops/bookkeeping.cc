@@ -69,13 +69,13 @@ int64_t KeyOf(T value, int64_t position) {
 }
 
 template <typename T>
-UniqueKeys UniqueOf(std::span<const T> x) {
+absl::StatusOr<UniqueKeys> UniqueOf(std::span<const T> x) {
   if constexpr (std::is_same_v<T, int64_t>) {
-    return Unique(x);
+    return TryUnique(x);
   } else {
     Buffer<int64_t> keys(x.size());
     for (int64_t i = 0; i < std::ssize(x); ++i) keys[i] = KeyOf(x[i], i);
-    return Unique(keys);
+    return TryUnique(keys);
   }
 }
 
@@ -87,8 +87,8 @@ absl::StatusOr<Tensors> UniqueOp(OpCall& call) {
   }
   RETURN_IF_ERROR(call.Admit(DType::kInt64, x.shape()));
   RETURN_IF_ERROR(CallScope::Charge(kGroupingBytesPerKey * x.size()));
-  UniqueKeys unique =
-      VisitDType(x.dtype(), [&]<typename T>(T) { return UniqueOf(x.span<const T>()); });
+  const auto unique_of = [&]<typename T>(T) { return UniqueOf(x.span<const T>()); };
+  ASSIGN_OR_RETURN(UniqueKeys unique, VisitDType(x.dtype(), unique_of));
   const Shape shape = {std::ssize(unique.values)};
   RETURN_IF_ERROR(call.Admit(x.dtype(), shape));
   RETURN_IF_ERROR(call.Admit(DType::kInt64, shape));

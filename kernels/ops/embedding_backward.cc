@@ -17,8 +17,8 @@ struct RowGroups {
   Offsets offsets;
 };
 
-RowGroups GroupByRow(std::span<const int64_t> keys, int64_t num_rows) {
-  const Buffer<KeyPosition> sorted = SortKeys(keys, num_rows);
+absl::StatusOr<RowGroups> GroupByRow(std::span<const int64_t> keys, int64_t num_rows) {
+  ASSIGN_OR_RETURN(const Buffer<KeyPosition> sorted, SortKeys(keys, num_rows));
   RowGroups groups = {Buffer<int64_t>(keys.size()), Buffer<int64_t>(keys.size())};
   Buffer<int64_t> counts(keys.size(), 0);
   int64_t group = -1;
@@ -150,7 +150,7 @@ absl::StatusOr<Tensors> EmbeddingBagBackward(OpCall& call) {
   ASSIGN_OR_RETURN(const CallBags bags, ReadBags(call));
   RETURN_IF_ERROR(CheckIndices({"indices"}, bags.set.keys(), weight.dim(0)));
   RETURN_IF_ERROR(CallScope::Charge(kGroupingBytesPerKey * indices.size()));
-  RowGroups groups = GroupByRow(bags.set.keys(), weight.dim(0));
+  ASSIGN_OR_RETURN(RowGroups groups, GroupByRow(bags.set.keys(), weight.dim(0)));
   RETURN_IF_ERROR(call.Admit(indices.dtype(), {std::ssize(groups.rows)}));
   RETURN_IF_ERROR(call.Admit(weight.dtype(), {std::ssize(groups.rows), weight.dim(1)}));
   const bool weighted = call.Has("per_sample_weights");

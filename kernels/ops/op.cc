@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/core/call_scope.h"
+#include "kernels/core/work_scope.h"
 
 namespace sparseops {
 namespace {
@@ -79,7 +80,16 @@ absl::Status OpCall::CheckDTypes(std::string_view device) const {
 absl::StatusOr<Tensors> OpCall::Run(Stream& stream, OutputBudget& budget) {
   stream_ = &stream;
   budget_ = &budget;
+  WorkScope::MarkOpenEnded();
+  int64_t bytes = 0;
+  for (const auto& input : inputs_) bytes += input ? input->bytes() : 0;
+  RETURN_IF_ERROR(Within(op_->name, WorkScope::Check(bytes)));
   return Within(op_->name, op_->run(*this));
+}
+
+absl::Status OpCall::Admit(DType dtype, const Shape& shape) const {
+  RETURN_IF_ERROR(budget_->Admit(dtype, shape));
+  return WorkScope::Check(*ByteSize(dtype, shape));
 }
 
 const std::optional<Tensor>& OpCall::Find(std::string_view name) const {

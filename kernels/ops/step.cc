@@ -96,7 +96,7 @@ absl::StatusOr<GradientGroups> GradientGroups::Collect(std::span<const BagGradie
     return Invalid("there are ", keys.size(), " keys; the limit is ", kMaxUniqueKeys);
   }
   RETURN_IF_ERROR(CallScope::Charge(kGroupingBytesPerKey * std::ssize(keys)));
-  UniqueKeys unique = Unique(keys);
+  ASSIGN_OR_RETURN(UniqueKeys unique, TryUnique(keys));
 
   GradientGroups groups;
   groups.keys_ = std::move(unique.values);
