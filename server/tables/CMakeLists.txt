@@ -10,6 +10,7 @@ sparseops_library(sparseops_tables
     key_index.cc
     ledger.cc
     locks.cc
+    mutexes.cc
     recency.cc
     records.cc
     recovery.cc

@@ -52,6 +52,12 @@ WRAP(void, ReaderLock, (Mutex * mutex), "_ZN4absl7debian35Mutex10ReaderLockEv") 
   Locking(mutex, __tsan_mutex_read_lock, [&] { RealReaderLock(mutex); });
 }
 
+WRAP(bool, ReaderTryLock, (Mutex * mutex), "_ZN4absl7debian35Mutex13ReaderTryLockEv") {
+  const bool locked = RealReaderTryLock(mutex);
+  if (locked) Locking(mutex, __tsan_mutex_read_lock | __tsan_mutex_try_lock, [] {});
+  return locked;
+}
+
 WRAP(void, ReaderUnlock, (Mutex * mutex), "_ZN4absl7debian35Mutex12ReaderUnlockEv") {
   Unlocking(mutex, __tsan_mutex_read_lock, [&] { RealReaderUnlock(mutex); });
 }
