@@ -101,7 +101,8 @@ absl::StatusOr<std::vector<TablePtr>> Engine::FindTables(const Batch& batch) con
 absl::Status Engine::Commit(RequestLedger::Claim& claim, Change& change,
                             std::span<const TablePtr> tables) {
   ASSIGN_OR_RETURN(const Streams streams, placement_->LeaseToChange(tables));
-  return Transaction(store_.get(), claim, tables, streams).Commit(change, tables);
+  ASSIGN_OR_RETURN(auto transaction, Transaction::Begin(store_.get(), claim, tables, streams));
+  return transaction.Commit(change, tables);
 }
 
 absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
@@ -110,7 +111,7 @@ absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
     ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, FindTables(request.batch));
     ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(tables));
     OutputBudget budget = ReplyBudget();
-    const TableLocks locks(TableLocks::Kind::kRead, tables, streams);
+    ASSIGN_OR_RETURN(const auto locks, TableLocks::Take(TableLocks::Kind::kRead, tables, streams));
     ASSIGN_OR_RETURN(const Tensors outputs, PoolBatch(request, tables, streams, budget));
     Reply reply = About(tables, {.device = placement_->Describe(tables)});
     for (const Tensor& output : outputs) {
@@ -131,7 +132,8 @@ absl::StatusOr<Reply> Engine::Update(const UpdateRequest& request) {
     UpdateChange change;
     RETURN_IF_ERROR(change.Add(request, tables, streams));
     RETURN_IF_ERROR(change.Group());
-    RETURN_IF_ERROR(Transaction(store_.get(), claim, tables, streams).Commit(change, tables));
+    ASSIGN_OR_RETURN(auto transaction, Transaction::Begin(store_.get(), claim, tables, streams));
+    RETURN_IF_ERROR(transaction.Commit(change, tables));
     return Reply{.device = placement_->Describe(tables)};
   });
 }
@@ -141,7 +143,8 @@ absl::StatusOr<Reply> Engine::Read(const RowsRequest& request) const {
     ASSIGN_OR_RETURN(const TablePtr table, catalog_.Find(request.table));
     ASSIGN_OR_RETURN(const Streams streams, placement_->Lease({&table, 1}));
     OutputBudget budget = ReplyBudget();
-    const TableLocks locks(TableLocks::Kind::kRead, {&table, 1}, streams);
+    ASSIGN_OR_RETURN(const auto locks,
+                     TableLocks::Take(TableLocks::Kind::kRead, {&table, 1}, streams));
     absl::StatusOr<Tensor> rows = ReadRows(*table, request, streams.On(table->device()), budget);
     RETURN_IF_ERROR(InTable(*table, rows.status()));
     return About({&table, 1},
@@ -222,8 +225,11 @@ absl::StatusOr<Reply> Engine::Run(const Program& program, const ProgramRequest& 
 
   // Holding the writer locks throughout, it updates the very rows that it read.
   std::optional<Transaction> transaction;
-  if (changes && !claim.is_repeat())
-    transaction.emplace(store_.get(), claim, program.tables(), streams);
+  if (changes && !claim.is_repeat()) {
+    ASSIGN_OR_RETURN(auto begun,
+                     Transaction::Begin(store_.get(), claim, program.tables(), streams));
+    transaction.emplace(std::move(begun));
+  }
   UpdateChange updates;
   OutputBudget step_budget(kIntermediatesPerReply * max_message_bytes_, "4 x --max-message-size");
   ASSIGN_OR_RETURN(const Tensors outputs,

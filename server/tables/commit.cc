@@ -1,8 +1,16 @@
 #include "server/tables/commit.h"
 
+#include "kernels/core/work_scope.h"
 #include "server/storage/codec.h"
 
 namespace sparseops {
+
+absl::StatusOr<Transaction> Transaction::Begin(Store* store, RequestLedger::Claim& claim,
+                                               std::span<const TablePtr> tables,
+                                               const Streams& streams) {
+  ASSIGN_OR_RETURN(TableLocks locks, TableLocks::Take(TableLocks::Kind::kWriter, tables, streams));
+  return Transaction(store, claim, streams, std::move(locks));
+}
 
 absl::Status Transaction::Commit(Change& change, std::span<const TablePtr> written) {
   for (const TablePtr& table : written) {
@@ -11,6 +19,10 @@ absl::Status Transaction::Commit(Change& change, std::span<const TablePtr> writt
   }
   absl::Status status = change.Reserve(streams_);
   if (status.ok()) status = streams_.Finish();
+  if (status.ok()) status = TableLocks::AwaitLongReads(written);
+  // A change that is still wanted here comes before all that its client sends after giving it up.
+  if (status.ok()) status = WorkScope::BeginEffects();
+  const WorkScope::Uninterruptible from_here_on;
   if (status.ok()) status = store_ ? LogAndApply(change, written) : Apply(change, written);
   if (!status.ok()) change.Cancel();
   return status;

@@ -46,18 +46,23 @@ class SimpleChange final : public Change {
 class Transaction {
  public:
   // All the arguments outlive the transaction. Without a `store`, nothing is logged.
+  // It fails if the call is interrupted while it waits for the locks.
+  static absl::StatusOr<Transaction> Begin(Store* store, RequestLedger::Claim& claim,
+                                           std::span<const TablePtr> tables,
+                                           const Streams& streams);
+  // The same, however long it takes.
   Transaction(Store* store, RequestLedger::Claim& claim, std::span<const TablePtr> tables,
               const Streams& streams)
-      : store_(store),
-        claim_(claim),
-        streams_(streams),
-        locks_(TableLocks::Kind::kWriter, tables, streams) {}
+      : Transaction(store, claim, streams, {TableLocks::Kind::kWriter, tables, streams}) {}
 
   // Lookups see all of the change to `written`, which are among the tables, or none of it.
   // It is safe once the log has been synced. After any error but UNAVAILABLE, nothing has changed.
   absl::Status Commit(Change& change, std::span<const TablePtr> written);
 
  private:
+  Transaction(Store* store, RequestLedger::Claim& claim, const Streams& streams, TableLocks locks)
+      : store_(store), claim_(claim), streams_(streams), locks_(std::move(locks)) {}
+
   absl::Status LogAndApply(Change& change, std::span<const TablePtr> written);
   absl::Status Apply(Change& change, std::span<const TablePtr> written);
 

@@ -19,7 +19,7 @@ absl::StatusOr<std::unique_ptr<TableCut>> TableCut::Take(const TablePtr& table, 
 }
 
 TableCut::~TableCut() {
-  const absl::MutexLock lock(&table_->writer_lock_);
+  const std::lock_guard lock(table_->writer_lock_);
   std::erase(table_->observers_, static_cast<Observer*>(this));
   table_->resources_.host_memory.Release(charged_);
 }
@@ -73,7 +73,7 @@ absl::StatusOr<TableCut::Block> TableCut::Read(int64_t count) {
   }
 
   ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, table_->device().Lease());
-  const absl::MutexLock lock(&table_->writer_lock_);
+  const std::lock_guard lock(table_->writer_lock_);
   RETURN_IF_ERROR(failure_);
   sorted_ = true;
   position_ += std::ssize(block.keys);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "kernels/core/work_scope.h"
+
 namespace sparseops {
 namespace {
 
@@ -42,6 +44,7 @@ absl::StatusOr<Tensor> RecordMaker::Make(RowList ids, RowOf row_of) const {
   workers_.ParallelFor(ids.size(), host.bytes(), [&](int64_t begin, int64_t end) {
     if (!make(begin, end).ok()) failed = true;
   });
+  RETURN_IF_ERROR(WorkScope::status());
   if (failed) return make(0, ids.size());  // the first error, whichever thread met one
   return host;
 }

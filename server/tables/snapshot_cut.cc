@@ -13,7 +13,7 @@ constexpr int64_t kSetBytesPerKey = 16;
 
 SnapshotCut::SnapshotCut(TablePtr table, std::atomic<int64_t>& held_bytes)
     : table_(std::move(table)), held_bytes_(held_bytes) {
-  const absl::MutexLock lock(&table_->writer_lock_);
+  const std::lock_guard lock(table_->writer_lock_);
   summary_ = {table_->State(), table_->history().sequence, table_->size(), table_->index_.room(),
               table_->counters().evictions};
   recency_ = table_->recency_;
@@ -24,7 +24,7 @@ SnapshotCut::SnapshotCut(TablePtr table, std::atomic<int64_t>& held_bytes)
 }
 
 SnapshotCut::~SnapshotCut() {
-  const absl::MutexLock lock(&table_->writer_lock_);
+  const std::lock_guard lock(table_->writer_lock_);
   std::erase(table_->observers_, static_cast<Observer*>(this));
   Hold(-held_);
 }
@@ -104,7 +104,7 @@ absl::Status SnapshotCut::ReadPart(Stream& stream, int64_t part) {
 
 absl::StatusOr<std::vector<SnapshotCut::Block>> SnapshotCut::Next() {
   ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, table_->device().Lease());
-  const absl::MutexLock lock(&table_->writer_lock_);
+  const std::lock_guard lock(table_->writer_lock_);
   RETURN_IF_ERROR(failure_);
   RETURN_IF_ERROR(ReadPart(*stream, next_part_++));
   Hold(-std::exchange(queued_bytes_, 0));

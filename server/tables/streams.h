@@ -4,6 +4,7 @@
 #include <string>
 
 #include "kernels/backend/device.h"
+#include "kernels/core/work_scope.h"
 
 namespace sparseops {
 
@@ -17,6 +18,7 @@ class Streams {
     streams.gpu_device_ = gpu;
     ASSIGN_OR_RETURN(streams.cpu_, cpu.Lease());
     if (gpu != nullptr) {
+      RETURN_IF_ERROR(WorkScope::Check(WorkScope::kLong));
       ASSIGN_OR_RETURN(streams.gpu_, gpu->Lease());
     }
     return streams;

@@ -4,6 +4,7 @@
 
 #include "kernels/core/call_scope.h"
 #include "kernels/core/unique.h"
+#include "kernels/core/work_scope.h"
 
 namespace sparseops {
 namespace {
@@ -40,7 +41,9 @@ absl::StatusOr<TablePtr> Table::Create(std::string name, TableSpec spec, Device&
                                        TableResources resources, Start start) {
   RETURN_IF_ERROR(CheckTableName(name));
   RETURN_IF_ERROR(spec.Check());
-  TablePtr table(new Table(std::move(name), std::move(spec), device, resources));
+  // A lookup may be the last to hold a dropped table, which can take seconds to free.
+  TablePtr table(new Table(std::move(name), std::move(spec), device, resources),
+                 [](Table* unused) { WorkScope::RunAside([unused] { delete unused; }); });
   RETURN_IF_ERROR(table->CheckShare(table->spec()->retention));
   if (const std::optional<int64_t> rows = table->fixed_rows_) {
     table->counters_.size = table->shard().RowsOf(*rows);

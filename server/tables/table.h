@@ -12,6 +12,7 @@
 #include "server/tables/admission.h"
 #include "server/tables/arena.h"
 #include "server/tables/key_index.h"
+#include "server/tables/mutexes.h"
 #include "server/tables/recency.h"
 #include "server/tables/records.h"
 
@@ -228,8 +229,8 @@ class Table {
   mutable TableCounters counters_;
   mutable TableHistory history_;
 
-  absl::Mutex writer_lock_;
-  absl::Mutex rows_lock_;
+  InterruptibleMutex writer_lock_;
+  RowsMutex rows_lock_;
 
   Memory fixed_;  // a fixed table's records; a keyed one has the rest
   KeyIndex index_;

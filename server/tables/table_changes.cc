@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kernels/core/work_scope.h"
 #include "server/tables/table.h"
 
 namespace sparseops {
@@ -11,6 +12,7 @@ constexpr int64_t kMinCandidates = 1 << 20;
 }  // namespace
 
 void Table::NotifyObservers(Stream& stream, std::span<const int64_t> keys) {
+  const WorkScope::Uninterruptible for_their_sake;
   for (Observer* observer : observers_) observer->BeforeChange(stream, keys);
 }
 
@@ -27,7 +29,7 @@ absl::Status Table::Grow(int64_t more) {
   }
   RETURN_IF_ERROR(arena_.Reserve(more));
   if (other) {
-    const absl::MutexLock lock(&rows_lock_);  // released before the old index is freed
+    const std::lock_guard lock(rows_lock_);  // released before the old index is freed
     std::swap(index_, *other);
   }
   CountBytes();
