@@ -2,16 +2,18 @@
 
 #include <algorithm>
 
+#include "kernels/core/work_scope.h"
 #include "kernels/ops/cast.h"
 
 namespace sparseops {
 namespace {
 
 constexpr size_t kFeaturesAhead = 3;
+constexpr int64_t kWorkPerFeature = 2048;  // in bytes, as WorkScope counts it
 
 // Fills in the columns of the features whose tables are on `stream`.
-absl::Status PoolOn(Stream& stream, const CheckedBatch& batch, Missing missing,
-                    const Streams& streams, const Tensors& outputs) {
+absl::Status PoolOn(Stream& stream, const CheckedBatch& batch, const LookupRequest& request,
+                    const Streams& streams, const Tensors& outputs, LookupCounts& counts) {
   std::vector<Records> found;
   std::vector<PoolJob> jobs;
   int64_t stand_in_bytes = 0;
@@ -25,11 +27,11 @@ absl::Status PoolOn(Stream& stream, const CheckedBatch& batch, Missing missing,
     prefetch(ahead++);
     const Table& table = *part.table;
     if (&streams.On(table.device()) != &stream) continue;
-    absl::StatusOr<Records> records = table.Find(stream, part.keys_name, part.bags.keys(), missing);
+    absl::StatusOr<Records> records =
+        table.Find(stream, part.keys_name, part.bags.keys(), request.missing);
     RETURN_IF_ERROR(InTable(table, records.status()));
-    table.counters().lookups += records->list.size();
+    counts.Add(table, *records);
     if (records->missing > 0) {
-      table.counters().misses += records->missing;
       stand_in_bytes += records->scratch.bytes();
       RETURN_IF_ERROR(table.AdmitInitialRecords(0, stand_in_bytes));
     }
@@ -38,6 +40,12 @@ absl::Status PoolOn(Stream& stream, const CheckedBatch& batch, Missing missing,
     jobs.push_back(
         part.bags.Forward(rows, DType::kFloat32, table.layout().dim, part.Columns(outputs)));
     SetRowFormat(jobs.back(), table.layout().format);
+  }
+  // The request's own tensors may lie in the room, so it cannot run again once that is written.
+  if (request.room && !outputs.empty() && outputs[0].data() == request.room.get()) {
+    int64_t bytes = 0;
+    for (const PoolJob& job : jobs) bytes += job.bytes();
+    RETURN_IF_ERROR(WorkScope::BeginEffects(bytes));
   }
   return PoolRows(stream, jobs);
 }
@@ -49,8 +57,26 @@ bool FitsRoom(const LookupRequest& request, std::span<const Shape> shapes) {
 
 }  // namespace
 
+void LookupCounts::Publish() const {
+  for (const auto& [counters, lookups, misses] : counts_) {
+    counters->lookups += lookups;
+    if (misses > 0) counters->misses += misses;
+  }
+}
+
 absl::StatusOr<Tensors> PoolBatch(const LookupRequest& request, std::span<const TablePtr> tables,
                                   const Streams& streams, OutputBudget& budget) {
+  LookupCounts counts;
+  ASSIGN_OR_RETURN(Tensors outputs, PoolBatch(request, tables, streams, budget, counts));
+  counts.Publish();
+  return outputs;
+}
+
+absl::StatusOr<Tensors> PoolBatch(const LookupRequest& request, std::span<const TablePtr> tables,
+                                  const Streams& streams, OutputBudget& budget,
+                                  LookupCounts& counts) {
+  RETURN_IF_ERROR(WorkScope::Check(kWorkPerFeature * std::ssize(tables)));
+  counts.Reserve(tables.size());
   ASSIGN_OR_RETURN(
       const CheckedBatch batch,
       CheckedBatch::Check(request.batch, tables, streams, CheckedBatch::Keys::kCheckedLater));
@@ -70,14 +96,14 @@ absl::StatusOr<Tensors> PoolBatch(const LookupRequest& request, std::span<const 
       ASSIGN_OR_RETURN(outputs.emplace_back(), first.Allocate(DType::kFloat32, shape));
     }
   }
-  RETURN_IF_ERROR(PoolOn(first, batch, request.missing, streams, outputs));
+  RETURN_IF_ERROR(PoolOn(first, batch, request, streams, outputs, counts));
 
   const bool mixed = on_gpu > 0 && on_gpu < std::ssize(batch.parts());
   if (mixed) {  // the CPU fills the gaps that the GPU left
     for (Tensor& output : outputs) {
       ASSIGN_OR_RETURN(output, streams.ToHost(output));
     }
-    RETURN_IF_ERROR(PoolOn(streams.cpu(), batch, request.missing, streams, outputs));
+    RETURN_IF_ERROR(PoolOn(streams.cpu(), batch, request, streams, outputs, counts));
   }
   for (Tensor& output : outputs) {
     ASSIGN_OR_RETURN(output, Cast(mixed ? streams.cpu() : first, output, request.dtype));

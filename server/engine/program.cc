@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "kernels/core/work_scope.h"
 #include "kernels/ops/registry.h"
 #include "server/engine/arguments.h"
 #include "server/engine/lookup.h"
@@ -53,6 +54,7 @@ absl::Status Program::FindTables(const Catalog& catalog) {
   std::vector<size_t> first_steps;
   for (size_t i = 0; i < request_->steps.size(); ++i) {
     for (const Feature& feature : FeaturesOf(request_->steps[i])) {
+      RETURN_IF_ERROR(WorkScope::Check());
       if (std::ranges::count(names, feature.table) > 0) continue;
       if (names.size() == kMaxProgramSteps) {
         return Invalid("a program may use at most ", kMaxProgramSteps, " tables");
@@ -79,6 +81,7 @@ absl::Status Program::ResolveCall(Step& step) {
     return absl::OkStatus();
   }
   for (const Feature& feature : FeaturesOf(*step.source)) {
+    RETURN_IF_ERROR(WorkScope::Check());
     step.tables.push_back(*std::ranges::find(tables_, feature.table, &Table::name));
     if (updates) updated_tables_.push_back(step.tables.back());
   }
@@ -87,6 +90,7 @@ absl::Status Program::ResolveCall(Step& step) {
 
 absl::StatusOr<Program> Program::Resolve(const ProgramRequest& request, const Catalog& catalog) {
   RETURN_IF_ERROR(CheckStepCount(request.steps.size()));
+  WorkScope::MarkOpenEnded();
   Program program(request);
   RETURN_IF_ERROR(program.FindTables(catalog));
   ValueNames names;
@@ -119,7 +123,7 @@ absl::StatusOr<Program> Program::Resolve(const ProgramRequest& request, const Ca
 }
 
 absl::StatusOr<Tensors> Program::RunStep(const Step& step, std::vector<NamedTensor> arguments,
-                                         const Context& context) const {
+                                         const Context& context, LookupCounts& counts) const {
   const Streams& streams = context.streams;
   if (const auto* op = std::get_if<OpRequest>(&step.source->call)) {
     Stream& stream = step.op->host_only ? streams.cpu() : streams.On(context.device);
@@ -135,7 +139,7 @@ absl::StatusOr<Tensors> Program::RunStep(const Step& step, std::vector<NamedTens
     return Named("lookup", [&]() -> absl::StatusOr<Tensors> {
       LookupRequest lookup = *source;
       RETURN_IF_ERROR(SetTensors(lookup, std::move(arguments)));
-      return PoolBatch(lookup, step.tables, streams, context.budget);
+      return PoolBatch(lookup, step.tables, streams, context.budget, counts);
     });
   }
   return Named("update", [&]() -> absl::StatusOr<Tensors> {
@@ -153,6 +157,7 @@ absl::StatusOr<Tensors> Program::Run(const Context& context) const {
   std::ranges::transform(request_->inputs, values.begin(), &NamedTensor::tensor);
   auto lookups_left = std::ranges::count_if(request_->steps, IsLookup);
   std::optional<TableLocks> read_locks;  // from the first lookup to the last
+  LookupCounts counts;
 
   for (size_t i = 0; i < steps_.size(); ++i) {
     const Step& step = steps_[i];
@@ -160,9 +165,14 @@ absl::StatusOr<Tensors> Program::Run(const Context& context) const {
     for (size_t k = 0; k < step.inputs.size(); ++k) {
       arguments.push_back({std::string(step.source->inputs[k].name), values[step.inputs[k]]});
     }
+    RETURN_IF_ERROR(InStep(i, WorkScope::Check()));
     const bool locks = IsLookup(*step.source) && context.updates == nullptr;
-    if (locks && !read_locks) read_locks.emplace(TableLocks::Kind::kRead, tables_, context.streams);
-    absl::StatusOr<Tensors> results = RunStep(step, std::move(arguments), context);
+    if (locks && !read_locks) {
+      ASSIGN_OR_RETURN(auto taken,
+                       TableLocks::Take(TableLocks::Kind::kRead, tables_, context.streams));
+      read_locks.emplace(std::move(taken));
+    }
+    absl::StatusOr<Tensors> results = RunStep(step, std::move(arguments), context, counts);
     RETURN_IF_ERROR(InStep(i, results.status()));
     if (locks && --lookups_left == 0) read_locks.reset();
 
@@ -176,6 +186,7 @@ absl::StatusOr<Tensors> Program::Run(const Context& context) const {
       if (last_use_[value] == i) values[value] = Tensor();
     }
   }
+  counts.Publish();
   Tensors outputs;
   for (const size_t value : outputs_) outputs.push_back(values[value]);
   return outputs;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/ops/op.h"
+#include "server/engine/lookup.h"
 #include "server/engine/requests.h"
 #include "server/engine/update.h"
 #include "server/tables/catalog.h"
@@ -48,7 +49,7 @@ class Program {
   absl::Status FindTables(const Catalog& catalog);
   absl::Status ResolveCall(Step& step);
   absl::StatusOr<Tensors> RunStep(const Step& step, std::vector<NamedTensor> arguments,
-                                  const Context& context) const;
+                                  const Context& context, LookupCounts& counts) const;
 
   const ProgramRequest* request_;
   std::vector<Step> steps_;
