@@ -1,6 +1,7 @@
 // The sparseops.v1 protocol.
 #include <set>
 
+#include "kernels/core/work_scope.h"
 #include "kernels/ops/registry.h"
 #include "proto/codec.h"
 #include "proto/on_stack.h"
@@ -54,6 +55,10 @@ Encoded Handle(Engine& engine, const v1::GetTableRequest& wire) {
 }
 
 Encoded Handle(Engine& engine, const v1::ListTablesRequest& wire) {
+  constexpr int kFewTables = 256;
+  if (wire.names().empty() || wire.names_size() > kFewTables) {
+    RETURN_IF_ERROR(WorkScope::Check(WorkScope::kLong));
+  }
   v1::ListTablesReply reply;
   // Each name once, so that a small request cannot ask for a huge reply.
   for (const std::string& name : std::set(wire.names().begin(), wire.names().end())) {

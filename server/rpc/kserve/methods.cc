@@ -1,5 +1,6 @@
 #include "server/rpc/kserve/methods.h"
 
+#include "kernels/core/work_scope.h"
 #include "proto/codec.h"
 #include "proto/on_stack.h"
 #include "server/rpc/kserve/models.h"
@@ -77,6 +78,7 @@ Encoded Handle(Context context, const inference::ModelConfigRequest& request) {
 
 Encoded Handle(Context context, const inference::ModelStatisticsRequest& request) {
   const bool all = request.name().empty();
+  if (all) RETURN_IF_ERROR(WorkScope::Check(WorkScope::kLong));
   inference::ModelStatisticsResponse response;
   for (const std::string& name : all ? Model::Names(context.engine) : std::vector{request.name()}) {
     const absl::Status found = Model::Find(context.engine, name, request.version()).status();
@@ -87,6 +89,7 @@ Encoded Handle(Context context, const inference::ModelStatisticsRequest& request
 }
 
 Encoded Handle(Context context, const inference::RepositoryIndexRequest& request) {
+  RETURN_IF_ERROR(WorkScope::Check(WorkScope::kLong));
   inference::RepositoryIndexResponse response;
   for (const std::string& name : Model::Names(context.engine)) {
     const absl::Status found = Model::Find(context.engine, name, "").status();
@@ -165,6 +168,7 @@ Encoded Infer(Context context, grpc::ByteBuffer& buffer, bool for_stream) {
     if (for_stream) MarkFinal(*response);
     return EncodeResponse(*response, outputs, shared, for_stream);
   }();
+  if (WorkScope::WillRestart()) return encoded;
   context.state.statistics.Record(name, call, encoded.ok(), [&](const std::string& other) {
     return Model::Find(engine, other, "").ok();
   });

@@ -1,5 +1,9 @@
 #include "server/rpc/kserve/regions.h"
 
+#include <algorithm>
+#include <array>
+
+#include "kernels/core/work_scope.h"
 #include "server/rpc/caller.h"
 
 namespace sparseops::kserve {
@@ -25,7 +29,20 @@ absl::Status Window::Read(void* out) const {
 }
 
 absl::Status Window::Write(const void* data, int64_t bytes) const {
-  return InRegion(region_, object_.Write(offset_, bytes, data));
+  // A client that gives up a call may use the region for its next. Each piece is checked and
+  // written under a lock that is shared by the object's writers, so none lands after one of that
+  // next call.
+  constexpr int64_t kPieceBytes = 256 << 10;
+  static std::array<std::mutex, 64> mutexes;
+  std::mutex& mutex = mutexes[object_.id().second % mutexes.size()];
+  for (int64_t done = 0; done < bytes; done += kPieceBytes) {
+    const std::lock_guard lock(mutex);
+    RETURN_IF_ERROR(WorkScope::Check());
+    RETURN_IF_ERROR(
+        InRegion(region_, object_.Write(offset_ + done, std::min(kPieceBytes, bytes - done),
+                                        static_cast<const char*>(data) + done)));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<SharedObject> Regions::Region::Open() const {

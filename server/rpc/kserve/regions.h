@@ -17,7 +17,7 @@ class Window {
   int64_t bytes() const { return bytes_; }
 
   absl::Status Read(void* out) const;
-  // To its front. `bytes` must fit.
+  // To its front. `bytes` must fit. It writes nothing more once the call is interrupted.
   absl::Status Write(const void* data, int64_t bytes) const;
 
  private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/core/call_scope.h"
+#include "kernels/core/work_scope.h"
 #include "server/engine/arguments.h"
 
 namespace sparseops::kserve {
@@ -29,6 +30,8 @@ absl::Status FlattenBags(Batch& batch) {
     return Invalid("keys has shape ", shape, ", but may have at most ", kMaxEmptyBags,
                    " empty bags");
   }
+  constexpr int64_t kWorkPerBag = 64;  // in bytes, as WorkScope counts it
+  RETURN_IF_ERROR(WorkScope::Check(shape[0] * kWorkPerBag));
   if (batch.weights) {
     RETURN_IF_ERROR(CheckShape("weights", *batch.weights, shape));
     batch.weights = batch.weights->Reshaped({batch.keys.size()});
