@@ -1,6 +1,7 @@
 sparseops_library(sparseops_rpc
   SOURCES
     address.cc
+    attempts.cc
     call.cc
     call_memory.cc
     certificates.cc
@@ -11,6 +12,7 @@ sparseops_library(sparseops_rpc
     messages.cc
     native.cc
     native_streams.cc
+    open_calls.cc
     queue.cc
     reflection.cc
     request_call.cc

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "proto/attempt.h"
 #include "proto/convert.h"
 
 namespace sparseops {
@@ -23,9 +24,25 @@ std::optional<uint32_t> Dispatcher::Call::PushbackMs(const absl::Status& status,
   return std::clamp<int64_t>(pushback, 10, 1000);
 }
 
+Dispatcher::Call::Call(Dispatcher& dispatcher, Route& route)
+    : dispatcher_(dispatcher), route_(&route) {
+  ++dispatcher_.calls_;
+  context_.AsyncNotifyWhenDone(static_cast<Event*>(&done_));
+}
+
 void Dispatcher::Call::Await() {
   grpc::ServerCompletionQueue* events = dispatcher_.events_.get();
   dispatcher_.RequestAsyncBidiStreaming(route_->index, &context_, &stream_, events, events, tag());
+}
+
+void Dispatcher::Call::Begin() {
+  entry_.emplace(dispatcher_.open_calls_, context_);
+  const auto time_left = context_.deadline() - std::chrono::system_clock::now();
+  deadline_ = Clock::now() + std::min<Clock::duration>(time_left, std::chrono::years(100));
+}
+
+void Dispatcher::Call::Release() {
+  if (--owners_ == 0) Destroy();
 }
 
 void Dispatcher::Call::Destroy() {
@@ -67,6 +84,35 @@ absl::Status Dispatcher::Call::OpenStream() {
       Cat(limit, " such streams are open, which is the limit (--max-streams)")));
 }
 
+absl::Status Dispatcher::Call::ReceiveAttempt(const v1::ChangeAttempt& attempt) {
+  ASSIGN_OR_RETURN(const Clock::time_point deadline, dispatcher_.attempts_.Receive(attempt));
+  deadline_ = std::min(deadline_, deadline);
+  attempt_id_ = attempt.id();
+  return absl::OkStatus();
+}
+
+absl::Status Dispatcher::Call::ReceiveAttemptInMetadata() {
+  if (route_->access < Access::kWrite) return absl::OkStatus();
+  const std::string_view bytes = Metadata(kAttemptKey);
+  if (bytes.empty()) return absl::OkStatus();
+  v1::ChangeAttempt attempt;
+  if (attempt.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+    return ReceiveAttempt(attempt);
+  }
+  return Invalid("the metadata ", kAttemptKey, " is not a ChangeAttempt");
+}
+
+void Dispatcher::Call::AddTimeToTrailers() {
+  if (attempt_id_ == 0) return;
+  context_.AddTrailingMetadata(kServerTimeKey, dispatcher_.attempts_.Now().SerializeAsString());
+}
+
+absl::Status Dispatcher::Call::CheckAwaited(Clock::time_point now) const {
+  if (now >= deadline_) return absl::DeadlineExceededError("the call's deadline has passed");
+  if (!over_ && !dispatcher_.attempts_.IsWithdrawn(attempt_id_)) return absl::OkStatus();
+  return absl::CancelledError("the client has given the call up");
+}
+
 void Dispatcher::Call::EndWork() {
   ++dispatcher_.progress_;
   --dispatcher_.working_;
@@ -81,6 +127,7 @@ void Dispatcher::Call::Finish(const absl::Status& status, JobQueue::Duration wai
   if (const auto pushback = PushbackMs(status, wait)) {
     context_.AddTrailingMetadata("grpc-retry-pushback-ms", Cat(*pushback));
   }
+  AddTimeToTrailers();
   stream_.Finish(ToWire(status), tag());
 }
 

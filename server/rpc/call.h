@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "kernels/core/call_scope.h"
+#include "kernels/core/work_scope.h"
 #include "server/rpc/dispatcher.h"
 
 namespace sparseops {
@@ -63,13 +64,17 @@ class Dispatcher::Call : public Event {
   // The pause that a refused client should make, if any. `wait` is how long the queue is.
   static std::optional<uint32_t> PushbackMs(const absl::Status& status, JobQueue::Duration wait);
 
-  Call(Dispatcher& dispatcher, Route& route) : dispatcher_(dispatcher), route_(&route) {
-    ++dispatcher_.calls_;
-  }
+  Call(Dispatcher& dispatcher, Route& route);
   virtual ~Call() = default;
 
   Event* tag() { return this; }
+  // The first thing after gRPC has given it a client.
+  void Begin();
+  // For a call that never began.
   void Destroy();
+  // A call that has begun is destroyed when it is released, and gRPC has reported its end.
+  void Hold() { ++owners_; }
+  void Release();
 
   // Health checks are answered whatever the load, and while the server drains.
   bool is_probe() const { return route_->access == Access::kAnyone; }
@@ -79,6 +84,14 @@ class Dispatcher::Call : public Event {
   absl::Status CheckToken() const;
   absl::Status CheckWelcome() const;
   absl::Status OpenStream();
+
+  // For a change. Its deadline can only bring the call's forward.
+  absl::Status ReceiveAttempt(const v1::ChangeAttempt& attempt);
+  absl::Status ReceiveAttemptInMetadata();
+  void AddTimeToTrailers();
+  // An error once the client has given up the request. Any thread that works for it may ask.
+  absl::Status CheckAwaited(Clock::time_point now) const;
+  bool is_over() const { return over_; }
 
   void BeginWork() { ++dispatcher_.working_; }
   void EndWork();
@@ -92,6 +105,23 @@ class Dispatcher::Call : public Event {
   CallMemory::Charge charge_{dispatcher_.memory_};
   std::optional<Counted> in_flight_;
   std::optional<Counted> open_stream_;
+  std::optional<OpenCalls::Entry> entry_;
+  Clock::time_point deadline_;
+  uint64_t attempt_id_ = 0;
+
+ private:
+  struct Done final : Event {
+    explicit Done(Call& call) : call(call) {}
+    void Happen(bool /*ok*/) override {
+      call.over_ = true;
+      call.Release();
+    }
+    Call& call;
+  };
+
+  Done done_{*this};
+  std::atomic<int> owners_ = 2;
+  std::atomic<bool> over_ = false;
 };
 
 }  // namespace sparseops

@@ -17,8 +17,9 @@ constexpr std::chrono::microseconds kSpinTime(400);
 // A poller that is behind computes for this long before it looks at the network again.
 constexpr std::chrono::milliseconds kComputeTurn(2);
 constexpr std::chrono::milliseconds kStopPollTime(2);
-// Changes that may wait for the disk at once, and so share a sync.
-constexpr int kWaitingChanges = 32;
+constexpr std::chrono::milliseconds kProgramDrainTime(300);
+// Calls of a lane that may wait at once, for different tables or to share a sync of the disk.
+constexpr int kWaitingCalls = 32;
 
 // Asks Linux (6.12 and later) for short turns on the CPU. The thread gets no more time in all, but
 // when a call wakes it, it goes ahead of a long job instead of waiting for that one's turn to end.
@@ -58,9 +59,9 @@ Dispatcher::Dispatcher(const ServerParts& parts, const ServerOptions& options,
       shard_(Cat(parts.engine.shard().index, "/", parts.engine.shard().count)),
       memory_(MemoryShares(options.memory_limit), parts.engine.memory(), std::move(limit_buffers)),
       small_reads_("small reads", options.threads, options.max_queue),
-      large_reads_("large reads", options.threads, 0, options.max_queue),
+      large_reads_("large reads", options.threads, kWaitingCalls, options.max_queue),
       // With two turns, a change that waits for a table's lock does not stop all others.
-      changes_("changes", std::max(options.threads, 2), kWaitingChanges, options.max_queue) {
+      changes_("changes", std::max(options.threads, 2), kWaitingCalls, options.max_queue) {
   constexpr std::string_view kNative = "/sparseops.v1.SparseOps/";
   for (const Method& method : methods_) {
     Route& route = AddRoute(method.path, method.name, method.access, &Dispatcher::AwaitRequest);
@@ -94,6 +95,16 @@ void Dispatcher::Start(std::unique_ptr<grpc::ServerCompletionQueue> queue) {
   }
   for (int i = 0; i < options_.threads; ++i) {
     pollers_.emplace_back([this] { Poll(); });
+  }
+  watcher_ = std::jthread([this] { Watch(); });
+}
+
+void Dispatcher::Watch() {
+  while (!stopped_.WaitForNotificationWithTimeout(absl::FromChrono(Lane::kLongTurn / 2))) {
+    const Clock::time_point now = Clock::now();
+    large_reads_.EndLongTurns(now);
+    changes_.EndLongTurns(now);
+    open_calls_.CancelOverdue(now);
   }
 }
 
@@ -187,11 +198,13 @@ Dispatcher::Event* Dispatcher::NextEvent(bool& ok) {
 
 void Dispatcher::Drain(std::chrono::milliseconds limit, std::chrono::milliseconds patience) {
   draining_ = true;
-  const Clock::time_point end = Clock::now() + limit;
-  Clock::time_point last_work = Clock::now();
+  const Clock::time_point start = Clock::now();
+  const Clock::time_point end = start + limit;
+  Clock::time_point last_work = start;
   for (int64_t seen = progress_;
        in_flight_ > 0 && Clock::now() < std::min(end, last_work + patience);) {
     std::this_thread::sleep_for(kStopPollTime);
+    ends_programs_ = Clock::now() > start + kProgramDrainTime;
     const int64_t progress = progress_;
     if (std::exchange(seen, progress) != progress || working_ > 0) last_work = Clock::now();
   }
@@ -207,6 +220,7 @@ void Dispatcher::Stop() {
   for (int64_t calls = calls_; calls > 0; calls = calls_) calls_.wait(calls);
   events_->Shutdown();
   pollers_.clear();
+  stopped_.Notify();
 }
 
 void Dispatcher::Report(Figures& figures) {
@@ -219,10 +233,12 @@ void Dispatcher::Report(Figures& figures) {
                 memory_.shares().tables);
   figures.Gauge("threads", "--threads", options_.threads);
   figures.Gauge("calls_in_flight", "Calls that are not answered yet", in_flight_);
-  for (const JobQueue* queue : {&small_reads_, &large_reads_.queue(), &changes_.queue()}) {
-    figures.Gauge("calls_queued", "Calls that wait for a thread", queue->size(),
-                  {"queue", queue->name()});
-  }
+  const auto report_queue = [&](const JobQueue& queue, int64_t parked) {
+    figures.Gauge("calls_queued", "Calls that wait for a thread", queue.size() + parked,
+                  {"queue", queue.name()});
+  };
+  report_queue(small_reads_, 0);
+  for (Lane* lane : {&large_reads_, &changes_}) report_queue(lane->queue(), lane->parked());
   int64_t streams = 0;
   for (const auto& route : routes_) streams += route->open_streams;
   figures.Gauge("open_streams", "Streaming calls that are open", streams);

@@ -11,18 +11,21 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/synchronization/notification.h"
 #include "server/metrics/metrics.h"
+#include "server/rpc/attempts.h"
 #include "server/rpc/call_memory.h"
 #include "server/rpc/method.h"
+#include "server/rpc/open_calls.h"
 #include "server/rpc/queue.h"
 #include "server/rpc/server.h"
 
 namespace sparseops {
 
 // Serves every method from one completion queue, on raw buffers. A small read runs on a thread that
-// polls, since a thread hop would cost a large part of its time. Large reads go to one lane and
-// changes to another, so that neither holds up a lookup. The *call.cc files have the life of a
-// call.
+// polls, since a thread hop would cost a large part of its time. If it would wait there or turns
+// out to be long, it starts again in the lane of large reads. Changes have another lane, so that
+// neither holds up a lookup. The *call.cc files have the life of a call.
 class Dispatcher final : public grpc::Service {
  public:
   // For `limit_buffers`, see CallMemory.
@@ -32,7 +35,7 @@ class Dispatcher final : public grpc::Service {
   // Once the gRPC server has started.
   void Start(std::unique_ptr<grpc::ServerCompletionQueue> queue);
   // Refuses new requests, and waits for those under way: at most for `limit`, and for `patience`
-  // while they all wait for their clients.
+  // while they all wait for their clients. Ops and programs are interrupted much sooner.
   void Drain(std::chrono::milliseconds limit, std::chrono::milliseconds patience);
   // After Drain: for the calls that were still computing.
   void WaitForWork() const;
@@ -79,6 +82,8 @@ class Dispatcher final : public grpc::Service {
   void Replace(Route& route);
   void ForgetCall();
   void Poll();
+  // Ends the turns and the calls that have taken too long.
+  void Watch();
   // Handles the events that are there. False if `end` came first.
   bool TakeArrivals(std::chrono::steady_clock::time_point end);
   Event* NextEvent(bool& ok);
@@ -96,6 +101,8 @@ class Dispatcher final : public grpc::Service {
   std::vector<std::unique_ptr<Route>> routes_;
   absl::flat_hash_map<std::string_view, Route*> session_routes_;  // by SessionRequest::method
   CallMemory memory_;
+  Attempts attempts_;
+  OpenCalls open_calls_;
   std::unique_ptr<grpc::ServerCompletionQueue> events_;
 
   std::atomic<int64_t> calls_ = 0;      // awaited or open
@@ -103,6 +110,7 @@ class Dispatcher final : public grpc::Service {
   std::atomic<int64_t> working_ = 0;    // those of them that do not wait for their clients
   std::atomic<int64_t> progress_ = 0;   // counts the ends of such work
   std::atomic<bool> draining_ = false;
+  std::atomic<bool> ends_programs_ = false;  // and ops
   std::atomic<bool> drained_ = false;
 
   std::atomic<int> idle_pollers_ = 0;
@@ -110,6 +118,8 @@ class Dispatcher final : public grpc::Service {
   Lane large_reads_;
   Lane changes_;
   std::vector<std::jthread> pollers_;
+  absl::Notification stopped_;
+  std::jthread watcher_;
 };
 
 }  // namespace sparseops

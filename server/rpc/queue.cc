@@ -4,12 +4,14 @@
 
 namespace sparseops {
 
+absl::Status JobQueue::Full() const {
+  return Momentary(absl::ResourceExhaustedError(
+      Cat("the queue of ", name_, " is full, with ", limit_, " calls (--max-queue)")));
+}
+
 absl::Status JobQueue::CheckRoom(Duration time_left) const {
   const int64_t size = size_;
-  if (size >= limit_) {
-    return Momentary(absl::ResourceExhaustedError(
-        Cat("the queue of ", name_, " is full, with ", limit_, " calls (--max-queue)")));
-  }
+  if (size >= limit_) return Full();
   // Half is left for the call itself, the network and errors of the estimate.
   const Duration expected = wait();
   if (size == 0 || expected <= time_left / 2) return absl::OkStatus();
@@ -25,6 +27,12 @@ absl::Status JobQueue::Push(Job& job, Duration time_left) {
   jobs_.push_back(&job);
   ++size_;
   return absl::OkStatus();
+}
+
+void JobQueue::PushFront(Job& job) {
+  const std::lock_guard lock(mutex_);
+  jobs_.push_front(&job);
+  ++size_;
 }
 
 Job* JobQueue::Pop() {
@@ -58,19 +66,81 @@ void Lane::Start(Job& job) {
 }
 
 void Lane::Work(Job* job) {
-  for (bool has_turn = true; job != nullptr; job = has_turn ? PassTurn() : nullptr) {
+  while (job != nullptr) {
+    Turn turn;
+    {
+      const std::lock_guard lock(mutex_);
+      turn.start = Clock::now();
+      turns_.push_back(&turn);
+    }
     job->Run([&] {
-      if (!std::exchange(has_turn, false)) return;
-      if (Job* next = PassTurn()) Start(*next);
+      const std::lock_guard lock(mutex_);
+      if (Job* next = EndTurn(turn)) Start(*next);
     });
+    const std::lock_guard lock(mutex_);
+    if (turn.ran_long) --long_jobs_;
+    job = EndTurn(turn);
   }
 }
 
-Job* Lane::PassTurn() {
-  const std::lock_guard lock(mutex_);
+Job* Lane::EndTurn(Turn& turn) {
+  if (std::erase(turns_, &turn) == 0) return nullptr;
+  queue_.Record(Clock::now() - turn.start);
   Job* const next = queue_.Pop();
   if (next == nullptr) ++free_turns_;
   return next;
+}
+
+void Lane::EndLongTurns(Clock::time_point now) {
+  const std::lock_guard lock(mutex_);
+  while (!turns_.empty() && turns_.front()->start + kLongTurn <= now && long_jobs_ < kMaxLongJobs) {
+    ++long_jobs_;
+    turns_.front()->ran_long = true;
+    if (Job* next = EndTurn(*turns_.front())) Start(*next);
+  }
+}
+
+void Lane::Resume(Job& job) {
+  if (free_turns_ == 0) return queue_.PushFront(job);
+  --free_turns_;
+  Start(job);
+}
+
+bool Lane::IsStuck(const void* lock) {
+  const std::lock_guard guard(mutex_);
+  const auto line = lines_.find(lock);
+  return line != lines_.end() && line->second.stuck;
+}
+
+bool Lane::MarkStuck(const void* lock, bool is_first) {
+  const std::lock_guard guard(mutex_);
+  const auto [line, is_new] = lines_.try_emplace(lock);
+  line->second.stuck = true;
+  return is_first || is_new;
+}
+
+absl::Status Lane::Park(const void* lock, Job& job) {
+  const std::lock_guard guard(mutex_);
+  const auto [line, is_new] = lines_.try_emplace(lock);
+  if (is_new) {
+    Resume(job);
+  } else if (std::ssize(line->second.parked) < queue_.limit()) {
+    line->second.parked.push_back(&job);
+    ++parked_;
+  } else {
+    return queue_.Full();
+  }
+  return absl::OkStatus();
+}
+
+void Lane::LeaveLine(const void* lock) {
+  const std::lock_guard guard(mutex_);
+  Line& line = lines_.at(lock);
+  if (line.parked.empty()) return void(lines_.erase(lock));
+  line.stuck = false;
+  Resume(*line.parked.front());
+  line.parked.pop_front();
+  --parked_;
 }
 
 }  // namespace sparseops

@@ -27,10 +27,12 @@ class Dispatcher::RequestCall : public Call, private Job {
   JobQueue& queue() { return lane_ != nullptr ? lane_->queue() : dispatcher_.small_reads_; }
 
   grpc::ByteBuffer request_;
-  std::chrono::system_clock::time_point deadline_;
-  Region region_;  // only a session has one
+  Clock::time_point stream_deadline_;  // a request of a session may have an earlier one
+  Region region_;                      // only a session has one
 
  private:
+  class Work;
+
   enum class State : uint8_t { kAwaited, kReading, kWriting, kFinishing };
 
   void Happen(bool ok) override;
@@ -39,14 +41,19 @@ class Dispatcher::RequestCall : public Call, private Job {
   void Read();
   void Run(absl::FunctionRef<void()> on_waiting) override;
   absl::StatusOr<grpc::ByteBuffer> Handle(absl::FunctionRef<void()> on_waiting);
+  // Runs it again in a lane, after the calls that wait for `lock` if there is one.
+  absl::Status Restart(const void* lock);
+  absl::Status CheckRoomToSend(int64_t bytes) const;
   void Reply(const absl::StatusOr<grpc::ByteBuffer>& reply);
   void End(const absl::Status& status);
-  JobQueue::Duration TimeLeft() const { return deadline_ - std::chrono::system_clock::now(); }
+  JobQueue::Duration TimeLeft() const { return deadline_ - Clock::now(); }
 
   const bool is_stream_;
   State state_ = State::kAwaited;
   Lane* lane_ = nullptr;  // none for a small read
   Clock::time_point arrived_;
+  bool restartable_ = false;
+  const void* line_ = nullptr;  // the lock in whose line it is
 };
 
 }  // namespace sparseops

@@ -11,6 +11,7 @@ class Dispatcher::SessionCall final : public RequestCall {
  public:
   SessionCall(Dispatcher& dispatcher, Route& route)
       : RequestCall(dispatcher, route, /*is_stream=*/true), own_route_(route) {}
+  ~SessionCall() override { DropRegion(); }
 
  private:
   // It holds no more than any other call, until it has a region.
@@ -18,6 +19,8 @@ class Dispatcher::SessionCall final : public RequestCall {
 
   void Receive() override {
     route_ = &own_route_;
+    deadline_ = stream_deadline_;
+    attempt_id_ = 0;
     v1::SessionRequest envelope;
     absl::Status status = Open(envelope);
     if (status.ok() && !envelope.method().empty()) return Submit();
@@ -43,6 +46,9 @@ class Dispatcher::SessionCall final : public RequestCall {
     }
     RETURN_IF_ERROR(CheckWelcome());
     RETURN_IF_ERROR(SetDeadline(envelope));
+    if (envelope.has_attempt() && route_->access >= Access::kWrite) {
+      RETURN_IF_ERROR(ReceiveAttempt(envelope.attempt()));
+    }
     if (envelope.attach()) RETURN_IF_ERROR(Attach());
     RETURN_IF_ERROR(TakeFromRegion(region_, envelope.shared(), request_));
     return CheckSize(SizeOf(request_));
@@ -50,13 +56,12 @@ class Dispatcher::SessionCall final : public RequestCall {
 
   absl::Status SetDeadline(const v1::SessionRequest& envelope) {
     using Seconds = std::chrono::duration<double>;
-    deadline_ = context_.deadline();
     if (!envelope.has_timeout()) return absl::OkStatus();
     if (std::isnan(envelope.timeout())) return Invalid("timeout is not a number");
     const Seconds timeout =
         std::clamp<Seconds>(Seconds(envelope.timeout()), Seconds(0), std::chrono::years(10));
-    deadline_ = std::min(deadline_, std::chrono::system_clock::now() +
-                                        duration_cast<std::chrono::microseconds>(timeout));
+    deadline_ =
+        std::min(deadline_, Clock::now() + duration_cast<std::chrono::microseconds>(timeout));
     return absl::OkStatus();
   }
 
@@ -75,8 +80,15 @@ class Dispatcher::SessionCall final : public RequestCall {
     if (!offer_) return absl::FailedPreconditionError("attach is set, but no offer is open");
     absl::StatusOr<Region> region = offer_->Accept();
     offer_.reset();
-    ASSIGN_OR_RETURN(region_, std::move(region));
+    RETURN_IF_ERROR(region.status());
+    DropRegion();
+    region_ = *std::move(region);
     return absl::OkStatus();
+  }
+
+  // Unmapping a large one takes too long for a network thread.
+  void DropRegion() {
+    if (region_.size > 0) dispatcher_.large_reads_.Schedule([old = std::exchange(region_, {})] {});
   }
 
   void Answer(const absl::StatusOr<grpc::ByteBuffer>& reply) override {
@@ -92,11 +104,15 @@ class Dispatcher::SessionCall final : public RequestCall {
       const auto pushback = PushbackMs(reply.status(), queue().wait());
       if (pushback) envelope.set_retry_pushback_ms(*pushback);
     }
+    if (!std::exchange(told_time_, true) || attempt_id_ != 0) {
+      *envelope.mutable_time() = dispatcher_.attempts_.Now();
+    }
     Send(Wrap(envelope, message));
   }
 
   Route& own_route_;
   std::optional<RegionOffer> offer_;
+  bool told_time_ = false;
 };
 
 void Dispatcher::AwaitSession(Route& route) { (new SessionCall(*this, route))->Await(); }

@@ -8,20 +8,21 @@ namespace sparseops {
 // A call of a StreamMethod, which runs on a thread of its own.
 class Dispatcher::StreamCall final : public Call, private ByteStream {
  public:
-  StreamCall(Dispatcher& dispatcher, Route& route) : Call(dispatcher, route) {
-    context_.AsyncNotifyWhenDone(static_cast<Event*>(&done_));
-  }
+  StreamCall(Dispatcher& dispatcher, Route& route) : Call(dispatcher, route) {}
 
  private:
   static constexpr int64_t kStreamBytes = 2 << 20;  // a transfer's thread, and its usual block
 
-  struct Done final : Event {
-    explicit Done(StreamCall& call) : call(call) {}
-    void Happen(bool /*ok*/) override {
-      call.over_ = true;
-      call.Release();
+  class Work final : public WorkScope {
+   public:
+    explicit Work(const StreamCall& call) : WorkScope(/*brief=*/false), call_(call) {}
+
+   private:
+    absl::Status CheckWanted(Clock::time_point now) const override {
+      return call_.CheckAwaited(now);
     }
-    StreamCall& call;
+
+    const StreamCall& call_;
   };
 
   struct Operation final : Event {
@@ -36,6 +37,8 @@ class Dispatcher::StreamCall final : public Call, private ByteStream {
   void Happen(bool ok) override {
     if (std::exchange(accepted_, true)) return Release();
     if (!ok) return Destroy();  // gRPC reports no end of a call that never began
+    Begin();
+    Hold();  // its thread may finish before this returns
     dispatcher_.Await(*route_);
     if (const absl::Status status = Start(); !status.ok()) End(status);
     Release();
@@ -43,6 +46,7 @@ class Dispatcher::StreamCall final : public Call, private ByteStream {
 
   absl::Status Start() {
     RETURN_IF_ERROR(CheckWelcome());
+    RETURN_IF_ERROR(ReceiveAttemptInMetadata());
     RETURN_IF_ERROR(OpenStream());
     charge_.set_bulk(true);
     RETURN_IF_ERROR(charge_.GrowTo(is_probe() ? 0 : kStreamBytes));
@@ -58,6 +62,7 @@ class Dispatcher::StreamCall final : public Call, private ByteStream {
   absl::Status Run() {
     const auto ignore = [] {};
     const Scope scope(charge_, ignore);
+    Work work(*this);
     const Clock::time_point start = Clock::now();
     if (!is_probe()) in_flight_.emplace(dispatcher_.in_flight_);
     BeginWork();
@@ -85,7 +90,7 @@ class Dispatcher::StreamCall final : public Call, private ByteStream {
     return Wait();
   }
 
-  bool IsOver() const override { return over_; }
+  bool IsOver() const override { return is_over(); }
   void Commit() override { committed_ = true; }
 
   // A message takes the place of the one before.
@@ -101,7 +106,9 @@ class Dispatcher::StreamCall final : public Call, private ByteStream {
 
   bool Wait() {
     EndWork();
+    entry_->BeginWaiting(deadline_);
     operation_.ended.acquire();
+    entry_->EndWaiting();
     BeginWork();
     return operation_.succeeded;
   }
@@ -113,15 +120,8 @@ class Dispatcher::StreamCall final : public Call, private ByteStream {
     Finish(Within(route_->name, status));
   }
 
-  void Release() {
-    if (--owners_ == 0) Destroy();
-  }
-
   bool accepted_ = false;
   bool committed_ = false;
-  std::atomic<int> owners_ = 3;  // the events of its start, of Finish, and `done_`
-  std::atomic<bool> over_ = false;
-  Done done_{*this};
   Operation operation_;
   absl::Status refusal_;  // why a Read or Write gave false, if we caused it
   std::jthread thread_;

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "kernels/core/call_scope.h"
+#include "kernels/core/work_scope.h"
 
 namespace sparseops::kserve {
 namespace {
@@ -54,6 +55,7 @@ absl::StatusOr<Tensor> SharedTensors::Read(const WireInput& input, bool any_bits
         Cat("its ", window.bytes(), " bytes and the request's other ", request_bytes_,
             " are over the limit of ", max_request_bytes_, " (--max-message-size)"));
   }
+  RETURN_IF_ERROR(WorkScope::Check(window.bytes()));
   request_bytes_ += window.bytes();
   RETURN_IF_ERROR(CallScope::Charge(window.bytes()));
   const RawContents contents = {window.bytes(), [&window](void* out) { return window.Read(out); }};
@@ -86,6 +88,10 @@ absl::Status SharedTensors::Write(std::span<const NamedTensor> outputs) const {
     return InOutput(name, Invalid("it has ", tensor.bytes(), " bytes, but ", kByteSize, " is ",
                                   window->bytes()));
   }
+  // An output may overwrite an input, so the call cannot run again from here on.
+  int64_t bytes = 0;
+  for (const auto& [name, tensor] : outputs) bytes += HasOutput(name) ? tensor.bytes() : 0;
+  if (bytes > 0) RETURN_IF_ERROR(WorkScope::BeginEffects(bytes));
   for (const auto& [name, tensor] : outputs) {
     if (const Window* window = FindOutput(name)) {
       RETURN_IF_ERROR(InOutput(name, window->Write(tensor.data(), tensor.bytes())));

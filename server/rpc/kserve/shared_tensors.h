@@ -22,7 +22,7 @@ class SharedTensors {
 
   absl::Status OpenOutputs(const inference::ModelInferRequest& request);
   bool HasOutput(std::string_view name) const;
-  // Writes those that are shared, or none if one does not fit.
+  // Writes those that are shared, or none if one does not fit or the call has been given up.
   absl::Status Write(std::span<const NamedTensor> outputs) const;
 
  private:
