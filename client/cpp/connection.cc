@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "client/cpp/security.h"
 #include "client/cpp/session.h"
+#include "proto/attempt.h"
 #include "proto/convert.h"
 
 namespace sparseops::client {
@@ -138,6 +139,31 @@ void Connection::AddMetadata(Attempt& attempt) const {
   if (!shard_.empty()) attempt.context.AddMetadata("sparseops-shard", shard_);
 }
 
+void Connection::AddAttempt(Attempt& attempt, Method method, Timeout time_left) const {
+  if (!IsChange(method)) return;
+  v1::ChangeAttempt wire;
+  attempt.change =
+      guard_.Begin(time_left ? std::optional(Later(Clock::now(), time_left)) : std::nullopt, wire);
+  attempt.context.AddMetadata(kAttemptKey, wire.SerializeAsString());
+}
+
+bool Connection::Settle(const Attempt& attempt) const {
+  std::optional<v1::ServerTime> time = attempt.server_time;
+  if (!time && attempt.change) {
+    const auto& metadata = attempt.context.GetServerTrailingMetadata();
+    if (const auto found = metadata.find(kServerTimeKey); found != metadata.end()) {
+      time.emplace().ParseFromArray(found->second.data(), static_cast<int>(found->second.size()));
+    }
+  }
+  // An error without the time may be a proxy's, which can still deliver the change.
+  if (!time && attempt.change && !attempt.status.ok()) Withdraw(*attempt.change);
+  if (!time) return false;
+  // A refusal may have come before the server read the attempt.
+  guard_.Heard(*time, attempt.status.ok() ? attempt.change : std::nullopt);
+  return attempt.change && attempt.status.error_code() == grpc::DEADLINE_EXCEEDED &&
+         Clock::now() < attempt.change->halfway;
+}
+
 void Connection::OpenStream(Attempt& attempt, const grpc::internal::RpcMethod& method,
                             Queue& queue) const {
   AddMetadata(attempt);
@@ -165,11 +191,13 @@ std::unique_ptr<Session> Connection::SessionFor(const grpc::ByteBuffer& request,
 std::unique_ptr<Attempt> Connection::StartCall(Method method, const grpc::ByteBuffer& request,
                                                Timeout time_left, Queue& queue) const {
   if (std::unique_ptr<Session> session = SessionFor(request, queue)) {
-    session->Start(kPaths[static_cast<int>(method)] + kService.size(), request, time_left);
+    session->Start(kPaths[static_cast<int>(method)] + kService.size(), request, time_left,
+                   IsChange(method) ? &guard_ : nullptr);
     return session;
   }
   auto attempt = std::make_unique<Attempt>();
   AddMetadata(*attempt);
+  AddAttempt(*attempt, method, time_left);
   if (const size_t bytes = request.Length(); bytes >= kLargeRequestBytes) {
     attempt->context.AddMetadata("sparseops-request-bytes", Cat(bytes));
   }
@@ -184,6 +212,7 @@ std::unique_ptr<Attempt> Connection::StartCall(Method method, const grpc::ByteBu
 
 std::unique_ptr<Attempt> Connection::StartStream(Method method, Queue& queue) const {
   auto attempt = std::make_unique<Attempt>();
+  AddAttempt(*attempt, method, std::nullopt);
   OpenStream(*attempt, methods_[static_cast<int>(method)], queue);
   return attempt;
 }
@@ -203,7 +232,7 @@ Failure Connection::Judge(const Attempt& attempt, bool change) const {
   const grpc::Status& status = attempt.status;
   const bool lost = IsLost(status);
   lost_.store(lost, std::memory_order_relaxed);
-  if (attempt.mishap == Mishap::kStale) return {.resend = true};
+  if (Settle(attempt) || attempt.mishap == Mishap::kStale) return {.resend = true};
   if (!lost && attempt.mishap != Mishap::kNone) {
     no_sessions_until_ = Clock::now() + kPauseOfSessions;
     if (attempt.mishap == Mishap::kRefused) return {.resend = true};

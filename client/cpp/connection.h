@@ -49,6 +49,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void OpenStream(Attempt& attempt, const grpc::internal::RpcMethod& method, Queue& queue) const;
   // Null if the request should be a plain call.
   std::unique_ptr<Session> SessionFor(const grpc::ByteBuffer& request, Queue& queue) const;
+  void AddAttempt(Attempt& attempt, Method method, Timeout time_left) const;
+  // Tells `guard_` how an attempt has ended. Returns whether it was a change that met a deadline
+  // that was set too early, and should be sent again.
+  bool Settle(const Attempt& attempt) const;
   std::string_view Hint(std::string_view message) const;
 
   std::string address_;
@@ -63,6 +67,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   const std::shared_ptr<char> session_count_ = std::make_shared<char>();  // each holds a copy
   mutable std::atomic<bool> ever_reached_ = false;
   mutable std::atomic<bool> lost_ = false;
+  mutable ChangeGuard guard_;
 };
 
 }  // namespace sparseops::client
