@@ -34,6 +34,7 @@ Attempt* Queue::Poll(Clock::time_point end) {
 }
 
 void Queue::Abandon(std::unique_ptr<Attempt> attempt) {
+  if (attempt->change) Withdraw(*attempt->change);
   attempt->abandoned = true;
   ++abandoned_;
   attempt.release()->context.TryCancel();

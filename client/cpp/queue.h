@@ -9,6 +9,7 @@
 #include <memory>
 #include <vector>
 
+#include "client/cpp/change_guard.h"
 #include "client/cpp/retries.h"
 
 namespace sparseops::client {
@@ -45,6 +46,8 @@ struct Attempt {
   std::optional<Seconds> pushback;  // if it did not come as metadata
   bool succeeded = false;           // its last operation
   bool abandoned = false;
+  std::optional<SentChange> change;
+  std::optional<v1::ServerTime> server_time;  // if it did not come as metadata
   Mishap mishap = Mishap::kNone;
   std::weak_ptr<const Connection> server;  // of one that may be reused
   void* owner = nullptr;                   // for whoever waits on the queue

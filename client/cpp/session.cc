@@ -40,11 +40,15 @@ Session::Session(bool shared_memory, std::shared_ptr<const void> place)
   context.set_initial_metadata_corked(true);  // it leaves with the first request
 }
 
-void Session::Start(std::string_view method, const grpc::ByteBuffer& request, Timeout time_left) {
+void Session::Start(std::string_view method, const grpc::ByteBuffer& request, Timeout time_left,
+                    ChangeGuard* guard) {
   pushback.reset();
+  server_time.reset();
   method_ = method;
   request_ = request;
   deadline_ = time_left ? std::optional(Later(Clock::now(), time_left)) : std::nullopt;
+  attempt_.Clear();
+  change = guard != nullptr ? std::optional(guard->Begin(deadline_, attempt_)) : std::nullopt;
   largest_message_ = std::max<int64_t>(largest_message_, request.Length());
   Send(RegionWanted() > 0 ? State::kAsking : State::kCalling);
 }
@@ -63,6 +67,7 @@ void Session::Send(State state) {
   if (state != State::kAsking) {
     envelope.set_method(std::string(method_));
     if (deadline_) envelope.set_timeout(Seconds(*deadline_ - Clock::now()).count());
+    if (change) *envelope.mutable_attempt() = std::move(attempt_);
     envelope.set_attach(state == State::kAttaching);
     message.Swap(&request_);
     MoveToRegion(region_, message, *envelope.mutable_shared());
@@ -95,6 +100,7 @@ bool Session::Advance(bool ok) {
   absl::StatusOr<grpc::ByteBuffer> message = Unwrap(reply, envelope, INT_MAX);
   if (!message.ok()) return Fail(ServersFault(message.status()));
   reply.Swap(&*message);
+  if (envelope.has_time()) server_time = envelope.time();
   return state_ == State::kAsking ? TakeOffer(envelope) : TakeReply(envelope);
 }
 

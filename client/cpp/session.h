@@ -13,8 +13,9 @@ class Session final : public Attempt {
   // The caller opens `stream`. `place` is held for as long as this lives.
   Session(bool shared_memory, std::shared_ptr<const void> place);
 
-  // `method` outlives the attempt.
-  void Start(std::string_view method, const grpc::ByteBuffer& request, Timeout time_left);
+  // `method` outlives the attempt. `guard` is null unless it is a change.
+  void Start(std::string_view method, const grpc::ByteBuffer& request, Timeout time_left,
+             ChangeGuard* guard);
 
   bool Advance(bool ok) override;
   bool Reusable(Clock::time_point now) const override;
@@ -43,6 +44,7 @@ class Session final : public Attempt {
   std::string_view method_;
   grpc::ByteBuffer request_;
   std::optional<Clock::time_point> deadline_;
+  v1::ChangeAttempt attempt_;
 };
 
 }  // namespace sparseops::client
