@@ -76,7 +76,9 @@ absl::StatusOr<Table::Reservation> Table::TryReserve(Stream& stream, std::span<c
 absl::Status Table::ReserveNewKeys(Stream& stream, Reservation& reservation, Start start,
                                    std::optional<Bags> occurrences) {
   Records& records = reservation.records;
+  RETURN_IF_ERROR(WorkScope::Check());
   RETURN_IF_ERROR(Grow(records.missing));
+  RETURN_IF_ERROR(WorkScope::Check());
   Buffer<int64_t> positions;
   Buffer<int64_t> keys;
   for (int64_t i = 0; i < std::ssize(reservation.keys); ++i) {
