@@ -156,7 +156,12 @@ void Dispatcher::RequestCall::Submit() {
   absl::Status status = Reserve(SizeOf(request_));
   if (status.ok() && route_->access == Access::kWrite) status = CheckRoomToSend(0);
   if (status.ok()) {  // once it is submitted, `this` may be gone
+    // An inference stream's request may write to shared memory, and its cancellation may be the
+    // very next event. Through the queue it runs once the events that are there have been handled.
+    const bool queues =
+        route_->method->error_reply != nullptr && dispatcher_.options_.allow_shared_memory;
     status = lane_ != nullptr ? SubmitTo(*lane_, *this, TimeLeft())
+             : queues         ? queue().Push(*this, TimeLeft())
                               : dispatcher_.SubmitSmallRead(*this, TimeLeft());
   }
   if (!status.ok()) Reply(Within(route_->name, status));
