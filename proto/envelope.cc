@@ -74,6 +74,10 @@ absl::StatusOr<grpc::ByteBuffer> Unwrap(const grpc::ByteBuffer& buffer,
   SliceReader scanner(buffer);
   const bool parsed = scanner.ReadAll([&] {
     const int position = scanner.position();
+    // A network thread does this, and must not walk through millions of small fields.
+    if (position - size > max_field_bytes) {
+      return scanner.stream().Skip(static_cast<int>(buffer.Length()) - position);
+    }
     const uint32_t tag = scanner.stream().ReadTag();
     if (tag != kMessageTag) return WireFormatLite::SkipField(&scanner.stream(), tag);
     if (!scanner.ReadLength(size)) return false;
