@@ -41,7 +41,7 @@ target_link_libraries(sparseops_backend_suite PUBLIC sparseops_test_support spar
 
 sparseops_test(backend_tests SOURCES support/native_backends.cc LINK sparseops_backend_suite)
 
-sparseops_test(core_tests SOURCES kernels/large_blocks_test.cc)
+sparseops_test(core_tests SOURCES kernels/large_blocks_test.cc kernels/work_scope_test.cc)
 
 sparseops_test(server_tests
   SOURCES server/key_index_test.cc server/ledger_test.cc server/machine_test.cc

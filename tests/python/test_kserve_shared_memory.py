@@ -2,6 +2,9 @@
 
 import contextlib
 import os
+import queue
+import signal
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -329,3 +332,54 @@ def test_ipv6_loopback_is_this_host(region):
         kserve = stack.enter_context(connect(stack.enter_context(server)))
         region("r", np.int64([4]), kserve)
         assert negate(kserve, 1, "r") == [-4]
+
+
+@pytest.mark.parametrize("ending", ["timeout", "cancel"])
+def test_a_call_that_was_given_up_writes_no_output(server, kserve, region, ending):
+    client, keys = so.connect(server.address), 100_000
+    client.import_table("slow", np.ones((1, 16384), np.float32), replace=True)
+    path = region("out", 65536)
+    given = inputs(keys=np.zeros(keys, np.int32), lengths=[keys])
+    call = {"inputs": given, "outputs": [shared_output("output", 65536, "out")]}
+    began = time.monotonic()
+    kserve.infer("table.slow", **call)
+    duration = time.monotonic() - began
+    assert (np.fromfile(path, np.float32) == keys).all()
+
+    path.write_bytes(bytes(65536))
+    if ending == "timeout":
+        with pytest.raises(triton.InferenceServerException, match="DEADLINE"):
+            kserve.infer("table.slow", **call, client_timeout=duration / 10)
+    else:
+        running = kserve.async_infer("table.slow", **call, callback=lambda result, error: None)
+        time.sleep(duration / 10)
+        running.cancel()
+    time.sleep(3 * duration)
+    assert path.read_bytes() == bytes(65536)
+    client.drop_table("slow")
+
+
+def test_a_cancelled_stream_writes_no_output_after_a_stall(new_path):
+    (path := new_path()).write_bytes(bytes(8))
+    call = {"inputs": inputs(x=np.int64([1])), "outputs": [shared_output("y", 8, "out")]}
+    flags = {"ephemeral": True, "allow_shared_memory": True, "threads": 1}
+    with so.serve(**flags) as server, connect(server) as kserve:
+        kserve.register_system_shared_memory("out", f"/{path.name}", 8)
+        replies = queue.Queue()
+        kserve.start_stream(lambda result, error: replies.put(error))
+        kserve.async_stream_infer("neg", **call)
+        assert replies.get(timeout=60) is None
+        assert np.fromfile(path, np.int64) == -1
+
+        path.write_bytes(bytes(8))
+        os.kill(server.pid, signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, server.pid, os.WSTOPPED | os.WNOWAIT)
+            kserve.async_stream_infer("neg", **call)
+            time.sleep(0.1)
+            kserve.stop_stream(cancel_requests=True)
+            time.sleep(0.1)
+        finally:
+            os.kill(server.pid, signal.SIGCONT)
+        assert kserve.is_server_ready()
+    assert path.read_bytes() == bytes(8)

@@ -51,5 +51,48 @@ TEST(Lane, ManyJobsWaitAtOnceButFewCompute) {
   EXPECT_EQ(done, kJobs);
 }
 
+TEST(Lane, AJobStartsBesideOnesThatHaveRunLong) {
+  std::latch started(1);
+  std::latch overtaken(1);
+  FunctionJob slow([&](absl::FunctionRef<void()> /*on_waiting*/) {
+    started.count_down();
+    overtaken.wait();
+  });
+  FunctionJob quick([&](absl::FunctionRef<void()> /*on_waiting*/) { overtaken.count_down(); });
+  Lane lane("jobs", /*computing=*/1, /*waiting=*/0, /*queue_limit=*/1);
+  const Lane::Clock::time_point before = Lane::Clock::now();
+  EXPECT_TRUE(lane.Submit(slow, kNoDeadline).ok());
+  EXPECT_TRUE(lane.Submit(quick, kNoDeadline).ok());
+  started.wait();
+  lane.EndLongTurns(before);
+  EXPECT_EQ(lane.queue().size(), 1);
+  lane.EndLongTurns(Lane::Clock::now() + Lane::kLongTurn);
+  overtaken.wait();
+}
+
+TEST(Lane, ParkedJobsRunInOrderAsEachLeavesTheLine) {
+  const int lock = 0;
+  std::latch done(2);
+  std::vector<int> order;
+  Lane lane("jobs", /*computing=*/2, /*waiting=*/0, /*queue_limit=*/2);
+  const auto numbered = [&](int number) {
+    return FunctionJob([&, number](absl::FunctionRef<void()> /*on_waiting*/) {
+      order.push_back(number);
+      lane.LeaveLine(&lock);
+      done.count_down();
+    });
+  };
+  FunctionJob jobs[] = {numbered(0), numbered(1), numbered(2)};
+  EXPECT_TRUE(lane.MarkStuck(&lock, /*is_first=*/false));
+  EXPECT_FALSE(lane.MarkStuck(&lock, /*is_first=*/false));
+  EXPECT_TRUE(lane.Park(&lock, jobs[0]).ok());
+  EXPECT_TRUE(lane.Park(&lock, jobs[1]).ok());
+  EXPECT_TRUE(IsMomentary(lane.Park(&lock, jobs[2])));
+  lane.LeaveLine(&lock);
+  done.wait();
+  EXPECT_EQ(order, (std::vector{0, 1}));
+  EXPECT_FALSE(lane.IsStuck(&lock));
+}
+
 }  // namespace
 }  // namespace sparseops
