@@ -35,6 +35,7 @@ Command DropCommand();
 Command ImportCommand();
 Command ExportCommand();
 Command ReshardCommand();
+Command RestoreCommand();
 Command LookupCommand();
 Command OpsCommand();
 Command CallCommand();

@@ -22,20 +22,36 @@ absl::Status Status(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const std::vector<TableInfo> tables, client.ListTables());
   int64_t rows = 0;
   int64_t bytes = 0;
+  std::string notes;
+  Json::Members disagreements;
+  Json::Members lags;
   for (const TableInfo& table : tables) {
     rows += table.size;
     bytes += table.bytes;
+    if (!table.disagreement.empty()) {
+      disagreements.emplace_back(table.name, table.disagreement);
+      notes += Cat("table ", Quoted(table.name), ": ", table.disagreement, "\n");
+    } else if (table.lag > 0) {
+      lags.emplace_back(table.name, table.lag);
+      notes += Cat("table ", Quoted(table.name), ": ", FormatCount(table.lag, "change"),
+                   " on some shards only, under way or left by a writer that stopped\n");
+    }
   }
   const std::vector<std::string>& addresses = destination.addresses;
-  return Print(arguments,
-               Cat(Printable(Join(addresses)), addresses.size() == 1 ? " is" : " are", " serving ",
-                   FormatCount(std::ssize(tables), "table"), ": ", FormatCount(rows, "row"), " in ",
-                   FormatBytes(bytes), "\n"),
-               Json::Object({{"serving", true},
-                             {"addresses", Json::Array(addresses, std::identity())},
-                             {"tables", tables.size()},
-                             {"rows", rows},
-                             {"bytes", bytes}}));
+  RETURN_IF_ERROR(Print(arguments,
+                        Cat(Printable(Join(addresses)), addresses.size() == 1 ? " is" : " are",
+                            " serving ", FormatCount(std::ssize(tables), "table"), ": ",
+                            FormatCount(rows, "row"), " in ", FormatBytes(bytes), "\n", notes),
+                        Json::Object({{"serving", true},
+                                      {"addresses", Json::Array(addresses, std::identity())},
+                                      {"tables", tables.size()},
+                                      {"rows", rows},
+                                      {"bytes", bytes},
+                                      {"disagreements", Json::Object(disagreements)},
+                                      {"lags", Json::Object(lags)}})));
+  if (disagreements.empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      Cat("the shards disagree about ", FormatCount(std::ssize(disagreements), "table")));
 }
 
 absl::Status Tables(const Arguments& arguments) {
@@ -93,10 +109,13 @@ absl::Status Drop(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const Client client, Connect(arguments));
   // A mistyped name stops the command before anything is gone.
   std::set<std::string> names;
+  ASSIGN_OR_RETURN(const std::vector<TableInfo> tables, client.ListTables());
   for (const std::string& name : arguments.All("NAME")) {
-    const absl::StatusOr<TableInfo> table = client.GetTable(name);
-    if (absl::IsNotFound(table.status()) && arguments.Has("--missing-ok")) continue;
-    RETURN_IF_ERROR(table.status());
+    const auto table = std::ranges::find(tables, name, &TableInfo::name);
+    if (table == tables.end()) {
+      if (arguments.Has("--missing-ok")) continue;
+      return absl::NotFoundError(Cat("there is no table ", Quoted(name)));
+    }
     if (table->read_only) {
       return absl::FailedPreconditionError(Cat("the table ", Quoted(name), " is read-only"));
     }
@@ -127,7 +146,7 @@ Parameter AdmitFlag() {
 
 Command StatusCommand() {
   return {"status",
-          "Exit with 0 if the server is serving, and say what it holds",
+          "Exit with 0 if the servers serve and their shards agree, and say what they hold",
           {},
           "  sparseops status --address 127.0.0.1:50051",
           Status};

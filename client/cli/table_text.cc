@@ -46,7 +46,12 @@ std::string FormatTables(std::span<const client::TableInfo> tables) {
                     Cat(spec.dim), spec.dtype, table.read_only ? "read-only" : optimizer,
                     FormatCount(table.step), FormatBytes(table.bytes), table.device});
   }
-  return FormatColumns("llrrllrrl", std::move(rows));
+  std::string text = FormatColumns("llrrllrrl", std::move(rows));
+  for (const client::TableInfo& table : tables) {
+    if (!table.disagreement.empty())
+      text += Cat("table ", Quoted(table.name), ": ", table.disagreement, "\n");
+  }
+  return text;
 }
 
 std::string Describe(const client::TableInfo& table) {
@@ -98,7 +103,8 @@ Json ToJson(const client::TableInfo& table) {
        {"step", table.step},
        {"lookups", table.lookups},
        {"misses", table.misses},
-       {"evictions", table.evictions}});
+       {"evictions", table.evictions},
+       {"disagreement", table.disagreement.empty() ? Json() : Json(table.disagreement)}});
 }
 
 }  // namespace sparseops::cli

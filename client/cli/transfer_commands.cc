@@ -1,4 +1,4 @@
-// import, export and reshard.
+// import, export, reshard and restore.
 #include "client/cli/connect.h"
 #include "client/cli/table_flags.h"
 #include "client/cli/table_text.h"
@@ -84,6 +84,28 @@ absl::Status Reshard(const Arguments& arguments) {
   return Print(arguments, FormatTables(tables), Json::Array(tables, ToJson));
 }
 
+absl::Status Restore(const Arguments& arguments) {
+  int64_t shard = 0;
+  RETURN_IF_ERROR(arguments.Read("--shard", shard));
+  const bool dry_run = arguments.Has("--dry-run");
+  ASSIGN_OR_RETURN(const Client client, Connect(arguments));
+  ASSIGN_OR_RETURN(
+      const std::vector<client::Restored> restored,
+      client.RestoreShard(static_cast<int>(std::clamp<int64_t>(shard, -1, INT32_MAX)),
+                          arguments.Text("FILE"),
+                          {arguments.All("TABLE"), dry_run, ProgressBar("restoring").OfBytes()}));
+  std::string text;
+  std::vector<Json> tables;
+  for (const auto& [name, export_step, step] : restored) {
+    text += Cat("table ", Quoted(name), ": the rows of shard ", shard,
+                dry_run ? " would be" : " are", " rolled back from step ", step, " to step ",
+                export_step, ", by ", FormatCount(step - export_step, "update"),
+                " and any writes and deletes since the export\n");
+    tables.push_back(Json::Object({{"name", name}, {"export_step", export_step}, {"step", step}}));
+  }
+  return Print(arguments, text, Json::Array(tables));
+}
+
 }  // namespace
 
 Command ImportCommand() {
@@ -123,6 +145,18 @@ Command ReshardCommand() {
           "  sparseops reshard --address old-0:50051,old-1:50051 \\\n"
           "    --to new-0:50051,new-1:50051,new-2:50051",
           Reshard};
+}
+
+Command RestoreCommand() {
+  return {"restore",
+          "Give a shard that has lost its data its share of an export",
+          {{"FILE", "", "The export", Count::kRequired},
+           {"TABLE", "", "The tables. Default: all that the shard has lost", Count::kAny},
+           {"--shard", "I", "The shard, from 0. Its rows lose the changes since the export",
+            Count::kRequired},
+           {"--dry-run", "", "Only say what would be rolled back"}},
+          "  sparseops restore day1.safetensors --shard 1 --address a:50051,b:50051,c:50051",
+          Restore};
 }
 
 }  // namespace sparseops::cli

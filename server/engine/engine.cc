@@ -137,7 +137,8 @@ absl::StatusOr<TablePtr> Engine::FindTable(std::string_view name,
 absl::Status Engine::Commit(RequestLedger::Claim& claim, Change& change,
                             std::span<const TablePtr> tables) {
   ASSIGN_OR_RETURN(const Streams streams, placement_->LeaseToChange(tables));
-  return Transaction(store_.get(), claim, tables, streams).Commit(change, tables);
+  ASSIGN_OR_RETURN(auto transaction, Transaction::Begin(store_.get(), claim, tables, streams));
+  return transaction.Commit(change, tables);
 }
 
 absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
@@ -146,7 +147,7 @@ absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
     ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, FindTables(request.batch));
     ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(tables));
     OutputBudget budget = ReplyBudget();
-    const TableLocks locks(TableLocks::Kind::kRead, tables, streams);
+    ASSIGN_OR_RETURN(const auto locks, TableLocks::Take(TableLocks::Kind::kRead, tables, streams));
     ASSIGN_OR_RETURN(const Tensors outputs, PoolBatch(request, tables, streams, budget));
     Reply reply = About(tables, {.device = placement_->Describe(tables)});
     for (const Tensor& output : outputs) {
@@ -160,15 +161,16 @@ absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
 absl::StatusOr<Reply> Engine::Update(const UpdateRequest& request) {
   return Named("update", [&]() -> absl::StatusOr<Reply> {
     ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, FindTables(request.batch));
-    return ChangeOnce(
-        request.request_id, FingerprintOf(request), tables,
-        [&](RequestLedger::Claim& claim) -> absl::Status {
-          ASSIGN_OR_RETURN(const Streams streams, placement_->LeaseToChange(tables));
-          UpdateChange change;
-          RETURN_IF_ERROR(change.Add(request, tables, streams));
-          RETURN_IF_ERROR(change.Group());
-          return Transaction(store_.get(), claim, tables, streams).Commit(change, tables);
-        });
+    return ChangeOnce(request.request_id, FingerprintOf(request), tables,
+                      [&](RequestLedger::Claim& claim) -> absl::Status {
+                        ASSIGN_OR_RETURN(const Streams streams, placement_->LeaseToChange(tables));
+                        UpdateChange change;
+                        RETURN_IF_ERROR(change.Add(request, tables, streams));
+                        RETURN_IF_ERROR(change.Group());
+                        ASSIGN_OR_RETURN(auto transaction,
+                                         Transaction::Begin(store_.get(), claim, tables, streams));
+                        return transaction.Commit(change, tables);
+                      });
   });
 }
 
@@ -177,7 +179,8 @@ absl::StatusOr<Reply> Engine::Read(const RowsRequest& request) const {
     ASSIGN_OR_RETURN(const TablePtr table, FindTable(request.table, request.expected));
     ASSIGN_OR_RETURN(const Streams streams, placement_->Lease({&table, 1}));
     OutputBudget budget = ReplyBudget();
-    const TableLocks locks(TableLocks::Kind::kRead, {&table, 1}, streams);
+    ASSIGN_OR_RETURN(const auto locks,
+                     TableLocks::Take(TableLocks::Kind::kRead, {&table, 1}, streams));
     absl::StatusOr<Tensor> rows = ReadRows(*table, request, streams.On(table->device()), budget);
     RETURN_IF_ERROR(InTable(*table, rows.status()));
     return About({&table, 1},
@@ -260,7 +263,11 @@ absl::StatusOr<Reply> Engine::Run(const Program& program, const ProgramRequest& 
 
   // Holding the writer locks throughout, it updates the very rows that it read.
   std::optional<Transaction> transaction;
-  if (changes && !repeat) transaction.emplace(store_.get(), claim, program.tables(), streams);
+  if (changes && !repeat) {
+    ASSIGN_OR_RETURN(auto begun,
+                     Transaction::Begin(store_.get(), claim, program.tables(), streams));
+    transaction.emplace(std::move(begun));
+  }
   UpdateChange updates;
   OutputBudget step_budget(kIntermediatesPerReply * max_message_bytes_, "4 x --max-message-size");
   ASSIGN_OR_RETURN(const Tensors outputs,

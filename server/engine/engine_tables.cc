@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "kernels/core/call_scope.h"
+#include "kernels/core/work_scope.h"
 #include "server/engine/alter.h"
 #include "server/engine/batch.h"
 #include "server/engine/engine.h"
@@ -89,6 +90,8 @@ absl::Status Engine::Alter(RequestLedger::Claim& claim, const TablePtr& table,
     return absl::ResourceExhaustedError(
         Cat(refusal.message(), "; there is room for a max_rows of ", affordable * shard().count));
   }
+  RETURN_IF_ERROR(WorkScope::BeginEffects(WorkScope::kLong));
+  const WorkScope::Uninterruptible once_rows_go;
   absl::Status status = Trim(table, keep, *placement_, store_.get());
   if (status.ok()) status = Commit(claim, alter, {&table, 1});
   if (status.ok()) return absl::OkStatus();
@@ -119,11 +122,13 @@ absl::StatusOr<Reply> Engine::DropTable(std::string_view name, std::string_view 
                                                        TargetsByName({&name, 1}, 0)));
     if (repeat) return Reply{.repeated = true};
     ASSIGN_OR_RETURN(table, catalog_.Find(name));
+    if (table->read_only()) return ReadOnlyError(name);
     SimpleChange remove({{table.get(), stored::Drop{table->name()}}}, [&] {
       catalog_.Remove(name);
       return absl::OkStatus();
     });
-    RETURN_IF_ERROR(Commit(claim, remove, {&table, 1}));
+    // It does not wait for the table's writers, whose changes go with the table.
+    RETURN_IF_ERROR(Commit(claim, remove, {}));
     spdlog::info("dropped table {}", Quoted(name));
     return Reply{.device = table->device().name()};
   };

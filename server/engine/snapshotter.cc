@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "kernels/core/work_scope.h"
+
 namespace sparseops {
 namespace {
 
@@ -42,7 +44,8 @@ bool Snapshotter::IsBehind(double share_of_limits) const {
 
 void Snapshotter::WaitForRoom() {
   if (!running_ && stats_.log_bytes >= log_limit_) wake_.Signal();
-  while (running_ && IsBehind(1)) absl::SleepFor(absl::Microseconds(500));
+  while (running_ && IsBehind(1) && !WorkScope::ShouldStop())
+    absl::SleepFor(absl::Microseconds(500));
 }
 
 absl::Status Snapshotter::Take() {

@@ -1,8 +1,16 @@
 #include "server/tables/commit.h"
 
+#include "kernels/core/work_scope.h"
 #include "server/storage/codec.h"
 
 namespace sparseops {
+
+absl::StatusOr<Transaction> Transaction::Begin(Store* store, RequestLedger::Claim& claim,
+                                               std::span<const TablePtr> tables,
+                                               const Streams& streams) {
+  ASSIGN_OR_RETURN(TableLocks locks, TableLocks::Take(TableLocks::Kind::kWriter, tables, streams));
+  return Transaction(store, claim, streams, std::move(locks));
+}
 
 absl::Status Transaction::Commit(Change& change, std::span<const TablePtr> written) {
   for (const TablePtr& table : written) {
@@ -11,6 +19,10 @@ absl::Status Transaction::Commit(Change& change, std::span<const TablePtr> writt
   }
   absl::Status status = change.Reserve(streams_);
   if (status.ok()) status = streams_.Finish();
+  if (status.ok()) status = TableLocks::AwaitLongReads(written);
+  // A change that is still wanted here comes before all that its client sends after giving it up.
+  if (status.ok()) status = WorkScope::BeginEffects();
+  const WorkScope::Uninterruptible from_here_on;
   if (status.ok()) status = store_ ? LogAndApply(change, written) : Apply(change, written);
   if (!status.ok()) change.Cancel();
   return status;
@@ -22,11 +34,13 @@ absl::Status Transaction::LogAndApply(Change& change, std::span<const TablePtr> 
   for (auto& [table, action] : change.Describe()) {
     makes_room &= std::holds_alternative<stored::Drop>(action) ||
                   std::holds_alternative<stored::Alter>(action);
+    // A change to the catalog holds no writer lock, and happens at no time of the table's own.
+    const bool locked = !written.empty();
     const stored::Progress progress = {
-        std::max(table->change_count(), table->progress().applied.get()),
+        locked ? table->change_count() : table->progress().applied.get(),
         table->progress().confirmed.get()};
     record.actions.push_back(
-        {table->history().id, table->change_time(), std::move(action), progress});
+        {table->history().id, locked ? table->change_time() : 0, std::move(action), progress});
   }
   if (record.actions.empty()) return Apply(change, written);
 

@@ -26,7 +26,7 @@ IndexCut TableCut::CutOf(IndexCut::Indexes indexes) const {
 }
 
 TableCut::~TableCut() {
-  const absl::MutexLock lock(&table_->writer_lock_);
+  const std::lock_guard lock(table_->writer_lock_);
   std::erase(table_->observers_, static_cast<Observer*>(this));
   table_->host_memory().Release(charged_);
 }
@@ -81,7 +81,7 @@ void TableCut::Fail(const absl::Status& reason) {
 absl::StatusOr<TableCut::Block> TableCut::Read(int64_t count) {
   keys_.Prepare();
   ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, table_->device().Lease());
-  const absl::MutexLock lock(&table_->writer_lock_);
+  const std::lock_guard lock(table_->writer_lock_);
   RETURN_IF_ERROR(failure_);
   Block block;
   for (const IndexCut::Entry& entry : keys_.Read(count)) {
@@ -105,7 +105,7 @@ absl::StatusOr<TableCut::Block> TableCut::Read(int64_t count) {
 
 absl::StatusOr<Buffer<Admission::Candidate>> TableCut::ReadCandidates(int64_t count) {
   candidates_.Prepare();
-  const absl::MutexLock lock(&table_->writer_lock_);
+  const std::lock_guard lock(table_->writer_lock_);
   RETURN_IF_ERROR(failure_);
   return candidates_.Read(count);
 }

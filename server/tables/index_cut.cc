@@ -11,7 +11,7 @@ constexpr int64_t kMinWindow = 1024;
 
 }  // namespace
 
-IndexCut::IndexCut(Indexes indexes, absl::Mutex& lock, int64_t window_bytes)
+IndexCut::IndexCut(Indexes indexes, InterruptibleMutex& lock, int64_t window_bytes)
     : indexes_(std::move(indexes)), lock_(lock) {
   for (const auto& index : indexes_) size_ += index->size();
   left_ = size_;
@@ -66,14 +66,14 @@ void IndexCut::Prepare() {
   for (const auto& index : indexes_) {
     const int64_t parts = size_ / kKeysPerPart + 1;
     for (int64_t part = 0; part < parts; ++part) {
-      const absl::MutexLock lock(&lock_);
+      const std::lock_guard lock(lock_);
       for (const KeyIndex::Entry& entry : index->Entries(part, parts)) {
         if (is_wanted(entry.key) && !notes_.contains(entry.key)) add(entry.key);
       }
     }
   }
   {
-    const absl::MutexLock lock(&lock_);
+    const std::lock_guard lock(lock_);
     for (const auto& [key, note] : notes_) {
       if (note.value != 0 && is_wanted(key)) add(key);
     }
@@ -81,7 +81,7 @@ void IndexCut::Prepare() {
   // A key that changed after its part was read has been added twice.
   std::ranges::sort(window_);
   window_.erase(std::unique(window_.begin(), window_.end()), window_.end());
-  const absl::MutexLock lock(&lock_);
+  const std::lock_guard lock(lock_);
   knows_all_keys_ = !bound;
 }
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/synchronization/mutex.h"
 #include "server/tables/key_index.h"
+#include "server/tables/mutexes.h"
 
 namespace sparseops {
 
@@ -29,7 +29,7 @@ class IndexCut {
   static constexpr int64_t kBytesPerNote = 48;
 
   // `lock` guards the indexes, and outlives the cut. All calls but Prepare need it.
-  IndexCut(Indexes indexes, absl::Mutex& lock, int64_t window_bytes);
+  IndexCut(Indexes indexes, InterruptibleMutex& lock, int64_t window_bytes);
 
   int64_t size() const { return size_; }
   // Whether it has found all the keys that are still to be read.
@@ -56,7 +56,7 @@ class IndexCut {
   Buffer<Entry> Find(std::span<const int64_t> keys) const;
 
   const Indexes indexes_;
-  absl::Mutex& lock_;
+  InterruptibleMutex& lock_;
   int64_t size_ = 0;
   size_t window_size_;
   bool knows_all_keys_ = false;

@@ -15,7 +15,7 @@ constexpr int64_t kSetBytesPerKey = 16;
 
 SnapshotCut::SnapshotCut(TablePtr table, std::atomic<int64_t>& held_bytes)
     : table_(std::move(table)), held_bytes_(held_bytes) {
-  const absl::MutexLock lock(&table_->writer_lock_);
+  const std::lock_guard lock(table_->writer_lock_);
   summary_ = {table_->State(), table_->history().sequence, table_->size(), table_->index_.room(),
               table_->counters().evictions};
   const IndexCut::Indexes generations = table_->admission_.generations();
@@ -30,7 +30,7 @@ SnapshotCut::SnapshotCut(TablePtr table, std::atomic<int64_t>& held_bytes)
 }
 
 SnapshotCut::~SnapshotCut() {
-  const absl::MutexLock lock(&table_->writer_lock_);
+  const std::lock_guard lock(table_->writer_lock_);
   std::erase(table_->observers_, static_cast<Observer*>(this));
   Hold(-held_);
 }
@@ -130,7 +130,7 @@ absl::Status SnapshotCut::ReadPart(Stream& stream, int64_t part) {
 absl::StatusOr<std::vector<SnapshotCut::Block>> SnapshotCut::Next() {
   if (candidates_) candidates_->Prepare();
   ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, table_->device().Lease());
-  const absl::MutexLock lock(&table_->writer_lock_);
+  const std::lock_guard lock(table_->writer_lock_);
   RETURN_IF_ERROR(failure_);
   if (candidates_) ReadCandidates();
   if (!candidates_) RETURN_IF_ERROR(ReadPart(*stream, next_part_++));

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kernels/core/work_scope.h"
 #include "server/tables/row_entry.h"
 #include "server/tables/table.h"
 
@@ -27,6 +28,7 @@ Buffer<KeyIndex::Entry> Renew(std::span<const int64_t> keys, std::span<int64_t> 
 }  // namespace
 
 void Table::NotifyObservers(Stream& stream, std::span<const int64_t> keys) {
+  const WorkScope::Uninterruptible for_their_sake;
   for (Observer* observer : observers_) observer->BeforeChange(stream, keys);
 }
 
@@ -43,7 +45,7 @@ absl::Status Table::Grow(int64_t more) {
   }
   RETURN_IF_ERROR(arena_.Reserve(more));
   if (other) {
-    const absl::MutexLock lock(&rows_lock_);  // released before the old index is freed
+    const std::lock_guard lock(rows_lock_);  // released before the old index is freed
     std::swap(index_, *other);
   }
   CountBytes();
@@ -92,7 +94,9 @@ absl::StatusOr<Table::Reservation> Table::TryReserve(Stream& stream, std::span<c
 absl::Status Table::ReserveNewKeys(Stream& stream, Reservation& reservation, Start start,
                                    std::optional<Bags> occurrences) {
   Records& records = reservation.records;
+  RETURN_IF_ERROR(WorkScope::Check());
   RETURN_IF_ERROR(Grow(records.missing));
+  RETURN_IF_ERROR(WorkScope::Check());
   Buffer<int64_t> positions;
   Buffer<int64_t> keys;
   for (int64_t i = 0; i < std::ssize(reservation.keys); ++i) {

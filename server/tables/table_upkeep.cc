@@ -29,7 +29,7 @@ bool Table::TakeDueUpkeep() {
 }
 
 void Table::PlanUpkeep(int64_t at_the_latest) {
-  const absl::MutexLock writer(&writer_lock_);
+  const std::lock_guard writer(writer_lock_);
   const int64_t now = Clock();
   int64_t time = now + std::min(at_the_latest, INT64_MAX - now);
   if (const std::optional<double> ttl = spec()->retention.ttl) {
@@ -65,7 +65,7 @@ absl::StatusOr<std::shared_ptr<Recency>> Table::FirstRecency(Order order) const 
 }
 
 int64_t Table::AffordableMaxRows() {
-  const absl::MutexLock writer(&writer_lock_);
+  const std::lock_guard writer(writer_lock_);
   const int64_t free = host_memory().limit() - host_memory().used();
   const bool on_host = device_.name() == "cpu";
   const int64_t freeable = on_host ? arena_.bytes() - 2 * arena_.largest_chunk_bytes() : 0;
@@ -75,7 +75,7 @@ int64_t Table::AffordableMaxRows() {
 
 absl::Status Table::MoveRetiredRecords(int64_t part, int64_t parts) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, device_.Lease());
-  const absl::MutexLock writer(&writer_lock_);
+  const std::lock_guard writer(writer_lock_);
   Buffer<KeyIndex::Entry> entries = index_.Entries(part, parts);
   std::erase_if(entries,
                 [&](const auto& entry) { return !arena_.IsRetired(AddressIn(entry.value)); });
@@ -94,7 +94,7 @@ absl::Status Table::MoveRetiredRecords(int64_t part, int64_t parts) {
     return status;
   }
   const Buffer<size_t> slots = index_.Locate(entries);
-  const absl::MutexLock rows(&rows_lock_);
+  const std::lock_guard rows(rows_lock_);
   index_.Assign(entries, slots);
   return absl::OkStatus();
 }
@@ -103,17 +103,17 @@ absl::Status Table::Shrink(bool any_case) {
   const absl::MutexLock shrinking(&shrink_lock_);
   int64_t parts = 0;
   {
-    const absl::MutexLock writer(&writer_lock_);
+    const std::lock_guard writer(writer_lock_);
     if (!(any_case || arena_.IsWasteful()) || !arena_.Retire()) return absl::OkStatus();
     parts = index_.room() / kKeysPerPart + 1;
   }
   for (int64_t part = 0; part < parts; ++part) RETURN_IF_ERROR(MoveRetiredRecords(part, parts));
 
-  const absl::MutexLock writer(&writer_lock_);
+  const std::lock_guard writer(writer_lock_);
   arena_.FreeRetired();
   if (size() < index_.room() / 2) {
     absl::StatusOr<KeyIndex> smaller = index_.WithRoomFor(0, host_memory());
-    const absl::MutexLock rows(&rows_lock_);  // released before the old index is freed
+    const std::lock_guard rows(rows_lock_);  // released before the old index is freed
     if (smaller.ok()) std::swap(index_, *smaller);
   }
   CountBytes();

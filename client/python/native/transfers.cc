@@ -78,6 +78,27 @@ nb::tuple Reshard(const Client& client, const Client& target, handle tables, boo
   return Describe(Wait([&] { return client.Reshard(target, options); }));
 }
 
+// Returns the name and the two steps of each table.
+nb::list RestoreShard(const Client& client, handle shard, handle source, handle tables,
+                      bool dry_run) {
+  const Arguments args("restore_shard");
+  const auto index =
+      static_cast<int>(std::clamp<int64_t>(args.Integer("shard", shard), -1, INT32_MAX));
+  const std::string path = args.Path("path", source);
+  client::RestoreOptions options = {.dry_run = dry_run,
+                                    .progress = client::ProgressOnTerminal("restoring")};
+  if (!tables.is_none()) {
+    options.tables = args.TableNames(tables);
+    if (options.tables.empty()) args.Refuse("tables is empty; None stands for all");
+  }
+  nb::list restored;
+  for (const auto& [name, export_step, step] :
+       Wait([&] { return client.RestoreShard(index, path, options); })) {
+    restored.append(nb::make_tuple(name, export_step, step));
+  }
+  return restored;
+}
+
 client::KeyReader Keys(const Client& client, handle name) {
   const std::string table = Arguments("keys").Text("table", name);
   return Wait([&] { return client.Keys(table); });
@@ -97,6 +118,7 @@ void DefTransfers(nb::module_& module, nb::class_<Client>& client_type) {
   Def(client_type, "import_tables", ImportTables);
   Def(client_type, "export_tables", ExportTables);
   Def(client_type, "reshard", Reshard);
+  Def(client_type, "restore_shard", RestoreShard);
   Def(client_type, "keys", Keys);
 }
 

@@ -8,7 +8,7 @@ from sparseops._initializers import Initializer, Normal, Uniform, Zeros
 from sparseops._optimizers import Adagrad, Adam, Ftrl, Momentum, Optimizer, RowwiseAdagrad, Sgd
 from sparseops._program import Program, program
 from sparseops._server import Server, serve
-from sparseops._tables import ImportResult, TableInfo
+from sparseops._tables import ImportResult, Restored, TableInfo
 from sparseops._tracer import Tracer, Value
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "Normal",
     "Optimizer",
     "Program",
+    "Restored",
     "RowwiseAdagrad",
     "Server",
     "Sgd",

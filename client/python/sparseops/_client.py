@@ -13,7 +13,7 @@ from sparseops._convert import Array, FilePath
 from sparseops._error import Error
 from sparseops._op_caller import LastCall
 from sparseops._optimizers import Optimizer
-from sparseops._tables import ImportResult, TableInfo, info_from_wire
+from sparseops._tables import ImportResult, Restored, TableInfo, info_from_wire
 
 
 def hash_keys(strings: ArrayLike) -> Array:
@@ -136,13 +136,30 @@ class Client(Calls):
         """Copies tables, with all that an export holds, to servers with any number of shards.
 
         By default those are all that do not come from --load. The target gets nothing if one of
-        them is updated meanwhile.
+        them is changed meanwhile.
         """
         if not isinstance(target, Client):
             raise Error("INVALID_ARGUMENT", "reshard: target must come from sparseops.connect")
         replace = _convert.flag("reshard", "replace", replace)
         reply = self._native.reshard(target._native, tables, replace, request_id)
         return {result.info.name: result.info for result in self._imported(reply)}
+
+    def restore_shard(
+        self,
+        shard: int,
+        path: FilePath,
+        tables: str | Sequence[str] | None = None,
+        *,
+        dry_run: bool = False,
+    ) -> dict[str, Restored]:
+        """Gives a shard that has lost its data its share of an export.
+
+        Its rows lose the changes since the export, and the other shards keep theirs. By default
+        it restores every table that the shard has lost. `dry_run` only says what it would do.
+        """
+        dry_run = _convert.flag("restore_shard", "dry_run", dry_run)
+        restored = self._native.restore_shard(shard, path, tables, dry_run)
+        return {name: Restored(export_step, step) for name, export_step, step in restored}
 
     def _imported(self, reply: "_native.Imported") -> list[ImportResult]:
         tables, repeated, names = reply

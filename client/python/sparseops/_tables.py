@@ -40,6 +40,12 @@ class ImportResult:
     skipped: tuple[str, ...] = ()  # a file's tensors that are in no table, such as biases
 
 
+@dataclass(frozen=True)
+class Restored:
+    export_step: int  # the shard's rows are as they were after so many updates
+    step: int  # and those of the other shards after so many
+
+
 def info_from_wire(fields: dict[str, Any]) -> TableInfo:
     if fields["optimizer"] is not None:
         fields["optimizer"] = _optimizers.from_wire(*fields["optimizer"])
