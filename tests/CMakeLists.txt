@@ -44,7 +44,7 @@ sparseops_test(backend_tests SOURCES support/native_backends.cc LINK sparseops_b
 sparseops_test(core_tests SOURCES kernels/large_blocks_test.cc kernels/work_scope_test.cc)
 
 sparseops_test(server_tests
-  SOURCES server/key_index_test.cc server/ledger_test.cc server/machine_test.cc
+  SOURCES server/index_cut_test.cc server/key_index_test.cc server/ledger_test.cc server/machine_test.cc
   LINK sparseops_engine)
 
 add_library(ignored_status OBJECT EXCLUDE_FROM_ALL kernels/ignored_status.cc)

@@ -29,6 +29,7 @@ struct KnownTable {
   std::vector<uint64_t> tags;  // by shard
   Disagreement disagreement = Disagreement::kNone;
   mutable HighWater confirmed;  // every shard has had this many changes
+  mutable HighWater answered;   // when all shards last took these tags, in ticks of Clock
 };
 
 // One for each feature of a call.

@@ -118,12 +118,8 @@ Plan<TableInfo> AlterOnShards(const Cluster& cluster, const v1::AlterTableReques
     return Encode(own);
   };
   const auto check = [](const Known& /*tables*/) { return absl::OkStatus(); };
-  return Scatter::Start(cluster, {"alter_table",
-                                  Method::kAlterTable,
-                                  {{request.name()}},
-                                  /*asks_first=*/true,
-                                  check,
-                                  make_request})
+  return Scatter::Start(
+             cluster, {"alter_table", Method::kAlterTable, {{request.name()}}, check, make_request})
       .AndThen<TableInfo>(MergeInfo);
 }
 

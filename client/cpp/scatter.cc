@@ -4,8 +4,17 @@
 
 #include "client/cpp/fan_out.h"
 #include "client/cpp/messages.h"
+#include "proto/codec.h"
 
 namespace sparseops::client {
+namespace {
+
+// A change that finds a shard gone may have reached the others. So after a pause in which a shard
+// could have been restarted, it first makes sure that none has. A busy trainer never pauses so
+// long.
+constexpr std::chrono::milliseconds kMaxSilence(20);
+
+}  // namespace
 
 void Expect(const KnownTable& table, int shard, v1::Expectation& expectation) {
   expectation.set_tag(table.tags[shard]);
@@ -23,12 +32,34 @@ Scatter::Scatter(const Cluster& cluster, Args args)
 Plan<Replies> Scatter::Start(const Cluster& cluster, Args args) {
   const auto scatter = std::make_shared<Scatter>(cluster, std::move(args));
   const Args& change = scatter->args_;
-  const std::optional<Known> known =
-      change.asks_first ? std::nullopt
-                        : cluster.tables().Recall(change.features, Disagreement::kNone);
-  if (!known || !change.check(*known).ok()) return scatter->Ask();
+  const std::optional<Known> known = cluster.tables().Recall(change.features, Disagreement::kNone);
+  if (!known || known->empty() || !change.check(*known).ok()) return scatter->Ask();
+  const auto answered = [](const auto& table) { return table->answered.get(); };
+  const auto oldest = std::ranges::min_element(*known, {}, answered);
+  if (Clock::now() - Clock::time_point(Clock::duration(answered(*oldest))) > kMaxSilence) {
+    return scatter->Probe(oldest - known->begin(), *known);
+  }
   scatter->checked_ = scatter->current_ = *known;
   return scatter->Send();
+}
+
+// A read of no keys shows that every shard is still there, and has not been restarted.
+Plan<Replies> Scatter::Probe(size_t feature, const Known& known) {
+  v1::ReadRequest request;
+  request.set_table(args_.features[feature].table);
+  const NamedTensor no_keys[] = {{"keys", Tensor::Of<int64_t>({})}};
+  Round round = {Method::kRead};
+  for (int shard = 0; shard < cluster_.shards(); ++shard) {
+    Expect(*known[feature], shard, *request.mutable_expected());
+    round.requests.push_back({shard, Encode(request, no_keys)});
+  }
+  return {std::move(round),
+          [self = shared_from_this(), known](const Replies& replies) -> Plan<Replies> {
+            const absl::Status status = CheckAnswered(replies);
+            if (!status.ok()) return IsOutcomeUnknown(status) ? self->Stopped(status) : self->Ask();
+            self->checked_ = self->current_ = known;
+            return self->Send();
+          }};
 }
 
 Plan<Replies> Scatter::Ask() {
@@ -135,7 +166,11 @@ Plan<Replies> Scatter::Finish() {
     for (int f = 0; f < reply.changes_size(); ++f)
       fewest[f] = std::min(fewest[f], reply.changes(f));
   }
-  for (size_t f = 0; f < fewest.size(); ++f) current_[f]->confirmed.Raise(fewest[f]);
+  const int64_t now = Clock::now().time_since_epoch().count();
+  for (size_t f = 0; f < fewest.size(); ++f) {
+    current_[f]->confirmed.Raise(fewest[f]);
+    current_[f]->answered.Raise(now);
+  }
   return replies;
 }
 

@@ -54,7 +54,6 @@ class Scatter : public std::enable_shared_from_this<Scatter> {
     std::string_view call;
     Method method;
     std::vector<Feature> features;
-    bool asks_first;  // so that nothing changes while a shard is away
     // Refuses what some shards might take and others not.
     std::function<absl::Status(const Known&)> check;
     std::function<absl::StatusOr<grpc::ByteBuffer>(const Part&)> request;
@@ -67,6 +66,7 @@ class Scatter : public std::enable_shared_from_this<Scatter> {
 
  private:
   bool is_alter() const { return args_.method == Method::kAlterTable; }
+  Plan<Replies> Probe(size_t feature, const Known& known);
   Plan<Replies> Ask();
   Plan<Replies> Resume(const absl::StatusOr<Known>& tables);
   Plan<Replies> Send();

@@ -362,7 +362,6 @@ Plan<Change> Update(const Setting& setting, const v1::UpdateRequest& request, co
                {.call = "update",
                 .method = Method::kUpdate,
                 .features = {batch.features.begin(), batch.features.end()},
-                .asks_first = false,
                 .check = [call](const Known& tables) { return call->Check(tables); },
                 .request = [call](const Scatter::Part& to) { return call->RequestFor(to); }});
 }
@@ -381,9 +380,8 @@ Plan<Change> Write(const Setting& setting, const v1::WriteRequest& request, cons
   const auto make_request = [request, split, kept](const Scatter::Part& to) {
     return RequestFor(request, to.current, split->parts()[to.shard], &kept);
   };
-  return Apply(
-      setting.cluster, request.request_id(),
-      {"write", Method::kWrite, {{request.table()}}, /*asks_first=*/true, check, make_request});
+  return Apply(setting.cluster, request.request_id(),
+               {"write", Method::kWrite, {{request.table()}}, check, make_request});
 }
 
 Plan<Change> Delete(const Setting& setting, const v1::DeleteRequest& request, const Tensor& keys) {
@@ -392,9 +390,8 @@ Plan<Change> Delete(const Setting& setting, const v1::DeleteRequest& request, co
   const auto make_request = [request, split](const Scatter::Part& to) {
     return RequestFor(request, to.current, split->parts()[to.shard]);
   };
-  return Apply(
-      setting.cluster, request.request_id(),
-      {"delete", Method::kDelete, {{request.table()}}, /*asks_first=*/true, check, make_request});
+  return Apply(setting.cluster, request.request_id(),
+               {"delete", Method::kDelete, {{request.table()}}, check, make_request});
 }
 
 }  // namespace sparseops::client::sharded

@@ -35,6 +35,7 @@ absl::Status Shares::Compare(const KnownTable* earlier, bool suspicious) {
   const auto known = std::make_shared<KnownTable>();
   ASSIGN_OR_RETURN(const TableInfo info, FromMessage(reference()));
   known->spec = info.spec;
+  known->answered.Raise(Clock::now().time_since_epoch().count());
   known->origin = reference().origin();
   if (earlier != nullptr && earlier->origin == known->origin)
     required_changes_ = earlier->confirmed.get();

@@ -1,8 +1,11 @@
 """The data directory, as users meet it. tests/server/durability_test.cc fails the disk itself."""
 
+import fcntl
 import os
 import resource
+import shutil
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,7 +31,8 @@ def test_by_default_tables_last_in_the_working_directory(serve, tmp_path, monkey
         with_table(server).lookup("t", [1, 2])
         assert server.stop() == 0
     data = tmp_path / "sparseops-data"
-    assert sorted(path.name.split("-")[0] for path in data.iterdir()) == ["snapshot", "table"]
+    kinds = sorted(path.name.split("-")[0] for path in data.iterdir())
+    assert kinds == ["head", "lock", "snapshot", "spare", "table"]
     assert {path.stat().st_mode & 0o77 for path in [data, *data.iterdir()]} == {0}
 
     client = so.connect(serve(ephemeral=None).address)
@@ -80,7 +84,7 @@ def test_names_never_become_paths_and_other_files_are_left_alone(serve, data, tm
 def test_loaded_tables_are_not_copied(serve, data, tmp_path, w):
     np.save(tmp_path / "w.npy", w)
     serve(data_dir=data, load=f"w={tmp_path / 'w.npy'}").stop()
-    assert os.listdir(data) == ["snapshot"]
+    assert sorted(os.listdir(data)) == ["head", "lock", "snapshot"]
     assert not so.connect(serve(data_dir=data).address).tables()
 
 
@@ -163,3 +167,34 @@ def test_replaced_tables_do_not_pile_up_on_disk(serve, data):
         assert time.monotonic() < deadline
         time.sleep(0.02)
     assert client.table_info("t").version == 8
+
+
+def test_a_crash_does_not_prolong_a_ttl(serve, data, kill):
+    server = serve(data_dir=data)
+    with_table(server, ttl=4)
+    time.sleep(3)
+    kill(server)
+    client = so.connect(serve(data_dir=data).address)
+    time.sleep(2.5)
+    assert client.table_info("t").size == 0
+
+
+@pytest.mark.parametrize("release", ["this", "0.3.0"])
+def test_a_directory_that_has_lost_its_log_is_refused(serve, data, refused, kill, release):
+    if release == "0.3.0":
+        shutil.copytree(Path(__file__).parent / "formats/version-1/data", data)
+    server = serve(data_dir=data)
+    with_table(server)
+    kill(server)
+    for path in [data / "head", *data.glob("log-*")]:
+        path.unlink()
+    with refused("head", "missing", code="FAILED_PRECONDITION"):
+        serve(data_dir=data)
+
+
+def test_the_lock_is_on_a_regular_file_which_nfs_shows_to_other_hosts(serve, data, refused):
+    data.mkdir(parents=True)
+    with open(data / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with refused("in use by another server", code="FAILED_PRECONDITION"):
+            serve(data_dir=data)

@@ -129,3 +129,47 @@ def test_keys_are_those_at_the_time_of_the_call(client, create, rng, table, refu
     assert keys_of(client, table) == [0, 1, 2, 3]
     with refused("'none'", code="NOT_FOUND"):
         client.keys("none")
+
+
+def test_a_first_max_rows_keeps_the_rows_that_changed_last(serve, kill, tmp_path):
+    server = serve(data_dir=tmp_path)
+    client = so.connect(server.address)
+    client.create_table("t", 1, optimizer=so.Sgd(1))
+    for keys in (range(300), range(10), range(200, 210)):
+        time.sleep(0.02)
+        touch(client, *keys)
+    assert server.stop() == 0
+    server = serve(data_dir=tmp_path)
+    client = so.connect(server.address)
+    client.alter_table("t", max_rows=300)
+    touch(client, *range(1000, 1285))
+    kept = keys_of(client)
+    assert set(kept) > {*range(200, 210), *range(1000, 1285)}
+    assert len(set(kept) & set(range(10))) == 5
+    kill(server)
+    assert keys_of(so.connect(serve(data_dir=tmp_path).address)) == kept
+
+
+def test_a_copy_that_nothing_can_refresh_keeps_its_rows(client, create, serve, tmp_path):
+    create(ttl=2)
+    touch(client, 1)
+    client.export_tables("t", tmp_path / "t")
+    assert client.import_table("copy", tmp_path / "t", dtype="int8").info.ttl is None
+    loaded = so.connect(serve(load=tmp_path / "t").address)
+    time.sleep(2.3)
+    loaded.export_tables("t", tmp_path / "again")
+    assert client.import_table("again", tmp_path / "again").info.size == 1
+    assert keys_of(client, "copy") == keys_of(loaded) == [1]
+
+
+def test_deleted_rows_give_their_memory_back(client):
+    client.create_table("t", 256)
+    rows = np.arange(8192, dtype=np.float32)[:, None].repeat(256, 1)
+    client.write("t", np.arange(8192), rows)
+    full = client.table_info("t").bytes
+    client.delete("t", np.flatnonzero(np.arange(8192) % 8))
+    deadline = time.monotonic() + 60
+    while client.table_info("t").bytes > full / 2:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    assert_array_equal(client.read("t", np.arange(0, 8192, 8)), rows[::8])

@@ -162,7 +162,7 @@ TEST_P(DurabilityTest, ASnapshotIsWholeWhateverChangesWhileItIsWritten) {
     // Alone, its files are of different moments.
     const Disk without_log = disk->Copy();
     for (const std::string& name : Must(disk->List())) {
-      if (name.starts_with("log") || name == "head") Must(without_log->Remove(name));
+      if (name.starts_with("log")) Must(without_log->Remove(name));
     }
     EXPECT_TRUE(Refused(TryOpen(without_log), {"disk/log-", "missing"}, StatusCode::kDataLoss));
   }
@@ -173,6 +173,7 @@ TEST_P(DurabilityTest, AFlippedBitOrALostEndIsReportedWithItsFile) {
   const Disk whole = DiskWithLog(state);
   ASSERT_EQ(Describe(*Open(whole->Copy())), state);
   for (const std::string& name : Must(whole->List())) {
+    if (name == kSpareFile) continue;  // it holds no data
     const size_t size = whole->Contents(name).size();
     for (size_t at = 0; at < size; at += stride() * (at < 64 || at + 8 > size ? 1 : 61)) {
       const Disk flipped = whole->Copy();
@@ -190,7 +191,7 @@ TEST_P(DurabilityTest, AMissingOrMisplacedFileIsReported) {
   std::string state;
   const Disk whole = DiskWithLog(state);
   for (const std::string& name : Must(whole->List())) {
-    if (name == "head") continue;  // it holds no data
+    if (name == kSpareFile) continue;  // it holds no data
     const Disk disk = whole->Copy();
     Must(disk->Remove(name));
     EXPECT_THAT(TryOpen(disk).status().ToString(), testing::HasSubstr(name));
@@ -220,7 +221,7 @@ TEST_P(DurabilityTest, ClosingLeavesNoLogAndRewritesOnlyWhatChanged) {
   Must(Open(disk)->Close());
   const std::vector<std::string> names = Must(disk->List());
   EXPECT_THAT(names, Not(Contains(StartsWith("log"))));
-  EXPECT_EQ(names.size(), 5);  // the snapshot and four tables
+  EXPECT_EQ(names.size(), 7);  // the snapshot, the head, the spare and four tables
   const auto engine = Open(disk);
   EXPECT_EQ(Describe(*engine), state);
   Must(engine->Close());
@@ -277,6 +278,50 @@ TEST_P(DurabilityTest, WhatACallAcceptsRecoveryAcceptsToo) {
   EXPECT_EQ(Describe(*Open(disk->Copy())), Describe(*engine));
   Must(engine->Close());
   EXPECT_EQ(Describe(*Open(disk)), Describe(*engine));
+}
+
+TEST_P(DurabilityTest, AnExportHoldsNothingThatAPowerLossTakesBack) {
+  const auto disk = std::make_shared<FaultyDisk>();
+  const auto engine = Open(disk);
+  const TablePtr table = Must(engine->CreateTable({"t", {.dim = 1}}));
+  disk->before_sync = [] { absl::SleepFor(absl::Milliseconds(200)); };
+  const std::jthread writer([&] { Must(engine->Write({"t", Longs({1}), Floats({5}, {1, 1})})); });
+  while (table->size() == 0) std::this_thread::yield();
+  const std::string exported = Describe(*engine);
+  EXPECT_EQ(Describe(*Open(disk->AfterPowerLoss(random_, 0))), exported);
+}
+
+TEST_P(DurabilityTest, NoSnapshotIsPutInPlaceOnceAChangeMayBeHalfApplied) {
+  const auto disk = std::make_shared<FaultyDisk>();
+  Catalog catalog;
+  MemoryBudget memory(1 << 20, "");
+  RequestLedger ledger(100, memory);
+  StorageStats stats;
+  ReversedWorkers workers;
+  const Placement placement = Must(Placement::Open({"cpu"}, {workers, memory, 1 << 20}));
+  Store store(disk, {}, catalog, ledger, stats);
+  Must(store.Recover({}));
+  const TablePtr table = Must(placement.NewTable("t", {.dim = 1}, "", Table::Start::kInitialized));
+  table->history().id = store.NewNumber();
+  Must(catalog.Install({&table, 1}, Catalog::Replace::kNothing));
+  const std::string before = disk->Contents("snapshot");
+  const auto lose_gpu = [&] {
+    store.log().Break(absl::UnavailableError("the GPU is lost"));
+    return absl::OkStatus();
+  };
+  EXPECT_TRUE(Refused(store.Snapshot(lose_gpu), {"GPU is lost"}, StatusCode::kUnavailable));
+  EXPECT_EQ(disk->Contents("snapshot"), before);
+  catalog.Remove("t");
+}
+
+TEST_P(DurabilityTest, ASnapshotOfManyTablesSurvivesAPowerLoss) {
+  const auto disk = std::make_shared<FaultyDisk>();
+  const auto engine = Open(disk);
+  for (int i = 0; i < 100; ++i) Must(engine->CreateTable({Cat(i), {.dim = 1, .rows = i}, "cpu"}));
+  const int64_t before = disk->operations();
+  Must(engine->Snapshot());
+  EXPECT_LT(disk->operations() - before, 5 * 100 + 20);  // no table has a sync of its own
+  EXPECT_EQ(Describe(*Open(disk->AfterPowerLoss(random_, 0))), Describe(*engine));
 }
 
 TEST_P(DurabilityTest, ALookupDoesNotWaitForTheDisk) {

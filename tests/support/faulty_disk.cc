@@ -34,6 +34,7 @@ class FaultyDisk::OpenFile final : public File {
   }
 
   absl::Status Sync() override {
+    if (disk_.before_sync) disk_.before_sync();
     const std::lock_guard lock(disk_.mutex_);
     RETURN_IF_ERROR(disk_.Operate());
     node_->synced = node_->data;

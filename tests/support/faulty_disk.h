@@ -27,6 +27,7 @@ class FaultyDisk final : public Directory {
 
   // Called before each write, with the name under which the file was made.
   std::function<void(const std::string&)> before_write;
+  std::function<void()> before_sync;  // of a file
   std::atomic<int64_t> free_bytes = int64_t{1} << 40;
 
   std::string PathOf(const std::string& name) const override { return "disk/" + name; }

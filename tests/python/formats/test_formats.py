@@ -45,3 +45,17 @@ def test_a_data_directory_opens(serve, fixture, tmp_path, rewritten):
 def test_an_export_imports(client, fixture):
     client.import_tables(fixture / "export.safetensors")
     check(client, fixture)
+
+
+def test_its_tables_can_be_dropped_and_replaced_before_any_snapshot(serve, kill, fixture, tmp_path):
+    data = shutil.copytree(fixture / "data", tmp_path / "data")
+    server = serve(data_dir=data)
+    client = so.connect(server.address)
+    client.import_table("int8", np.float32([[1]]), replace=True)
+    client.import_table("int8", np.float32([[2]]), replace=True)
+    client.drop_table("adam")
+    names = client.tables()
+    kill(server)
+    client = so.connect(serve(data_dir=data).address)
+    assert client.tables() == names
+    assert (client.table_info("int8").version, client.read("int8", [0])) == (4, 2)
