@@ -146,6 +146,7 @@ void Log::Break(const absl::Status& reason) {
 
 void Log::BreakLocked(const absl::Status& reason) {
   stats_.refuses_changes = true;
+  stats_.log_broken = true;
   broken_.Update(
       {absl::IsUnavailable(reason) ? reason.code() : absl::StatusCode::kFailedPrecondition,
        Cat("the server takes no changes until it is restarted: ", reason.message())});

@@ -16,6 +16,7 @@ struct StorageStats {
   std::atomic<int64_t> snapshot_nanoseconds = 0;
   std::atomic<int64_t> snapshot_bytes = 0;  // on disk now
   std::atomic<bool> refuses_changes = false;
+  std::atomic<bool> log_broken = false;  // which lasts until a restart
 };
 
 }  // namespace sparseops

@@ -32,9 +32,9 @@ struct Context {
   State& state;
 };
 
-Encoded Handle(Context /*context*/, const inference::ServerLiveRequest& /*request*/) {
+Encoded Handle(Context context, const inference::ServerLiveRequest& /*request*/) {
   inference::ServerLiveResponse response;
-  response.set_live(true);
+  response.set_live(!context.engine.storage_stats().log_broken);
   return Encode(response);
 }
 
