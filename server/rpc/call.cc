@@ -81,6 +81,8 @@ void Dispatcher::Call::Finish(const absl::Status& status, JobQueue::Duration wai
   if (const auto pushback = PushbackMs(status, wait)) {
     context_.AddTrailingMetadata("grpc-retry-pushback-ms", Cat(*pushback));
   }
+  // Tells clients that the status is ours, and not one that a proxy made up.
+  context_.AddTrailingMetadata("sparseops-verdict", "1");
   stream_.Finish(ToWire(status), tag());
 }
 
