@@ -1,6 +1,7 @@
 add_subdirectory(storage)
 add_subdirectory(tables)
 add_subdirectory(engine)
+add_subdirectory(net)
 add_subdirectory(metrics)
 add_subdirectory(rpc)
 

@@ -6,7 +6,7 @@
 #include "server/flags.h"
 #include "server/metrics/http.h"
 #include "server/metrics/reports.h"
-#include "server/rpc/address.h"
+#include "server/net/acceptor.h"
 #include "server/rpc/load.h"
 #include "server/signals.h"
 
@@ -19,14 +19,25 @@ int ExitCode(const absl::Status& status) {
   return 1;
 }
 
-absl::Status ListenForHttp(HttpServer& http, const std::string& text) {
+// Null without --metrics-listen.
+absl::StatusOr<std::unique_ptr<HttpServer>> ServeHttp(const std::string& text,
+                                                      const Metrics& metrics,
+                                                      const Probes& probes) {
+  if (text.empty()) return nullptr;
   const std::string flag = "--metrics-listen";
   ASSIGN_OR_RETURN(const ListenAddress address, ListenAddress::Parse(flag, text));
   if (address.host().empty()) return Invalid(flag, " ", Quoted(text), " is not HOST:PORT");
-  ASSIGN_OR_RETURN(const int port, Within(Cat(flag, " ", Quoted(text)),
-                                          http.Listen(address.host(), address.port())));
-  spdlog::info("metrics on {}", address.WithPort(port));
-  return absl::OkStatus();
+  ASSIGN_OR_RETURN(auto listener, Within(Cat(flag, " ", Quoted(text)), Listener::Open(address)));
+  spdlog::info("metrics on {}", listener->address());
+  return std::make_unique<HttpServer>(std::move(listener), metrics, probes);
+}
+
+// A full disk or full memory is not among these: a restart frees neither, and a drop does.
+absl::Status CheckAlive(const Engine& engine) {
+  if (engine.storage_stats().log_broken) {
+    return absl::UnavailableError("the log has failed, so changes are refused until a restart");
+  }
+  return engine.Health();
 }
 
 bool Reloaded(const char* what, const absl::Status& status) {
@@ -57,18 +68,22 @@ void RunUntilStopped(Signals& signals, Credentials& credentials,
 
 absl::Status Serve(const Flags& flags) {
   RETURN_IF_ERROR(flags.server.Check());
+  RaiseOpenFileLimit();
   Signals signals;
   ASSIGN_OR_RETURN(const auto credentials, Credentials::Open(flags.server.security));
 
   Metrics metrics;
   std::atomic<bool> listening = false;
-  const auto ready = [&] { return listening && !signals.stopping(); };
+  Probes probes;
+  const Probes::Check serving(probes, Probes::Kind::kReadiness, [&] {
+    if (!listening) return absl::UnavailableError("the server is starting");
+    return signals.stopping() ? absl::UnavailableError("the server is stopping") : absl::OkStatus();
+  });
   const Metrics::Source process_report(metrics, [&](Figures& figures) {
-    figures.Gauge("ready", "1 while calls are served", ready() ? 1 : 0);
+    figures.Gauge("ready", "1 while calls are served", probes.ready() ? 1 : 0);
     ReportProcess(figures);
   });
-  HttpServer http(metrics, ready);
-  if (!flags.metrics_listen.empty()) RETURN_IF_ERROR(ListenForHttp(http, flags.metrics_listen));
+  ASSIGN_OR_RETURN(const auto http, ServeHttp(flags.metrics_listen, metrics, probes));
 
   spdlog::info("{} threads, memory limit {} MiB, of which tables may take {} MiB",
                flags.engine.threads, flags.server.memory_limit >> 20,
@@ -76,15 +91,17 @@ absl::Status Serve(const Flags& flags) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Engine::Open(flags.engine));
   const Metrics::Source engine_report(metrics,
                                       [&](Figures& figures) { ReportEngine(*engine, figures); });
+  const Probes::Check alive(probes, Probes::Kind::kLiveness, [&] { return CheckAlive(*engine); });
   const auto load_tables = [&] {
     return LoadTables(*engine, flags.load, [&] { return signals.stopping(); });
   };
   RETURN_IF_ERROR(load_tables());
 
   signals.BeginServing();
-  ASSIGN_OR_RETURN(const std::unique_ptr<Server> server,
-                   Server::Start({*engine, *credentials, metrics, [] { kill(getpid(), SIGTERM); }},
-                                 flags.server));
+  ASSIGN_OR_RETURN(
+      const std::unique_ptr<Server> server,
+      Server::Start({*engine, *credentials, metrics, probes, [] { kill(getpid(), SIGTERM); }},
+                    flags.server));
   listening = true;
   for (const std::string& address : server->addresses()) spdlog::info("listening on {}", address);
 

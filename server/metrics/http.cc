@@ -1,7 +1,5 @@
 #include "server/metrics/http.h"
 
-#include <netdb.h>
-#include <netinet/in.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -9,8 +7,6 @@
 #include <cerrno>
 #include <chrono>
 #include <list>
-#include <memory>
-#include <system_error>
 #include <vector>
 
 namespace sparseops {
@@ -36,55 +32,41 @@ struct HttpServer::Connection {
   std::string unsent;
 };
 
-HttpServer::~HttpServer() {
-  if (listener_ < 0) return;
-  thread_.request_stop();
-  shutdown(listener_, SHUT_RDWR);  // wakes the thread
-  if (thread_.joinable()) thread_.join();
-  close(listener_);
-}
+HttpServer::HttpServer(std::unique_ptr<Listener> listener, const Metrics& metrics,
+                       const Probes& probes)
+    : listener_(std::move(listener)),
+      metrics_(metrics),
+      probes_(probes),
+      thread_([this](const std::stop_token& stop) { Serve(stop); }) {}
 
-absl::StatusOr<int> HttpServer::Listen(const std::string& host, int port) {
-  const addrinfo hints = {.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), Cat(port).c_str(), &hints, &found)) {
-    return Invalid(gai_strerror(error));
-  }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> address(found, freeaddrinfo);
-  listener_ = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  const int yes = 1;
-  sockaddr_in6 bound = {};  // an IPv4 address has its port in the same place
-  socklen_t size = sizeof(bound);
-  if (listener_ < 0 || setsockopt(listener_, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes)) != 0 ||
-      bind(listener_, address->ai_addr, address->ai_addrlen) != 0 ||
-      listen(listener_, SOMAXCONN) != 0 ||
-      getsockname(listener_, reinterpret_cast<sockaddr*>(&bound), &size) != 0) {
-    return absl::UnavailableError(std::generic_category().message(errno));
-  }
-  thread_ = std::jthread([this](const std::stop_token& stop) { Serve(stop); });
-  return ntohs(bound.sin6_port);
+HttpServer::~HttpServer() {
+  thread_.request_stop();
+  listener_->Shutdown();
 }
 
 void HttpServer::Serve(const std::stop_token& stop) const {
   std::list<Connection> connections;
   while (!stop.stop_requested()) {
-    std::vector<pollfd> waits = {{listener_, POLLIN}};
+    std::vector<pollfd> waits;
     for (const Connection& connection : connections) {
       waits.push_back(
           {connection.socket, static_cast<int16_t>(connection.unsent.empty() ? POLLIN : POLLOUT)});
     }
+    listener_->AddTo(waits);
     poll(waits.data(), waits.size(), /*timeout=*/1000);
     auto wait = waits.begin();
     connections.remove_if([&](Connection& connection) {
-      return ((++wait)->revents != 0 && !Proceed(connection)) || Clock::now() > connection.end;
+      return ((wait++)->revents != 0 && !Proceed(connection)) || Clock::now() > connection.end;
     });
-    if (waits.front().revents != POLLIN) continue;
-    if (connections.size() == kMaxConnections) connections.pop_front();
-    const int socket = accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (socket >= 0) {
-      connections.emplace_back(socket);
-    } else {  // as when the process is out of descriptors
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    for (; wait != waits.end(); ++wait) {
+      if (wait->revents != POLLIN) continue;
+      if (connections.size() == kMaxConnections) connections.pop_front();
+      const int socket = accept4(wait->fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
+      if (socket >= 0) {
+        connections.emplace_back(socket);
+      } else {  // as when the system is out of descriptors
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      }
     }
   }
 }
@@ -113,11 +95,17 @@ std::string HttpServer::Answer(std::string_view request) const {
                "\r\nContent-Length: ", text.size(), "\r\nConnection: close\r\n\r\n",
                method == "HEAD" ? "" : text);
   };
+  const auto probe = [&](Probes::Kind kind, const char* good) {
+    const absl::Status status = probes_.Ask(kind);
+    return status.ok()
+               ? reply("200 OK", Cat(good, "\n"))
+               : reply("503 Service Unavailable", Cat("not ", good, ": ", status.message(), "\n"));
+  };
   if (method != "GET" && method != "HEAD") return reply("501 Not Implemented", "use GET\n");
   if (path == "/metrics") return reply("200 OK", metrics_.Scrape());
-  if (path == "/healthz") return reply("200 OK", "alive\n");
-  if (path != "/readyz") return reply("404 Not Found", "try /metrics, /healthz or /readyz\n");
-  return ready_() ? reply("200 OK", "ready\n") : reply("503 Service Unavailable", "not ready\n");
+  if (path == "/healthz") return probe(Probes::Kind::kLiveness, "alive");
+  if (path == "/readyz") return probe(Probes::Kind::kReadiness, "ready");
+  return reply("404 Not Found", "try /metrics, /healthz or /readyz\n");
 }
 
 }  // namespace sparseops

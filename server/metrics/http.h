@@ -1,12 +1,14 @@
 #pragma once
 
-#include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <thread>
 
 #include "kernels/core/status.h"
 #include "server/metrics/metrics.h"
+#include "server/metrics/probes.h"
+#include "server/net/listener.h"
 
 namespace sparseops {
 
@@ -15,12 +17,9 @@ namespace sparseops {
 // HTTP libraries do not.
 class HttpServer {
  public:
-  HttpServer(const Metrics& metrics, std::function<bool()> ready)
-      : metrics_(metrics), ready_(std::move(ready)) {}
+  // `metrics` and `probes` outlive it.
+  HttpServer(std::unique_ptr<Listener> listener, const Metrics& metrics, const Probes& probes);
   ~HttpServer();
-
-  // Gives the port, which for 0 is one that the system picks. Call it once.
-  absl::StatusOr<int> Listen(const std::string& host, int port);
 
  private:
   struct Connection;
@@ -30,9 +29,9 @@ class HttpServer {
   bool Proceed(Connection& connection) const;
   std::string Answer(std::string_view request) const;
 
+  const std::unique_ptr<Listener> listener_;
   const Metrics& metrics_;
-  const std::function<bool()> ready_;
-  int listener_ = -1;
+  const Probes& probes_;
   std::jthread thread_;
 };
 

@@ -1,9 +1,9 @@
 sparseops_library(sparseops_rpc
   SOURCES
-    address.cc
     call.cc
     call_memory.cc
     certificates.cc
+    compression.cc
     credentials.cc
     dispatcher.cc
     health.cc
@@ -20,7 +20,7 @@ sparseops_library(sparseops_rpc
     stream_call.cc
     tls.cc
     tokens.cc
-  LINK sparseops_engine sparseops_kserve sparseops_metrics OpenSSL::SSL
+  LINK sparseops_engine sparseops_kserve sparseops_metrics OpenSSL::SSL ZLIB::ZLIB
     sparseops_checkpoint sparseops_health_proto sparseops_static_grpc)
 
 add_subdirectory(kserve)

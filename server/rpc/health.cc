@@ -1,5 +1,8 @@
 #include "server/rpc/health.h"
 
+#include <optional>
+#include <utility>
+
 #include "grpc/health/v1/health.pb.h"
 #include "proto/codec.h"
 
@@ -7,6 +10,12 @@ namespace sparseops {
 namespace {
 
 using Response = grpc::health::v1::HealthCheckResponse;
+
+constexpr absl::Duration kWatchPeriod = absl::Seconds(1);
+
+Response::ServingStatus StatusOf(bool serving) {
+  return serving ? Response::SERVING : Response::NOT_SERVING;
+}
 
 grpc::ByteBuffer Answer(Response::ServingStatus status) {
   Response response;
@@ -27,7 +36,7 @@ Method HealthService::Check() const {
           [this](Engine&, grpc::ByteBuffer& request) -> absl::StatusOr<grpc::ByteBuffer> {
             ASSIGN_OR_RETURN(const bool known, IsKnown(request));
             if (!known) return absl::NotFoundError("unknown service");
-            return Answer(serving() ? Response::SERVING : Response::NOT_SERVING);
+            return Answer(StatusOf(serving()));
           }};
 }
 
@@ -37,14 +46,14 @@ StreamMethod HealthService::Watch() const {
             grpc::ByteBuffer request;
             if (!stream.Read(request)) return absl::CancelledError("there was no request");
             ASSIGN_OR_RETURN(const bool known, IsKnown(request));
-            if (!known || serving()) {
-              stream.Write(Answer(known ? Response::SERVING : Response::SERVICE_UNKNOWN));
-            }
-            while (!stopped_.WaitForNotificationWithTimeout(absl::Seconds(1))) {
+            std::optional<Response::ServingStatus> sent;
+            for (bool last = false;; last = stopped_.WaitForNotificationWithTimeout(kWatchPeriod)) {
               if (stream.IsOver()) return absl::CancelledError("the client has gone");
+              const Response::ServingStatus status =
+                  known ? StatusOf(serving()) : Response::SERVICE_UNKNOWN;
+              if (std::exchange(sent, status) != status) stream.Write(Answer(status));
+              if (last) return absl::OkStatus();
             }
-            if (known) stream.Write(Answer(Response::NOT_SERVING));
-            return absl::OkStatus();
           }};
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/synchronization/notification.h"
+#include "server/metrics/probes.h"
 #include "server/rpc/method.h"
 
 namespace sparseops {
@@ -12,12 +13,13 @@ namespace sparseops {
 // add a thread hop to most calls. It must outlive its methods.
 class HealthService {
  public:
-  explicit HealthService(std::set<std::string> services) : services_(std::move(services)) {}
+  HealthService(std::set<std::string> services, const Probes& probes)
+      : services_(std::move(services)), probes_(probes) {}
 
   Method Check() const;
   StreamMethod Watch() const;
 
-  bool serving() const { return !stopped_.HasBeenNotified(); }
+  bool serving() const { return !stopped_.HasBeenNotified() && probes_.ready(); }
   // For good: it also ends the watches. Call it once.
   void StopServing() { stopped_.Notify(); }
 
@@ -25,6 +27,7 @@ class HealthService {
   absl::StatusOr<bool> IsKnown(const grpc::ByteBuffer& request) const;
 
   const std::set<std::string> services_;
+  const Probes& probes_;
   absl::Notification stopped_;
 };
 

@@ -4,12 +4,13 @@
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/resource_quota.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <future>
+#include <optional>
 
-#include "absl/strings/str_join.h"
-#include "server/rpc/address.h"
+#include "server/net/acceptor.h"
 #include "server/rpc/dispatcher.h"
 #include "server/rpc/health.h"
 #include "server/rpc/kserve/methods.h"
@@ -27,6 +28,15 @@ constexpr std::chrono::seconds kPatience(1);
 constexpr std::chrono::milliseconds kGoodbyeTime(200);
 constexpr int64_t kAmpleMemory = int64_t{2} << 30;
 
+Acceptor::Limits ConnectionLimits(const ServerOptions& options) {
+  constexpr int64_t kConnectionBytes = 32 << 10;  // gRPC keeps 20 KiB for an idle one
+  constexpr int64_t kFewestConnections = 1024;
+  // For the log, snapshots, certificates and the probe port. A stream may hold one more.
+  constexpr int64_t kOwnDescriptors = 128;
+  const int64_t affordable = MemoryShares(options.memory_limit).process / kConnectionBytes;
+  return {std::max(affordable, kFewestConnections), kOwnDescriptors + options.max_streams};
+}
+
 // The methods of several protocols.
 template <typename T>
 std::vector<T> AllOf(std::initializer_list<std::span<const T>> lists) {
@@ -42,7 +52,7 @@ std::set<std::string> Services() {
 class GrpcServer final : public Server {
  public:
   GrpcServer(const ServerParts& parts, const ServerOptions& options)
-      : health_(Services()),
+      : health_(Services(), parts.probes),
         dispatcher_(
             parts, options,
             AllOf<Method>({NativeMethods(),
@@ -56,6 +66,8 @@ class GrpcServer final : public Server {
   bool Stop() override {
     health_.StopServing();
     dispatcher_.Drain(kDrainTime, kPatience);
+    accepting_.reset();
+    acceptor_.reset();
     shutdown_ = std::async(std::launch::async, [this] {
       server_->Shutdown(std::chrono::system_clock::now() + kGoodbyeTime);
       dispatcher_.Stop();
@@ -65,34 +77,54 @@ class GrpcServer final : public Server {
     return closed;
   }
 
-  absl::Status Listen(const ServerOptions& options, const Credentials& credentials) {
-    grpc::ServerBuilder builder;
-    std::vector<ListenAddress> addresses;
-    std::vector<int> ports(options.listen.size());
-    for (size_t i = 0; i < ports.size(); ++i) {
-      ASSIGN_OR_RETURN(addresses.emplace_back(),
-                       ListenAddress::Parse("--listen", options.listen[i]));
-      RETURN_IF_ERROR(addresses[i].CheckNotTaken());
-      builder.AddListeningPort(addresses[i].text(),
-                               port_credentials_.emplace_back(PortCredentials(credentials)),
-                               &ports[i]);
+  absl::Status Listen(const ServerParts& parts, const ServerOptions& options) {
+    std::vector<std::unique_ptr<Listener>> listeners;
+    for (const std::string& text : options.listen) {
+      ASSIGN_OR_RETURN(const ListenAddress address, ListenAddress::Parse("--listen", text));
+      ASSIGN_OR_RETURN(listeners.emplace_back(),
+                       Within(Cat("cannot listen on ", Quoted(text)), Listener::Open(address)));
+      addresses_.push_back(listeners.back()->address());
     }
+    RETURN_IF_ERROR(StartGrpc(options, parts.credentials));
+    acceptor_.emplace(std::move(listeners), ConnectionLimits(options),
+                      [this](int listener, int socket) {
+                        Intake::NewConnectionParameters connection = {listener, socket};
+                        intake_->HandleNewConnection(&connection);
+                      });
+    accepting_.emplace(parts.probes, Probes::Kind::kReadiness,
+                       [this] { return acceptor_->CheckAccepting(); });
+    return absl::OkStatus();
+  }
+
+  const std::vector<std::string>& addresses() const override { return addresses_; }
+
+ private:
+  using Intake = grpc::experimental::ExternalConnectionAcceptor;
+
+  absl::Status StartGrpc(const ServerOptions& options, const Credentials& credentials) {
+    grpc::ServerBuilder builder;
+    intake_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        PortCredentials(credentials));
     builder.SetMaxReceiveMessageSize(static_cast<int>(options.max_message_bytes));
     builder.SetResourceQuota(quota_);
     // gRPC's probe of the bandwidth lets every new call send many MiB before it can be refused.
     // Without it that is 64 KiB, and a larger request waits one round trip to be asked for.
     builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE,
                                options.memory_limit >= kAmpleMemory ? 1 : 0);
-    // Two servers that shared a port would each get some of the updates.
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
     // Spares a timer for each call. The dispatcher drops a call that has expired before it runs.
 #ifdef GRPC_ARG_ENABLE_DEADLINE_CHECKS  // gone from later releases
     builder.AddChannelArgument(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 0);
 #endif
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CENSUS, 0);
-    // Notices a client that has vanished, which frees what its import or export holds.
-    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+    builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);  // see compression.h
+    // A client that never speaks, or that has vanished, loses its socket and what its calls hold.
+    builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000);
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 20'000);
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
     // Clients ask the same while they wait.
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
     if (options.max_connection_age > 0) {
@@ -102,25 +134,19 @@ class GrpcServer final : public Server {
     builder.RegisterService(&dispatcher_);
     std::unique_ptr<grpc::ServerCompletionQueue> queue = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
-    if (server_ == nullptr) {
-      return absl::UnavailableError(Cat("cannot listen on ",
-                                        Quoted(absl::StrJoin(options.listen, ", ")),
-                                        ": it is in use, or not an address of this machine"));
-    }
+    if (server_ == nullptr) return absl::InternalError("gRPC could not start");
     dispatcher_.Start(std::move(queue));
-    for (size_t i = 0; i < ports.size(); ++i) addresses_.push_back(addresses[i].WithPort(ports[i]));
     return absl::OkStatus();
   }
 
-  const std::vector<std::string>& addresses() const override { return addresses_; }
-
- private:
   grpc::ResourceQuota quota_;
   HealthService health_;
   Dispatcher dispatcher_;
   Metrics::Source report_;
-  std::vector<std::shared_ptr<grpc::ServerCredentials>> port_credentials_;
+  std::unique_ptr<Intake> intake_;  // which keeps the port's credentials
   std::unique_ptr<grpc::Server> server_;
+  std::optional<Acceptor> acceptor_;
+  std::optional<Probes::Check> accepting_;
   std::vector<std::string> addresses_;
   std::future<void> shutdown_;
 };
@@ -145,7 +171,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerParts& parts,
   RETURN_IF_ERROR(options.Check());
   grpc_init();  // never undone: gRPC's last shutdown may wait 10 s for a thread of its own
   auto server = std::make_unique<GrpcServer>(parts, options);
-  RETURN_IF_ERROR(server->Listen(options, parts.credentials));
+  RETURN_IF_ERROR(server->Listen(parts, options));
   return server;
 }
 

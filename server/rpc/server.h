@@ -13,6 +13,7 @@ namespace sparseops {
 
 class Engine;
 class Metrics;
+class Probes;
 
 struct ServerOptions {
   std::vector<std::string> listen = {"127.0.0.1:50051"};
@@ -33,6 +34,7 @@ struct ServerParts {
   Engine& engine;
   const Credentials& credentials;
   Metrics& metrics;
+  Probes& probes;
   std::function<void()> on_device_lost;  // called from any thread, and more than once
 };
 

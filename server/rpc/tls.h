@@ -8,7 +8,7 @@
 
 namespace sparseops {
 
-// For one listening address. Each handshake uses the certificates then in force. Keep the result
+// Each handshake uses the certificates then in force. Keep the result
 // for as long as the server.
 std::shared_ptr<grpc::ServerCredentials> PortCredentials(const Credentials& credentials);
 

@@ -95,13 +95,13 @@ def start():
     """Starts a server with these flags. Whatever the test does to it, it must stop cleanly."""
     with contextlib.ExitStack() as cleanup:
 
-        def stop(server):
-            assert server.stop() == 0, server.log
+        def stop(server, exit_code):
+            assert server.stop() == exit_code, server.log
 
-        def start(**flags):
+        def start(exit_code=0, **flags):
             usual = {"ephemeral": True, "device": "cpu", "metrics_listen": "127.0.0.1:0"}
             server = so.serve(**usual | flags)
-            cleanup.callback(stop, server)
+            cleanup.callback(stop, server, exit_code)
             return Front(server, cleanup)
 
         yield start

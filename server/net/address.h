@@ -16,13 +16,13 @@ class ListenAddress {
   // Empty for a Unix socket. An IPv6 address comes without its brackets.
   std::string host() const;
   int port() const { return port_; }
+  // Empty unless it is a Unix socket.
+  const std::string& path() const { return unix_path_; }
   // With the port that the system picked for port 0.
   std::string WithPort(int port) const;
 
   // Whether only this machine can reach it.
   bool IsLocal() const;
-  // gRPC would take over the path of a Unix socket that another server is listening on.
-  absl::Status CheckNotTaken() const;
 
  private:
   std::string text_;

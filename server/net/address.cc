@@ -1,9 +1,7 @@
-#include "server/rpc/address.h"
+#include "server/net/address.h"
 
 #include <arpa/inet.h>
-#include <sys/socket.h>
 #include <sys/un.h>
-#include <unistd.h>
 
 #include "absl/strings/numbers.h"
 
@@ -41,17 +39,6 @@ bool ListenAddress::IsLocal() const {
   if (!unix_path_.empty() || host_ == "localhost" || host_ == "[::1]") return true;
   in_addr ip = {};
   return inet_pton(AF_INET, host_.c_str(), &ip) == 1 && ntohl(ip.s_addr) >> 24 == IN_LOOPBACKNET;
-}
-
-absl::Status ListenAddress::CheckNotTaken() const {
-  if (unix_path_.empty()) return absl::OkStatus();
-  sockaddr_un peer = {.sun_family = AF_UNIX};
-  unix_path_.copy(peer.sun_path, unix_path_.size());
-  const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  const bool taken = connect(probe, reinterpret_cast<sockaddr*>(&peer), sizeof(peer)) == 0;
-  close(probe);
-  if (!taken) return absl::OkStatus();
-  return absl::UnavailableError(Cat("cannot listen on ", Quoted(text_), ": it is in use"));
 }
 
 }  // namespace sparseops

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "server/net/listener.h"
+
+namespace sparseops {
+
+// Raises the soft limit of open files to the hard one.
+void RaiseOpenFileLimit();
+
+// Accepts connections on a thread of its own, and goes on after any error. gRPC's own loop ends for
+// good at the first one, and lets connections take every descriptor. Thread-safe.
+class Acceptor {
+ public:
+  struct Limits {
+    int64_t connections;  // other open files count towards it
+    int64_t reserved_descriptors;
+  };
+
+  // `take` owns each socket that it is given. A connection beyond the limits is closed at once.
+  Acceptor(std::vector<std::unique_ptr<Listener>> listeners, Limits limits,
+           std::function<void(int listener, int socket)> take);
+  ~Acceptor();
+
+  // Why a new connection would not be served now, if it would not.
+  absl::Status CheckAccepting() const;
+
+ private:
+  void Run(const std::stop_token& stop);
+  absl::Status CheckRoomFor(int descriptor) const;
+
+  const std::vector<std::unique_ptr<Listener>> listeners_;
+  const Limits limits_;
+  const std::function<void(int, int)> take_;
+  std::atomic<int> error_ = 0;  // of the latest round of accepts
+  std::jthread thread_;
+};
+
+}  // namespace sparseops

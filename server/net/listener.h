@@ -1,0 +1,42 @@
+#pragma once
+
+#include <poll.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "proto/region.h"
+#include "server/net/address.h"
+
+namespace sparseops {
+
+// The non-blocking sockets that listen at one address. A name has one for each of its IP addresses,
+// and 0.0.0.0 and [::] both stand for every address of both IP versions.
+class Listener {
+ public:
+  static absl::StatusOr<std::unique_ptr<Listener>> Open(const ListenAddress& address);
+  ~Listener();
+
+  // With the port that the system picked for port 0.
+  std::string address() const { return address_.WithPort(port_); }
+  // Adds an entry for each socket.
+  void AddTo(std::vector<pollfd>& waits) const;
+  // Refuses further connections, and wakes a thread that polls the sockets.
+  void Shutdown() const;
+
+ private:
+  explicit Listener(ListenAddress address) : address_(std::move(address)), port_(address_.port()) {}
+
+  absl::Status BindPath();
+  absl::Status BindHost();
+  // Gives 0 or an errno.
+  int BindIp(const std::string& ip);
+  int Listen(Descriptor socket, const void* address, size_t size);
+
+  const ListenAddress address_;
+  int port_;
+  std::vector<Descriptor> sockets_;
+};
+
+}  // namespace sparseops
