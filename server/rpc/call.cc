@@ -59,6 +59,29 @@ absl::Status Dispatcher::Call::CheckWelcome() const {
   return dispatcher_.draining_ ? Stopping() : absl::OkStatus();
 }
 
+void Dispatcher::Call::ExpandIfSmall(grpc::ByteBuffer& message) const {
+  if (!IsCompressed(message) || SizeOf(message) >= kMaxSmallBytes) return;
+  Expand(message, [&](int64_t bytes) {
+    return bytes < kMaxSmallBytes && bytes <= dispatcher_.options_.max_message_bytes
+               ? absl::OkStatus()
+               : absl::CancelledError();
+  }).IgnoreError();
+}
+
+absl::Status Dispatcher::Call::ExpandWithinLimits(grpc::ByteBuffer& message) {
+  if (!IsCompressed(message)) return absl::OkStatus();
+  const int64_t limit = dispatcher_.options_.max_message_bytes;
+  return Expand(message, [&](int64_t bytes) {
+    if (bytes > limit) {
+      return absl::ResourceExhaustedError(Cat("the compressed request expands to more than ", limit,
+                                              " bytes, which is the limit (--max-message-size)"));
+    }
+    if (!is_probe()) return charge_.GrowTo(MemoryForRequest(bytes + SizeOf(message)));
+    return bytes < kMaxSmallBytes ? absl::OkStatus()
+                                  : Invalid("the request is too large for a probe");
+  });
+}
+
 absl::Status Dispatcher::Call::OpenStream() {
   const int64_t limit = dispatcher_.options_.max_streams;
   if (open_stream_.emplace(route_->open_streams).place() <= limit) return absl::OkStatus();

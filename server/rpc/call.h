@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "kernels/core/call_scope.h"
+#include "server/rpc/compression.h"
 #include "server/rpc/dispatcher.h"
 
 namespace sparseops {
@@ -78,6 +79,10 @@ class Dispatcher::Call : public Event {
   // By the tokens now in force, so that a stream does not outlive its token.
   absl::Status CheckToken() const;
   absl::Status CheckWelcome() const;
+  // These leave a message alone unless it is compressed. The first is quick enough for a network
+  // thread, and also leaves what is not small. The second charges the call as it goes.
+  void ExpandIfSmall(grpc::ByteBuffer& message) const;
+  absl::Status ExpandWithinLimits(grpc::ByteBuffer& message);
   absl::Status OpenStream();
 
   void BeginWork() { ++dispatcher_.working_; }

@@ -67,7 +67,7 @@ absl::Status Dispatcher::RequestCall::CheckSize(int64_t request_bytes) const {
 
 absl::Status Dispatcher::RequestCall::Reserve(int64_t request_bytes) {
   if (is_probe()) return absl::OkStatus();
-  const bool small = request_bytes < kMaxSmallBytes;
+  const bool small = request_bytes < kMaxSmallBytes && !IsCompressed(request_);
   lane_ = route_->access >= Access::kWrite ? &dispatcher_.changes_
           : small                          ? nullptr
                                            : &dispatcher_.large_reads_;
@@ -82,6 +82,7 @@ void Dispatcher::RequestCall::Read() {
 }
 
 void Dispatcher::RequestCall::Receive() {
+  ExpandIfSmall(request_);
   const absl::Status status = is_stream_ ? CheckWelcome() : absl::OkStatus();
   return status.ok() ? Submit() : Refuse(status);
 }
@@ -118,6 +119,7 @@ void Dispatcher::RequestCall::Run(absl::FunctionRef<void()> on_waiting) {
 
 absl::StatusOr<grpc::ByteBuffer> Dispatcher::RequestCall::Handle(
     absl::FunctionRef<void()> on_waiting) {
+  RETURN_IF_ERROR(Within(route_->name, ExpandWithinLimits(request_)));
   const Scope scope(charge_, on_waiting);
   const Caller caller([this] { return context_.peer(); }, &region_);
   Engine& engine = dispatcher_.parts_.engine;

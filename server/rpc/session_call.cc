@@ -33,6 +33,11 @@ class Dispatcher::SessionCall final : public RequestCall {
 
   // Makes `request_` the message inside.
   absl::Status Open(v1::SessionRequest& envelope) {
+    ExpandIfSmall(request_);
+    if (IsCompressed(request_)) {
+      return Invalid("a compressed request that is damaged, or that expands to ", kMaxSmallBytes,
+                     " bytes or past --max-message-size, cannot go in a session");
+    }
     ASSIGN_OR_RETURN(request_, Unwrap(request_, envelope));
     if (!envelope.method().empty()) {
       const auto found = dispatcher_.session_routes_.find(envelope.method());

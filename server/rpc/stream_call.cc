@@ -74,6 +74,8 @@ class Dispatcher::StreamCall final : public Call, private ByteStream {
     }
     stream_.Read(&message, static_cast<Event*>(&operation_));
     if (!Wait()) return false;
+    refusal_.Update(ExpandWithinLimits(message));
+    if (!refusal_.ok()) return false;
     route_->metrics.Received(SizeOf(message));
     return Admit(message);
   }
