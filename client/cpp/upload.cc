@@ -28,7 +28,7 @@ class Lane {
   absl::Status Send(const v1::ImportRequest& message, const Block& block = {}) {
     if (!open_) return absl::OkStatus();
     if (message.commit()) stream_->MayApply();
-    ASSIGN_OR_RETURN(open_, stream_->Write(Encode(message, block)));
+    ASSIGN_OR_RETURN(open_, stream_->Write(Encode(message, block), /*last=*/message.commit()));
     if (!block.empty()) ++unacknowledged_;
     return absl::OkStatus();
   }

@@ -58,7 +58,10 @@ absl::Status HandleImport(Engine& engine, ByteStream& stream) {
   request.next_block = [&]() -> absl::StatusOr<std::optional<TableBlock>> {
     if (std::exchange(has_block, true)) RETURN_IF_ERROR(Send(stream, v1::ImportReply()));
     v1::ImportRequest part;
-    ASSIGN_OR_RETURN(std::vector<NamedTensor> columns, Receive(stream, part));
+    std::vector<NamedTensor> columns;
+    while (columns.empty() && part.ByteSizeLong() == 0) {  // clients send empty ones as they wait
+      ASSIGN_OR_RETURN(columns, Receive(stream, part));
+    }
     if (!part.commit()) return TableBlock{static_cast<size_t>(part.table()), std::move(columns)};
     if (!columns.empty()) return Invalid("the message that commits has no tensors");
     stream.Commit();
