@@ -1,7 +1,7 @@
 # Without gRPC's libraries, which the Python module must link statically.
 sparseops_library(sparseops_client_base
   SOURCES
-    call.cc client.cc cluster.cc connection.cc download.cc fan_out.cc future.cc hash_key.cc
+    call.cc client.cc cluster.cc connection.cc dialer.cc download.cc fan_out.cc future.cc hash_key.cc
     messages.cc planner.cc process.cc program.cc progress.cc queue.cc request_id.cc retries.cc
     security.cc session.cc sharded.cc split_batch.cc stream.cc transfer.cc upload.cc verdict.cc
   LINK sparseops_checkpoint sparseops_proto absl::cord absl::synchronization)

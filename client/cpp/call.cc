@@ -9,6 +9,7 @@
 #include <set>
 #include <thread>
 
+#include "absl/container/inlined_vector.h"
 #include "client/cpp/connection.h"
 
 namespace sparseops::client {
@@ -35,7 +36,7 @@ class Call {
   Clock::time_point wake() const {
     Clock::time_point wake = deadline_;
     for (const Leg& leg : legs_) {
-      if (leg.open && !leg.attempt) wake = std::min(wake, leg.due);
+      if (leg.open) wake = std::min(wake, leg.due);
     }
     return wake;
   }
@@ -51,29 +52,39 @@ class Call {
       if (std::ranges::any_of(legs_, &Leg::open)) return;
       plan_.Resume(std::exchange(replies_, {}));
       for (Leg& leg : legs_) {  // only now, as a reply may lie in its session's region
-        if (leg.attempt) queue_.KeepIfReusable(std::move(leg.attempt));
+        if (leg.answer) queue_.KeepIfReusable(std::move(leg.answer));
       }
       legs_.clear();
     }
   }
 
   void OnBack(const Attempt* back) {
-    const size_t i =
-        std::ranges::find(legs_, back, [](const Leg& leg) { return leg.attempt.get(); }) -
-        legs_.begin();
+    const auto is_back = [back](const Try& one) { return one.attempt.get() == back; };
+    size_t i = 0;
+    while (std::ranges::none_of(legs_[i].tries, is_back)) ++i;
     Leg& leg = legs_[i];
+    const auto place = std::ranges::find_if(leg.tries, is_back);
+    auto [server, attempt] = std::move(*place);
+    leg.tries.erase(place);
+
     const Round& round = *plan_.round();
-    Failure failure = leg.server->Judge(*leg.attempt, IsChange(round.method));
-    if (failure.resend) return leg.attempt.reset();
-    if (failure.status.ok()) {
-      replies_[i].emplace().Swap(&leg.attempt->reply);
-      leg.open = false;
+    Failure failure = server->Judge(*attempt, IsChange(round.method));
+    if (failure.resend) {
+      leg.due = {};
       return;
     }
-    queue_.KeepIfReusable(std::move(leg.attempt));
-    if (absl::IsDeadlineExceeded(failure.status)) {
-      failure.status = TimedOut(leg.server->address(), options_.timeout);
+    if (failure.status.ok()) {
+      replies_[i].emplace().Swap(&attempt->reply);
+      leg.answer = std::move(attempt);
+      return Close(leg);
     }
+    // A proxy that was told of the deadline may be the first to report it.
+    const bool expired =
+        absl::IsDeadlineExceeded(failure.status) ||
+        (attempt->status.error_code() == grpc::DEADLINE_EXCEEDED && Clock::now() >= deadline_);
+    if (expired) failure.status = TimedOut(server->address(), options_.timeout);
+    queue_.KeepIfReusable(std::move(attempt));
+    if (!leg.tries.empty()) return;  // another replica may still answer
     const auto due = leg.retries.After(failure, cluster_.replicas(round.requests[i].shard) - 1);
     if (!due.ok()) return Fail(i, due.status());
     leg.due = *due;
@@ -82,13 +93,18 @@ class Call {
   void Cancel() { cancelled_ = true; }
 
  private:
+  struct Try {
+    const Connection* server;
+    std::unique_ptr<Attempt> attempt;
+  };
+
   // One request of the round.
   struct Leg {
     Retries retries;
-    Clock::time_point due;  // of its next attempt
+    Clock::time_point due;  // of its next try, or of the next look at a late one
     bool open = true;
-    const Connection* server = nullptr;
-    std::unique_ptr<Attempt> attempt;
+    absl::InlinedVector<Try, 1> tries;  // in flight; only replicas get more than one
+    std::unique_ptr<Attempt> answer;
   };
 
   void BeginRound(const Round& round, Clock::time_point now) {
@@ -103,22 +119,44 @@ class Call {
     const Request& request = round.requests[i];
     if (cancelled_) return Fail(i, leg.retries.Conclude(Interrupted()));
     if (now >= deadline_) {
-      if (!leg.attempt && leg.retries.started()) return Fail(i, leg.retries.GiveUp());
+      if (leg.tries.empty() && leg.retries.started()) return Fail(i, leg.retries.GiveUp());
       const std::string& address =
-          leg.attempt ? leg.server->address() : cluster_.address(request.shard);
+          leg.tries.empty() ? cluster_.address(request.shard) : leg.tries.back().server->address();
       return Fail(i, leg.retries.Conclude(TimedOut(address, options_.timeout)));
     }
-    if (leg.attempt || now < leg.due) return;
-    leg.server = &cluster_.Pick(request.shard);
+    if (now < leg.due) return;
+    for (const Try& late : leg.tries) late.attempt->Nudge();
+    if (!leg.tries.empty() && !AskAnother(leg, request.shard)) {
+      leg.due = now + Patience(options_) / 8;
+      return;
+    }
+    const Connection& server = cluster_.Pick(request.shard);
     const Timeout left = options_.timeout ? Timeout(deadline_ - now) : std::nullopt;
-    leg.attempt = leg.server->StartCall(round.method, request.message, left, queue_);
-    leg.attempt->owner = owner_;
+    leg.tries.push_back({&server, server.StartCall(round.method, request.message, left, queue_)});
+    leg.tries.back().attempt->owner = owner_;
+    leg.due = now + Patience(options_);
+  }
+
+  // Whether a request that a replica has not answered in time should also go to another. Its tries
+  // go on, as they may only be slow. An earlier one whose server has shown life since says just
+  // that, so a long call runs twice at most.
+  bool AskAnother(const Leg& leg, int shard) const {
+    const Try& latest = leg.tries.back();
+    if (!latest.server->replica()) return false;
+    latest.server->Suspect(latest.attempt->start);
+    const auto alive = [](const Try& earlier) { return earlier.server->Usable(); };
+    return options_.retry && std::none_of(leg.tries.begin(), leg.tries.end() - 1, alive) &&
+           cluster_.Usable(shard);
+  }
+
+  void Close(Leg& leg) {
+    for (Try& unanswered : leg.tries) queue_.Abandon(std::move(unanswered.attempt));
+    leg.tries.clear();
+    leg.open = false;
   }
 
   void Fail(size_t i, const absl::Status& status) {
-    Leg& leg = legs_[i];
-    if (leg.attempt) queue_.Abandon(std::move(leg.attempt));
-    leg.open = false;
+    Close(legs_[i]);
     replies_[i] = status;
   }
 

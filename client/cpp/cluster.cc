@@ -51,13 +51,15 @@ const Connection& Cluster::Pick(int shard) const {
   return *servers.replicas[servers.turn++ % count];
 }
 
+bool Cluster::Usable(int shard) const {
+  return std::ranges::any_of(shards_[shard].replicas, &Connection::Usable);
+}
+
 int Cluster::AnyShard() const {
   if (shards() == 1) return 0;
   for (int tried = 0; tried < shards(); ++tried) {
-    const size_t shard = turn_++ % shards_.size();
-    if (std::ranges::any_of(shards_[shard].replicas, &Connection::Usable)) {
-      return static_cast<int>(shard);
-    }
+    const auto shard = static_cast<int>(turn_++ % shards_.size());
+    if (Usable(shard)) return shard;
   }
   return static_cast<int>(turn_++ % shards_.size());
 }

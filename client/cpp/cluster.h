@@ -30,6 +30,8 @@ class Cluster {
 
   // The shard's replicas take turns, but for those that are lost.
   const Connection& Pick(int shard) const;
+  // Whether any of them is not lost.
+  bool Usable(int shard) const;
 
   // For what any shard can do. They take turns in the same way.
   int AnyShard() const;

@@ -61,6 +61,19 @@ grpc::ChannelArguments Arguments() {
   return arguments;
 }
 
+std::shared_ptr<const Channel> WithMethods(const std::shared_ptr<grpc::Channel>& grpc) {
+  using grpc::internal::RpcMethod;
+  Channel channel = {grpc};
+  for (int i = 0; i < kMethods; ++i) {
+    const auto method = static_cast<Method>(i);
+    const bool streams = method == Method::kExport || method == Method::kImport;
+    channel.methods.emplace_back(kPaths[i],
+                                 streams ? RpcMethod::BIDI_STREAMING : RpcMethod::NORMAL_RPC, grpc);
+  }
+  channel.methods.emplace_back("/sparseops.v1.SparseOps/Session", RpcMethod::BIDI_STREAMING, grpc);
+  return std::make_shared<const Channel>(std::move(channel));
+}
+
 absl::Status NoAddress(std::string_view text) {
   return Invalid("address ", Quoted(text), " is neither HOST:PORT nor unix:PATH");
 }
@@ -72,13 +85,32 @@ bool NeverLeft(std::string_view message) {
          message.starts_with("DNS resolution failed") || message.starts_with("empty address list");
 }
 
-// A server that stops cancels its calls. gRPC has no code for a stream that went with its
-// connection, and one that is short of buffers resets streams whatever their state.
-bool IsLost(const grpc::Status& status) {
-  return status.error_code() == grpc::UNAVAILABLE || status.error_code() == grpc::CANCELLED ||
-         (status.error_code() == grpc::UNKNOWN && status.error_message() == "Stream removed") ||
-         (status.error_code() == grpc::RESOURCE_EXHAUSTED &&
-          status.error_message().find("RST_STREAM with error code 11") != std::string::npos);
+// The server's gRPC refuses such a request before the server can answer.
+bool IsTooLarge(const grpc::Status& status) {
+  return status.error_code() == grpc::RESOURCE_EXHAUSTED &&
+         status.error_message().starts_with("Received message larger");
+}
+
+// Whether the status is the server's own. Any other was made up on the way, by a proxy or by gRPC,
+// and whatever its code, it does not say what became of the request.
+bool IsAnswered(const Attempt& attempt) {
+  if (attempt.in_session && attempt.mishap == Mishap::kNone) return true;  // it came in a reply
+  if (attempt.status.ok()) return !attempt.in_session;
+  return attempt.context.GetServerTrailingMetadata().contains("sparseops-verdict") ||
+         IsTooLarge(attempt.status);
+}
+
+// HTTP's 401, 403 and 404, with which a proxy or another service turns a call away at the door.
+bool IsTurnedAway(grpc::StatusCode code) {
+  return code == grpc::UNAUTHENTICATED || code == grpc::PERMISSION_DENIED ||
+         code == grpc::UNIMPLEMENTED;
+}
+
+std::string Describe(const grpc::Status& status) {
+  const std::string message = status.error_message();
+  if (status.error_code() == grpc::UNAVAILABLE) return message;
+  return Cat(absl::StatusCodeToString(static_cast<absl::StatusCode>(status.error_code())),
+             " from a proxy or the network: ", message);
 }
 
 std::optional<Seconds> PushbackOf(const Attempt& attempt) {
@@ -117,19 +149,13 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const std::string& 
   connection->tls_ = options.tls.has_value();
   connection->replica_ = role.replica;
   connection->shared_memory_ = options.shared_memory;
-  connection->channel_ = grpc::CreateCustomChannel(address, credentials, arguments);
+  connection->dialer_.emplace([address, credentials, arguments] {
+    return WithMethods(grpc::CreateCustomChannel(address, credentials, arguments));
+  });
   // What gRPC cannot parse gives a channel that fails every call.
-  if (connection->channel_->GetState(false) != GRPC_CHANNEL_IDLE) return NoAddress(address);
-  using grpc::internal::RpcMethod;
-  for (int i = 0; i < kMethods; ++i) {
-    const auto method = static_cast<Method>(i);
-    const bool streams = method == Method::kExport || method == Method::kImport;
-    connection->methods_.emplace_back(kPaths[i],
-                                      streams ? RpcMethod::BIDI_STREAMING : RpcMethod::NORMAL_RPC,
-                                      connection->channel_);
+  if (connection->dialer_->Current()->grpc->GetState(false) != GRPC_CHANNEL_IDLE) {
+    return NoAddress(address);
   }
-  connection->methods_.emplace_back("/sparseops.v1.SparseOps/Session", RpcMethod::BIDI_STREAMING,
-                                    connection->channel_);
   return connection;
 }
 
@@ -138,12 +164,13 @@ void Connection::AddMetadata(Attempt& attempt) const {
   if (!shard_.empty()) attempt.context.AddMetadata("sparseops-shard", shard_);
 }
 
-void Connection::OpenStream(Attempt& attempt, const grpc::internal::RpcMethod& method,
-                            Queue& queue) const {
+void Connection::OpenStream(Attempt& attempt, int method, Queue& queue) const {
   AddMetadata(attempt);
   using Factory =
       grpc::internal::ClientAsyncReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>;
-  attempt.stream.reset(Factory::Create(channel_.get(), queue.get(), method, &attempt.context,
+  const std::shared_ptr<const Channel> channel = dialer_->Current();
+  attempt.stream.reset(Factory::Create(channel->grpc.get(), queue.get(), channel->methods[method],
+                                       &attempt.context,
                                        /*start=*/true, &attempt));
 }
 
@@ -158,7 +185,8 @@ std::unique_ptr<Session> Connection::SessionFor(const grpc::ByteBuffer& request,
   if (session_count_.use_count() > kMaxSessions) return nullptr;
   auto session = std::make_unique<Session>(shared_memory_, session_count_);
   session->server = weak_from_this();
-  OpenStream(*session, methods_.back(), queue);
+  session->in_session = true;
+  OpenStream(*session, kMethods, queue);
   return session;
 }
 
@@ -174,9 +202,11 @@ std::unique_ptr<Attempt> Connection::StartCall(Method method, const grpc::ByteBu
     attempt->context.AddMetadata("sparseops-request-bytes", Cat(bytes));
   }
   if (time_left) attempt->context.set_deadline(After(*time_left));
+  const std::shared_ptr<const Channel> channel = dialer_->Current();
   // What a generated stub does. The generic stub cannot use registered methods.
   auto* const reader = grpc::internal::ClientAsyncResponseReaderHelper::Create<grpc::ByteBuffer>(
-      channel_.get(), queue.get(), methods_[static_cast<int>(method)], &attempt->context, request);
+      channel->grpc.get(), queue.get(), channel->methods[static_cast<int>(method)],
+      &attempt->context, request);
   reader->StartCall();
   reader->Finish(&attempt->reply, &attempt->status, attempt.get());
   return attempt;
@@ -184,7 +214,7 @@ std::unique_ptr<Attempt> Connection::StartCall(Method method, const grpc::ByteBu
 
 std::unique_ptr<Attempt> Connection::StartStream(Method method, Queue& queue) const {
   auto attempt = std::make_unique<Attempt>();
-  OpenStream(*attempt, methods_[static_cast<int>(method)], queue);
+  OpenStream(*attempt, static_cast<int>(method), queue);
   return attempt;
 }
 
@@ -200,33 +230,40 @@ std::string_view Connection::Hint(std::string_view message) const {
 }
 
 Failure Connection::Judge(const Attempt& attempt, bool change) const {
-  const grpc::Status& status = attempt.status;
-  const bool lost = IsLost(status);
-  lost_.store(lost, std::memory_order_relaxed);
   if (attempt.mishap == Mishap::kStale) return {.resend = true};
-  if (!lost && attempt.mishap != Mishap::kNone) {
+  const grpc::StatusCode code = attempt.status.error_code();
+  const bool answered = IsAnswered(attempt);
+  // A server that stops cancels its calls.
+  if (code == grpc::UNAVAILABLE || code == grpc::CANCELLED) return Lost(attempt, answered, change);
+  if (attempt.mishap != Mishap::kNone) {
     no_sessions_until_ = Clock::now() + kPauseOfSessions;
-    if (attempt.mishap == Mishap::kRefused) return {.resend = true};
-  } else if (!lost) {
-    ever_reached_.store(true, std::memory_order_relaxed);
-    if (status.error_code() != grpc::RESOURCE_EXHAUSTED) return {FromWire(status)};
-    // gRPC refuses such a request before the server can say which flag to raise.
-    if (status.error_message().starts_with("Received message larger")) {
-      return {absl::ResourceExhaustedError(
-          Cat(status.error_message(), "; raise the server's --max-message-size"))};
-    }
-    return {FromWire(status), false, true, PushbackOf(attempt)};
+    const bool refused =
+        answered ? !IsOutcomeUnknown(FromWire(attempt.status)) : IsTurnedAway(code);
+    if (refused || attempt.mishap == Mishap::kRefused) return {.resend = true};
+    return Lost(attempt, answered, change);
   }
-  const std::string message = status.error_message();
-  const bool sent = !NeverLeft(message);
-  if (sent) ever_reached_ = true;
-  return {absl::UnavailableError(
-              Cat("server ", Quoted(address_), ": ", message, ever_reached_ ? "" : Hint(message))),
-          change && sent, ever_reached_};
+  if (!answered) return Lost(attempt, answered, change);
+
+  ever_reached_.store(true, std::memory_order_relaxed);
+  // A replica's address may stand for several servers, of which another is still silent.
+  if (!replica_) dialer_->MarkFound();
+  if (code != grpc::RESOURCE_EXHAUSTED) return {FromWire(attempt.status)};
+  if (IsTooLarge(attempt.status)) {
+    return {absl::ResourceExhaustedError(
+        Cat(attempt.status.error_message(), "; raise the server's --max-message-size"))};
+  }
+  return {FromWire(attempt.status), false, true, PushbackOf(attempt)};
 }
 
-bool Connection::Usable() const {
-  return !lost_ || channel_->GetState(/*try_to_connect=*/true) == GRPC_CHANNEL_READY;
+Failure Connection::Lost(const Attempt& attempt, bool answered, bool change) const {
+  dialer_->MarkLost(attempt.start);
+  const std::string message = answered ? attempt.status.error_message() : Describe(attempt.status);
+  const bool sent = !NeverLeft(message);
+  // So a wrong address, or a wrong password for a proxy, ends with the connect timeout.
+  if (sent && !IsTurnedAway(attempt.status.error_code())) ever_reached_ = true;
+  return {absl::UnavailableError(Cat("server ", Quoted(address_), ": ", message,
+                                     ever_reached_ || sent ? "" : Hint(message))),
+          change && sent, ever_reached_};
 }
 
 }  // namespace sparseops::client

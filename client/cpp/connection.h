@@ -1,14 +1,12 @@
 // Single attempts at calls to one server, as raw buffers.
 #pragma once
 
-#include <grpcpp/channel.h>
-#include <grpcpp/impl/rpc_method.h>
-
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <string>
-#include <vector>
 
+#include "client/cpp/dialer.h"
 #include "client/cpp/method.h"
 #include "client/cpp/queue.h"
 
@@ -36,19 +34,24 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // Takes note of how an attempt has ended, and explains it. `change` says whether the server may
   // have got all of one.
   Failure Judge(const Attempt& attempt, bool change) const;
-  // False from a lost connection until there is a new one.
-  bool Usable() const;
-  bool Connected() const { return channel_->GetState(false) == GRPC_CHANNEL_READY; }
+  // What was sent at `since` is so late that the server may have gone silent.
+  void Suspect(Clock::time_point since) const { dialer_->MarkLost(since); }
+  // False from a lost or suspect connection until there is a new one.
+  bool Usable() const { return dialer_->Usable(); }
+  bool Connected() const { return dialer_->Connected(); }
 
+  bool replica() const { return replica_; }
   const std::string& address() const { return address_; }
 
  private:
   Connection() = default;
 
   void AddMetadata(Attempt& attempt) const;
-  void OpenStream(Attempt& attempt, const grpc::internal::RpcMethod& method, Queue& queue) const;
+  // `method` is a place in Channel::methods.
+  void OpenStream(Attempt& attempt, int method, Queue& queue) const;
   // Null if the request should be a plain call.
   std::unique_ptr<Session> SessionFor(const grpc::ByteBuffer& request, Queue& queue) const;
+  Failure Lost(const Attempt& attempt, bool answered, bool change) const;
   std::string_view Hint(std::string_view message) const;
 
   std::string address_;
@@ -57,12 +60,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool tls_ = false;
   bool replica_ = false;
   bool shared_memory_ = false;
-  std::shared_ptr<grpc::Channel> channel_;
-  std::vector<grpc::internal::RpcMethod> methods_;  // by Method, and then Session
+  mutable std::optional<Dialer> dialer_;
   mutable std::atomic<Clock::time_point> no_sessions_until_;
   const std::shared_ptr<char> session_count_ = std::make_shared<char>();  // each holds a copy
   mutable std::atomic<bool> ever_reached_ = false;
-  mutable std::atomic<bool> lost_ = false;
 };
 
 }  // namespace sparseops::client

@@ -7,6 +7,7 @@
 #include <grpcpp/support/byte_buffer.h>
 
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "client/cpp/retries.h"
@@ -33,18 +34,24 @@ struct Attempt {
   // One of its operations has ended. Returns whether that was the last.
   virtual bool Advance(bool ok) {
     succeeded = ok;
-    return true;
+    return !std::exchange(overlapping, false);
   }
+  // The reply is late. Traefik passes on the end of a stream only once the client has sent more or
+  // has half-closed it, so a client that only waited would never hear that the server has gone.
+  virtual void Nudge() {}
   // Whether it can carry another call once it is back.
   virtual bool Reusable(Clock::time_point /*now*/) const { return false; }
 
+  Clock::time_point start = Clock::now();
   grpc::ClientContext context;
   grpc::ByteBuffer reply;
   grpc::Status status;
   std::unique_ptr<grpc::ClientAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>> stream;
   std::optional<Seconds> pushback;  // if it did not come as metadata
   bool succeeded = false;           // its last operation
+  bool overlapping = false;         // two operations are in progress
   bool abandoned = false;
+  bool in_session = false;
   Mishap mishap = Mishap::kNone;
   std::weak_ptr<const Connection> server;  // of one that may be reused
   void* owner = nullptr;                   // for whoever waits on the queue

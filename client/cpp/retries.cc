@@ -33,6 +33,11 @@ Clock::time_point Later(Clock::time_point start, Timeout timeout) {
   return start + duration_cast<Clock::duration>(std::min(timeout.value_or(kForever), kForever));
 }
 
+Clock::duration Patience(const ClientOptions& options) {
+  return duration_cast<Clock::duration>(
+      std::min(options.timeout.value_or(kForever) / 4, Seconds(1)));
+}
+
 absl::Status TimedOut(std::string_view address, Timeout timeout) {
   return absl::DeadlineExceededError(Cat("no reply from ", Quoted(address),
                                          " within the timeout of ",

@@ -19,6 +19,9 @@ absl::Status CheckTimeouts(const ClientOptions& options);
 // `timeout` has passed that check.
 Clock::time_point Later(Clock::time_point start, Timeout timeout);
 
+// The time after which a reply is late.
+Clock::duration Patience(const ClientOptions& options);
+
 absl::Status TimedOut(std::string_view address, Timeout timeout);
 absl::Status Interrupted();
 // Whether a change that ended with `status` may have been applied.

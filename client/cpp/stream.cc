@@ -31,8 +31,10 @@ MessageStream::~MessageStream() {
   Retire(std::move(queue_));
 }
 
-absl::StatusOr<bool> MessageStream::Await() {
-  const Clock::time_point deadline = Later(Clock::now(), options_->timeout);
+absl::StatusOr<bool> MessageStream::Await(bool reading) {
+  const Clock::time_point start = Clock::now();
+  const Clock::time_point deadline = Later(start, options_->timeout);
+  Clock::time_point late = start + Patience(*options_);
   while (end_.status.ok()) {
     // Messages may follow each other too closely for any one wait to reach the period.
     const Clock::time_point now = Clock::now();
@@ -41,13 +43,41 @@ absl::StatusOr<bool> MessageStream::Await() {
       if (options_->interrupted()) break;
     }
     if (queue_->Next(std::min<Seconds>(deadline - now, kInterruptPeriod)) != nullptr) {
-      return attempt_->succeeded;
+      return reading ? attempt_->reply.Valid() : attempt_->succeeded;
     }
-    if (now >= deadline) end_.status = TimedOut(server_.address(), options_->timeout);
+    if (now >= deadline) {
+      end_.status = TimedOut(server_.address(), options_->timeout);
+    } else if (now >= late) {
+      late = now + Patience(*options_);
+      if (reading) SendEmptyMessage();
+      if (ShouldLeave(start)) {
+        end_ = {absl::UnavailableError(Cat("replica ", Quoted(server_.address()), " is silent")),
+                /*may_have_applied=*/false, /*ever_reached=*/true};
+      }
+    }
   }
   end_.status.Update(Interrupted());
   queue_->Abandon(std::move(attempt_));
   return end_.status;
+}
+
+bool MessageStream::ShouldLeave(Clock::time_point since) const {
+  if (!server_.replica()) return false;
+  server_.Suspect(since);
+  const bool speaks = server_.Usable();
+  const bool had_time_to_connect = Clock::now() >= since + 2 * Patience(*options_);
+  if (!restartable_ || !had_time_to_connect || !cluster_->Usable(shard_)) return false;
+  // Behind a name, the server that speaks may be another one. That is worth one new start.
+  return !speaks || (first_try_ && cluster_->replicas(shard_) == 1);
+}
+
+void MessageStream::SendEmptyMessage() {
+  const bool only_reading =
+      !attempt_->overlapping && attempt_->succeeded && !attempt_->reply.Valid();
+  if (half_closed_ || !only_reading) return;
+  const grpc::Slice nothing;
+  attempt_->overlapping = true;
+  attempt_->stream->Write(grpc::ByteBuffer(&nothing, 1), attempt_.get());
 }
 
 absl::StatusOr<bool> MessageStream::Write(const grpc::ByteBuffer& message, bool last) {
@@ -55,6 +85,7 @@ absl::StatusOr<bool> MessageStream::Write(const grpc::ByteBuffer& message, bool 
   if (!attempt_ || !attempt_->succeeded) return false;
   grpc::WriteOptions options;
   if (last) options.set_last_message();
+  half_closed_ = last;
   attempt_->stream->Write(message, options, attempt_.get());
   return Await();
 }
@@ -63,7 +94,7 @@ absl::StatusOr<std::optional<grpc::ByteBuffer>> MessageStream::Read() {
   RETURN_IF_ERROR(CheckNotForked());
   if (attempt_) {
     attempt_->stream->Read(&attempt_->reply, attempt_.get());
-    ASSIGN_OR_RETURN(const bool received, Await());
+    ASSIGN_OR_RETURN(const bool received, Await(/*reading=*/true));
     if (received) {
       grpc::ByteBuffer message;
       message.Swap(&attempt_->reply);
@@ -82,6 +113,8 @@ absl::StatusOr<std::shared_ptr<MessageStream>> Transfer::Start(const Endpoint& e
                                                                Method method) {
   const std::shared_ptr<MessageStream> stream(new MessageStream(endpoint, shard, method));
   streams_.push_back(stream);
+  stream->restartable_ = options_->retry;
+  stream->first_try_ = !retries_;
   RETURN_IF_ERROR(stream->Await().status());  // a failure to connect shows in Read
   return stream;
 }
@@ -97,20 +130,21 @@ absl::Status Transfer::SleepUntil(Clock::time_point end) const {
 absl::Status Transfer::Run(std::string_view subject, const std::function<absl::Status()>& attempt) {
   RETURN_IF_ERROR(CheckNotForked());
   RETURN_IF_ERROR(CheckTimeouts(*options_));
-  std::optional<Retries> retries;
+  retries_.reset();
   while (true) {
     const absl::Status status = attempt();
     Failure failure = {.ever_reached = true};
     size_t other_replicas = 0;
     for (const auto& stream : std::exchange(streams_, {})) {
+      stream->restartable_ = false;
       if (stream->end_.status.code() != status.code()) continue;
       if (!failure.may_have_applied) failure = stream->end_;
       other_replicas = stream->cluster_->replicas(stream->shard_) - 1;
     }
     if (status.ok()) return absl::OkStatus();
     failure.status = status;
-    if (!retries) retries.emplace(*options_, Clock::now());
-    ASSIGN_OR_RETURN(const Clock::time_point due, retries->After(failure, other_replicas));
+    if (!retries_) retries_.emplace(*options_, Clock::now());
+    ASSIGN_OR_RETURN(const Clock::time_point due, retries_->After(failure, other_replicas));
     RETURN_IF_ERROR(Within(subject, SleepUntil(due)));
   }
 }

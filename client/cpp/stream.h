@@ -43,7 +43,11 @@ class MessageStream {
   MessageStream(const Endpoint& endpoint, int shard, Method method);
 
   // Waits for the operation in progress, and returns whether it succeeded.
-  absl::StatusOr<bool> Await();
+  absl::StatusOr<bool> Await(bool reading = false);
+  // Whether to start again on another replica, as this one has been silent `since`.
+  bool ShouldLeave(Clock::time_point since) const;
+  // While a read is in progress; see Attempt::Nudge.
+  void SendEmptyMessage();
 
   const std::shared_ptr<const Cluster> cluster_;
   const std::shared_ptr<const ClientOptions> options_;
@@ -53,6 +57,9 @@ class MessageStream {
   std::unique_ptr<Attempt> attempt_;  // null once it has ended
   Failure end_;
   bool may_apply_ = false;
+  bool half_closed_ = false;
+  bool restartable_ = false;  // its transfer would start again without it
+  bool first_try_ = false;
   Clock::time_point last_asked_;  // whether it is interrupted
 };
 
@@ -74,6 +81,7 @@ class Transfer {
 
   std::shared_ptr<const ClientOptions> options_;
   std::vector<std::shared_ptr<MessageStream>> streams_;  // of this attempt
+  std::optional<Retries> retries_;                       // from the first failure
 };
 
 }  // namespace sparseops::client

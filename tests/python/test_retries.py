@@ -19,9 +19,10 @@ LOST = (grpc.StatusCode.UNAVAILABLE, "lost", None)
 CANCELLED = (grpc.StatusCode.CANCELLED, "stopping", None)
 BUSY = (grpc.StatusCode.RESOURCE_EXHAUSTED, "busy", "20")
 FULL = (grpc.StatusCode.RESOURCE_EXHAUSTED, "full", None)
-RESET = (grpc.StatusCode.RESOURCE_EXHAUSTED, "Received RST_STREAM with error code 11", None)
 ABSENT = (grpc.StatusCode.NOT_FOUND, "no such table", None)
-CUT = (grpc.StatusCode.INTERNAL, "reset by a proxy", None)
+FROM_A_PROXY = {code: (code, "made up", None) for code in grpc.StatusCode if code.name != "OK"}
+RESET = FROM_A_PROXY[grpc.StatusCode.RESOURCE_EXHAUSTED]
+CUT = FROM_A_PROXY[grpc.StatusCode.INTERNAL]
 OK = None
 ID = rb"\d{13}-[0-9a-f]{16}-\d+"
 
@@ -49,15 +50,16 @@ class Scripted(grpc.GenericRpcHandler):
         if (ending := self.ending(request, context)) is OK:
             return b""
         code, text, pushback = ending
-        if pushback:
-            context.set_trailing_metadata([("grpc-retry-pushback-ms", pushback)])
+        if ending not in FROM_A_PROXY.values():
+            pause = [("grpc-retry-pushback-ms", pushback)] if pushback else []
+            context.set_trailing_metadata([("sparseops-verdict", "1"), *pause])
         return context.abort(code, text)
 
     def session(self, envelopes, context):
         for envelope in envelopes:
             fields = {f.field_number: f.data for f in UnknownFieldSet(Empty.FromString(envelope))}
             ending = self.ending(fields[15], context)
-            if ending in (LOST, CANCELLED, RESET, CUT):
+            if ending in (LOST, CANCELLED, *FROM_A_PROXY.values()):
                 context.abort(*ending[:2])
             yield b"" if ending is OK else session_reply(*ending)
 
@@ -107,6 +109,21 @@ def test_a_change_is_sent_again_under_one_id(scripted, drop):
     assert server.times[3] - server.times[2] >= 0.02
 
 
+@pytest.mark.parametrize("ending", FROM_A_PROXY.values(), ids=lambda ending: ending[0].name)
+def test_a_status_that_is_not_the_servers_is_an_unknown_outcome(scripted, refused, ending):
+    client, server = scripted(ending, ending, OK)
+    client.drop_table("t")
+    assert (len(server.requests), len(set(server.requests))) == (3, 1)
+    with refused("may have been applied", ending[1], code="UNAVAILABLE"):
+        scripted(ending, ending, ABSENT)[0].drop_table("t")
+
+
+def test_what_turns_every_call_away_is_given_up_before_the_timeout(scripted, refused):
+    ending = FROM_A_PROXY[grpc.StatusCode.UNAUTHENTICATED]
+    with refused("UNAUTHENTICATED", "made up", "gave up", code="UNAVAILABLE"):
+        scripted(ending, timeout=None, connect_timeout=0.1)[0].tables()
+
+
 @pytest.mark.parametrize("ending", [FULL, ABSENT, (*BUSY[:2], "-1")])
 def test_a_refusal_is_final(scripted, drop, refused, ending):
     client, server = scripted(ending, OK)
@@ -129,7 +146,7 @@ def test_retries_can_be_turned_off(scripted, drop, refused, ending):
         ([LOST, ABSENT], "UNAVAILABLE", ["may have been applied", "lost", "NOT_FOUND: no such"]),
         ([LOST, (*BUSY[:2], "90000")], "UNAVAILABLE", ["may have been applied", "busy"]),
         ([BUSY, (*BUSY[:2], "90000")], "RESOURCE_EXHAUSTED", ["busy", "2 tries"]),
-        ([RESET, FULL], "UNAVAILABLE", ["may have been applied", "RST_STREAM", "full"]),
+        ([RESET, FULL], "UNAVAILABLE", ["may have been applied", "made up", "full"]),
         ([BUSY, ABSENT], "NOT_FOUND", ["no such table"]),
     ],
 )
@@ -140,9 +157,8 @@ def test_the_code_says_whether_the_outcome_is_unknown(scripted, drop, refused, s
     assert error.value.request_id.encode() in server.requests[0]
 
 
-@pytest.mark.parametrize("scripted", ["session"], indirect=True)
 @pytest.mark.parametrize("retry", [False, True])
-def test_a_change_whose_session_is_cut_may_have_been_applied(scripted, drop, refused, retry):
+def test_a_change_that_is_cut_may_have_been_applied(scripted, drop, refused, retry):
     client, server = scripted(CUT, FULL, retry=retry)
     with refused(CUT[1], code="UNAVAILABLE"):
         drop(client)
