@@ -20,13 +20,6 @@ absl::Status StatusOf(const v1::SessionReply& envelope) {
   return {static_cast<absl::StatusCode>(envelope.code()), envelope.error()};
 }
 
-// The codes with which a server or a proxy turns a stream or its next request away.
-bool RefusesStream(grpc::StatusCode code) {
-  return code == grpc::UNIMPLEMENTED || code == grpc::UNAUTHENTICATED ||
-         code == grpc::PERMISSION_DENIED || code == grpc::FAILED_PRECONDITION ||
-         code == grpc::RESOURCE_EXHAUSTED;
-}
-
 absl::Status ServersFault(const absl::Status& status) {
   return absl::InternalError(Cat("the server's reply: ", status.message()));
 }
@@ -76,15 +69,12 @@ bool Session::Advance(bool ok) {
   failed_ += ok ? 0 : 1;
   if (--pending_ > 0) return false;
   if (abandoned) return true;
-  if (state_ == State::kFinishing) {
-    if (mishap == Mishap::kCut && RefusesStream(status.error_code())) mishap = Mishap::kRefused;
-    return true;
-  }
+  if (state_ == State::kFinishing) return true;
   if (failed_ > 0) {
     // If the write failed too, the stream had ended first.
-    mishap = failed_ == 2 && answered_  ? Mishap::kStale
-             : state_ == State::kAsking ? Mishap::kRefused
-                                        : Mishap::kCut;
+    mishap = failed_ == 2 && answered_ && !half_closed_ ? Mishap::kStale
+             : state_ == State::kAsking                 ? Mishap::kRefused
+                                                        : Mishap::kCut;
     state_ = State::kFinishing;
     pending_ = 1;
     stream->Finish(&status, this);
@@ -96,6 +86,15 @@ bool Session::Advance(bool ok) {
   if (!message.ok()) return Fail(ServersFault(message.status()));
   reply.Swap(&*message);
   return state_ == State::kAsking ? TakeOffer(envelope) : TakeReply(envelope);
+}
+
+void Session::Nudge() {
+  const bool only_reading = pending_ == 1 && failed_ == 0 && !reply.Valid();
+  if (!only_reading || half_closed_ || state_ == State::kAsking || state_ >= State::kFinishing)
+    return;
+  half_closed_ = true;
+  ++pending_;
+  stream->WritesDone(this);
 }
 
 bool Session::TakeOffer(const v1::SessionReply& envelope) {
@@ -137,8 +136,8 @@ bool Session::Fail(const absl::Status& error) {
 bool Session::Reusable(Clock::time_point now) const {
   // A stream would outlive the server's goodbye, and hold up its stop.
   const std::shared_ptr<const Connection> connection = server.lock();
-  return state_ < State::kFinishing && largest_message_ < kMaxRegionBytes && now < expiry_ &&
-         connection != nullptr && connection->Connected();
+  return state_ < State::kFinishing && !half_closed_ && largest_message_ < kMaxRegionBytes &&
+         now < expiry_ && connection != nullptr && connection->Connected();
 }
 
 }  // namespace sparseops::client

@@ -17,6 +17,7 @@ class Session final : public Attempt {
   void Start(std::string_view method, const grpc::ByteBuffer& request, Timeout time_left);
 
   bool Advance(bool ok) override;
+  void Nudge() override;
   bool Reusable(Clock::time_point now) const override;
 
  private:
@@ -40,6 +41,7 @@ class Session final : public Attempt {
   int pending_ = 0;  // operations
   int failed_ = 0;
   bool answered_ = false;  // ever
+  bool half_closed_ = false;
   std::string_view method_;
   grpc::ByteBuffer request_;
   std::optional<Clock::time_point> deadline_;
