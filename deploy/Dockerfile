@@ -53,7 +53,9 @@ RUN --mount=type=bind,from=toolkit,source=/usr/local/cuda-13.0,target=/usr/local
 # The CUDA runtime is linked statically, and the container runtime supplies the driver.
 FROM cpu AS cuda
 COPY --from=build-cuda /out/bin/sparseops-server /usr/local/bin/
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the driver in /usr/local/nvidia, and does not tell the loader.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib:/usr/local/nvidia/lib64
 
 # The default target.
 FROM cpu

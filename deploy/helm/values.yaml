@@ -61,6 +61,8 @@ loadTest:
 extraArgs: []
 extraVolumes: []
 extraVolumeMounts: []
+# Environment variables of the server, such as {name: SPARSEOPS_MAX_QUEUE, value: "256"}.
+extraEnv: []
 
 clusterDomain: cluster.local
 terminationGracePeriodSeconds: 120

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import sys
@@ -211,6 +212,29 @@ def test_an_upgrade_keeps_the_secrets_and_the_shard_count(cluster):
     cluster.helm("install", "other", CHART)
     for ours, theirs in zip(before, secrets("other"), strict=True):
         assert not set(ours.values()) & set(theirs.values())
+
+
+def test_applied_templates_keep_the_shard_count(cluster):
+    def apply(*values):
+        manifests = cluster.helm("template", "applied", CHART, *values)
+        return cluster.attempt("kubectl", "apply", "--filename=-", input=manifests)
+
+    assert apply().returncode == 0
+    assert apply("--set=resources.limits.memory=8Gi").returncode == 0
+    for shards in (2, 5):
+        assert "Forbidden" in apply(f"--set=shards={shards}").stderr
+        assert cluster.get("statefulset", "applied-sparseops")["spec"]["replicas"] == 3
+        assert cluster.get("configmap", "applied-sparseops")["data"]["addresses"].count(",") == 2
+
+
+def test_a_release_whose_volumes_have_no_shard_count_can_be_upgraded(cluster, tmp_path):
+    template = shutil.copytree(CHART, tmp_path / "chart") / "templates/statefulset.yaml"
+    template.write_text(re.sub(r"if or \(not \$old\).*", "if false }}", template.read_text()))
+    cluster.helm("install", "old", tmp_path / "chart")
+    for _ in range(2):
+        cluster.helm("upgrade", "old", CHART)
+    (claim,) = cluster.get("statefulset", "old-sparseops")["spec"]["volumeClaimTemplates"]
+    assert "annotations" not in claim["metadata"]
 
 
 def test_the_pods_train_as_three_shards(cluster, image, network, start, tmp_path):

@@ -36,8 +36,9 @@ static bool Fails(const char* name) {
   errno = error;
   return true;
 }
+using Function = int (*)(long, long, long, long);
 #define FAULTY(name) extern "C" int name(long a, long b, long c, long d) { \\
-  return Fails(#name) ? -1 : ((int (*)(long, long, long, long))dlsym(RTLD_NEXT, #name))(a, b, c, d); }
+  return Fails(#name) ? -1 : ((Function)dlsym(RTLD_NEXT, #name))(a, b, c, d); }
 FAULTY(accept4)
 FAULTY(fdatasync)
 """

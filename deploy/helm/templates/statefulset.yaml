@@ -41,8 +41,9 @@ spec:
           {{- include "sparseops.container" . | nindent 10 }}
           command: [sparseops-server]
           args:
-            - --listen=0.0.0.0:50051
-            - --metrics-listen=0.0.0.0:9464
+            # These take both IPv6 and IPv4.
+            - --listen=[::]:50051
+            - --metrics-listen=[::]:9464
             - --log-format=json
             - --shard=$(POD_INDEX)/{{ $shards }}
             - {{ ternary "--data-dir=/data/sparseops-data" "--ephemeral" .Values.persistence.enabled }}
@@ -62,6 +63,9 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.labels['apps.kubernetes.io/pod-index']
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: metrics, containerPort: 9464}
@@ -99,6 +103,12 @@ spec:
       kind: PersistentVolumeClaim
       metadata:
         name: data
+        {{- /* The API server refuses any change here, so this also guards tools that cannot look up. */}}
+        {{- /* For the same reason it cannot be added to a StatefulSet that lacks it. */}}
+        {{- if or (not $old) (contains "sparseops/shards" (toJson $old.spec.volumeClaimTemplates)) }}
+        annotations:
+          sparseops/shards: {{ quote $shards }}
+        {{- end }}
       spec:
         accessModes: [ReadWriteOnce]
         {{- with .Values.persistence.storageClass }}

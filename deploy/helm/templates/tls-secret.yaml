@@ -14,7 +14,7 @@ data:
   {{- $ca := genCA "sparseops CA" $days }}
   {{- /* The loopback names are for kubectl port-forward and kubectl exec. */}}
   {{- $hosts := list (printf "*.%s" (include "sparseops.domain" .)) "localhost" }}
-  {{- $certificate := genSignedCert "sparseops" (list "127.0.0.1") $hosts $days $ca }}
+  {{- $certificate := genSignedCert "sparseops" (list "127.0.0.1" "::1") $hosts $days $ca }}
   ca.crt: {{ b64enc $ca.Cert }}
   tls.crt: {{ b64enc $certificate.Cert }}
   tls.key: {{ b64enc $certificate.Key }}
