@@ -18,6 +18,7 @@ class Session final : public Attempt {
              ChangeGuard* guard);
 
   bool Advance(bool ok) override;
+  void Nudge() override;
   bool Reusable(Clock::time_point now) const override;
 
  private:
@@ -41,6 +42,7 @@ class Session final : public Attempt {
   int pending_ = 0;  // operations
   int failed_ = 0;
   bool answered_ = false;  // ever
+  bool half_closed_ = false;
   std::string_view method_;
   grpc::ByteBuffer request_;
   std::optional<Clock::time_point> deadline_;

@@ -81,6 +81,29 @@ absl::Status Dispatcher::Call::CheckWelcome() const {
   return dispatcher_.draining_ ? Stopping() : absl::OkStatus();
 }
 
+void Dispatcher::Call::ExpandIfSmall(grpc::ByteBuffer& message) const {
+  if (!IsCompressed(message) || SizeOf(message) >= kMaxSmallBytes) return;
+  Expand(message, [&](int64_t bytes) {
+    return bytes < kMaxSmallBytes && bytes <= dispatcher_.options_.max_message_bytes
+               ? absl::OkStatus()
+               : absl::CancelledError();
+  }).IgnoreError();
+}
+
+absl::Status Dispatcher::Call::ExpandWithinLimits(grpc::ByteBuffer& message) {
+  if (!IsCompressed(message)) return absl::OkStatus();
+  const int64_t limit = dispatcher_.options_.max_message_bytes;
+  return Expand(message, [&](int64_t bytes) {
+    if (bytes > limit) {
+      return absl::ResourceExhaustedError(Cat("the compressed request expands to more than ", limit,
+                                              " bytes, which is the limit (--max-message-size)"));
+    }
+    if (!is_probe()) return charge_.GrowTo(MemoryForRequest(bytes + SizeOf(message)));
+    return bytes < kMaxSmallBytes ? absl::OkStatus()
+                                  : Invalid("the request is too large for a probe");
+  });
+}
+
 absl::Status Dispatcher::Call::OpenStream() {
   const int64_t limit = dispatcher_.options_.max_streams;
   if (open_stream_.emplace(route_->open_streams).place() <= limit) return absl::OkStatus();
@@ -133,6 +156,8 @@ void Dispatcher::Call::Finish(const absl::Status& status, JobQueue::Duration wai
     context_.AddTrailingMetadata("grpc-retry-pushback-ms", Cat(*pushback));
   }
   AddTimeToTrailers();
+  // Tells clients that the status is ours, and not one that a proxy made up.
+  context_.AddTrailingMetadata("sparseops-verdict", "1");
   stream_.Finish(ToWire(status), tag());
 }
 

@@ -45,6 +45,15 @@ absl::Status HandleExport(Engine& engine, ByteStream& stream) {
   }
 }
 
+// Skips the empty messages that clients send as they wait.
+absl::StatusOr<std::vector<NamedTensor>> ReceivePart(ByteStream& stream, v1::ImportRequest& part) {
+  std::vector<NamedTensor> tensors;
+  while (tensors.empty() && part.ByteSizeLong() == 0) {
+    ASSIGN_OR_RETURN(tensors, Receive(stream, part));
+  }
+  return tensors;
+}
+
 // Returns the first message, which has the import's settings.
 absl::StatusOr<v1::ImportRequest> ReceiveHeaders(ByteStream& stream,
                                                  std::vector<TableHeader>& headers) {
@@ -72,7 +81,7 @@ absl::StatusOr<ImportCommit> ReceiveCommit(ByteStream& stream, std::span<const i
   prepared.mutable_versions()->Add(versions.begin(), versions.end());
   RETURN_IF_ERROR(Send(stream, prepared));
   v1::ImportRequest last;
-  ASSIGN_OR_RETURN(const std::vector<NamedTensor> tensors, Receive(stream, last));
+  ASSIGN_OR_RETURN(const std::vector<NamedTensor> tensors, ReceivePart(stream, last));
   if (!last.commit() || !tensors.empty()) return Invalid("only a commit may follow prepare");
   if (!v1::ImportRequest::Role_IsValid(last.role())) return Invalid("unknown role ", +last.role());
   static_assert(static_cast<int>(ImportCommit::Role::kRestore) == v1::ImportRequest::ROLE_RESTORE);
@@ -97,7 +106,7 @@ absl::Status HandleImport(Engine& engine, ByteStream& stream) {
   request.next_block = [&]() -> absl::StatusOr<std::optional<TableBlock>> {
     if (std::exchange(has_block, true)) RETURN_IF_ERROR(Send(stream, v1::ImportReply()));
     v1::ImportRequest part;
-    ASSIGN_OR_RETURN(std::vector<NamedTensor> columns, Receive(stream, part));
+    ASSIGN_OR_RETURN(std::vector<NamedTensor> columns, ReceivePart(stream, part));
     if (!part.commit() && !part.prepare()) {
       return TableBlock{static_cast<size_t>(part.table()), std::move(columns)};
     }
