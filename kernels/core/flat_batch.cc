@@ -1,5 +1,10 @@
 #include "kernels/core/flat_batch.h"
 
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/core/magnitude.h"
+
 namespace sparseops {
 namespace {
 
@@ -46,18 +51,20 @@ absl::StatusOr<FlatBatch> FlatBatch::Check(const Args& args) {
   return batch;
 }
 
-absl::Status CheckGradients(std::span<const Tensor> grads, std::span<const Shape> shapes) {
+absl::StatusOr<float> CheckGradients(std::span<const Tensor> grads, std::span<const Shape> shapes) {
   if (grads.size() != shapes.size()) {
     return Invalid("there are ", grads.size(), " grad arrays, but the lookup has ", shapes.size(),
                    " outputs");
   }
+  float largest = 0;
   for (size_t i = 0; i < shapes.size(); ++i) {
     const std::string name = shapes.size() == 1 ? "grad" : Cat("grad[", i, "]");
     RETURN_IF_ERROR(CheckDType(name, grads[i], {DType::kFloat32}));
     RETURN_IF_ERROR(CheckShape(name, grads[i], shapes[i]));
-    RETURN_IF_ERROR(CheckFinite(name, grads[i]));
+    largest = std::max(largest, BoundMagnitude(grads[i].span<const float>()));
+    if (std::isinf(largest)) RETURN_IF_ERROR(CheckFinite(name, grads[i]));
   }
-  return absl::OkStatus();
+  return largest;
 }
 
 }  // namespace sparseops

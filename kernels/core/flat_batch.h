@@ -43,7 +43,8 @@ struct FlatBatch {
   bool bagged = false;  // if not, there is one feature with one bag, which is not pooled
 };
 
-// Host gradients must be finite float32, of the shapes of their lookup's outputs.
-absl::Status CheckGradients(std::span<const Tensor> grads, std::span<const Shape> shapes);
+// Host gradients must be finite float32, of the shapes of their lookup's outputs. Gives a bound on
+// their magnitudes.
+absl::StatusOr<float> CheckGradients(std::span<const Tensor> grads, std::span<const Shape> shapes);
 
 }  // namespace sparseops

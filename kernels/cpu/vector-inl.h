@@ -9,6 +9,8 @@ using scalar::CopySign;
 using scalar::ExactPow;
 using scalar::IfThenElse;
 using scalar::IsNaN;
+using scalar::Max;
+using scalar::Min;
 using scalar::Or;
 using scalar::Sqrt;
 

@@ -8,6 +8,7 @@ sparseops_library(sparseops_ops
     embedding.cc
     embedding_backward.cc
     embedding_call.cc
+    finite.cc
     jagged.cc
     map.cc
     op.cc
@@ -24,6 +25,7 @@ sparseops_library(sparseops_ops
     unary.cc
   LINK sparseops_backend)
 target_link_libraries(sparseops_ops PRIVATE hwy::hwy)
+set_source_files_properties(finite.cc PROPERTIES COMPILE_OPTIONS -O3)
 # Its plain loops are vectorised by the compiler, once for each SIMD target.
 set_source_files_properties(row_format.cc PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-trapping-math"

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -10,6 +11,10 @@
 #include "kernels/rules/optimizers.h"
 
 namespace sparseops {
+
+// A table takes a smaller `eps` as this, which is about the root of the least float32. It stands in
+// for a gradient whose square is too small to hold, and it keeps 0 from being divided by 0.
+inline constexpr double kLeastEps = 0x1p-74;
 
 struct StepPlan {
   StepRule rule;
@@ -21,11 +26,19 @@ struct OptimizerDef {
   std::vector<AttributeSpec> settings;
   std::vector<std::string_view> slots;
   // `step` counts from 1.
-  absl::StatusOr<StepPlan> (*plan)(const BoundAttributes& settings, double lr, int64_t step);
-  bool rowwise = false;  // a slot holds one number a row, not one a weight
+  StepPlan (*plan)(const BoundAttributes& settings, double lr, int64_t step);
+  bool rowwise = false;       // a slot holds one number a row, not one a weight
+  std::string_view squares;   // the slot that sums or averages squares, if any
+  std::string_view velocity;  // the slot that goes on moving a weight without a gradient, if any
 };
 
 absl::StatusOr<const OptimizerDef*> FindOptimizer(std::string_view name);
+
+// An optimizer's kind and some of its settings, not yet checked.
+struct OptimizerSettings {
+  std::string name;
+  Attributes settings;
+};
 
 // An optimizer with valid settings.
 class Optimizer {
@@ -35,8 +48,13 @@ class Optimizer {
   const OptimizerDef& def() const { return *def_; }
   const BoundAttributes& settings() const { return settings_; }
 
-  // `lr` replaces the optimizer's own for this step.
+  // The same optimizer with these settings in place of its own. The others stay.
+  absl::StatusOr<Optimizer> With(Attributes changes) const;
+
+  // A step exactly as the optimizer's framework takes it. `lr` replaces its own for this step.
   absl::StatusOr<StepPlan> Plan(int64_t step, std::optional<double> lr = std::nullopt) const;
+  // The same step in a form that never divides by zero, and in which no setting moves a row.
+  absl::StatusOr<StepPlan> PlanForTable(int64_t step, std::optional<double> lr) const;
 
   int64_t SlotWidth(int64_t dim) const { return def_->rowwise ? 1 : dim; }
 
@@ -48,6 +66,8 @@ class Optimizer {
  private:
   Optimizer(const OptimizerDef& def, BoundAttributes settings)
       : def_(&def), settings_(std::move(settings)) {}
+
+  absl::StatusOr<StepPlan> PlanAtRate(int64_t step, std::optional<double> lr) const;
 
   const OptimizerDef* def_;
   BoundAttributes settings_;

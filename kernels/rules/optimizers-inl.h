@@ -79,6 +79,33 @@ struct FtrlRule {
   }
 };
 
+// FTRL for tables. FtrlRule computes a weight from its slots and the settings, so another setting
+// moves every weight. This rule substitutes LinearFor into that one, and so steps from the weight
+// itself. While the settings stay the same, the two differ only in rounding.
+struct IncrementalFtrlRule {
+  static constexpr int kSlots = 2;
+
+  template <typename V, typename T>
+  static SPARSEOPS_HD void Step(const StepConstants<T>& c, V g, V& w, V* s) {
+    const V zero = Splat<V>(0);
+    const V largest = Splat<V>(FLT_MAX);
+    const V threshold = Splat<V>(c.threshold);
+    s[0] = s[0] + g * g;
+    const V divisor = Min(FtrlRule::Power(c, s[0]) + Splat<V>(c.eps), largest);
+    const V rate = Min(Splat<V>(c.lr) / divisor, largest);
+    // linear + w * quadratic. For any weight but 0, its sign tells that, and the slot is not read.
+    const V rest = IfThenElse(w == zero, Max(Min(s[1], threshold), Splat<V>(-c.threshold)),
+                              zero - CopySign(threshold, w));
+    const V pull = (g + Splat<V>(c.shrinkage) * w) * Splat<V>(c.grad_scale) + rest;
+    const V if_positive = w - rate * (pull + threshold);
+    const V if_negative = w - rate * (pull - threshold);
+    const V quadratic = Min(divisor * Splat<V>(c.accum_scale), largest);
+    s[1] = Max(Min(pull - w * quadratic, largest), Splat<V>(-FLT_MAX));
+    w = IfThenElse(divisor == zero, w,
+                   IfThenElse(if_positive <= zero, Min(if_negative, zero), if_positive));
+  }
+};
+
 // FBGEMM's, with L2 weight decay. Its one slot holds a single number for the whole row, so a kernel
 // sums `Square` over the row, calls `Rate` once, and then calls `Step` on every weight.
 struct RowwiseAdagradRule {
@@ -115,6 +142,8 @@ auto VisitStepRule(StepRule rule, Fn&& fn) {
       return fn(RowwiseAdagradRule{});
     case StepRule::kAdam:
       return fn(AdamRule{});
+    case StepRule::kIncrementalFtrl:
+      return fn(IncrementalFtrlRule{});
     case StepRule::kFtrl:
       break;
   }

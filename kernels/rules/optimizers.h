@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cfloat>
+
 #include "kernels/rules/scalar.h"
 
 namespace sparseops {
@@ -13,14 +15,15 @@ enum class StepRule : uint8_t {
   kAdagrad,
   kRowwiseAdagrad,
   kAdam,
+  kIncrementalFtrl,
   kFtrl
 };
 
 // The constants of one step, worked out on the host. A rule reads those that it needs.
 template <typename T>
 struct StepConstants {
-  T lr;  // for Adam, with its bias correction
-  T eps;
+  T lr;   // for Adam, with its bias correction; for FTRL, divided by grad_scale
+  T eps;  // for FTRL, beta + 2 * l2 * lr
   T momentum;
   T weight_decay;
   T m_rate;  // 1 - beta1

@@ -31,6 +31,16 @@ SPARSEOPS_HD bool IsNaN(T x) {
   return x != x;  // NOLINT(misc-redundant-expression)
 }
 
+// With a NaN, the result differs between back ends.
+template <typename T>
+SPARSEOPS_HD T Min(T a, T b) {
+  return a < b ? a : b;
+}
+template <typename T>
+SPARSEOPS_HD T Max(T a, T b) {
+  return a > b ? a : b;
+}
+
 SPARSEOPS_HD float Abs(float x) { return fabsf(x); }
 SPARSEOPS_HD double Abs(double x) { return fabs(x); }
 SPARSEOPS_HD float Sqrt(float x) { return sqrtf(x); }
