@@ -11,6 +11,7 @@ sparseops_library(sparseops_tables
     ledger.cc
     locks.cc
     recency.cc
+    record_check.cc
     records.cc
     recovery.cc
     snapshot_cut.cc

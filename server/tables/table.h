@@ -9,6 +9,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "kernels/core/shard.h"
+#include "kernels/ops/finite.h"
 #include "server/tables/admission.h"
 #include "server/tables/arena.h"
 #include "server/tables/key_index.h"
@@ -132,6 +133,9 @@ class Table {
 
   TableState State() const;
   Workers& workers() const { return resources_.workers; }
+  // Whatever stores numbers other than initial rows must raise these to cover them.
+  const Bounds& bounds() const { return bounds_; }
+  void RaiseBounds(Bounds bounds) { bounds_.Include(bounds); }
 
   // A change happens at one time, so that its replay can have the same.
   void BeginChange() { change_time_ = Clock(); }
@@ -236,6 +240,7 @@ class Table {
   RecordArena arena_;
   std::shared_ptr<Recency> recency_;  // if it evicts
   Admission admission_;
+  Bounds bounds_;
 
   std::vector<Observer*> observers_;
 };

@@ -2,6 +2,7 @@
 
 #include "server/storage/codec.h"
 #include "server/tables/format.h"
+#include "server/tables/record_check.h"
 
 namespace sparseops {
 namespace {
@@ -23,6 +24,7 @@ absl::StatusOr<int64_t> AddBlock(Fields fields, Table& table, Buffer<Recency::En
     stamps->push_back({block.keys[i], block.stamps[i]});
   }
   const Tensor records = Tensor::View(DType::kUInt8, {count, record_bytes}, block.records.data());
+  table.RaiseBounds(BoundRecords(*table.spec(), records));
   RETURN_IF_ERROR(block.keys.empty() ? table.Fill(block.first, records)
                                      : table.Fill(block.keys, records));
   return count;
