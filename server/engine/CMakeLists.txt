@@ -17,6 +17,7 @@ sparseops_library(sparseops_engine
     replay.cc
     rows.cc
     snapshotter.cc
+    step_check.cc
     thread_pool.cc
     update.cc
   LINK sparseops_tables sparseops_cpu spdlog::spdlog Threads::Threads)

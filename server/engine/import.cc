@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "server/tables/record_check.h"
+
 namespace sparseops {
 namespace {
 
@@ -128,17 +130,15 @@ absl::Status TableImport::ConvertRow(const Tensor& rows, int64_t i, std::span<fl
   for (size_t column = 0; column < row.size(); ++column) {
     const double error =
         std::abs((wide ? wide[column] : row[column]) - double{stored_row_[column]});
-    if (std::isnan(error)) continue;  // a NaN or an infinity, stored as it came
     max_error_ = std::max(max_error_, error);
     squared_error_ += error * error;
   }
   return absl::OkStatus();
 }
 
-// By its place in the whole source, which a shard knows only of a fixed table.
+// By its key, which in a fixed table is its place in the whole source.
 std::string TableImport::NameRow(std::span<const NamedTensor> columns, int64_t i) const {
-  const Shard& shard = table_->shard();
-  if (shard.whole() || !table_->keyed()) return Cat("rows[", shard.KeyAt(rows_done_ + i), "]");
+  if (!table_->keyed()) return Cat("rows[", table_->shard().KeyAt(rows_done_ + i), "]");
   return Cat("the row of key ", FindTensor(columns, kKeysColumn)->span<int64_t>()[i]);
 }
 
@@ -176,6 +176,9 @@ absl::Status TableImport::AppendRows(std::span<const NamedTensor> columns, int64
   ASSIGN_OR_RETURN(const Tensor host, MakeRecords(columns, count));
   const Tensor records =
       Tensor::View(DType::kUInt8, {count, table_->layout().record_bytes}, host.data());
+  const auto name_of = [&](int64_t i) { return NameRow(columns, i); };
+  ASSIGN_OR_RETURN(const Bounds bounds, CheckRecords(header_.spec, records, name_of));
+  table_->RaiseBounds(bounds);
   const int64_t first = std::exchange(rows_done_, rows_done_ + count);
   if (!table_->keyed()) return table_->Fill(first, records);
 

@@ -32,7 +32,7 @@ class Replayer {
     const Tensor rows = Tensor::View(DType::kFloat32, {count, width}, write.rows.data());
     ASSIGN_OR_RETURN(
         const auto change,
-        CheckWrite(*table_, {.keys = View(write.keys), .rows = rows, .slot = write.slot}));
+        CheckLoggedWrite(*table_, {.keys = View(write.keys), .rows = rows, .slot = write.slot}));
     return Commit(*change);
   }
 

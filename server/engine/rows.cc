@@ -37,12 +37,14 @@ absl::StatusOr<Field> FindField(const RecordLayout& layout, std::string_view slo
 class Overwrite final : public Change {
  public:
   // Without `rows`, the records go back to their initial values.
-  Overwrite(Table& table, const Tensor& keys, Field field, std::optional<Tensor> rows)
+  Overwrite(Table& table, const Tensor& keys, Field field, std::optional<Tensor> rows,
+            Bounds bounds = {})
       : table_(table),
         given_keys_(keys),
         keys_(Unique(keys.span<int64_t>())),
         field_(field),
-        rows_(std::move(rows)) {
+        rows_(std::move(rows)),
+        bounds_(bounds) {
     last_row_.resize(keys_.values.size());
     for (int64_t i = 0; i < keys.size(); ++i) last_row_[keys_.inverse[i]] = i;
   }
@@ -56,7 +58,8 @@ class Overwrite final : public Change {
   Actions Describe() override {
     const stored::Ints keys = given_keys_.span<int64_t>();
     if (!rows_) return {{&table_, stored::Delete{keys}}};
-    return {{&table_, stored::Write{std::string(field_.slot), keys, rows_->span<float>()}}};
+    return {{&table_,
+             stored::Write{std::string(field_.slot), keys, rows_->span<float>(), stored::kRules}}};
   }
 
   absl::Status Apply(const Streams& streams) override {
@@ -64,6 +67,7 @@ class Overwrite final : public Change {
     const RowList to = reservation_.records.list.Shifted(field_.offset);
     Stream& stream = streams.On(table_.device());
     RETURN_IF_ERROR(stream.Copy({source_.list, to, bytes}));
+    table_.RaiseBounds(bounds_);
     table_.Publish(stream, reservation_);
     return absl::OkStatus();
   }
@@ -97,6 +101,7 @@ class Overwrite final : public Change {
   const UniqueKeys keys_;
   const Field field_;
   const std::optional<Tensor> rows_;
+  const Bounds bounds_;
   Buffer<int64_t> last_row_;  // of each distinct key
   Records source_;
   Table::Reservation reservation_;
@@ -104,6 +109,20 @@ class Overwrite final : public Change {
 
 std::unique_ptr<Overwrite> NewReset(Table& table, const Tensor& keys) {
   return std::make_unique<Overwrite>(table, keys, Field{.width = table.layout().dim}, std::nullopt);
+}
+
+absl::StatusOr<std::unique_ptr<Change>> NewWrite(Table& table, const RowsRequest& request,
+                                                 bool from_log) {
+  ASSIGN_OR_RETURN(const Field field, FindField(table.layout(), request.slot));
+  ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request, /*takes_rows=*/true));
+  RETURN_IF_ERROR(CheckDType("rows", *request.rows, {DType::kFloat32}));
+  RETURN_IF_ERROR(CheckShape("rows", *request.rows, {keys.size(), field.width}));
+  const std::shared_ptr<const TableSpec> spec = table.spec();
+  const absl::StatusOr<Bounds> bounds = CheckWritten(
+      *request.rows, spec->format, spec->optimizer ? &spec->optimizer->def() : nullptr, field.slot);
+  if (!from_log) RETURN_IF_ERROR(bounds.status());
+  return std::make_unique<Overwrite>(table, keys, field, request.rows,
+                                     bounds.value_or(Bounds::Unknown()));
 }
 
 class Erase final : public Change {
@@ -146,12 +165,11 @@ absl::StatusOr<Tensor> ReadRows(const Table& table, const RowsRequest& request, 
 }
 
 absl::StatusOr<std::unique_ptr<Change>> CheckWrite(Table& table, const RowsRequest& request) {
-  ASSIGN_OR_RETURN(const Field field, FindField(table.layout(), request.slot));
-  ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request, /*takes_rows=*/true));
-  RETURN_IF_ERROR(CheckDType("rows", *request.rows, {DType::kFloat32}));
-  RETURN_IF_ERROR(CheckShape("rows", *request.rows, {keys.size(), field.width}));
-  RETURN_IF_ERROR(CheckFinite("rows", *request.rows));
-  return std::make_unique<Overwrite>(table, keys, field, request.rows);
+  return NewWrite(table, request, /*from_log=*/false);
+}
+
+absl::StatusOr<std::unique_ptr<Change>> CheckLoggedWrite(Table& table, const RowsRequest& request) {
+  return NewWrite(table, request, /*from_log=*/true);
 }
 
 absl::StatusOr<std::unique_ptr<Change>> CheckDelete(Table& table, const RowsRequest& request) {

@@ -2,42 +2,45 @@
 
 #include <algorithm>
 
+#include "kernels/core/magnitude.h"
 #include "kernels/ops/scales.h"
+#include "server/engine/step_check.h"
 
 namespace sparseops {
 namespace {
 
-// The gradients on the host, once they are known to fit the batch and to be finite.
-absl::StatusOr<Tensors> HostGradients(const UpdateRequest& request, const CheckedBatch& batch,
-                                      const Streams& streams) {
-  Tensors grads;
-  for (const Tensor& grad : request.grads) {
-    ASSIGN_OR_RETURN(grads.emplace_back(), streams.ToHost(grad));
-  }
-  RETURN_IF_ERROR(CheckGradients(grads, batch.output_shapes()));
-  if (request.batch.weights) {
-    ASSIGN_OR_RETURN(const Tensor weights, streams.ToHost(*request.batch.weights));
-    RETURN_IF_ERROR(CheckFinite("weights", weights));
-    for (const CheckedBatch::Part& part : batch.parts()) RETURN_IF_ERROR(CheckScales(part.bags));
-  }
-  return grads;
-}
-
-absl::StatusOr<StepPlan> PlanStep(const Table& table, std::optional<double> lr) {
-  if (table.read_only()) return ReadOnlyError(table.name());
-  const std::shared_ptr<const TableSpec> spec = table.spec();
-  if (spec->optimizer) return spec->optimizer->Plan(table.step() + 1, lr);
-  return InTable(table, absl::FailedPreconditionError("it has no optimizer"));
+absl::Status CheckWeights(const UpdateRequest& request, const CheckedBatch& batch,
+                          const Streams& streams) {
+  if (!request.batch.weights) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Tensor weights, streams.ToHost(*request.batch.weights));
+  RETURN_IF_ERROR(CheckFinite("weights", weights));
+  for (const CheckedBatch::Part& part : batch.parts()) RETURN_IF_ERROR(CheckScales(part.bags));
+  return absl::OkStatus();
 }
 
 }  // namespace
+
+absl::StatusOr<StepPlan> UpdateChange::Plan(const TableStep& step) {
+  const Table& table = *step.table;
+  if (table.read_only()) return ReadOnlyError(table.name());
+  const std::shared_ptr<const TableSpec> spec = table.spec();
+  if (!spec->optimizer) return InTable(table, absl::FailedPreconditionError("it has no optimizer"));
+  if (step.logged_rules != 0) {
+    const absl::StatusOr<StepPlan> plan = spec->optimizer->PlanForTable(table.step() + 1, step.lr);
+    return plan.ok() ? plan : InTable(table, plan.status());
+  }
+  // Format version 1 stepped as the ops do, but kept a weight that FTRL's slots did not determine.
+  ASSIGN_OR_RETURN(StepPlan plan, spec->optimizer->Plan(table.step() + 1, step.lr));
+  plan.constants.idle_keep = 1;
+  return plan;
+}
 
 absl::StatusOr<UpdateChange::TableStep*> UpdateChange::StepOf(Table& table,
                                                               const UpdateRequest& request) {
   const auto [entry, is_new] = step_of_table_.emplace(&table, steps_.size());
   if (is_new) {
     steps_.push_back({&table, request.lr, request.in_order});
-    RETURN_IF_ERROR(PlanStep(table, request.lr).status());  // so that a program names the step
+    RETURN_IF_ERROR(Plan(steps_.back()).status());  // so that a program names the step
   }
   TableStep& step = steps_[entry->second];
   if (!is_new && (step.lr != request.lr || step.in_order != request.in_order)) {
@@ -54,7 +57,12 @@ absl::Status UpdateChange::Add(const UpdateRequest& request, std::span<const Tab
   ASSIGN_OR_RETURN(CheckedBatch checked, CheckedBatch::Check(request.batch, tables, streams,
                                                              CheckedBatch::Keys::kCheckNow));
   const CheckedBatch& batch = batches_.emplace_back(std::move(checked));
-  ASSIGN_OR_RETURN(const Tensors host_grads, HostGradients(request, batch, streams));
+  Tensors host_grads;
+  for (const Tensor& grad : request.grads) {
+    ASSIGN_OR_RETURN(host_grads.emplace_back(), streams.ToHost(grad));
+  }
+  ASSIGN_OR_RETURN(const float largest, CheckGradients(host_grads, batch.output_shapes()));
+  RETURN_IF_ERROR(CheckWeights(request, batch, streams));
   tensors_.insert(tensors_.end(), host_grads.begin(), host_grads.end());
 
   Tensors gpu_grads;
@@ -68,6 +76,7 @@ absl::Status UpdateChange::Add(const UpdateRequest& request, std::span<const Tab
     ASSIGN_OR_RETURN(TableStep * step, StepOf(*part.table, request));
     step->sources.push_back({&part.bags, part.Columns(on_gpu ? gpu_grads : host_grads)});
     step->host_gradients.push_back(part.Columns(host_grads));
+    step->largest_gradient = std::max(step->largest_gradient, largest);
   }
   return absl::OkStatus();
 }
@@ -75,6 +84,7 @@ absl::Status UpdateChange::Add(const UpdateRequest& request, std::span<const Tab
 absl::Status UpdateChange::Add(const stored::Step& logged, Table& table, const Streams& streams) {
   if (logged.sources.empty()) return Invalid("a step has no gradients");
   ASSIGN_OR_RETURN(TableStep * step, StepOf(table, {.lr = logged.lr, .in_order = logged.in_order}));
+  step->logged_rules = logged.rules;
   for (const auto& [keys, lengths, scales, of_bags] : logged.sources) {
     Offsets& offsets = logged_offsets_.emplace_back();
     if (lengths) {
@@ -92,6 +102,7 @@ absl::Status UpdateChange::Add(const stored::Step& logged, Table& table, const S
     const BagSet::Args bags = {
         .keys = keys, .bags = offsets.bags(), .weights = scales ? scales->data() : nullptr};
     step->sources.push_back({&logged_bags_.emplace_back(bags), RowsOf(tensors_.back())});
+    step->largest_gradient = std::max(step->largest_gradient, BoundMagnitude(of_bags));
   }
   return absl::OkStatus();
 }
@@ -127,7 +138,7 @@ stored::Gradients UpdateChange::Describe(const BagSet& set, Strided gradients, i
 Change::Actions UpdateChange::Describe() {
   Actions actions;
   for (const TableStep& step : steps_) {
-    stored::Step logged = {step.lr, step.in_order};
+    stored::Step logged = {.lr = step.lr, .in_order = step.in_order, .rules = stored::kRules};
     for (size_t i = 0; i < step.sources.size(); ++i) {
       logged.sources.push_back(
           Describe(*step.sources[i].bags, step.host_gradients[i], step.table->layout().dim));
@@ -150,14 +161,14 @@ absl::Status UpdateChange::Reserve(const Streams& streams) {
   for (TableStep& step : steps_) {
     Table& table = *step.table;
     const RecordLayout& layout = table.layout();
-    ASSIGN_OR_RETURN(const StepPlan plan, PlanStep(table, step.lr));
-    auto reservation = table.Reserve(streams.On(table.device()), step.groups->keys(),
-                                     Table::Start::kInitialized, step.groups->groups());
+    ASSIGN_OR_RETURN(const StepPlan plan, Plan(step));
+    Stream& stream = streams.On(table.device());
+    auto reservation = table.Reserve(stream, step.groups->keys(), Table::Start::kInitialized,
+                                     step.groups->groups());
     RETURN_IF_ERROR(InTable(table, reservation.status()));
     step.reservation = *std::move(reservation);
 
-    StepJob job = {.rows = step.reservation.records.list,
-                   .dtype = DType::kFloat32,
+    StepJob job = {.dtype = DType::kFloat32,
                    .dim = layout.dim,
                    .groups = step.groups->groups(),
                    .gradients = step.groups->gradients(),
@@ -165,12 +176,13 @@ absl::Status UpdateChange::Reserve(const Streams& streams) {
                    .in_order = step.in_order,
                    .rule = plan.rule,
                    .constants = plan.constants};
-    job.constants.idle_keep = 1;  // a table keeps its weights where TensorFlow's op would not
+    SetRecords(job, step.reservation.records.list, layout);
     SetRowFormat(job, layout.format, step.groups->keys(), table.spec()->init.seed,
                  table.step() + 1);
-    for (size_t i = 0; i < layout.slots.size(); ++i) {
-      job.slots[i] = job.rows.layout().Shifted(layout.SlotOffset(i));
-    }
+    const absl::StatusOr<Bounds> bounds =
+        CheckStep(table, stream, job, step.groups->keys(), step.largest_gradient);
+    if (!step.logged_rules) RETURN_IF_ERROR(InTable(table, bounds.status()));
+    step.bounds = bounds.value_or(Bounds::Unknown());
     (streams.IsGpu(table.device()) ? gpu_jobs_ : cpu_jobs_).push_back(job);
   }
   return absl::OkStatus();
@@ -185,6 +197,7 @@ absl::Status UpdateChange::Apply(const Streams& streams) {
   }
   for (TableStep& step : steps_) {
     step.table->Publish(streams.On(step.table->device()), step.reservation);
+    step.table->RaiseBounds(step.bounds);
     ++step.table->counters().step;
   }
   return absl::OkStatus();

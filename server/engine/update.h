@@ -16,7 +16,7 @@ class UpdateChange final : public Change {
   // Validates one more update. `tables` has the table of each feature, and outlives the change.
   absl::Status Add(const UpdateRequest& request, std::span<const TablePtr> tables,
                    const Streams& streams);
-  // The same for a step from the log.
+  // The same for a step from the log, which was accepted once and so is not refused.
   absl::Status Add(const stored::Step& logged, Table& table, const Streams& streams);
   // Groups the gradients by key. It needs no lock; Reserve does it if the caller has not.
   absl::Status Group();
@@ -31,12 +31,16 @@ class UpdateChange final : public Change {
     Table* table;
     std::optional<double> lr;
     bool in_order;
+    std::optional<int64_t> logged_rules;  // for a step from the log
+    float largest_gradient = 0;
     std::vector<BagGradients> sources;
     std::vector<Strided> host_gradients;  // of each source
     std::optional<GradientGroups> groups;
     Table::Reservation reservation;
+    Bounds bounds;  // on the stepped records
   };
 
+  static absl::StatusOr<StepPlan> Plan(const TableStep& step);
   absl::StatusOr<TableStep*> StepOf(Table& table, const UpdateRequest& request);
   stored::Gradients Describe(const BagSet& bags, Strided gradients, int64_t dim);
   // The change keeps it alive.

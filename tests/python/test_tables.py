@@ -72,7 +72,7 @@ def test_names_are_only_text(client, name):
         ({"init": so.Normal(NAN)}, "std"),
         ({"optimizer": so.Sgd(NAN)}, "lr"),
         ({"optimizer": so.Sgd(-1)}, "lr"),
-        ({"optimizer": so.Ftrl(0)}, "lr"),
+        ({"optimizer": so.Ftrl(-1)}, "lr"),
         ({"optimizer": so.Ftrl(1, lr_power=1)}, "lr_power"),
         ({"optimizer": so.Adam(1, beta1=1)}, "beta1"),
     ],
