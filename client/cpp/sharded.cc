@@ -10,6 +10,7 @@
 #include "client/cpp/retries.h"
 #include "client/cpp/split_batch.h"
 #include "kernels/core/unique.h"
+#include "kernels/ops/finite.h"
 #include "kernels/ops/row_format.h"
 #include "proto/checkpoint/shares.h"
 #include "proto/codec.h"
@@ -266,7 +267,9 @@ struct UpdateCall {
   absl::StatusOr<Round> Prepare(const Specs& specs) const {
     std::vector<int64_t> dims(specs.size());
     std::ranges::transform(specs, dims.begin(), &TableSpec::dim);
-    RETURN_IF_ERROR(CheckGradients(grads, split->OutputShapes(dims)));
+    ASSIGN_OR_RETURN(const float largest, CheckGradients(grads, split->OutputShapes(dims)));
+    const auto lr = request.has_lr() ? std::optional(request.lr()) : std::nullopt;
+    RETURN_IF_ERROR(split->CheckSteps(specs, grads, largest, lr, request.in_order()));
     RETURN_IF_ERROR(CheckMaxRows(*split, specs));
     return Scatter(Method::kUpdate, request, *split,
                    [&](const Part& part) -> absl::StatusOr<std::vector<NamedTensor>> {
@@ -282,13 +285,17 @@ struct UpdateCall {
   Tensors grads;
 };
 
-absl::Status CheckRows(const Tensor& rows, int64_t keys, bool of_slot, const TableSpec& spec) {
+absl::Status CheckRows(const Tensor& rows, int64_t keys, std::string_view slot,
+                       const TableSpec& spec) {
+  const bool of_slot = !slot.empty();
   // A slot's width is the shards' to check, and they all agree.
   const int64_t width = of_slot && rows.rank() == 2 ? rows.dim(1) : spec.dim;
   RETURN_IF_ERROR(CheckDType("rows", rows, {DType::kFloat32}));
   RETURN_IF_ERROR(CheckShape("rows", rows, {keys, width}));
-  RETURN_IF_ERROR(CheckFinite("rows", rows));
   ASSIGN_OR_RETURN(const RowFormat format, ParseRowFormat(spec.dtype));
+  ASSIGN_OR_RETURN(const OptimizerDef* optimizer,
+                   spec.optimizer ? FindOptimizer(spec.optimizer->name) : nullptr);
+  RETURN_IF_ERROR(CheckWritten(rows, format, optimizer, slot).status());
   if (of_slot || format == RowFormat::kFloat32) return absl::OkStatus();
   Buffer<std::byte> stored(RowBytes(format, width));
   for (int64_t i = 0; i < keys; ++i) {
@@ -361,8 +368,7 @@ Plan<Change> Write(const Setting& setting, const v1::WriteRequest& request, cons
   ASSIGN_OR_RETURN(const Split split, SplitKeys(setting, "write", request.table(), keys));
   ASSIGN_OR_RETURN(const Tensor kept, Within("write: rows", Kept(setting, rows)));
   const auto write = [request, split, kept](const Specs& specs) -> Plan<Change> {
-    const absl::Status fits =
-        CheckRows(kept, split->whole().keys.size(), !request.slot().empty(), specs[0]);
+    const absl::Status fits = CheckRows(kept, split->whole().keys.size(), request.slot(), specs[0]);
     RETURN_IF_ERROR(Within("write", InTable(request.table(), fits)));
     RETURN_IF_ERROR(Within("write", CheckMaxRows(*split, specs)));
     const auto tensors_of = [&](const Part& part) -> absl::StatusOr<std::vector<NamedTensor>> {

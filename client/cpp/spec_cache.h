@@ -19,9 +19,7 @@ class SpecCache {
     const std::lock_guard lock(mutex_);
     if (specs_.size() > kMaxTables) specs_.clear();  // names of dropped tables pile up
     for (size_t f = 0; f < features.size(); ++f) {
-      // No more than updates are checked against, so that a copy is cheap.
-      specs_[features[f].table] = {
-          .dim = specs[f].dim, .rows = specs[f].rows, .max_rows = specs[f].max_rows};
+      specs_[features[f].table] = specs[f];
     }
   }
 

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <numeric>
 
+#include "kernels/core/magnitude.h"
 #include "kernels/core/shard.h"
+#include "kernels/ops/finite.h"
 #include "kernels/ops/scales.h"
 
 namespace sparseops::client {
@@ -24,6 +27,13 @@ struct Filling {
 
 const float* DivisorsOf(const BagSet& set) {
   return static_cast<const float*>(set.Forward({}, DType::kFloat32, 0, {}).divisors);
+}
+
+double RateOf(const Optimizer& optimizer) {
+  const auto lr = optimizer.settings.find("lr");
+  if (lr == optimizer.settings.end()) return 0;
+  if (const auto* whole = std::get_if<int64_t>(&lr->second)) return static_cast<double>(*whole);
+  return std::holds_alternative<double>(lr->second) ? std::get<double>(lr->second) : 0;
 }
 
 template <typename Rule>
@@ -151,6 +161,33 @@ absl::Status SplitBatch::CheckKeys(std::span<const TableSpec> specs) const {
     const absl::Status status = CheckIndices({"keys", bags.origin()}, whole_.KeysOf(bags),
                                              *specs[f].rows, features_[f].padding_key);
     if (!status.ok()) return Within(Cat("table ", Quoted(features_[f].table)), status);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SplitBatch::CheckSteps(std::span<const TableSpec> specs, const Tensors& grads,
+                                    float largest, std::optional<double> lr, bool in_order) const {
+  double scale = 1;
+  for (const Part& part : parts_) {
+    if (part.weights) scale = std::max<double>(scale, BoundMagnitude(part.weights->span<float>()));
+  }
+  const double sum = largest * scale * static_cast<double>(whole_.keys.size());
+
+  std::map<std::string_view, std::pair<const TableSpec*, std::vector<BagGradients>>> at_risk;
+  for (int64_t f = 0, column = 0; f < std::ssize(sets_); column += specs[f++].dim) {
+    if (!specs[f].optimizer) continue;
+    const double rate = lr.value_or(RateOf(*specs[f].optimizer));
+    if (!in_order && sum * std::max(rate, 1.0) < kSafeGradient) continue;
+    auto& [spec, sources] = at_risk[features_[f].table];
+    spec = &specs[f];
+    sources.push_back({&sets_[f], Columns(grads, f, column)});
+  }
+  for (const auto& [table, entry] : at_risk) {
+    const auto& [spec, sources] = entry;
+    ASSIGN_OR_RETURN(const auto optimizer,
+                     sparseops::Optimizer::Make(spec->optimizer->name, spec->optimizer->settings));
+    RETURN_IF_ERROR(Within(Cat("table ", Quoted(table)),
+                           CheckFirstStep(optimizer, lr, in_order, spec->dim, sources, sum)));
   }
   return absl::OkStatus();
 }

@@ -48,6 +48,11 @@ class SplitBatch {
   // Refuses a key that is not in its table. There is a spec for each feature.
   absl::Status CheckKeys(std::span<const TableSpec> specs) const;
 
+  // Refuses an update that overflows by itself, which only the shard of that key would notice.
+  // `grads` have passed CheckGradients, which gave `largest`.
+  absl::Status CheckSteps(std::span<const TableSpec> specs, const Tensors& grads, float largest,
+                          std::optional<double> lr, bool in_order) const;
+
   // Of the whole lookup's outputs, given each feature's dim.
   std::vector<Shape> OutputShapes(std::span<const int64_t> dims) const;
 
