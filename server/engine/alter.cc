@@ -15,8 +15,9 @@ absl::StatusOr<TableSpec> Altered(TableSpec spec, const AlterTableRequest& reque
       return Invalid(Quoted(field),
                      " cannot be altered; optimizer, max_rows, ttl, admit_after can");
     } else if (spec.optimizer && request.optimizer &&
-               &spec.optimizer->def() == &request.optimizer->def()) {
-      spec.optimizer = request.optimizer;
+               spec.optimizer->def().name == request.optimizer->name) {
+      ASSIGN_OR_RETURN(spec.optimizer,
+                       Within("optimizer", spec.optimizer->With(request.optimizer->settings)));
     } else {
       return Invalid("the optimizer is ", spec.optimizer ? spec.optimizer->def().name : "none",
                      " and only its settings can change; for another kind, export the table and "
@@ -30,9 +31,11 @@ absl::StatusOr<TableSpec> Altered(TableSpec spec, const AlterTableRequest& reque
 
 bool CanBecome(const TableSpec& from, const TableSpec& to) {
   AlterTableRequest request = {.fields = {"max_rows", "ttl", "admit_after"},
-                               .optimizer = to.optimizer,
                                .retention = to.retention};
-  if (to.optimizer) request.fields.emplace_back("optimizer");
+  if (to.optimizer) {
+    request.fields.emplace_back("optimizer");
+    request.optimizer = {std::string(to.optimizer->def().name), to.optimizer->settings().values()};
+  }
   const absl::StatusOr<TableSpec> altered = Altered(from, request);
   return altered.ok() && *altered == to;
 }
@@ -44,7 +47,7 @@ absl::Status AlterChange::Reserve(const Streams& /*streams*/) {
 }
 
 Change::Actions AlterChange::Describe() {
-  return {{&table_, stored::Alter{stored::FromTableSpec(*alteration_.spec)}}};
+  return {{&table_, stored::Alter{stored::FromTableSpec(*alteration_.spec), stored::kRules}}};
 }
 
 absl::Status AlterChange::Apply(const Streams& /*streams*/) {

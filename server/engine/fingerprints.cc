@@ -46,6 +46,7 @@ class Hasher {
   void Add(const NamedTensor& x) { Of(x.name, x.tensor); }
   void Add(const Attributes::value_type& x) { Of(x.first, x.second); }
   void Add(const Optimizer& x) { Of(x.def().name, x.settings().values()); }
+  void Add(const OptimizerSettings& x) { Of(x.name, x.settings); }
   void Add(const Retention& x) { Of(x.max_rows, x.ttl, x.admit_after); }
   void Add(const Initializer& x) { Of(x.kind, x.low, x.high, x.stddev, x.seed); }
   void Add(const TableSpec& x) { Of(x.dim, x.rows, x.format, x.optimizer, x.init, x.retention); }

@@ -24,8 +24,8 @@ struct CreateTableRequest {
 
 struct AlterTableRequest {
   std::string_view name;
-  std::vector<std::string_view> fields;  // which of the settings below to take
-  std::optional<Optimizer> optimizer;
+  std::vector<std::string_view> fields;        // which of the settings below to take
+  std::optional<OptimizerSettings> optimizer;  // the settings that it leaves out stay
   Retention retention;
   std::string_view request_id;
 };

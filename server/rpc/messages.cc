@@ -119,6 +119,21 @@ absl::StatusOr<TableHeader> FromWire(const v1::TableHeader& wire) {
   return header;
 }
 
+absl::StatusOr<AlterTableRequest> FromWire(const v1::AlterTableRequest& wire) {
+  AlterTableRequest request = {.name = wire.name(),
+                               .fields = {wire.fields().begin(), wire.fields().end()},
+                               .request_id = wire.request_id()};
+  v1::TableSpec limits = wire.spec();
+  if (limits.has_optimizer()) {  // its settings are checked once they have joined the table's
+    ASSIGN_OR_RETURN(Attributes settings, FromWire(limits.optimizer().settings()));
+    request.optimizer = {limits.optimizer().name(), std::move(settings)};
+    limits.clear_optimizer();
+  }
+  ASSIGN_OR_RETURN(const TableSpec spec, FromWire(limits));
+  request.retention = spec.retention;
+  return request;
+}
+
 absl::StatusOr<LookupRequest> FromWire(const v1::LookupRequest& wire) {
   LookupRequest request;
   if (wire.dtype() != v1::DATA_TYPE_UNSPECIFIED) {

@@ -10,6 +10,7 @@ namespace sparseops {
 
 absl::StatusOr<TableSpec> FromWire(const v1::TableSpec& wire);
 absl::StatusOr<TableHeader> FromWire(const v1::TableHeader& wire);
+absl::StatusOr<AlterTableRequest> FromWire(const v1::AlterTableRequest& wire);
 
 // These leave the tensors for SetTensors.
 absl::StatusOr<LookupRequest> FromWire(const v1::LookupRequest& wire);

@@ -37,12 +37,8 @@ Encoded Handle(Engine& engine, const v1::CreateTableRequest& wire) {
 }
 
 Encoded Handle(Engine& engine, const v1::AlterTableRequest& wire) {
-  ASSIGN_OR_RETURN(TableSpec spec, Within("alter_table", FromWire(wire.spec())));
-  return EncodeTable(engine.AlterTable({wire.name(),
-                                        {wire.fields().begin(), wire.fields().end()},
-                                        std::move(spec.optimizer),
-                                        spec.retention,
-                                        wire.request_id()}));
+  ASSIGN_OR_RETURN(const AlterTableRequest request, Within("alter_table", FromWire(wire)));
+  return EncodeTable(engine.AlterTable(request));
 }
 
 Encoded Handle(Engine& engine, const v1::DropTableRequest& wire) {

@@ -30,6 +30,14 @@ def test_a_flag_beats_its_variable(cli, server, tmp_path):
     cli("status", env={"SPARSEOPS_TLS": "false", "SPARSEOPS_TLS_CERT": "the server's own"})
 
 
+def test_alter_keeps_the_optimizer_settings_that_are_not_named(cli, client):
+    cli("create", "t", "--dim", 1, "--optimizer", "ftrl:lr=0.1,l1=1,l2=2")
+    cli("alter", "t", "--optimizer", "ftrl:lr=0.05")
+    assert client.table_info("t").optimizer == so.Ftrl(0.05, l1=1, l2=2)
+    cli("alter", "t", "--optimizer", "ftrl:l1=0")
+    assert client.table_info("t").optimizer == so.Ftrl(0.05, l2=2)
+
+
 def test_a_table_from_creation_to_its_drop(cli, client):
     flags = ["--dim", 3, "--dtype", "float16", "--max-rows", "010", "--ttl", 60]
     flags += ["--optimizer", "ftrl:lr=0.1,l1=1,multiply_linear_by_lr=true"]

@@ -59,7 +59,8 @@ class Caller {
   }
 
   absl::Status Alter() {
-    AlterTableRequest request = {"keyed", {"optimizer", "max_rows"}, SpecOf("keyed").optimizer};
+    AlterTableRequest request = {
+        "keyed", {"optimizer", "max_rows"}, OptimizerSettings{"adagrad", {{"lr", 0.1}}}};
     if (random_() % 2 == 0) request.retention.max_rows = kRows / 2;
     return engine_.AlterTable(request).status();
   }

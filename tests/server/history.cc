@@ -40,7 +40,9 @@ class Author {
       });
     }
     Update({{"capped"}, {"keyed"}}, true);
-    Alter({.name = "keyed", .fields = {"optimizer"}, .optimizer = Make("adam", 0.01 * round)});
+    Alter({.name = "keyed",
+           .fields = {"optimizer"},
+           .optimizer = OptimizerSettings{"adam", {{"lr", 0.01 * round}}}});
     // A ttl that nothing reaches still turns the stamps on, and the next round off.
     const auto ttl = round % 2 == 0 ? std::optional(1e6) : std::nullopt;
     Alter({.name = "keyed", .fields = {"ttl"}, .retention = {.ttl = ttl}});

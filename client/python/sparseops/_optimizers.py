@@ -1,15 +1,38 @@
 """The optimizers that a table can be trained with. The server checks their settings."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+import functools
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
 
 from sparseops._error import Error
 
 
 @dataclass(frozen=True)
 class Optimizer:
+    """It remembers which settings it was given, so that altering a table keeps the others."""
+
+    __slots__ = ("__dict__", "__weakref__", "_given")  # vars() shows only the settings
+
     name: ClassVar[str]  # on the wire
     lr: float
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls)
+        positional = [field.name for field in fields(cls)][: len(args)]
+        object.__setattr__(self, "_given", {*positional, *kwargs})
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(type(self), **self._given_settings()), ()
+
+    def _given_settings(self) -> dict[str, Any]:
+        given = object.__getattribute__(self, "_given")
+        # One from an older pickle was given nothing, but may differ from the defaults.
+        return {
+            field.name: value
+            for field in fields(self)
+            if (value := getattr(self, field.name)) is not field.default or field.name in given
+        }
 
 
 @dataclass(frozen=True)
@@ -72,7 +95,7 @@ class Ftrl(Optimizer):
 
 def to_wire(call: str, optimizer: object) -> tuple[str, dict[str, Any]] | None:
     if isinstance(optimizer, Optimizer):
-        return optimizer.name, vars(optimizer)
+        return optimizer.name, optimizer._given_settings()
     if optimizer is None:
         return None
     problem = f"optimizer is {optimizer!r}, but must be one such as sparseops.Sgd(lr=0.1)"
