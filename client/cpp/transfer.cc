@@ -19,7 +19,12 @@ bool Apply(const ImportOptions& options, v1::TableSpec& spec) {
   const std::string old_kind = spec.optimizer().name();
   if (!options.dtype.empty()) spec.set_dtype(options.dtype);
   if (options.dtype == "int8" || options.dtype == "int4") spec.clear_optimizer();
-  if (options.optimizer) ToMessage(*options.optimizer, *spec.mutable_optimizer());
+  if (options.optimizer) {
+    v1::Optimizer given;
+    ToMessage(*options.optimizer, given);
+    if (given.name() != old_kind) spec.clear_optimizer();
+    spec.mutable_optimizer()->MergeFrom(given);  // the file's other settings stay
+  }
   return spec.optimizer().name() == old_kind;
 }
 
