@@ -10,6 +10,7 @@
 #include "client/cpp/scatter.h"
 #include "client/cpp/split_batch.h"
 #include "kernels/core/unique.h"
+#include "kernels/ops/finite.h"
 #include "kernels/ops/row_format.h"
 #include "proto/checkpoint/shares.h"
 #include "proto/codec.h"
@@ -252,7 +253,10 @@ std::vector<int64_t> DimsOf(const Known& tables) {
 struct UpdateCall {
   absl::Status Check(const Known& tables) const {
     RETURN_IF_ERROR(split->CheckKeys(tables));
-    RETURN_IF_ERROR(CheckGradients(grads, split->OutputShapes(DimsOf(tables))));
+    ASSIGN_OR_RETURN(const float largest,
+                     CheckGradients(grads, split->OutputShapes(DimsOf(tables))));
+    const auto lr = request.has_lr() ? std::optional(request.lr()) : std::nullopt;
+    RETURN_IF_ERROR(split->CheckSteps(tables, grads, largest, lr, request.in_order()));
     return CheckMaxRows(*split, tables);
   }
 
@@ -297,13 +301,17 @@ absl::StatusOr<grpc::ByteBuffer> RequestFor(Request request, const Known& tables
   return EncodeRequest(request, tensors);
 }
 
-absl::Status CheckRows(const Tensor& rows, int64_t keys, bool of_slot, const TableSpec& spec) {
+absl::Status CheckRows(const Tensor& rows, int64_t keys, std::string_view slot,
+                       const TableSpec& spec) {
+  const bool of_slot = !slot.empty();
   // A slot's width is the shards' to check, and they all agree.
   const int64_t width = of_slot && rows.rank() == 2 ? rows.dim(1) : spec.dim;
   RETURN_IF_ERROR(CheckDType("rows", rows, {DType::kFloat32}));
   RETURN_IF_ERROR(CheckShape("rows", rows, {keys, width}));
-  RETURN_IF_ERROR(CheckFinite("rows", rows));
   ASSIGN_OR_RETURN(const RowFormat format, ParseRowFormat(spec.dtype));
+  ASSIGN_OR_RETURN(const OptimizerDef* optimizer,
+                   spec.optimizer ? FindOptimizer(spec.optimizer->name) : nullptr);
+  RETURN_IF_ERROR(CheckWritten(rows, format, optimizer, slot).status());
   if (of_slot || format == RowFormat::kFloat32) return absl::OkStatus();
   Buffer<std::byte> stored(RowBytes(format, width));
   for (int64_t i = 0; i < keys; ++i) {
@@ -373,7 +381,7 @@ Plan<Change> Write(const Setting& setting, const v1::WriteRequest& request, cons
   const auto check = [request, split, kept](const Known& tables) {
     RETURN_IF_ERROR(split->CheckKeys(tables));
     const absl::Status fits =
-        CheckRows(kept, split->whole().keys.size(), !request.slot().empty(), tables[0]->spec);
+        CheckRows(kept, split->whole().keys.size(), request.slot(), tables[0]->spec);
     RETURN_IF_ERROR(InTable(request.table(), fits));
     return CheckMaxRows(*split, tables);
   };

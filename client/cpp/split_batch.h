@@ -48,6 +48,11 @@ class SplitBatch {
   // Refuses a key that is not in its table.
   absl::Status CheckKeys(const Known& tables) const;
 
+  // Refuses an update that overflows by itself, which only the shard of that key would notice.
+  // `grads` have passed CheckGradients, which gave `largest`.
+  absl::Status CheckSteps(const Known& tables, const Tensors& grads, float largest,
+                          std::optional<double> lr, bool in_order) const;
+
   // Of the whole lookup's outputs, given each feature's dim.
   std::vector<Shape> OutputShapes(std::span<const int64_t> dims) const;
 

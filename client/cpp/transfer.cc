@@ -22,7 +22,12 @@ bool Apply(const ImportOptions& options, v1::TableSpec& spec) {
     spec.clear_ttl();  // no update can refresh the rows of a serving copy, so all would expire
   }
   if (!options.dtype.empty()) spec.set_dtype(options.dtype);
-  if (options.optimizer) ToMessage(*options.optimizer, *spec.mutable_optimizer());
+  if (options.optimizer) {
+    v1::Optimizer given;
+    ToMessage(*options.optimizer, given);
+    if (given.name() != old_kind) spec.clear_optimizer();
+    spec.mutable_optimizer()->MergeFrom(given);  // the file's other settings stay
+  }
   return spec.optimizer().name() == old_kind;
 }
 

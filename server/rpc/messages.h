@@ -11,6 +11,7 @@ namespace sparseops {
 inline Expectation FromWire(const v1::Expectation& wire) { return {wire.tag(), wire.confirmed()}; }
 absl::StatusOr<TableSpec> FromWire(const v1::TableSpec& wire);
 absl::StatusOr<TableHeader> FromWire(const v1::TableHeader& wire);
+absl::StatusOr<AlterTableRequest> FromWire(const v1::AlterTableRequest& wire);
 
 // These leave the tensors for SetTensors.
 absl::StatusOr<LookupRequest> FromWire(const v1::LookupRequest& wire);

@@ -14,6 +14,7 @@ sparseops_library(sparseops_tables
     locks.cc
     mutexes.cc
     recency.cc
+    record_check.cc
     records.cc
     recovery.cc
     snapshot_cut.cc

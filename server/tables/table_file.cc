@@ -4,6 +4,7 @@
 
 #include "server/storage/codec.h"
 #include "server/tables/format.h"
+#include "server/tables/record_check.h"
 
 namespace sparseops {
 namespace {
@@ -67,6 +68,7 @@ absl::Status Loading::AddBlock(Fields fields) {
 
   RETURN_IF_ERROR(bookkeeping.recency.Load(block.keys, block.stamps, table->host_memory()));
   const Tensor records = Tensor::View(DType::kUInt8, {count, record_bytes}, block.records.data());
+  table->RaiseBounds(BoundRecords(*table->spec(), records));
   return block.keys.empty() ? table->Fill(block.first, records)
                             : table->Fill(block.keys, records, block.coarse_times);
 }
