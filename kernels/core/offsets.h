@@ -65,6 +65,8 @@ class Offsets {
   static Offsets Uniform(int64_t bags, int64_t length);
   // From counts that the program itself made.
   static Offsets FromCounts(std::span<const int64_t> counts);
+  // From what CountingSort returns.
+  static Offsets FromBuckets(Buffer<int64_t> starts) { return Offsets(std::move(starts)); }
 
   Bags bags() const& { return values_.empty() ? Bags() : Bags(values_); }
   Bags bags() && = delete;

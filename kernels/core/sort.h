@@ -10,15 +10,16 @@
 namespace sparseops {
 
 // Calls `place(i, position)` for each of `count` items, with its position in the order of
-// `bucket_of(i)`, which is in [0, buckets). Returns the size of each bucket.
+// `bucket_of(i)`, which is in [0, buckets). Returns where each bucket starts, and `count`.
 template <typename BucketOf, typename Place>
 Buffer<int64_t> CountingSort(int64_t count, int64_t buckets, BucketOf bucket_of, Place place) {
-  Buffer<int64_t> sizes(buckets, 0);
-  for (int64_t i = 0; i < count; ++i) ++sizes[bucket_of(i)];
-  Buffer<int64_t> next(buckets);
-  std::exclusive_scan(sizes.begin(), sizes.end(), next.begin(), int64_t{0});
+  Buffer<int64_t> starts(buckets + 1, 0);
+  // A bucket's next position ends up as the start of the bucket after it.
+  int64_t* const next = starts.data() + 1;
+  for (int64_t i = 0; i < count; ++i) ++next[bucket_of(i)];
+  std::exclusive_scan(next, next + buckets, next, int64_t{0});
   for (int64_t i = 0; i < count; ++i) place(i, next[bucket_of(i)]++);
-  return sizes;
+  return starts;
 }
 
 struct KeyPosition {

@@ -106,7 +106,10 @@ struct Entry {
 // Finds the first k of one list after another.
 class Selector {
  public:
-  explicit Selector(const TopKJob& job) : job_(job) {}
+  explicit Selector(const TopKJob& job) : job_(job) {
+    // Growing by steps would take three times as much for a moment.
+    if (job.k > kStretch) kept_.reserve(std::min(job.view.length, 2 * job.k + kStretch));
+  }
 
   // In order, and good until the next call.
   template <typename T>

@@ -100,7 +100,7 @@ absl::StatusOr<Tensors> UnsortedSegmentSum(OpCall& call) {
 
   // The rows of negative ids go to a first group, which is left out.
   Buffer<int64_t> addresses(ids.size());
-  const Offsets offsets = Offsets::FromCounts(CountingSort(
+  const Offsets offsets = Offsets::FromBuckets(CountingSort(
       std::ssize(ids), shape[0] + 1, [ids](int64_t i) { return std::max<int64_t>(ids[i] + 1, 0); },
       [rows, to = addresses.data()](int64_t i, int64_t place) { to[place] = rows.Address(i); }));
   const Bags segments = offsets.bags().Slice(1, shape[0]);
