@@ -1,6 +1,7 @@
 #include "proto/codec.h"
 
 #include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/wire_format_lite.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "kernels/core/large_blocks.h"
+#include "kernels/core/memory_meter.h"
 #include "proto/slices.h"
 
 namespace sparseops {
@@ -25,6 +27,9 @@ constexpr uint8_t kDTypeTag = VarintTag(2);
 constexpr uint8_t kDimTag = VarintTag(3);
 constexpr uint8_t kPackedDimsTag = BytesTag(3);
 constexpr uint8_t kDataTag = BytesTag(4);
+
+constexpr size_t kManyTensors = 128;
+constexpr int64_t kSliceBytes = 256;  // about what borrowing a tensor takes
 
 size_t FieldSize(uint64_t value) { return 1 + CodedOutputStream::VarintSize64(value); }
 
@@ -53,10 +58,37 @@ uint8_t* WriteHeader(const NamedTensor& named, uint8_t* out) {
 // Large blocks are kept for reuse, whereas malloc would fault their pages in for each message.
 grpc::Slice NewSlice(size_t size) {
   const auto bytes = static_cast<int64_t>(size);
-  if (bytes < kLargeBlockBytes) return grpc::Slice(size);
-  const absl::StatusOr<Tensor> block = Tensor::Allocate(DType::kUInt8, {bytes});
-  return block.ok() ? Borrow(*block) : grpc::Slice(size);
+  if (bytes >= kLargeBlockBytes) {
+    const absl::StatusOr<Tensor> block = Tensor::Allocate(DType::kUInt8, {bytes});
+    if (block.ok()) return Borrow(*block);
+  }
+  MemoryMeter::Require(bytes);
+  MemoryMeter::Count(bytes);
+  return grpc::Slice(size);
 }
+
+// Gives the parser a little at a time, and ends early once the call has no more memory.
+class MeteredInput final : public google::protobuf::io::ZeroCopyInputStream {
+ public:
+  static constexpr int kPieceBytes = 8 << 10;
+
+  explicit MeteredInput(const std::string& bytes)
+      : bytes_(bytes.data(), static_cast<int>(bytes.size()), kPieceBytes) {}
+
+  bool Next(const void** data, int* size) override {
+    status_.Update(MemoryMeter::Admit(0));
+    return status_.ok() && bytes_.Next(data, size);
+  }
+  void BackUp(int count) override { bytes_.BackUp(count); }
+  bool Skip(int count) override { return bytes_.Skip(count); }
+  int64_t ByteCount() const override { return bytes_.ByteCount(); }
+
+  const absl::Status& status() const { return status_; }
+
+ private:
+  google::protobuf::io::ArrayInputStream bytes_;
+  absl::Status status_;
+};
 
 // A tensor as the sender described it, and where it lies in the buffer.
 struct WireTensor {
@@ -137,10 +169,14 @@ absl::Status FindTensors(const grpc::ByteBuffer& buffer, WireTensors& tensors) {
 
 grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message,
                         std::span<const NamedTensor> tensors) {
+  // Copies of very many small tensors would add up.
+  const auto borrows = [many = tensors.size() > kManyTensors](const Tensor& tensor) {
+    return IsBorrowed(tensor) || (many && tensor.owns_data() && tensor.bytes() > kSliceBytes);
+  };
   size_t copied_size = message.ByteSizeLong();
   for (const NamedTensor& named : tensors) {
     const size_t size = EncodedSize(named);
-    copied_size += FieldSize(size) + size - (IsBorrowed(named.tensor) ? named.tensor.bytes() : 0);
+    copied_size += FieldSize(size) + size - (borrows(named.tensor) ? named.tensor.bytes() : 0);
   }
   const grpc::Slice copied = NewSlice(copied_size);
   auto* const start = const_cast<uint8_t*>(copied.begin());
@@ -155,7 +191,7 @@ grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message,
   for (const NamedTensor& named : tensors) {
     const Tensor& tensor = named.tensor;
     out = WriteHeader(named, out);
-    if (IsBorrowed(tensor)) {
+    if (borrows(tensor)) {
       slice_copied();
       slices.push_back(Borrow(tensor));
     } else {
@@ -195,8 +231,18 @@ absl::StatusOr<std::vector<NamedTensor>> Decode(const grpc::ByteBuffer& buffer,
     tensors.push_back({std::move(wire.name), std::move(tensor)});
   }
   reader.Copy(gap, size - gap, next_field);
-  if (!message.ParseFromString(fields)) return Malformed();
+  ASSIGN_OR_RETURN(const bool valid, Parse(fields, message));
+  if (!valid) return Malformed();
   return tensors;
+}
+
+absl::StatusOr<bool> Parse(const std::string& bytes, google::protobuf::MessageLite& message) {
+  const MemoryMeter::NoThrow no_throw;
+  if (bytes.size() <= MeteredInput::kPieceBytes) return message.ParseFromString(bytes);
+  MeteredInput input(bytes);
+  const bool valid = message.ParseFromZeroCopyStream(&input);
+  RETURN_IF_ERROR(input.status());
+  return valid;
 }
 
 grpc::ByteBuffer Join(const grpc::ByteBuffer& first, const grpc::ByteBuffer& second) {

@@ -6,6 +6,7 @@
 #include <grpcpp/support/byte_buffer.h>
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -30,6 +31,9 @@ absl::StatusOr<std::vector<NamedTensor>> Decode(const grpc::ByteBuffer& buffer,
                                                 google::protobuf::MessageLite& message,
                                                 TensorAllocator allocate = Tensor::Allocate,
                                                 int max_field_bytes = kMaxFieldBytes);
+
+// Whether `bytes` are a valid `message`. The error is a refusal of the memory that it would take.
+absl::StatusOr<bool> Parse(const std::string& bytes, google::protobuf::MessageLite& message);
 
 // Two protobuf messages, one after the other, read as one with the fields of both.
 grpc::ByteBuffer Join(const grpc::ByteBuffer& first, const grpc::ByteBuffer& second);

@@ -9,6 +9,6 @@ add_library(sparseops_main OBJECT config.cc flags.cc main.cc signals.cc)
 target_link_libraries(sparseops_main PUBLIC sparseops_rpc PRIVATE CLI11::CLI11 PkgConfig::toml)
 target_compile_definitions(sparseops_main PRIVATE SPARSEOPS_VERSION="${PROJECT_VERSION}")
 
-add_executable(sparseops-server)
+add_executable(sparseops-server operator_new.cc)
 # With glibc's allocator each large message would fault its pages in afresh.
 target_link_libraries(sparseops-server PRIVATE mimalloc sparseops_main sparseops_cuda)

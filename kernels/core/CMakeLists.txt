@@ -1,7 +1,7 @@
 sparseops_library(sparseops_core
   SOURCES
-    broadcast.cc call_scope.cc dtype.cc flat_batch.cc large_blocks.cc memory.cc offsets.cc
-    row_list.cc sort.cc
+    broadcast.cc call_scope.cc dtype.cc flat_batch.cc large_blocks.cc memory.cc
+    memory_meter.cc offsets.cc row_list.cc sort.cc
     status.cc tensor.cc unique.cc
   LINK absl::status absl::statusor absl::strings absl::inlined_vector absl::function_ref)
 target_compile_options(sparseops_core PRIVATE -O3)

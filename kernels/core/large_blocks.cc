@@ -7,6 +7,8 @@
 #include <list>
 #include <mutex>
 
+#include "kernels/core/memory_meter.h"
+
 namespace sparseops {
 namespace {
 
@@ -41,6 +43,7 @@ class Blocks {
         return block;
       }
     }
+    const MemoryMeter::Unmetered admitted_already;
     ASSIGN_OR_RETURN(Memory memory, MapPages(bytes, unlimited_));
     return Block{std::move(memory), bytes};
   }
@@ -67,7 +70,7 @@ class Blocks {
   }
 
  private:
-  // A call's tensors are admitted before they are allocated.
+  // The meter of the call that takes a block counts it.
   MemoryBudget unlimited_{std::numeric_limits<int64_t>::max(), ""};
   std::atomic<int64_t> limit_ = kSpareBlockBytes;
   std::mutex mutex_;
@@ -78,9 +81,12 @@ class Blocks {
 }  // namespace
 
 absl::StatusOr<Memory> AllocateLargeBlock(int64_t bytes) {
+  RETURN_IF_ERROR(MemoryMeter::Admit(bytes));
   ASSIGN_OR_RETURN(Block block, Blocks::Get().Take(bytes));
+  MemoryMeter::Count(block.bytes);
   void* const data = block.memory.get();
   return Memory(data, [block = std::move(block)](void* /*data*/) mutable {
+    MemoryMeter::Count(-block.bytes);
     Blocks::Get().Give(std::move(block));
   });
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kernels/core/call_scope.h"
+#include "kernels/core/memory_meter.h"
 
 namespace sparseops {
 
@@ -22,6 +23,7 @@ absl::Status MemoryBudget::Reserve(int64_t bytes) {
 
 absl::StatusOr<Memory> MapPages(int64_t bytes, MemoryBudget& budget) {
   constexpr size_t kHugePage = 2 << 20;
+  RETURN_IF_ERROR(MemoryMeter::Admit(0));  // gives back what the call has freed
   RETURN_IF_ERROR(budget.Reserve(bytes));
   // The slack, which is never touched, lets the block start on a huge page.
   const size_t alignment = static_cast<size_t>(bytes) >= kHugePage ? kHugePage : 1;

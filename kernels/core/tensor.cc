@@ -5,8 +5,8 @@
 #include <cstdlib>
 
 #include "absl/strings/str_join.h"
-#include "kernels/core/call_scope.h"
 #include "kernels/core/large_blocks.h"
+#include "kernels/core/memory_meter.h"
 
 namespace sparseops {
 
@@ -32,19 +32,25 @@ absl::StatusOr<int64_t> ByteSize(DType dtype, const Shape& shape) {
 }
 
 absl::StatusOr<Tensor> Tensor::Allocate(DType dtype, Shape shape) {
-  constexpr size_t kAlignment = 64;
+  constexpr int64_t kAlignment = 64;
   ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(dtype, shape));
   if (bytes >= kLargeBlockBytes) {
     ASSIGN_OR_RETURN(Memory block, AllocateLargeBlock(bytes));
     return Tensor(dtype, std::move(shape), std::move(block));
   }
   // Aligning by hand keeps to malloc's fast path, which reuses freed blocks.
-  size_t space = bytes + kAlignment;
+  const int64_t padded = bytes + kAlignment;
+  RETURN_IF_ERROR(MemoryMeter::Admit(padded));
+  size_t space = padded;
   void* data = std::malloc(space);
   if (data == nullptr) {
     return absl::ResourceExhaustedError(Cat("out of memory for a tensor of ", bytes, " bytes"));
   }
-  const std::shared_ptr<void> owner(data, std::free);
+  MemoryMeter::Count(padded);
+  const std::shared_ptr<void> owner(data, [padded](void* block) {
+    std::free(block);
+    MemoryMeter::Count(-padded);
+  });
   return Tensor(dtype, std::move(shape), {owner, std::align(kAlignment, bytes, data, space)});
 }
 
@@ -66,7 +72,6 @@ absl::Status CheckDType(std::string_view name, const Tensor& tensor, DTypeSet dt
 absl::StatusOr<Tensor> AsInt64(std::string_view name, const Tensor& tensor) {
   RETURN_IF_ERROR(CheckDType(name, tensor, kIndexTypes));
   if (tensor.dtype() == DType::kInt64) return tensor;
-  RETURN_IF_ERROR(CallScope::Charge(2 * tensor.bytes()));
   ASSIGN_OR_RETURN(Tensor wide, Tensor::Allocate(DType::kInt64, tensor.shape()));
   std::ranges::copy(tensor.span<const int32_t>(), wide.span<int64_t>().begin());
   return wide;

@@ -1,5 +1,4 @@
 // Ops that prepare indices and offsets. Those are read on the host, so these run there.
-#include "kernels/core/call_scope.h"
 #include "kernels/core/unique.h"
 #include "kernels/ops/registry.h"
 #include "kernels/rules/map.h"
@@ -86,7 +85,6 @@ absl::StatusOr<Tensors> UniqueOp(OpCall& call) {
     return Invalid("x has ", x.size(), " elements; the limit is ", kMaxUniqueKeys);
   }
   RETURN_IF_ERROR(call.Admit(DType::kInt64, x.shape()));
-  RETURN_IF_ERROR(CallScope::Charge(kGroupingBytesPerKey * x.size()));
   UniqueKeys unique =
       VisitDType(x.dtype(), [&]<typename T>(T) { return UniqueOf(x.span<const T>()); });
   const Shape shape = {std::ssize(unique.values)};

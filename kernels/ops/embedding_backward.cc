@@ -1,7 +1,6 @@
 // The gradients of PyTorch's embedding_bag. A row's gradient is a Pool over the keys that name it.
 #include <algorithm>
 
-#include "kernels/core/call_scope.h"
 #include "kernels/core/sort.h"
 #include "kernels/ops/cast.h"
 #include "kernels/ops/embedding_call.h"
@@ -149,7 +148,6 @@ absl::StatusOr<Tensors> EmbeddingBagBackward(OpCall& call) {
   }
   ASSIGN_OR_RETURN(const CallBags bags, ReadBags(call));
   RETURN_IF_ERROR(CheckIndices({"indices"}, bags.set.keys(), weight.dim(0)));
-  RETURN_IF_ERROR(CallScope::Charge(kGroupingBytesPerKey * indices.size()));
   RowGroups groups = GroupByRow(bags.set.keys(), weight.dim(0));
   RETURN_IF_ERROR(call.Admit(indices.dtype(), {std::ssize(groups.rows)}));
   RETURN_IF_ERROR(call.Admit(weight.dtype(), {std::ssize(groups.rows), weight.dim(1)}));

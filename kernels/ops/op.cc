@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/core/call_scope.h"
-
 namespace sparseops {
 namespace {
 
@@ -39,7 +37,7 @@ absl::Status OutputBudget::Admit(DType dtype, const Shape& shape) {
                                             " bytes, but the limit is ", limit_, " (", flag_, ")"));
   }
   used_ += bytes;
-  return CallScope::Charge(bytes);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<OpCall> OpCall::Bind(const OpDef& op, std::span<const NamedTensor> inputs,

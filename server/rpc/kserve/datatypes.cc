@@ -4,7 +4,6 @@
 #include <cstring>
 #include <utility>
 
-#include "kernels/core/call_scope.h"
 #include "kernels/ops/attributes.h"
 
 namespace sparseops::kserve {
@@ -141,7 +140,6 @@ absl::StatusOr<Tensor> ReadInput(const WireInput& input, const RawContents* raw,
   const Shape shape(input.shape().begin(), input.shape().end());
   ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(type->dtype, shape));
   RETURN_IF_ERROR(CheckSize(*type, shape, bytes / SizeOf(type->dtype), input.contents(), raw));
-  if (raw != nullptr && bytes > raw->bytes) RETURN_IF_ERROR(CallScope::Charge(bytes - raw->bytes));
 
   ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type->dtype, shape));
   if (raw != nullptr) {

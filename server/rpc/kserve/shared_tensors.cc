@@ -2,8 +2,6 @@
 
 #include <optional>
 
-#include "kernels/core/call_scope.h"
-
 namespace sparseops::kserve {
 namespace {
 
@@ -55,7 +53,6 @@ absl::StatusOr<Tensor> SharedTensors::Read(const WireInput& input, bool any_bits
             " are over the limit of ", max_request_bytes_, " (--max-message-size)"));
   }
   request_bytes_ += window.bytes();
-  RETURN_IF_ERROR(CallScope::Charge(window.bytes()));
   const RawContents contents = {window.bytes(), [&window](void* out) { return window.Read(out); }};
   return ReadInput(input, &contents, any_bits);
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/core/call_scope.h"
 #include "server/engine/arguments.h"
 
 namespace sparseops::kserve {
@@ -34,7 +33,6 @@ absl::Status FlattenBags(Batch& batch) {
     batch.weights = batch.weights->Reshaped({batch.keys.size()});
   }
   batch.keys = batch.keys.Reshaped({batch.keys.size()});
-  RETURN_IF_ERROR(CallScope::Charge(shape[0] * SizeOf(DType::kInt64)));
   ASSIGN_OR_RETURN(batch.lengths, Tensor::Allocate(DType::kInt64, {shape[0]}));
   std::ranges::fill(batch.lengths->span<int64_t>(), shape[1]);
   return absl::OkStatus();

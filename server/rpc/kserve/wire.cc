@@ -6,7 +6,6 @@
 #include <climits>
 #include <tuple>
 
-#include "kernels/core/call_scope.h"
 #include "proto/codec.h"
 #include "proto/slices.h"
 #include "server/rpc/kserve/datatypes.h"
@@ -24,9 +23,6 @@ constexpr uint8_t kIdTag = BytesTag(ModelInferRequest::kIdFieldNumber);
 constexpr uint8_t kRawInputTag = BytesTag(ModelInferRequest::kRawInputContentsFieldNumber);
 constexpr uint8_t kRawOutputTag = BytesTag(ModelInferResponse::kRawOutputContentsFieldNumber);
 constexpr uint8_t kResponseTag = BytesTag(ModelStreamInferResponse::kInferResponseFieldNumber);
-
-// A one-byte varint becomes 8 bytes in a list that doubles as it grows, and 8 more in its tensor.
-constexpr int64_t kParsedBytesPerByte = 32;
 
 absl::Status Malformed() { return Invalid("the message is not a valid ModelInferRequest"); }
 
@@ -66,7 +62,6 @@ absl::StatusOr<RawRanges> DecodeRequest(const grpc::ByteBuffer& buffer,
                    " bytes outside raw_input_contents; the limit is ", kMaxFieldBytes,
                    ", so send large tensors raw");
   }
-  RETURN_IF_ERROR(CallScope::Charge(field_bytes * kParsedBytesPerByte));
 
   std::string fields(field_bytes, '\0');
   char* next = fields.data();
@@ -77,7 +72,8 @@ absl::StatusOr<RawRanges> DecodeRequest(const grpc::ByteBuffer& buffer,
     next += range.field_begin - std::exchange(gap, range.end);
   }
   reader.Copy(gap, size - gap, next);
-  if (!request.ParseFromString(fields)) return Malformed();
+  ASSIGN_OR_RETURN(const bool valid, Parse(fields, request));
+  if (!valid) return Malformed();
   return raw;
 }
 
