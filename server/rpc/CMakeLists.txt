@@ -11,6 +11,7 @@ sparseops_library(sparseops_rpc
     messages.cc
     native.cc
     native_streams.cc
+    poller_trim.cc
     queue.cc
     reflection.cc
     request_call.cc
