@@ -12,10 +12,6 @@ thread_local CallScope* current = nullptr;
 CallScope::CallScope() { current = this; }
 CallScope::~CallScope() { current = nullptr; }
 
-absl::Status CallScope::Charge(int64_t bytes) {
-  return current != nullptr ? current->OnCharge(bytes) : absl::OkStatus();
-}
-
 void CallScope::BeginWaiting() {
   if (current != nullptr) current->OnWaiting();
 }

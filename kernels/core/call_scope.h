@@ -9,14 +9,9 @@ namespace sparseops {
 
 class MemoryBudget;
 
-// The most scratch that finding the distinct keys of a call, and grouping by them, takes.
-inline constexpr int64_t kGroupingBytesPerKey = 48;
-
 // The call that this thread is running. Outside of one, the static functions do nothing.
 class CallScope {
  public:
-  // Admits memory that the call is about to allocate, until its reply has been sent.
-  static absl::Status Charge(int64_t bytes);
   // From here on the call only waits, as for a disk, so another may have its turn on the CPU.
   static void BeginWaiting();
   // Whether the other calls in flight hold at least `bytes` of `budget`.
@@ -30,7 +25,6 @@ class CallScope {
   ~CallScope();
 
  private:
-  virtual absl::Status OnCharge(int64_t bytes) = 0;
   virtual void OnWaiting() = 0;
   virtual int64_t HeldByOthers(const MemoryBudget& budget) const = 0;
 };

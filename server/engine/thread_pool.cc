@@ -5,10 +5,16 @@
 #include <utility>
 
 #include "kernels/core/large_blocks.h"
+#include "kernels/core/memory_meter.h"
 
 // Tests and sanitizer builds link no mimalloc.
-// NOLINTNEXTLINE(readability-identifier-naming)
-extern "C" [[gnu::weak, gnu::visibility("default")]] void mi_collect(bool force);
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" {
+[[gnu::weak, gnu::visibility("default")]] void mi_collect(bool force);
+[[gnu::weak, gnu::visibility("default")]] void mi_thread_done();
+[[gnu::weak, gnu::visibility("default")]] void mi_thread_init();
+}
+// NOLINTEND(readability-identifier-naming)
 
 namespace sparseops {
 
@@ -61,9 +67,10 @@ void PooledWorkers::Run(int64_t tasks, absl::FunctionRef<void(int64_t)> fn) {
     std::atomic<int64_t> done = 0;
   };
   const auto progress = std::make_shared<Progress>();
-  const auto work = [progress, tasks, fn] {
+  MemoryMeter::Helpers metered;
+  const auto work = [progress, tasks, fn, &metered] {
     for (int64_t task = progress->taken++; task < tasks; task = progress->taken++) {
-      fn(task);
+      metered.Run([&] { fn(task); });
       if (++progress->done == tasks) progress->done.notify_one();
     }
   };
@@ -72,11 +79,17 @@ void PooledWorkers::Run(int64_t tasks, absl::FunctionRef<void(int64_t)> fn) {
   for (int64_t done = progress->done; done < tasks; done = progress->done) {
     progress->done.wait(done);
   }
+  metered.ThrowIfRefused();
 }
 
 void ReturnIdleMemory() {
   FreeSpareBlocks();
-  if (mi_collect != nullptr) mi_collect(true);
+  if (mi_collect == nullptr) return;
+  // mimalloc 2.0 gives back the free parts of a segment only once its thread has let go of it. Any
+  // thread can then also collect the blocks in it that are freed later.
+  mi_thread_done();
+  mi_thread_init();
+  mi_collect(true);
 }
 
 }  // namespace sparseops

@@ -6,11 +6,6 @@
 
 namespace sparseops {
 
-absl::Status Dispatcher::Call::Scope::OnCharge(int64_t bytes) {
-  if (charge_.bytes() + bytes > MemoryForRequest(2 * kMaxSmallBytes)) charge_.set_bulk(true);
-  return charge_.GrowTo(charge_.bytes() + bytes);
-}
-
 grpc::ByteBuffer Dispatcher::Call::EmptyMessage() {
   const grpc::Slice nothing;
   return {&nothing, 1};

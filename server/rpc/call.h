@@ -20,7 +20,7 @@ class Dispatcher::Call : public Event {
   using Clock = std::chrono::steady_clock;
 
   static constexpr int64_t kMaxSmallBytes = 256 << 10;
-  static constexpr int64_t kCallBytes = 16 << 10;  // what gRPC and we keep for any call
+  static constexpr int64_t kCallBytes = CallMemory::kCallBytes;
 
   // Keeps a counter one higher while it lives.
   class Counted {
@@ -36,14 +36,13 @@ class Dispatcher::Call : public Event {
     const int64_t place_;
   };
 
-  // Lets the engine charge the call that it runs.
+  // Charges the call for what the engine allocates.
   class Scope final : public CallScope {
    public:
     Scope(CallMemory::Charge& charge, absl::FunctionRef<void()> on_waiting)
         : charge_(charge), on_waiting_(on_waiting) {}
 
    private:
-    absl::Status OnCharge(int64_t bytes) override;
     void OnWaiting() override { on_waiting_(); }
     int64_t HeldByOthers(const MemoryBudget& budget) const override {
       return charge_.BorrowedByOthers(budget);
@@ -51,6 +50,7 @@ class Dispatcher::Call : public Event {
 
     CallMemory::Charge& charge_;
     absl::FunctionRef<void()> on_waiting_;
+    MemoryMeter meter_{charge_};
   };
 
   // As it arrived, and decoded.

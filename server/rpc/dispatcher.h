@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "kernels/core/hash_map.h"
 #include "server/metrics/metrics.h"
 #include "server/rpc/call_memory.h"
 #include "server/rpc/method.h"
@@ -43,6 +43,7 @@ class Dispatcher final : public grpc::Service {
 
  private:
   class Call;
+  class PollerTrim;
   class RequestCall;
   class SessionCall;
   class StreamCall;
@@ -78,6 +79,8 @@ class Dispatcher final : public grpc::Service {
   // The same, but later if that lets the call just taken be answered first.
   void Replace(Route& route);
   void ForgetCall();
+  // Has each poller give back its allocator's free memory soon. Only while a call is open.
+  void TrimPollers();
   void Poll();
   // Handles the events that are there. False if `end` came first.
   bool TakeArrivals(std::chrono::steady_clock::time_point end);
@@ -94,7 +97,7 @@ class Dispatcher final : public grpc::Service {
   const std::vector<StreamMethod> stream_methods_;
   const std::string shard_;  // "I/N"
   std::vector<std::unique_ptr<Route>> routes_;
-  absl::flat_hash_map<std::string_view, Route*> session_routes_;  // by SessionRequest::method
+  HashMap<std::string_view, Route*> session_routes_;  // by SessionRequest::method
   CallMemory memory_;
   std::unique_ptr<grpc::ServerCompletionQueue> events_;
 
@@ -105,6 +108,7 @@ class Dispatcher final : public grpc::Service {
   std::atomic<bool> draining_ = false;
   std::atomic<bool> drained_ = false;
 
+  std::atomic<int> poller_trims_ = 0;  // asked for since they were last done
   std::atomic<int> idle_pollers_ = 0;
   JobQueue small_reads_;
   Lane large_reads_;

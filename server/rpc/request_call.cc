@@ -18,6 +18,7 @@ void Dispatcher::RequestCall::Happen(bool ok) {
       return Accept();
     case State::kReading:
       if (ok) return Receive();
+      dispatcher_.memory_.Trim();  // gRPC may have dropped most of a large request
       if (is_stream_) return End(absl::OkStatus());
       return Refuse(absl::CancelledError("the call ended before a whole request had come"));
     case State::kWriting:
@@ -109,7 +110,7 @@ void Dispatcher::RequestCall::Run(absl::FunctionRef<void()> on_waiting) {
     waits_since = waits_since.value_or(Clock::now());
     on_waiting();
   };
-  const absl::StatusOr<grpc::ByteBuffer> reply = Handle(begin_waiting);
+  const absl::StatusOr<grpc::ByteBuffer> reply = Refusable([&] { return Handle(begin_waiting); });
   const Clock::time_point end = Clock::now();
   if (!is_probe()) queue().Record(waits_since.value_or(end) - start);
   route_->metrics.Ran(start - arrived_, end - start);

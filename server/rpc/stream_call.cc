@@ -61,13 +61,15 @@ class Dispatcher::StreamCall final : public Call, private ByteStream {
     const Clock::time_point start = Clock::now();
     if (!is_probe()) in_flight_.emplace(dispatcher_.in_flight_);
     BeginWork();
-    const absl::Status status = route_->stream_method->handle(dispatcher_.parts_.engine, *this);
+    const absl::Status status =
+        Refusable([&] { return route_->stream_method->handle(dispatcher_.parts_.engine, *this); });
     EndWork();
     route_->metrics.Ran({}, Clock::now() - start);
     return refusal_.ok() ? status : refusal_;
   }
 
   bool Read(grpc::ByteBuffer& message) override {
+    const MemoryMeter::Unmetered in_grpc;
     if (is_probe() && !CheckToken().ok()) {  // a stranger's bytes are not taken in
       message = EmptyMessage();
       return true;
@@ -79,6 +81,8 @@ class Dispatcher::StreamCall final : public Call, private ByteStream {
   }
 
   bool Write(const grpc::ByteBuffer& message) override {
+    MemoryMeter::Count(-SizeOf(message));  // gRPC may be the one to free it
+    const MemoryMeter::Unmetered in_grpc;
     if (!Admit(message)) return false;
     route_->metrics.Sent(SizeOf(message));
     stream_.Write(message, static_cast<Event*>(&operation_));
