@@ -13,6 +13,15 @@ using google::protobuf::FileDescriptor;
 using Request = grpc::reflection::v1alpha::ServerReflectionRequest;
 using Response = grpc::reflection::v1alpha::ServerReflectionResponse;
 
+// It must be small, since an error's reply parses it again, where no memory is metered.
+absl::Status ReadRequest(const grpc::ByteBuffer& buffer, Response& response) {
+  constexpr size_t kMaxBytes = 64 << 10;
+  if (buffer.Length() > kMaxBytes) {
+    return Invalid("the request has ", buffer.Length(), " bytes; the limit is ", kMaxBytes);
+  }
+  return Decode(buffer, *response.mutable_original_request()).status();
+}
+
 // The file, and then all that it imports.
 void AddFile(const FileDescriptor& file, std::set<const FileDescriptor*>& added,
              Response& response) {
@@ -61,7 +70,7 @@ absl::Status Answer(const Request& request, const std::set<std::string>& service
 
 grpc::ByteBuffer ErrorReply(const grpc::ByteBuffer& request, const absl::Status& status) {
   Response response;
-  if (!Decode(request, *response.mutable_original_request()).ok()) response.Clear();
+  if (!ReadRequest(request, response).ok()) response.Clear();
   response.mutable_error_response()->set_error_code(status.raw_code());
   response.mutable_error_response()->set_error_message(Cat(status.message()));
   return Encode(response);
@@ -74,7 +83,7 @@ std::vector<Method> ReflectionMethods(std::set<std::string> services) {
   const auto handle = [services = std::move(services)](
                           Engine&, grpc::ByteBuffer& buffer) -> absl::StatusOr<grpc::ByteBuffer> {
     Response response;
-    RETURN_IF_ERROR(Decode(buffer, *response.mutable_original_request()).status());
+    RETURN_IF_ERROR(ReadRequest(buffer, response));
     RETURN_IF_ERROR(Answer(response.original_request(), services, response));
     return Encode(response);
   };

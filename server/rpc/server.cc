@@ -4,6 +4,7 @@
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/resource_quota.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <future>
@@ -33,6 +34,12 @@ std::vector<T> AllOf(std::initializer_list<std::span<const T>> lists) {
   std::vector<T> all;
   for (const std::span<const T> list : lists) all.insert(all.end(), list.begin(), list.end());
   return all;
+}
+
+// Streams that stay open, which --max-streams bounds, must leave room for other calls.
+int CallsPerConnection(const ServerOptions& options) {
+  const int64_t calls = MemoryShares(options.memory_limit).process / 4 / CallMemory::kCallBytes;
+  return static_cast<int>(std::clamp<int64_t>(int64_t{2} * options.max_streams, calls, INT32_MAX));
 }
 
 std::set<std::string> Services() {
@@ -83,6 +90,8 @@ class GrpcServer final : public Server {
     // Without it that is 64 KiB, and a larger request waits one round trip to be asked for.
     builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE,
                                options.memory_limit >= kAmpleMemory ? 1 : 0);
+    // gRPC sets up every call that arrives before we can refuse it. Clients hold back the rest.
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, CallsPerConnection(options));
     // Two servers that shared a port would each get some of the updates.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
