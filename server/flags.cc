@@ -147,6 +147,11 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       const char* value = std::getenv(name);
       if (value != nullptr && *value == '\0') throw CLI::ValidationError(name, "the path is empty");
     }
+    if (server.memory_limit < MemoryShares::kLeastLimit) {
+      throw CLI::ValidationError("--memory-limit",
+                                 Cat("it is ", server.memory_limit, " bytes, but the server needs ",
+                                     MemoryShares::kLeastLimit >> 20, " MiB or more"));
+    }
     if (ephemeral && data_dir_option->count() > 0) {
       throw CLI::ExcludesError("--ephemeral", "--data-dir");
     }

@@ -40,6 +40,7 @@ def test_an_address_in_use_is_refused(serve, refused, tmp_path, listen):
         ({"no_such_flag": 1}, "--no-such-flag"),
         ({"threads": -1}, "--threads"),
         ({"memory_limit": "lots"}, "--memory-limit"),
+        ({"memory_limit": "63MiB"}, "64 MiB or more"),
         ({"device": "tpu"}, "tpu"),
         ({"listen": "127.0.0.1:99999"}, "99999"),
         ({"config": "absent.toml"}, "absent.toml"),

@@ -89,7 +89,7 @@ def test_a_lookup_overtakes_queued_training(start, encode, wait_for):
 
 
 def test_full_tables_leave_room_for_lookups_exports_and_drops(start, tmp_path):
-    front = start(memory_limit="128MiB")
+    front = start(memory_limit="160MiB")
     client = front.connect(retry=False)
     fill(client)
     assert (
@@ -102,7 +102,7 @@ def test_full_tables_leave_room_for_lookups_exports_and_drops(start, tmp_path):
 
 
 def test_a_call_that_can_never_fit_is_refused_for_good(start, encode):
-    front = start(memory_limit="128MiB")
+    front = start(memory_limit="160MiB")
     fill(front.connect())
     send, before = front.channel().unary_unary(NATIVE + "Lookup"), front.memory("VmHWM")
     request = encode(
@@ -113,12 +113,12 @@ def test_a_call_that_can_never_fit_is_refused_for_good(start, encode):
     announced = [("sparseops-request-bytes", str(100 * MIB))]
     for call in (send.future(request), send.future(b"", metadata=announced)):
         assert outcome(call) == "RESOURCE_EXHAUSTED"
-        assert f"{128 * MIB} (--memory-limit)" in call.details()
+        assert f"{160 * MIB} (--memory-limit)" in call.details()
     assert front.memory("VmHWM") - before < 50 * MIB  # the reply would have 100
 
 
 def test_memory_that_other_calls_hold_is_a_momentary_refusal(start, encode, wait_for):
-    front = start(memory_limit="128MiB")
+    front = start(memory_limit="160MiB")
     channel, requests = front.channel(), queue.SimpleQueue()
     announced = [("sparseops-request-bytes", str(40 * MIB))]
     slow = channel.stream_unary(NATIVE + "Write").future(
