@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/core/call_scope.h"
 #include "kernels/core/unique.h"
 
 namespace sparseops {
@@ -95,7 +94,6 @@ absl::StatusOr<GradientGroups> GradientGroups::Collect(std::span<const BagGradie
   if (std::ssize(keys) > kMaxUniqueKeys) {
     return Invalid("there are ", keys.size(), " keys; the limit is ", kMaxUniqueKeys);
   }
-  RETURN_IF_ERROR(CallScope::Charge(kGroupingBytesPerKey * std::ssize(keys)));
   UniqueKeys unique = Unique(keys);
 
   GradientGroups groups;
@@ -134,6 +132,14 @@ void GradientGroups::Place(std::span<const BagGradients> sources,
       }
     }
   }
+}
+
+int64_t StepScratchBytes(Bags groups, int64_t dim) {
+  const int64_t most_long_groups = (groups.total() - groups.size()) / Stream::kMaxBagLength;
+  if (most_long_groups == 0) return 0;
+  // Each gradient has an address and a scale, and each group a length and an offset. A long group
+  // has a sum, and so has each of its pieces.
+  return 16 * (groups.total() + groups.size()) + 4 * most_long_groups * (4 * dim + 32);
 }
 
 absl::Status StepRows(Stream& stream, std::span<const StepJob> jobs) {

@@ -41,5 +41,7 @@ class GradientGroups {
 
 // Stream::Step for groups of any length. On an error no row has changed.
 absl::Status StepRows(Stream& stream, std::span<const StepJob> jobs);
+// The most that StepRows allocates for a float32 job with these groups of gradients.
+int64_t StepScratchBytes(Bags groups, int64_t dim);
 
 }  // namespace sparseops

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kernels/core/call_scope.h"
+#include "kernels/core/memory_meter.h"
 #include "kernels/ops/registry.h"
 #include "server/engine/fingerprints.h"
 #include "server/engine/lookup.h"
@@ -16,6 +17,8 @@ namespace sparseops {
 namespace {
 
 constexpr int64_t kIntermediatesPerReply = 4;
+// A program's reply is encoded after its commit.
+constexpr int64_t kEncodingBytesPerOutput = 1 << 10;
 
 // `reply` with what it must say of the tables that were read.
 Reply About(std::span<const TablePtr> tables, Reply reply) {
@@ -238,7 +241,10 @@ absl::StatusOr<Reply> Engine::Run(const Program& program, const ProgramRequest& 
     ASSIGN_OR_RETURN(Tensor host, streams.ToHost(outputs[i]));
     reply.tensors.push_back({std::string(request.outputs[i]), std::move(host)});
   }
-  if (transaction) RETURN_IF_ERROR(transaction->Commit(updates, program.updated_tables()));
+  if (transaction) {
+    RETURN_IF_ERROR(MemoryMeter::SetAside(kEncodingBytesPerOutput * std::ssize(outputs)));
+    RETURN_IF_ERROR(transaction->Commit(updates, program.updated_tables()));
+  }
   return reply;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/core/memory_meter.h"
 #include "server/engine/batch.h"
 #include "server/tables/locks.h"
 
@@ -33,6 +34,7 @@ absl::StatusOr<std::vector<NamedTensor>> SplitRecords(const RecordLayout& layout
 
 absl::StatusOr<Export> Export::Begin(std::span<const TablePtr> tables, TableCut::Content content,
                                      const Streams& streams) {
+  const MemoryMeter::Unmetered counted_by_cuts;
   Export result(content);  // outlives the locks, which a cut's destructor takes
   const TableLocks locks(TableLocks::Kind::kWriter, tables, streams);
   for (const TablePtr& table : tables) {

@@ -1,6 +1,6 @@
 #include "server/engine/rows.h"
 
-#include "kernels/core/call_scope.h"
+#include "kernels/core/memory_meter.h"
 #include "kernels/core/unique.h"
 #include "server/engine/batch.h"
 
@@ -16,7 +16,6 @@ absl::StatusOr<Tensor> CheckKeys(const Table& table, const RowsRequest& request,
   RETURN_IF_ERROR(CheckRank("keys", request.keys, 1));
   ASSIGN_OR_RETURN(Tensor keys, AsInt64("keys", request.keys));
   RETURN_IF_ERROR(table.CheckKeys({"keys"}, keys.span<int64_t>()));
-  RETURN_IF_ERROR(CallScope::Charge(kGroupingBytesPerKey * keys.size()));
   return keys;
 }
 
@@ -109,6 +108,11 @@ std::unique_ptr<Overwrite> NewReset(Table& table, const Tensor& keys) {
 class Erase final : public Change {
  public:
   Erase(Table& table, Tensor keys) : table_(table), keys_(std::move(keys)) {}
+
+  // The list of free records grows by doubling.
+  absl::Status Reserve(const Streams& /*streams*/) override {
+    return MemoryMeter::SetAside(2 * SizeOf(DType::kInt64) * std::min(keys_.size(), table_.size()));
+  }
 
   Actions Describe() override { return {{&table_, stored::Delete{keys_.span<int64_t>()}}}; }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/core/memory_meter.h"
 #include "kernels/ops/scales.h"
 
 namespace sparseops {
@@ -147,6 +148,10 @@ absl::Status UpdateChange::Group() {
 
 absl::Status UpdateChange::Reserve(const Streams& streams) {
   RETURN_IF_ERROR(Group());
+  for (const TableStep& step : steps_) {
+    const int64_t bytes = StepScratchBytes(step.groups->groups(), step.table->layout().dim);
+    RETURN_IF_ERROR(MemoryMeter::SetAside(bytes));
+  }
   for (TableStep& step : steps_) {
     Table& table = *step.table;
     const RecordLayout& layout = table.layout();

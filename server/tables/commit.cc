@@ -1,5 +1,6 @@
 #include "server/tables/commit.h"
 
+#include "kernels/core/memory_meter.h"
 #include "server/storage/codec.h"
 
 namespace sparseops {
@@ -9,9 +10,11 @@ absl::Status Transaction::Commit(Change& change, std::span<const TablePtr> writt
     if (table->read_only()) return ReadOnlyError(table->name());
     table->BeginChange();
   }
-  absl::Status status = change.Reserve(streams_);
-  if (status.ok()) status = streams_.Finish();
-  if (status.ok()) status = store_ ? LogAndApply(change, written) : Apply(change, written);
+  absl::Status status = Refusable([&] {
+    RETURN_IF_ERROR(change.Reserve(streams_));
+    RETURN_IF_ERROR(streams_.Finish());
+    return store_ ? LogAndApply(change, written) : Apply(change, written);
+  });
   if (!status.ok()) change.Cancel();
   return status;
 }
@@ -23,8 +26,10 @@ absl::Status Transaction::LogAndApply(Change& change, std::span<const TablePtr> 
   }
   if (record.actions.empty()) return Apply(change, written);
 
+  const Record encoded = ToRecord(record);
+  MemoryMeter::StopRefusing();
   const absl::ReaderMutexLock no_snapshot_starts(&store_->gate());
-  ASSIGN_OR_RETURN(const Log::Entry entry, store_->log().Append(ToRecord(record)));
+  ASSIGN_OR_RETURN(const Log::Entry entry, store_->log().Append(encoded));
   absl::Status status = Apply(change, written);
   if (status.ok()) {
     for (const TablePtr& table : written) table->history().sequence = entry.sequence;
@@ -37,6 +42,7 @@ absl::Status Transaction::LogAndApply(Change& change, std::span<const TablePtr> 
 }
 
 absl::Status Transaction::Apply(Change& change, std::span<const TablePtr> written) {
+  MemoryMeter::StopRefusing();
   absl::Status status;
   {
     const TableLocks publishing(TableLocks::Kind::kPublish, written, streams_);

@@ -1,4 +1,5 @@
 #include "server/tables/ledger.h"
+#include "kernels/core/memory_meter.h"
 
 #include <xxhash.h>
 
@@ -61,6 +62,7 @@ absl::StatusOr<RequestLedger::Claim> RequestLedger::Begin(std::string_view reque
     return absl::AbortedError(Cat("request_id ", Quoted(request_id), " is older than the last ",
                                   capacity_, " changes, so it may have been applied already"));
   }
+  const MemoryMeter::Unmetered outlives_the_call;
   states_.emplace(IdOf(entry), State{entry.fingerprint, false});
   return Claim(this, entry);
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/core/call_scope.h"
 #include "kernels/core/unique.h"
 
 namespace sparseops {
@@ -191,7 +190,7 @@ absl::StatusOr<Records> Table::StandIns(Stream& stream, std::span<const int64_t>
 absl::Status Table::AdmitInitialRecords(int64_t keys, int64_t bytes_so_far) const {
   const bool all_alike = spec()->init.kind == Initializer::Kind::kZeros;
   const int64_t bytes = bytes_so_far + (all_alike ? 0 : keys * layout_.record_bytes);
-  if (bytes <= resources_.max_scratch_bytes) return CallScope::Charge(bytes - bytes_so_far);
+  if (bytes <= resources_.max_scratch_bytes) return absl::OkStatus();
   return absl::ResourceExhaustedError(Cat("the call's initial rows and their slots need ", bytes,
                                           " bytes, but the limit is ", resources_.max_scratch_bytes,
                                           " (4 x --max-message-size)"));

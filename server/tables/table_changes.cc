@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kernels/core/memory_meter.h"
 #include "server/tables/table.h"
 
 namespace sparseops {
@@ -7,10 +8,13 @@ namespace {
 
 // A generation of candidates holds this many keys, or `max_rows` if that is more.
 constexpr int64_t kMinCandidates = 1 << 20;
+// In a table that evicts, Publish lists the keys that it keeps and those that it evicts.
+constexpr int64_t kPublishBytesPerKey = 32;
 
 }  // namespace
 
 void Table::NotifyObservers(Stream& stream, std::span<const int64_t> keys) {
+  const MemoryMeter::Unmetered counted_by_observers;
   for (Observer* observer : observers_) observer->BeforeChange(stream, keys);
 }
 
@@ -39,7 +43,10 @@ absl::StatusOr<Table::Reservation> Table::Reserve(Stream& stream, std::span<cons
   absl::StatusOr<Reservation> reservation = TryReserve(stream, keys, start, occurrences);
   if (!absl::IsResourceExhausted(reservation.status()) || observers_.empty()) return reservation;
   // A change has the better claim to memory than an export.
-  for (Observer* observer : observers_) observer->GiveUp(reservation.status());
+  for (Observer* observer : observers_) {
+    const MemoryMeter::Unmetered counted_by_observer;
+    observer->GiveUp(reservation.status());
+  }
   return TryReserve(stream, keys, start, occurrences);
 }
 
@@ -55,14 +62,17 @@ absl::StatusOr<Table::Reservation> Table::TryReserve(Stream& stream, std::span<c
         max_rows && std::ssize(keys) > max_rows && shard().whole()) {
       return Invalid("there are ", keys.size(), " distinct keys, but max_rows is ", *max_rows);
     }
-    if (recency_) RETURN_IF_ERROR(recency_->Reserve(std::ssize(keys), resources_.host_memory));
+    if (recency_) {
+      RETURN_IF_ERROR(MemoryMeter::SetAside(kPublishBytesPerKey * std::ssize(keys)));
+      RETURN_IF_ERROR(recency_->Reserve(std::ssize(keys), resources_.host_memory));
+    }
     records.addresses.resize(keys.size());
     records.list = RowList::At(records.addresses);
     records.missing = index_.Find(keys, records.addresses);
   }
   if (records.missing > 0) {
-    if (absl::Status status = ReserveNewKeys(stream, reservation, start, occurrences);
-        !status.ok()) {
+    const auto reserve = [&] { return ReserveNewKeys(stream, reservation, start, occurrences); };
+    if (absl::Status status = Refusable(reserve); !status.ok()) {
       Cancel(reservation);
       return status;
     }
@@ -74,9 +84,10 @@ absl::StatusOr<Table::Reservation> Table::TryReserve(Stream& stream, std::span<c
 absl::Status Table::ReserveNewKeys(Stream& stream, Reservation& reservation, Start start,
                                    std::optional<Bags> occurrences) {
   Records& records = reservation.records;
-  RETURN_IF_ERROR(Grow(records.missing));
   Buffer<int64_t> positions;
   Buffer<int64_t> keys;
+  positions.reserve(records.missing);
+  keys.reserve(records.missing);
   for (int64_t i = 0; i < std::ssize(reservation.keys); ++i) {
     if (records.addresses[i] != 0) continue;
     positions.push_back(i);
@@ -86,6 +97,11 @@ absl::Status Table::ReserveNewKeys(Stream& stream, Reservation& reservation, Sta
   const int64_t admit_after = occurrences ? spec()->retention.admit_after : 1;
   const Buffer<int64_t> counts = admit_after > 1 ? admission_.Counts(keys) : Buffer<int64_t>();
   Buffer<int64_t> addresses(keys.size());
+  // The lists are made first, so that a refusal cannot come between taking a record and noting it.
+  reservation.added.reserve(keys.size());
+  reservation.waiting.reserve(counts.size());
+  reservation.throwaway.reserve(counts.size());
+  RETURN_IF_ERROR(Grow(records.missing));
   for (size_t i = 0; i < keys.size(); ++i) {
     records.addresses[positions[i]] = addresses[i] = arena_.Take();
     const int64_t count = admit_after > 1 ? counts[i] + occurrences->length(positions[i]) : 1;
@@ -103,6 +119,7 @@ absl::Status Table::ReserveNewKeys(Stream& stream, Reservation& reservation, Sta
 }
 
 void Table::Cancel(Reservation& reservation) {
+  const MemoryMeter::NoThrow no_throw;
   for (const KeyIndex::Entry& entry : reservation.added) arena_.Give(entry.value);
   for (const int64_t address : reservation.throwaway) arena_.Give(address);
   reservation = {};
@@ -121,6 +138,7 @@ void Table::Publish(Stream& stream, Reservation& reservation) {
 
   if (recency_) {
     Buffer<int64_t> kept;
+    kept.reserve(reservation.keys.size());
     auto waiting = reservation.waiting.begin();  // in the same order as the keys
     for (const int64_t key : reservation.keys) {
       if (waiting != reservation.waiting.end() && waiting->key == key) {
