@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
+#include "kernels/core/hash_map.h"
 #include "kernels/ops/registry.h"
 #include "server/engine/arguments.h"
 #include "server/engine/lookup.h"
@@ -38,7 +38,7 @@ class ValueNames {
   }
 
  private:
-  absl::flat_hash_map<std::string_view, size_t> numbers_;
+  HashMap<std::string_view, size_t> numbers_;
 };
 
 }  // namespace

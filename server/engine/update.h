@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/core/hash_map.h"
 #include "kernels/ops/step.h"
 #include "server/engine/batch.h"
 #include "server/tables/commit.h"
@@ -50,7 +51,7 @@ class UpdateChange final : public Change {
   std::deque<BagSet> logged_bags_;
   Tensors tensors_;  // the gradients on each device that needs them, and what is logged
   std::vector<TableStep> steps_;
-  absl::flat_hash_map<const Table*, size_t> step_of_table_;
+  HashMap<const Table*, size_t> step_of_table_;
   std::vector<StepJob> cpu_jobs_;
   std::vector<StepJob> gpu_jobs_;
 };

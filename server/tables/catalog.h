@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
+#include "kernels/core/hash_map.h"
 #include "server/tables/table.h"
 
 namespace sparseops {
@@ -37,7 +37,7 @@ class Catalog {
   absl::Status CheckLocked(std::span<const std::string_view> names, Replace replace) const;
 
   mutable absl::Mutex mutex_;
-  absl::flat_hash_map<std::string_view, TablePtr> tables_;  // a key is its table's name
+  HashMap<std::string_view, TablePtr> tables_;  // a key is its table's name
 };
 
 absl::Status TableExistsError(std::string_view name);

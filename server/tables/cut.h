@@ -3,7 +3,7 @@
 #include <memory>
 #include <span>
 
-#include "absl/container/flat_hash_map.h"
+#include "kernels/core/hash_map.h"
 #include "server/tables/table.h"
 
 namespace sparseops {
@@ -50,7 +50,7 @@ class TableCut final : private Table::Observer {
   Buffer<KeyIndex::Entry> entries_;  // a keyed table's keys and stamps; the first Read sorts them
   bool sorted_ = false;
   int64_t position_ = 0;
-  absl::flat_hash_map<int64_t, const std::byte*> saved_;
+  HashMap<int64_t, const std::byte*> saved_;
   Tensors saved_records_;
   int64_t charged_ = 0;
   absl::Status failure_;

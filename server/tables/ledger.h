@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
+#include "kernels/core/hash_map.h"
 #include "kernels/core/status.h"
 
 namespace sparseops {
@@ -110,10 +110,10 @@ class RequestLedger {
   const size_t capacity_;
   mutable absl::Mutex mutex_;
   absl::CondVar settled_;
-  absl::flat_hash_map<Id, State> states_;
+  HashMap<Id, State> states_;
   std::deque<Entry> counted_;  // oldest first
   std::deque<Entry> others_;
-  absl::flat_hash_map<uint64_t, Forgotten> forgotten_;  // by process
+  HashMap<uint64_t, Forgotten> forgotten_;  // by process
   int64_t forgotten_time_ = -1;  // the latest of the processes that it has dropped as well
 };
 

@@ -1,6 +1,7 @@
 // Opening a data directory: the snapshot's tables, then the log.
 #include <algorithm>
 
+#include "kernels/core/hash_map.h"
 #include "server/storage/codec.h"
 #include "server/tables/store.h"
 
@@ -163,7 +164,7 @@ class Store::Recovery {
 
   Store& store_;
   const Replay& replay_;
-  absl::flat_hash_map<int64_t, Known> tables_;  // by id
+  HashMap<int64_t, Known> tables_;  // by id
   int64_t snapshot_sequence_ = 0;
   int64_t sequence_ = 0;
   int64_t latest_in_tables_ = 0;

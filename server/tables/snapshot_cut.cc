@@ -1,4 +1,5 @@
 #include "server/tables/snapshot_cut.h"
+#include "kernels/core/hash_map.h"
 
 #include <algorithm>
 
@@ -81,7 +82,7 @@ absl::Status SnapshotCut::Queue(Stream& stream, Buffer<int64_t> keys) {
 absl::Status SnapshotCut::ReadPart(Stream& stream, int64_t part) {
   Buffer<int64_t> keys;
   if (table_->keyed()) {
-    const absl::flat_hash_set<int64_t> early = std::move(early_keys_[part]);
+    const HashSet<int64_t> early = std::move(early_keys_[part]);
     Hold(-std::ssize(early) * kSetBytesPerKey);
     for (const KeyIndex::Entry& entry : table_->index_.Entries(part, parts_)) {
       if (!early.contains(entry.key)) keys.push_back(entry.key);

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
+#include "kernels/core/hash_map.h"
 #include "server/tables/table.h"
 
 namespace sparseops {
@@ -54,8 +54,8 @@ class SnapshotCut final : private Table::Observer {
 
   // The table's writer lock guards the rest.
   int64_t next_part_ = 0;
-  std::vector<bool> early_rows_;                          // of a fixed table
-  std::vector<absl::flat_hash_set<int64_t>> early_keys_;  // of each part of a keyed one
+  std::vector<bool> early_rows_;              // of a fixed table
+  std::vector<HashSet<int64_t>> early_keys_;  // of each part of a keyed one
   std::vector<Block> queued_;
   int64_t queued_bytes_ = 0;
   int64_t held_ = 0;

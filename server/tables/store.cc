@@ -1,6 +1,7 @@
 #include "server/tables/store.h"
 
 #include "absl/cleanup/cleanup.h"
+#include "kernels/core/hash_map.h"
 #include "server/storage/codec.h"
 
 namespace sparseops {
@@ -114,7 +115,7 @@ absl::Status Store::Snapshot(const Pause& pause) {
     }
   }
   log_.RemoveThrough(snapshot.sequence);
-  absl::flat_hash_set<int64_t> outdated(old_files.begin(), old_files.end());
+  HashSet<int64_t> outdated(old_files.begin(), old_files.end());
   for (const stored::SnapshotTable& table : snapshot.tables) outdated.erase(table.file);
   for (const int64_t file : outdated) RemoveTableFile(file);
   const absl::MutexLock lock(&mutex_);
@@ -132,7 +133,7 @@ absl::StatusOr<Store::Usage> Store::Measure() const {
   Usage usage = {static_cast<int64_t>(ledger_.size() * sizeof(RequestLedger::Entry)),
                  stats_.log_bytes};
   ASSIGN_OR_RETURN(usage.free_bytes, directory_->FreeBytes());
-  absl::flat_hash_set<int64_t> in_use;
+  HashSet<int64_t> in_use;
   for (const TablePtr& table : catalog_.List()) {
     in_use.insert(table->history().file);
     if (!IsStored(*table) || HasCurrentFile(*table)) continue;

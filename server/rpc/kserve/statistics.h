@@ -5,7 +5,7 @@
 #include <mutex>
 #include <string>
 
-#include "absl/container/flat_hash_map.h"
+#include "kernels/core/hash_map.h"
 #include "open_inference.pb.h"
 
 namespace sparseops::kserve {
@@ -36,7 +36,7 @@ class Statistics {
   };
 
   mutable std::mutex mutex_;
-  absl::flat_hash_map<std::string, Totals> totals_;
+  HashMap<std::string, Totals> totals_;
   size_t size_to_prune_at_ = 0;
 };
 
