@@ -47,6 +47,10 @@ sparseops_test(server_tests
   SOURCES server/key_index_test.cc server/ledger_test.cc server/machine_test.cc
   LINK sparseops_engine)
 
+sparseops_test(memory_tests
+  SOURCES server/memory_meter_test.cc ../server/operator_new.cc
+  LINK sparseops_engine sparseops_cuda)
+
 add_library(ignored_status OBJECT EXCLUDE_FROM_ALL kernels/ignored_status.cc)
 target_link_libraries(ignored_status PRIVATE sparseops_core)
 set_target_properties(ignored_status PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
