@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "kernels/core/call_scope.h"
+#include "kernels/core/memory_meter.h"
 #include "kernels/core/work_scope.h"
 #include "server/engine/alter.h"
 #include "server/engine/batch.h"
@@ -92,6 +93,7 @@ absl::Status Engine::Alter(RequestLedger::Claim& claim, const TablePtr& table,
   }
   RETURN_IF_ERROR(WorkScope::BeginEffects(WorkScope::kLong));
   const WorkScope::Uninterruptible once_rows_go;
+  MemoryMeter::StopRefusing();
   absl::Status status = Trim(table, keep, *placement_, store_.get());
   if (status.ok()) status = Commit(claim, alter, {&table, 1});
   if (status.ok()) return absl::OkStatus();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/core/memory_meter.h"
 #include "server/engine/batch.h"
 #include "server/tables/locks.h"
 
@@ -33,6 +34,7 @@ absl::StatusOr<std::vector<NamedTensor>> SplitRecords(const RecordLayout& layout
 
 Export::Export(std::span<const TablePtr> tables, TableCut::Content content, const Streams& streams)
     : content_(content) {
+  const MemoryMeter::Unmetered counted_with_the_tables;
   cuts_.reserve(tables.size());
   const TableLocks locks(TableLocks::Kind::kWriter, tables, streams);
   for (const TablePtr& table : tables) {

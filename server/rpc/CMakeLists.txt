@@ -13,6 +13,7 @@ sparseops_library(sparseops_rpc
     native.cc
     native_streams.cc
     open_calls.cc
+    poller_trim.cc
     queue.cc
     reflection.cc
     request_call.cc

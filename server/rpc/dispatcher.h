@@ -10,8 +10,8 @@
 #include <thread>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/notification.h"
+#include "kernels/core/hash_map.h"
 #include "server/metrics/metrics.h"
 #include "server/rpc/attempts.h"
 #include "server/rpc/call_memory.h"
@@ -46,6 +46,7 @@ class Dispatcher final : public grpc::Service {
 
  private:
   class Call;
+  class PollerTrim;
   class RequestCall;
   class SessionCall;
   class StreamCall;
@@ -82,6 +83,8 @@ class Dispatcher final : public grpc::Service {
   // The same, but later if that lets the call just taken be answered first.
   void Replace(Route& route);
   void ForgetCall();
+  // Has each poller give back its allocator's free memory soon. Only while a call is open.
+  void TrimPollers();
   void Poll();
   // Ends the turns and the calls that have taken too long.
   void Watch();
@@ -100,7 +103,7 @@ class Dispatcher final : public grpc::Service {
   const std::vector<StreamMethod> stream_methods_;
   const std::string shard_;  // "I/N"
   std::vector<std::unique_ptr<Route>> routes_;
-  absl::flat_hash_map<std::string_view, Route*> session_routes_;  // by SessionRequest::method
+  HashMap<std::string_view, Route*> session_routes_;  // by SessionRequest::method
   CallMemory memory_;
   Attempts attempts_;
   OpenCalls open_calls_;
@@ -114,6 +117,7 @@ class Dispatcher final : public grpc::Service {
   std::atomic<bool> ends_programs_ = false;  // and ops
   std::atomic<bool> drained_ = false;
 
+  std::atomic<int> poller_trims_ = 0;  // asked for since they were last done
   std::atomic<int> idle_pollers_ = 0;
   JobQueue small_reads_;
   Lane large_reads_;

@@ -70,6 +70,7 @@ void Dispatcher::RequestCall::Happen(bool ok) {
     case State::kReading:
       entry_->EndWaiting();
       if (ok) return Receive();
+      dispatcher_.memory_.Trim();  // gRPC may have dropped most of a large request
       if (is_stream_) return End(absl::OkStatus());
       return Refuse(absl::CancelledError("the call ended before a whole request had come"));
     case State::kWriting:
@@ -173,7 +174,8 @@ void Dispatcher::RequestCall::Run(absl::FunctionRef<void()> on_waiting) {
   std::optional<Work> work(std::in_place, *this, on_waiting);
   absl::Status status = Within(route_->name, work->CheckWanted(start));
   const bool runs = status.ok();
-  absl::StatusOr<grpc::ByteBuffer> reply = runs ? Handle(on_waiting) : status;
+  absl::StatusOr<grpc::ByteBuffer> reply =
+      runs ? Refusable([&] { return Handle(on_waiting); }) : status;
   const bool restarts = WorkScope::WillRestart();
   const void* const lock = work->parks_at();
   // What an interrupted call has computed has holes, even if its handler did not notice.

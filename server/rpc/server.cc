@@ -45,6 +45,12 @@ std::vector<T> AllOf(std::initializer_list<std::span<const T>> lists) {
   return all;
 }
 
+// Streams that stay open, which --max-streams bounds, must leave room for other calls.
+int CallsPerConnection(const ServerOptions& options) {
+  const int64_t calls = MemoryShares(options.memory_limit).process / 4 / CallMemory::kCallBytes;
+  return static_cast<int>(std::clamp<int64_t>(int64_t{2} * options.max_streams, calls, INT32_MAX));
+}
+
 std::set<std::string> Services() {
   return {"grpc.health.v1.Health", "sparseops.v1.SparseOps", kKserveService};
 }
@@ -112,6 +118,8 @@ class GrpcServer final : public Server {
     // Without it that is 64 KiB, and a larger request waits one round trip to be asked for.
     builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE,
                                options.memory_limit >= kAmpleMemory ? 1 : 0);
+    // gRPC sets up every call that arrives before we can refuse it. Clients hold back the rest.
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, CallsPerConnection(options));
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
     // Spares a timer for each call. The dispatcher drops a call that has expired before it runs.
 #ifdef GRPC_ARG_ENABLE_DEADLINE_CHECKS  // gone from later releases

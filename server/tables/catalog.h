@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/synchronization/mutex.h"
+#include "kernels/core/hash_map.h"
 #include "server/tables/table.h"
 
 namespace sparseops {
@@ -41,7 +41,7 @@ class Catalog {
   absl::Status CheckLocked(std::span<const std::string_view> names, Replace replace) const;
 
   mutable absl::Mutex mutex_;
-  absl::flat_hash_map<std::string_view, TablePtr> tables_;  // a key is its table's name
+  HashMap<std::string_view, TablePtr> tables_;  // a key is its table's name
 };
 
 absl::Status TableExistsError(std::string_view name);

@@ -1,5 +1,6 @@
 #include "server/tables/commit.h"
 
+#include "kernels/core/memory_meter.h"
 #include "kernels/core/work_scope.h"
 #include "server/storage/codec.h"
 
@@ -17,13 +18,15 @@ absl::Status Transaction::Commit(Change& change, std::span<const TablePtr> writt
     if (table->read_only()) return ReadOnlyError(table->name());
     table->BeginChange(change.counts());
   }
-  absl::Status status = change.Reserve(streams_);
-  if (status.ok()) status = streams_.Finish();
-  if (status.ok()) status = TableLocks::AwaitLongReads(written);
-  // A change that is still wanted here comes before all that its client sends after giving it up.
-  if (status.ok()) status = WorkScope::BeginEffects();
-  const WorkScope::Uninterruptible from_here_on;
-  if (status.ok()) status = store_ ? LogAndApply(change, written) : Apply(change, written);
+  absl::Status status = Refusable([&] {
+    RETURN_IF_ERROR(change.Reserve(streams_));
+    RETURN_IF_ERROR(streams_.Finish());
+    RETURN_IF_ERROR(TableLocks::AwaitLongReads(written));
+    // A change that is still wanted here comes before all that its client sends after giving it up.
+    RETURN_IF_ERROR(WorkScope::BeginEffects());
+    const WorkScope::Uninterruptible from_here_on;
+    return store_ ? LogAndApply(change, written) : Apply(change, written);
+  });
   if (!status.ok()) change.Cancel();
   return status;
 }
@@ -44,8 +47,10 @@ absl::Status Transaction::LogAndApply(Change& change, std::span<const TablePtr> 
   }
   if (record.actions.empty()) return Apply(change, written);
 
+  const Record encoded = ToRecord(record);
+  MemoryMeter::StopRefusing();
   const absl::ReaderMutexLock no_snapshot_starts(&store_->gate());
-  ASSIGN_OR_RETURN(const Log::Entry entry, store_->log().Append(ToRecord(record), makes_room));
+  ASSIGN_OR_RETURN(const Log::Entry entry, store_->log().Append(encoded, makes_room));
   absl::Status status = Apply(change, written);
   if (status.ok()) {
     for (const TablePtr& table : written) table->history().sequence = entry.sequence;
@@ -58,6 +63,7 @@ absl::Status Transaction::LogAndApply(Change& change, std::span<const TablePtr> 
 }
 
 absl::Status Transaction::Apply(Change& change, std::span<const TablePtr> written) {
+  MemoryMeter::StopRefusing();
   absl::Status status;
   {
     const TableLocks publishing(TableLocks::Kind::kPublish, written, streams_);

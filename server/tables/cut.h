@@ -3,7 +3,7 @@
 #include <memory>
 #include <span>
 
-#include "absl/container/flat_hash_map.h"
+#include "kernels/core/hash_map.h"
 #include "server/tables/table.h"
 
 namespace sparseops {
@@ -51,7 +51,7 @@ class TableCut final : private Table::Observer {
   IndexCut keys_;  // of a keyed table, with their stamps if it has any
   IndexCut candidates_;
   int64_t position_ = 0;  // of a fixed table
-  absl::flat_hash_map<int64_t, const std::byte*> saved_;
+  HashMap<int64_t, const std::byte*> saved_;
   Tensors saved_records_;
   int64_t saved_bytes_ = 0;
   int64_t charged_ = 0;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
-#include "absl/container/flat_hash_map.h"
+#include "kernels/core/hash_map.h"
 #include "kernels/core/memory.h"
 
 namespace sparseops {
@@ -57,7 +57,7 @@ class ForgottenIds {
   const size_t max_processes_;
   MemoryBudget& budget_;
   int64_t charged_ = 0;
-  absl::flat_hash_map<uint64_t, Process> processes_;
+  HashMap<uint64_t, Process> processes_;
   int64_t time_ = -1;
   absl::btree_map<uint64_t, uint64_t> runs_;  // from first to last
 };

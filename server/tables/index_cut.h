@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "kernels/core/hash_map.h"
 #include "server/tables/key_index.h"
 #include "server/tables/mutexes.h"
 
@@ -64,7 +64,7 @@ class IndexCut {
   int64_t left_;
   Buffer<int64_t> window_;
   size_t position_ = 0;  // in the window
-  absl::flat_hash_map<int64_t, Note> notes_;
+  HashMap<int64_t, Note> notes_;
 };
 
 }  // namespace sparseops

@@ -9,6 +9,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "kernels/core/memory_meter.h"
+
 namespace sparseops {
 namespace {
 
@@ -66,6 +68,7 @@ absl::StatusOr<RequestLedger::Claim> RequestLedger::Begin(std::string_view reque
   } else if (entry.count == 0) {
     RETURN_IF_ERROR(forgotten_.Reserve());
   }
+  const MemoryMeter::Unmetered outlives_the_call;
   claimed_.insert(IdOf(&entry));
   claim.ledger_ = this;
   return claim;
@@ -100,6 +103,7 @@ absl::StatusOr<bool> RequestLedger::Claim::IsRepeat(Fingerprint fingerprint,
 void RequestLedger::Claim::Settle(bool applied) {
   RequestLedger* ledger = std::exchange(ledger_, nullptr);
   if (ledger == nullptr) return;
+  const MemoryMeter::Unmetered outlives_the_call;
   const absl::MutexLock lock(&ledger->mutex_);
   ledger->claimed_.erase(IdOf(&entry_));
   ledger->settled_.SignalAll();

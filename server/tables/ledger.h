@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/synchronization/mutex.h"
+#include "kernels/core/hash_map.h"
 #include "kernels/core/status.h"
 #include "server/tables/forgotten_ids.h"
 
@@ -131,7 +131,7 @@ class RequestLedger {
   const size_t capacity_;
   mutable absl::Mutex mutex_;
   absl::CondVar settled_;
-  absl::flat_hash_set<Id> claimed_;
+  HashSet<Id> claimed_;
   std::deque<Entry> counted_;  // oldest first
   std::deque<Entry> others_;
   absl::flat_hash_set<const Entry*, ById, ById> applied_;  // in those two

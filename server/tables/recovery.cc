@@ -1,6 +1,7 @@
 // Opening a data directory: the snapshot's tables, then the log.
 #include <algorithm>
 
+#include "kernels/core/hash_map.h"
 #include "server/storage/codec.h"
 #include "server/tables/store.h"
 
@@ -248,10 +249,10 @@ class Store::Recovery {
 
   Store& store_;
   const Replay& replay_;
-  std::set<std::string> names_;                 // of the files
-  absl::flat_hash_map<int64_t, Known> tables_;  // by id
-  std::map<int64_t, std::string> lost_files_;   // by their tables' ids
-  int64_t version_ = kFormatVersion;            // of the snapshot
+  std::set<std::string> names_;                // of the files
+  HashMap<int64_t, Known> tables_;             // by id
+  std::map<int64_t, std::string> lost_files_;  // by their tables' ids
+  int64_t version_ = kFormatVersion;           // of the snapshot
   int64_t snapshot_sequence_ = 0;
   int64_t sequence_ = 0;
   int64_t latest_in_tables_ = 0;

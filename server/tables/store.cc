@@ -1,6 +1,7 @@
 #include "server/tables/store.h"
 
 #include "absl/cleanup/cleanup.h"
+#include "kernels/core/hash_map.h"
 #include "server/storage/codec.h"
 
 namespace sparseops {
@@ -170,7 +171,7 @@ absl::StatusOr<Store::Usage> Store::Measure() const {
   Usage usage = {static_cast<int64_t>(ledger_.size() * sizeof(RequestLedger::Entry)),
                  stats_.log_bytes};
   ASSIGN_OR_RETURN(usage.free_bytes, directory_->FreeBytes());
-  absl::flat_hash_set<int64_t> in_use;
+  HashSet<int64_t> in_use;
   for (const TablePtr& table : catalog_.List(IsStored)) {
     in_use.insert(table->history().file);
     if (HasCurrentFile(*table)) continue;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kernels/core/memory_meter.h"
 #include "kernels/core/work_scope.h"
 #include "server/tables/row_entry.h"
 #include "server/tables/table.h"
@@ -9,6 +10,8 @@ namespace {
 
 // A generation of candidates holds this many keys, or `max_rows` if that is more.
 constexpr int64_t kMinCandidates = 1 << 20;
+// In a table that evicts, Publish lists the keys that it keeps and those that it evicts.
+constexpr int64_t kPublishBytesPerKey = 32;
 
 // Turns the keys' entries into addresses, and gives new entries for those that are older than
 // `now`.
@@ -29,6 +32,7 @@ Buffer<KeyIndex::Entry> Renew(std::span<const int64_t> keys, std::span<int64_t> 
 
 void Table::NotifyObservers(Stream& stream, std::span<const int64_t> keys) {
   const WorkScope::Uninterruptible for_their_sake;
+  const MemoryMeter::Unmetered counted_by_observers;
   for (Observer* observer : observers_) observer->BeforeChange(stream, keys);
 }
 
@@ -57,7 +61,10 @@ absl::StatusOr<Table::Reservation> Table::Reserve(Stream& stream, std::span<cons
   absl::StatusOr<Reservation> reservation = TryReserve(stream, keys, start, occurrences);
   if (!absl::IsResourceExhausted(reservation.status()) || observers_.empty()) return reservation;
   // A change has the better claim to memory than an export.
-  for (Observer* observer : observers_) observer->GiveUp(reservation.status());
+  for (Observer* observer : observers_) {
+    const MemoryMeter::Unmetered counted_by_observer;
+    observer->GiveUp(reservation.status());
+  }
   return TryReserve(stream, keys, start, occurrences);
 }
 
@@ -73,20 +80,25 @@ absl::StatusOr<Table::Reservation> Table::TryReserve(Stream& stream, std::span<c
         max_rows && std::ssize(keys) > max_rows && shard().whole()) {
       return Invalid("there are ", keys.size(), " distinct keys, but max_rows is ", *max_rows);
     }
-    if (recency_) RETURN_IF_ERROR(recency_->Reserve(std::ssize(keys), resources_.host_memory));
+    if (recency_) {
+      RETURN_IF_ERROR(MemoryMeter::SetAside(kPublishBytesPerKey * std::ssize(keys)));
+      RETURN_IF_ERROR(recency_->Reserve(std::ssize(keys), resources_.host_memory));
+    }
     records.addresses.resize(keys.size());
     records.list = RowList::At(records.addresses);
     records.missing = index_.Find(keys, records.addresses);
     reservation.renewed = Renew(keys, records.addresses, CoarseTime(change_time_));
   }
-  if (records.missing > 0) {
-    if (absl::Status status = ReserveNewKeys(stream, reservation, start, occurrences);
-        !status.ok()) {
-      Cancel(reservation);
-      return status;
-    }
+  const absl::Status status = Refusable([&] {
+    if (records.missing > 0)
+      RETURN_IF_ERROR(ReserveNewKeys(stream, reservation, start, occurrences));
+    reservation.renewed_slots = index_.Locate(reservation.renewed);
+    return absl::OkStatus();
+  });
+  if (!status.ok()) {
+    Cancel(reservation);
+    return status;
   }
-  reservation.renewed_slots = index_.Locate(reservation.renewed);
   NotifyObservers(stream, keys);
   return reservation;
 }
@@ -95,10 +107,10 @@ absl::Status Table::ReserveNewKeys(Stream& stream, Reservation& reservation, Sta
                                    std::optional<Bags> occurrences) {
   Records& records = reservation.records;
   RETURN_IF_ERROR(WorkScope::Check());
-  RETURN_IF_ERROR(Grow(records.missing));
-  RETURN_IF_ERROR(WorkScope::Check());
   Buffer<int64_t> positions;
   Buffer<int64_t> keys;
+  positions.reserve(records.missing);
+  keys.reserve(records.missing);
   for (int64_t i = 0; i < std::ssize(reservation.keys); ++i) {
     if (records.addresses[i] != 0) continue;
     positions.push_back(i);
@@ -108,6 +120,12 @@ absl::Status Table::ReserveNewKeys(Stream& stream, Reservation& reservation, Sta
   const int64_t admit_after = occurrences ? spec()->retention.admit_after : 1;
   const Buffer<int64_t> counts = admit_after > 1 ? admission_.Counts(keys) : Buffer<int64_t>();
   Buffer<int64_t> addresses(keys.size());
+  // The lists are made first, so that a refusal cannot come between taking a record and noting it.
+  reservation.added.reserve(keys.size());
+  reservation.waiting.reserve(counts.size());
+  reservation.throwaway.reserve(counts.size());
+  RETURN_IF_ERROR(Grow(records.missing));
+  RETURN_IF_ERROR(WorkScope::Check());
   for (size_t i = 0; i < keys.size(); ++i) {
     records.addresses[positions[i]] = addresses[i] = arena_.Take();
     const int64_t count = admit_after > 1 ? counts[i] + occurrences->length(positions[i]) : 1;
@@ -125,6 +143,7 @@ absl::Status Table::ReserveNewKeys(Stream& stream, Reservation& reservation, Sta
 }
 
 void Table::Cancel(Reservation& reservation) {
+  const MemoryMeter::NoThrow no_throw;
   for (const KeyIndex::Entry& entry : reservation.added) arena_.Give(AddressIn(entry.value));
   for (const int64_t address : reservation.throwaway) arena_.Give(address);
   reservation = {};
@@ -144,6 +163,7 @@ void Table::Publish(Stream& stream, Reservation& reservation) {
 
   if (recency_) {
     Buffer<int64_t> kept;
+    kept.reserve(reservation.keys.size());
     auto waiting = reservation.waiting.begin();  // in the same order as the keys
     for (const int64_t key : reservation.keys) {
       if (waiting != reservation.waiting.end() && waiting->key == key) {

@@ -47,6 +47,7 @@ def test_an_address_in_use_is_refused(serve, refused, tmp_path, listen):
         ({"max_queue": "0x10"}, "--max-queue"),
         ({"max_connection_age": "nan"}, "--max-connection-age"),
         ({"data_dir": "", "ephemeral": None, "insecure": True}, "--data-dir: the value is empty"),
+        ({"memory_limit": "63MiB"}, "64 MiB or more"),
         ({"device": "tpu"}, "tpu"),
         ({"listen": "127.0.0.1:99999"}, "99999"),
         ({"config": "absent.toml"}, "absent.toml"),

@@ -2,7 +2,6 @@
 
 #include <optional>
 
-#include "kernels/core/call_scope.h"
 #include "kernels/core/work_scope.h"
 
 namespace sparseops::kserve {
@@ -57,7 +56,6 @@ absl::StatusOr<Tensor> SharedTensors::Read(const WireInput& input, bool any_bits
   }
   RETURN_IF_ERROR(WorkScope::Check(window.bytes()));
   request_bytes_ += window.bytes();
-  RETURN_IF_ERROR(CallScope::Charge(window.bytes()));
   const RawContents contents = {window.bytes(), [&window](void* out) { return window.Read(out); }};
   return ReadInput(input, &contents, any_bits);
 }
