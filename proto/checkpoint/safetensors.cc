@@ -22,7 +22,10 @@ absl::StatusOr<Json> ReadObject(const InputFile& file, int64_t offset, uint64_t 
   if (bytes > kMaxHeaderBytes) return file.Damaged("its header claims ", bytes, " bytes");
   ASSIGN_OR_RETURN(const std::string text, file.ReadText(offset, static_cast<int64_t>(bytes)));
   Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!json.is_object()) return file.Damaged("its header is not a JSON object");
+  // The parser takes a NUL for the end of the text.
+  if (!json.is_object() || text.find('\0') != std::string::npos) {
+    return file.Damaged("its header is not a JSON object");
+  }
   return json;
 }
 

@@ -179,6 +179,12 @@ class TestBadFiles:
             export.write_bytes(damaged)
             rejected(export)
 
+    def test_a_nul_in_the_padding_of_a_header(self, rejected, tmp_path):
+        header = b'{"w":{"dtype":"F32","shape":[1,1],"data_offsets":[0,4]}} \0      '
+        path = tmp_path / "w.safetensors"
+        path.write_bytes(len(header).to_bytes(8, "little") + header + bytes(4))
+        rejected(path, "JSON")
+
     def test_a_flip_in_the_last_of_many_blocks(self, client, rejected, matrix, tmp_path):
         path = tmp_path / "large.safetensors"
         client.import_table("large", matrix)
