@@ -8,6 +8,7 @@
 #include "client/cpp/fan_out.h"
 #include "client/cpp/messages.h"
 #include "client/cpp/process.h"
+#include "kernels/core/shard.h"
 #include "proto/codec.h"
 
 namespace sparseops::client {

@@ -21,10 +21,9 @@ struct NoThrowAllocator : std::allocator<T> {
   }
 };
 
-template <typename Key>
-using HashSet =
-    absl::flat_hash_set<Key, typename absl::flat_hash_set<Key>::hasher,
-                        typename absl::flat_hash_set<Key>::key_equal, NoThrowAllocator<Key>>;
+template <typename Key, typename Hash = typename absl::flat_hash_set<Key>::hasher,
+          typename Equal = typename absl::flat_hash_set<Key>::key_equal>
+using HashSet = absl::flat_hash_set<Key, Hash, Equal, NoThrowAllocator<Key>>;
 
 template <typename Key, typename Value>
 using HashMap =

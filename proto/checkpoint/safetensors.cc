@@ -21,7 +21,8 @@ absl::StatusOr<Json> ReadObject(const InputFile& file, int64_t offset, uint64_t 
     return file.Damaged("its header claims ", bytes, " bytes");
   ASSIGN_OR_RETURN(const std::string text, file.ReadText(offset, static_cast<int64_t>(bytes)));
   Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!json.is_object()) {
+  // The parser takes a NUL for the end of the text.
+  if (!json.is_object() || text.find('\0') != std::string::npos) {
     return file.Damaged(offset == 0 ? "it" : "its header", " is not a JSON object in UTF-8");
   }
   return json;

@@ -134,7 +134,7 @@ class RequestLedger {
   HashSet<Id> claimed_;
   std::deque<Entry> counted_;  // oldest first
   std::deque<Entry> others_;
-  absl::flat_hash_set<const Entry*, ById, ById> applied_;  // in those two
+  HashSet<const Entry*, ById, ById> applied_;  // in those two
   ForgottenIds forgotten_;
 };
 
