@@ -78,7 +78,7 @@ def test_no_reply_fails_or_mixes_versions_during_imports(client, path):
 
 
 def test_a_swap_is_refused_if_old_and_new_do_not_fit_together(serve, refused):
-    client = so.connect(serve(memory_limit="160MiB", device="cpu").address)
+    client = so.connect(serve(memory_limit="168MiB", device="cpu").address)
     shape = 80 << 12, 64  # 80 MiB
     client.import_table("t", np.broadcast_to(np.float32(1), shape))
     twos = np.broadcast_to(np.float32(2), shape)
