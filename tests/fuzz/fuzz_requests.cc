@@ -2,7 +2,7 @@
 #include <google/protobuf/text_format.h>
 
 #include "absl/strings/str_replace.h"
-#include "kernels/core/call_scope.h"
+#include "kernels/core/memory_meter.h"
 #include "proto/codec.h"
 #include "server/rpc/kserve/methods.h"
 #include "tests/fuzz/message_mutator.h"
@@ -94,12 +94,12 @@ class Messages final : public ByteStream {
 };
 
 // Stands in for the server's admission control.
-class SmallCall final : public CallScope {
-  absl::Status OnCharge(int64_t bytes) override { return budget_.Reserve(bytes); }
-  void OnWaiting() override {}
-  int64_t HeldByOthers(const MemoryBudget& /*budget*/) const override { return 0; }
-
-  MemoryBudget budget_{2 << 20, "the fuzzer's limit"};
+class SmallAccount final : public MemoryMeter::Account {
+  absl::Status Ask(int64_t bytes) override {
+    return bytes <= 2 << 20 ? absl::OkStatus() : absl::ResourceExhaustedError("the fuzzer's limit");
+  }
+  void Take(int64_t /*bytes*/) override {}
+  void Close(int64_t /*bytes*/) override {}
 };
 
 // Takes its messages off the front.
@@ -107,11 +107,14 @@ absl::Status Call(Engine& engine, std::span<const std::string>& left) {
   const Route& route = RouteOf(left[0]);
   Messages messages(left);
   if (route.stream != nullptr) return route.stream->handle(engine, messages);
-  const SmallCall call;
   grpc::ByteBuffer request;
   messages.Read(request);
   const grpc::ByteBuffer copy = request;
-  const absl::StatusOr<grpc::ByteBuffer> reply = route.unary->handle(engine, request);
+  const absl::StatusOr<grpc::ByteBuffer> reply = Refusable([&] {
+    SmallAccount account;
+    const MemoryMeter meter(account);
+    return route.unary->handle(engine, request);
+  });
   if (reply.ok()) {
     messages.Write(*reply);
   } else if (route.unary->error_reply != nullptr) {
