@@ -31,6 +31,7 @@ Command StatusCommand();
 Command TablesCommand();
 Command CreateCommand();
 Command AlterCommand();
+Command RenameCommand();
 Command DropCommand();
 Command ImportCommand();
 Command ExportCommand();

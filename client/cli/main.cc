@@ -34,10 +34,10 @@ std::string Advice(const absl::Status& status) {
 }
 
 absl::Status Run(std::span<char* const> words) {
-  const Command commands[] = {StatusCommand(),  TablesCommand(), CreateCommand(), AlterCommand(),
-                              DropCommand(),    ImportCommand(), ExportCommand(), ReshardCommand(),
-                              RestoreCommand(), LookupCommand(), OpsCommand(),    CallCommand(),
-                              LoadCommand()};
+  const Command commands[] = {StatusCommand(),  TablesCommand(),  CreateCommand(), AlterCommand(),
+                              RenameCommand(),  DropCommand(),    ImportCommand(), ExportCommand(),
+                              ReshardCommand(), RestoreCommand(), LookupCommand(), OpsCommand(),
+                              CallCommand(),    LoadCommand()};
   std::vector<Parameter> shared = ConnectionFlags();
   shared.push_back({"--json", "", "Print the result as JSON"});
   ASSIGN_OR_RETURN(const Invocation invocation, ParseCommandLine(words, commands, shared));

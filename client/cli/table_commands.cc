@@ -1,4 +1,4 @@
-// status, tables, create, alter and drop.
+// status, tables, create, alter, rename and drop.
 #include <set>
 
 #include "client/cli/connect.h"
@@ -105,6 +105,15 @@ absl::Status Alter(const Arguments& arguments) {
   return Print(arguments, Describe(table), ToJson(table));
 }
 
+absl::Status Rename(const Arguments& arguments) {
+  const std::string name = arguments.Text("NAME");
+  const std::string new_name = arguments.Text("NEW_NAME");
+  ASSIGN_OR_RETURN(const Client client, Connect(arguments));
+  RETURN_IF_ERROR(client.RenameTable(name, new_name, {arguments.Has("--replace")}).status());
+  return Print(arguments, Cat("renamed ", Printable(name), " to ", Printable(new_name), "\n"),
+               Json::Object({{"renamed", name}, {"to", new_name}}));
+}
+
 absl::Status Drop(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const Client client, Connect(arguments));
   // A mistyped name stops the command before anything is gone.
@@ -187,6 +196,16 @@ Command AlterCommand() {
            AdmitFlag()},
           "  sparseops alter ads --optimizer ftrl:lr=0.05,l1=0.01 --ttl none",
           Alter};
+}
+
+Command RenameCommand() {
+  return {"rename",
+          "Give a table another name, at one moment",
+          {NameArgument(),
+           {"NEW_NAME", "", "Its new name", Count::kRequired},
+           {"--replace", "", "Drop a table that has the new name"}},
+          "  sparseops rename ads-new ads --replace",
+          Rename};
 }
 
 Command DropCommand() {

@@ -64,6 +64,12 @@ Result<TableInfo> Calls<Result>::AlterTable(const std::string& name, const Table
 }
 
 template <template <typename> class Result>
+Result<Change> Calls<Result>::RenameTable(const std::string& name, const std::string& new_name,
+                                          const RenameOptions& options) const {
+  return Execute<Change>([&](Planner plan) { return plan.RenameTable(name, new_name, options); });
+}
+
+template <template <typename> class Result>
 Result<Change> Calls<Result>::DropTable(const std::string& name,
                                         const ChangeOptions& options) const {
   return Execute<Change>([&](Planner plan) { return plan.DropTable(name, options); });

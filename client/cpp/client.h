@@ -48,6 +48,8 @@ class Calls {
                                 const CreateOptions& options = {}) const;
   Result<TableInfo> AlterTable(const std::string& name, const TableChanges& changes,
                                const ChangeOptions& options = {}) const;
+  Result<Change> RenameTable(const std::string& name, const std::string& new_name,
+                             const RenameOptions& options = {}) const;
   Result<Change> DropTable(const std::string& name, const ChangeOptions& options = {}) const;
   Result<TableInfo> GetTable(const std::string& name) const;
   Result<std::vector<TableInfo>> ListTables() const;

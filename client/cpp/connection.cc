@@ -22,21 +22,14 @@ constexpr int kMaxSessions = 64;
 constexpr std::string_view kService = "/sparseops.v1.SparseOps/";
 // In the order of Method.
 constexpr const char* kPaths[kMethods] = {
-    "/sparseops.v1.SparseOps/GetTable",
-    "/sparseops.v1.SparseOps/ListTables",
-    "/sparseops.v1.SparseOps/Lookup",
-    "/sparseops.v1.SparseOps/Read",
-    "/sparseops.v1.SparseOps/CallOp",
-    "/sparseops.v1.SparseOps/ListOps",
-    "/sparseops.v1.SparseOps/RunProgram",
-    "/sparseops.v1.SparseOps/Export",
-    "/sparseops.v1.SparseOps/CreateTable",
-    "/sparseops.v1.SparseOps/AlterTable",
-    "/sparseops.v1.SparseOps/DropTable",
-    "/sparseops.v1.SparseOps/Update",
-    "/sparseops.v1.SparseOps/Write",
-    "/sparseops.v1.SparseOps/Delete",
-    "/sparseops.v1.SparseOps/RunUpdateProgram",
+    "/sparseops.v1.SparseOps/GetTable",    "/sparseops.v1.SparseOps/ListTables",
+    "/sparseops.v1.SparseOps/Lookup",      "/sparseops.v1.SparseOps/Read",
+    "/sparseops.v1.SparseOps/CallOp",      "/sparseops.v1.SparseOps/ListOps",
+    "/sparseops.v1.SparseOps/RunProgram",  "/sparseops.v1.SparseOps/Export",
+    "/sparseops.v1.SparseOps/CreateTable", "/sparseops.v1.SparseOps/AlterTable",
+    "/sparseops.v1.SparseOps/RenameTable", "/sparseops.v1.SparseOps/DropTable",
+    "/sparseops.v1.SparseOps/Update",      "/sparseops.v1.SparseOps/Write",
+    "/sparseops.v1.SparseOps/Delete",      "/sparseops.v1.SparseOps/RunUpdateProgram",
     "/sparseops.v1.SparseOps/Import",
 };
 

@@ -16,6 +16,7 @@ enum class Method : uint8_t {
   // The rest are changes.
   kCreateTable,
   kAlterTable,
+  kRenameTable,
   kDropTable,
   kUpdate,
   kWrite,

@@ -27,6 +27,8 @@ class Planner {
                               const CreateOptions& options) const;
   Plan<TableInfo> AlterTable(const std::string& name, const TableChanges& changes,
                              const ChangeOptions& options) const;
+  Plan<Change> RenameTable(const std::string& name, const std::string& new_name,
+                           const RenameOptions& options) const;
   Plan<Change> DropTable(const std::string& name, const ChangeOptions& options) const;
   Plan<TableInfo> GetTable(const std::string& name) const;
   Plan<std::vector<TableInfo>> ListTables() const;

@@ -1,5 +1,7 @@
 #include "client/cpp/scatter.h"
 
+#include <google/protobuf/util/message_differencer.h>
+
 #include <algorithm>
 
 #include "client/cpp/fan_out.h"
@@ -149,8 +151,22 @@ void Scatter::Hear(int shard, const absl::StatusOr<grpc::ByteBuffer>& reply) {
   }
 }
 
+bool Scatter::AlteredNothing() const {
+  v1::TableInfo reply;
+  if (replies_[1] || !DecodeReply(**replies_[0], reply).ok()) return false;
+  const absl::StatusOr<TableInfo> info = FromMessage(reply);
+  if (!info.ok() || current_[0]->disagreement > Disagreement::kFiles) return false;
+  v1::TableSpec before;
+  v1::TableSpec after;
+  ToMessage(current_[0]->spec, before);
+  ToMessage(info->spec, after);
+  return google::protobuf::util::MessageDifferencer::Equals(before, after);
+}
+
 Plan<Replies> Scatter::Finish() {
   if (Any([](const absl::Status& status) { return !status.ok(); })) return Ask();
+  // Rivals wait while the settings differ. They would not wait for the rest of this one.
+  if (is_alter() && AlteredNothing()) return Replies();
   Replies replies;
   for (const auto& reply : replies_) {
     if (!reply) return Send();

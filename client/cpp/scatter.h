@@ -59,7 +59,8 @@ class Scatter : public std::enable_shared_from_this<Scatter> {
     std::function<absl::StatusOr<grpc::ByteBuffer>(const Part&)> request;
   };
 
-  // Gives a reply from each shard, once all have applied the change.
+  // Gives a reply from each shard, once all have applied the change. An alteration to the
+  // settings that they all have already gives none.
   static Plan<Replies> Start(const Cluster& cluster, Args args);
 
   Scatter(const Cluster& cluster, Args args);
@@ -71,6 +72,7 @@ class Scatter : public std::enable_shared_from_this<Scatter> {
   Plan<Replies> Resume(const absl::StatusOr<Known>& tables);
   Plan<Replies> Send();
   void Hear(int shard, const absl::StatusOr<grpc::ByteBuffer>& reply);
+  bool AlteredNothing() const;
   Plan<Replies> Finish();
   absl::Status Stopped(const absl::Status& cause) const;
   bool Any(bool (*predicate)(const absl::Status&)) const;

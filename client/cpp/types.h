@@ -174,6 +174,11 @@ struct ChangeOptions {
   std::string request_id;
 };
 
+struct RenameOptions {
+  bool replace = false;  // drop a table that has the new name
+  std::string request_id;
+};
+
 struct RunOptions {
   std::string device;  // for the ops; when empty, the GPU if one of the program's tables is there
   std::string request_id;

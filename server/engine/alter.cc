@@ -41,6 +41,7 @@ bool CanBecome(const TableSpec& from, const TableSpec& to) {
 }
 
 absl::Status AlterChange::Reserve(const Streams& /*streams*/) {
+  RETURN_IF_ERROR(table_.Meet(request_.expected));  // a rival may have had the lock first
   ASSIGN_OR_RETURN(TableSpec spec, Altered(*table_.spec(), request_));
   ASSIGN_OR_RETURN(alteration_, table_.PrepareAlter(std::move(spec)));
   return absl::OkStatus();

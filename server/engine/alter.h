@@ -17,6 +17,10 @@ class AlterChange final : public Change {
   absl::Status Reserve(const Streams& streams) override;
   Actions Describe() override;
   absl::Status Apply(const Streams& streams) override;
+  // A shard that lacks it shows that by its settings.
+  bool counts() const override { return false; }
+
+  bool has_reserved() const { return alteration_.spec != nullptr; }
 
  private:
   Table& table_;

@@ -81,6 +81,8 @@ class Engine {
 
   absl::StatusOr<TablePtr> CreateTable(const CreateTableRequest& request);
   absl::StatusOr<TablePtr> AlterTable(const AlterTableRequest& request);
+  absl::StatusOr<Reply> RenameTable(std::string_view name, std::string_view new_name, bool replace,
+                                    std::string_view request_id);
   absl::StatusOr<Reply> DropTable(std::string_view name, std::string_view request_id);
   absl::StatusOr<TablePtr> FindTable(std::string_view name) const { return catalog_.Find(name); }
   std::vector<TablePtr> ListTables() const { return catalog_.List(); }

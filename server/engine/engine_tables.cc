@@ -1,4 +1,4 @@
-// The engine's calls that create, alter and drop tables.
+// The engine's calls that create, alter, rename and drop tables.
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -77,7 +77,7 @@ absl::Status Engine::Alter(RequestLedger::Claim& claim, const TablePtr& table,
                            const AlterTableRequest& request) {
   AlterChange alter(*table, request);
   absl::Status refusal = Commit(claim, alter, {&table, 1});
-  if (!absl::IsResourceExhausted(refusal) || IsMomentary(refusal) ||
+  if (!absl::IsResourceExhausted(refusal) || IsMomentary(refusal) || alter.has_reserved() ||
       table->spec()->retention.evicts()) {
     return refusal;
   }
@@ -113,6 +113,39 @@ absl::StatusOr<TablePtr> Engine::AlterTable(const AlterTableRequest& request) {
         ChangeOnce(request.request_id, FingerprintOf(request), {&table, 1}, alter).status());
     return table;
   });
+}
+
+absl::StatusOr<Reply> Engine::RenameTable(std::string_view name, std::string_view new_name,
+                                          bool replace, std::string_view request_id) {
+  TablePtr replaced;
+  const auto rename = [&]() -> absl::StatusOr<Reply> {
+    RETURN_IF_ERROR(CheckTableName(new_name));
+    if (name == new_name) return Invalid("the table is already named ", Quoted(name));
+    ASSIGN_OR_RETURN(RequestLedger::Claim claim, ledger_.Begin(request_id));
+    const absl::MutexLock lock(&catalog_changes_);
+    const std::string_view names[] = {name, new_name};
+    ASSIGN_OR_RETURN(const bool repeat,
+                     claim.IsRepeat(Fingerprint().Add("rename").Add(name).Add(new_name),
+                                    TargetsByName(names, 0)));
+    if (repeat) return Reply{.repeated = true};
+    ASSIGN_OR_RETURN(const TablePtr table, catalog_.Find(name));
+    if (table->read_only()) return ReadOnlyError(name);
+    replaced = Existing(new_name);
+    if (replaced && !replace) return TableExistsError(new_name);
+    if (replaced && replaced->read_only()) return ReadOnlyError(new_name);
+    const stored::Rename logged = {std::string(new_name), replaced ? replaced->history().id : 0,
+                                   replaced ? replaced->version() + 1 : table->version()};
+    SimpleChange move({{table.get(), logged}}, [&] {
+      catalog_.Rename(table, logged.name, logged.version);
+      return absl::OkStatus();
+    });
+    RETURN_IF_ERROR(Commit(claim, move, {}));
+    spdlog::info("renamed table {} to {}", Quoted(name), Quoted(new_name));
+    return Reply{.device = table->device().name()};
+  };
+  absl::StatusOr<Reply> reply = Within("rename_table", Durably({}, rename));
+  if (reply.ok() && replaced && store_) store_->Discard(*replaced);
+  return reply;
 }
 
 absl::StatusOr<Reply> Engine::DropTable(std::string_view name, std::string_view request_id) {

@@ -40,6 +40,9 @@ absl::StatusOr<Export> Engine::BeginExport(std::span<const std::string_view> nam
   ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, catalog_.Find(names));
   ASSIGN_OR_RETURN(const Streams streams, placement_->Lease({}));
   Export cut(tables, content, streams);
+  if (!std::ranges::equal(names, cut.headers(), {}, {}, &TableHeader::name)) {
+    return absl::UnavailableError("a table was renamed just as its export began");
+  }
   if (cut.read_only() || !store_) return cut;
   // A file must not hold a change that a power loss or a restart would take back.
   RETURN_IF_ERROR(WaitForLog());

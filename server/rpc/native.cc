@@ -44,6 +44,11 @@ Encoded Handle(Engine& engine, const v1::AlterTableRequest& wire) {
   return EncodeTable(engine.AlterTable(request));
 }
 
+Encoded Handle(Engine& engine, const v1::RenameTableRequest& wire) {
+  return EncodeReply(
+      engine.RenameTable(wire.name(), wire.new_name(), wire.replace(), wire.request_id()));
+}
+
 Encoded Handle(Engine& engine, const v1::DropTableRequest& wire) {
   return EncodeReply(engine.DropTable(wire.name(), wire.request_id()));
 }
@@ -108,6 +113,8 @@ std::span<const Method> NativeMethods() {
       {"/sparseops.v1.SparseOps/CreateTable", "create_table", kAdmin,
        Plain<v1::CreateTableRequest>},
       {"/sparseops.v1.SparseOps/AlterTable", "alter_table", kAdmin, Plain<v1::AlterTableRequest>},
+      {"/sparseops.v1.SparseOps/RenameTable", "rename_table", kAdmin,
+       Plain<v1::RenameTableRequest>},
       {"/sparseops.v1.SparseOps/DropTable", "drop_table", kAdmin, Plain<v1::DropTableRequest>},
       {"/sparseops.v1.SparseOps/GetTable", "get_table", kRead, Plain<v1::GetTableRequest>},
       {"/sparseops.v1.SparseOps/ListTables", "list_tables", kRead, Plain<v1::ListTablesRequest>},

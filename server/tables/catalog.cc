@@ -93,6 +93,16 @@ absl::Status Catalog::Install(std::span<const TablePtr> tables, Replace replace)
   return absl::OkStatus();
 }
 
+void Catalog::Rename(const TablePtr& table, const std::string& name, int64_t version) {
+  decltype(tables_)::node_type old;  // freed after the lock is released
+  const absl::MutexLock lock(&mutex_);
+  old = tables_.extract(name);
+  tables_.erase(table->name());
+  table->SetName(name);
+  table->SetVersion(version);
+  tables_.emplace(table->name(), table);
+}
+
 void Catalog::Remove(std::string_view name) {
   decltype(tables_)::node_type old;  // freed after the lock is released
   const absl::MutexLock lock(&mutex_);

@@ -34,6 +34,8 @@ class Catalog {
   absl::Status Install(std::span<const TablePtr> tables, Replace replace);
   // Whether that would succeed now.
   absl::Status CheckInstall(std::span<const std::string_view> names, Replace replace) const;
+  // At one moment, one of its tables takes the place of any that has `name`.
+  void Rename(const TablePtr& table, const std::string& name, int64_t version);
   // Does nothing if there is no such table.
   void Remove(std::string_view name);
 

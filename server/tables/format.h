@@ -111,9 +111,10 @@ struct SnapshotTable {
   std::optional<uint64_t> origin;  // in place of its file's
   std::optional<bool> imported;
   std::optional<Progress> progress;
+  std::string name;  // in place of its file's
   static constexpr int kVersion1Members = 6;
   auto Members() {
-    return std::tie(id, file, version, clock, lookups, misses, origin, imported, progress);
+    return std::tie(id, file, version, clock, lookups, misses, origin, imported, progress, name);
   }
 };
 
@@ -162,6 +163,14 @@ struct Import {
   std::optional<uint64_t> origin;  // in place of its file's
   static constexpr int kVersion1Members = 1;
   auto Members() { return std::tie(file, name, replaced, version, origin); }
+};
+
+// It too replaces any table of that name.
+struct Rename {
+  std::string name;
+  int64_t replaced = 0;
+  int64_t version = 0;
+  auto Members() { return std::tie(name, replaced, version); }
 };
 
 struct Drop {
@@ -219,7 +228,7 @@ struct Tick {
   static auto Members() { return std::tie(); }
 };
 
-using Action = std::variant<Create, Import, Drop, Alter, Step, Write, Delete, Evict, Tick>;
+using Action = std::variant<Create, Import, Drop, Alter, Step, Write, Delete, Evict, Tick, Rename>;
 
 struct TableAction {
   int64_t table;  // its id

@@ -153,6 +153,7 @@ class Store::Recovery {
     for (const stored::SnapshotTable& entry : snapshot->tables) {
       ASSIGN_OR_RETURN(const TablePtr table, LoadTable(entry.id, entry.file, entry.origin));
       if (table == nullptr) continue;
+      if (!entry.name.empty()) table->SetName(entry.name);
       table->SetVersion(entry.version);
       table->history().imported = entry.imported.value_or(table->origin() != 0);
       table->counters().lookups = entry.lookups;
@@ -209,6 +210,17 @@ class Store::Recovery {
     table->SetVersion(version);
     table->history().imported = true;
     return Install(logged.table, table);
+  }
+
+  absl::Status Redo(const stored::TableAction& logged, const stored::Rename& rename) {
+    RETURN_IF_ERROR(CheckTableName(rename.name));
+    RETURN_IF_ERROR(CheckCounts({rename.version}));
+    lost_files_.erase(rename.replaced);
+    Remove(rename.name);
+    if (const auto known = tables_.find(logged.table); known != tables_.end()) {
+      store_.catalog_.Rename(known->second.table, rename.name, rename.version);
+    }
+    return absl::OkStatus();
   }
 
   absl::Status Redo(const stored::TableAction& logged, const stored::Drop& drop) {

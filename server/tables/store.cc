@@ -100,12 +100,14 @@ absl::Status Store::Tick(std::span<const TablePtr> tables) {
 absl::Status Store::Snapshot(const Pause& pause) {
   stored::Snapshot snapshot = {shard_.index, shard_.count};
   std::vector<TablePtr> tables;
+  HashMap<int64_t, std::string> names;  // by id; the log has any later renaming
   RequestLedger::Contents ledger;
   std::set<int64_t> outdated;
   {
     const absl::MutexLock between_changes(&gate_);
     ASSIGN_OR_RETURN(snapshot.sequence, log_.EndFile());
     tables = catalog_.List(IsStored);
+    for (const TablePtr& table : tables) names[table->history().id] = table->name();
     ledger = ledger_.Copy();
     const absl::MutexLock lock(&mutex_);
     outdated = kept_files_;
@@ -131,6 +133,7 @@ absl::Status Store::Snapshot(const Pause& pause) {
   RETURN_IF_ERROR(log_.health());
   RETURN_IF_ERROR(log_.Sync());
 
+  for (stored::SnapshotTable& table : snapshot.tables) table.name = names[table.id];
   snapshot.next_number = next_number_;
   snapshot.requests = ledger.applied;
   snapshot.forgotten_processes = ledger.forgotten.processes;

@@ -30,7 +30,7 @@ absl::StatusOr<Tensor> CopyToHost(Stream& stream, RowList rows, int64_t bytes) {
 }  // namespace
 
 Table::Table(std::string name, TableSpec spec, Device& device, TableResources resources)
-    : name_(std::move(name)),
+    : name_(&*names_.insert(std::move(name)).first),
       layout_(spec),
       fixed_rows_(spec.rows),
       device_(device),

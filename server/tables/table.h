@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -83,7 +84,7 @@ class Table {
   ~Table();
 
   // These need no lock.
-  const std::string& name() const { return name_; }
+  const std::string& name() const { return *name_; }
   std::shared_ptr<const TableSpec> spec() const;
   const RecordLayout& layout() const { return layout_; }
   bool keyed() const { return !fixed_rows_; }
@@ -124,9 +125,12 @@ class Table {
   // one call.
   absl::Status AdmitInitialRecords(int64_t keys, int64_t bytes_so_far = 0) const;
 
+  // Only before the table is shared, or by its catalog.
+  void SetName(const std::string& name) { name_ = &*names_.insert(name).first; }
+  void SetVersion(int64_t version) { version_ = version; }
+
   // Only before the table is shared.
   void MakeReadOnly();
-  void SetVersion(int64_t version) { version_ = version; }
   void SetOrigin(uint64_t origin) { origin_ = origin; }
   // For replay: until StartClock, changes happen at `time`.
   void StopClockAt(int64_t time);
@@ -256,13 +260,14 @@ class Table {
   void CountBytes();
   static uint64_t NewTag();
 
-  const std::string name_;
+  std::set<std::string> names_;  // a running call may still refer to an earlier one
+  std::atomic<const std::string*> name_;
   const RecordLayout layout_;
   const std::optional<int64_t> fixed_rows_;
   Device& device_;
   const TableResources resources_;
   const int64_t id_;
-  int64_t version_ = 1;
+  std::atomic<int64_t> version_ = 1;
   uint64_t origin_ = 0;
   bool read_only_ = false;
   std::chrono::steady_clock::time_point clock_zero_ = std::chrono::steady_clock::now();

@@ -1,6 +1,7 @@
 """Shards that crash, restart or lose their network, in the middle of training."""
 
 import os
+import resource
 import subprocess
 import sys
 import threading
@@ -65,10 +66,11 @@ def test_a_change_that_a_shard_missed_is_completed_by_its_repeat(
     keys, lengths = batch(rng)
     update = (NAMES, keys, rng.normal(size=(9, 13)), lengths)
     client.update(*update)
-    kill(servers[1])
+    resource.prlimit(servers[1].pid, resource.RLIMIT_FSIZE, (1, 1))  # as if its disk were full
     with refused("applied by shards 0, 2 of 3", servers[1].address, code="UNAVAILABLE") as error:
         many.with_timeout(1).update(*update)
     assert error.value.applied_shards == [0, 2]
+    kill(servers[1])
     durable(1)
     so.connect([server.address for server in servers]).update(
         *update, request_id=error.value.request_id
@@ -149,7 +151,8 @@ def cut_a_link(folder):
                 with pytest.raises(TimeoutError):
                     future.result(0.3)
             else:
-                assert future.exception().applied_shards == [0, 2]
+                # After a pause, the client finds the cut before it sends any part.
+                assert future.exception().applied_shards in ([0, 2], [])
             ip(*mend, inside=far)
             if patient:
                 future.result()

@@ -298,7 +298,8 @@ TEST_P(DurabilityTest, NoSnapshotIsPutInPlaceOnceAChangeMayBeHalfApplied) {
   RequestLedger ledger(100, memory);
   StorageStats stats;
   ReversedWorkers workers;
-  const Placement placement = Must(Placement::Open({"cpu"}, {workers, memory, 1 << 20}));
+  const Placement placement =
+      Must(Placement::Open({"cpu", std::nullopt, nullptr}, {workers, memory, 1 << 20}));
   Store store(disk, {}, catalog, ledger, stats);
   Must(store.Recover({}));
   const TablePtr table = Must(placement.NewTable("t", {.dim = 1}, "", Table::Start::kInitialized));

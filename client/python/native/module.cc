@@ -130,6 +130,17 @@ nb::object AlterTable(const AnyClient& client, handle name, const nb::dict& chan
 }
 
 template <typename AnyClient>
+nb::object RenameTable(const AnyClient& client, handle name, handle new_name, bool replace,
+                       handle request_id) {
+  const Arguments args("rename_table");
+  const std::string from = args.Text("name", name);
+  const std::string to = args.Text("new_name", new_name);
+  const client::RenameOptions options{replace, args.TextOrEmpty("request_id", request_id)};
+  return Deliver(
+      client, [&] { return client.RenameTable(from, to, options); }, Changed);
+}
+
+template <typename AnyClient>
 nb::object DropTable(const AnyClient& client, handle name, handle request_id) {
   const Arguments args("drop_table");
   const std::string table = args.Text("name", name);
@@ -256,6 +267,7 @@ template <typename AnyClient>
 void DefCalls(nb::class_<AnyClient>& type) {
   Def(type, "create_table", CreateTable<AnyClient>);
   Def(type, "alter_table", AlterTable<AnyClient>);
+  Def(type, "rename_table", RenameTable<AnyClient>);
   Def(type, "drop_table", DropTable<AnyClient>);
   Def(type, "table_info", GetTable<AnyClient>);
   Def(type, "tables", TableNames<AnyClient>);

@@ -47,6 +47,7 @@ class FutureCalls:
 
     create_table = _future(Calls.create_table)
     alter_table = _future(Calls.alter_table)
+    rename_table = _future(Calls.rename_table)
     drop_table = _future(Calls.drop_table)
     tables = _future(Calls.tables)
     table_info = _future(Calls.table_info)
@@ -70,6 +71,7 @@ class AioCalls:
 
     create_table = _coroutine(Calls.create_table)
     alter_table = _coroutine(Calls.alter_table)
+    rename_table = _coroutine(Calls.rename_table)
     drop_table = _coroutine(Calls.drop_table)
     tables = _coroutine(Calls.tables)
     table_info = _coroutine(Calls.table_info)

@@ -101,6 +101,12 @@ class Calls:
         reply = self._native.alter_table(name, changes, request_id)
         return self._finish(reply, info_from_wire)
 
+    def rename_table(
+        self, name: str, new_name: str, *, replace: bool = False, request_id: str | None = None
+    ) -> None:
+        """Gives a table another name at one moment. `replace` drops a table that has that name."""
+        return self._finish(self._native.rename_table(name, new_name, replace, request_id), _nothing)
+
     def drop_table(self, name: str, *, request_id: str | None = None) -> None:
         """Removes a table and frees its rows."""
         return self._finish(self._native.drop_table(name, request_id), _nothing)
