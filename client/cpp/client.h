@@ -122,12 +122,14 @@ class Client : public Calls<absl::StatusOr> {
 
   absl::StatusOr<KeyReader> Keys(const std::string& table) const;
 
-  // From a safetensors file, the index of a sharded one, or a .npy file. `tensor` names a matrix or
-  // an exported table, and may be empty if there is only one.
+  // From a file in one of the formats of docs/files.md. `tensor` names a matrix or an exported
+  // table, and may be empty if there is only one.
   absl::StatusOr<Imported> ImportTable(const std::string& name, const std::filesystem::path& path,
                                        const std::string& tensor = "",
                                        const ImportOptions& options = {}) const;
   absl::StatusOr<Imported> ImportTable(const std::string& name, const Matrix& rows,
+                                       const ImportOptions& options = {}) const;
+  absl::StatusOr<Imported> ImportTable(const std::string& name, const TableBlocks& blocks,
                                        const ImportOptions& options = {}) const;
   // Every table or float matrix of the file, under its own name. All appear at once, or none.
   absl::StatusOr<Imported> ImportTables(const std::filesystem::path& path,

@@ -7,6 +7,7 @@
 #include "client/cpp/messages.h"
 #include "client/cpp/survey.h"
 #include "client/cpp/upload.h"
+#include "proto/checkpoint/block_cutter.h"
 #include "proto/checkpoint/export_writer.h"
 #include "proto/checkpoint/table_reader.h"
 #include "proto/codec.h"
@@ -74,6 +75,24 @@ absl::StatusOr<Source> SourceOf(const std::string& name, const Matrix& matrix,
     return block;
   };
   return source;
+}
+
+v1::TableHeader HeaderOf(const std::string& name, const TableBlocks& blocks) {
+  v1::TableHeader header;
+  header.set_name(name);
+  ToMessage(blocks.spec, *header.mutable_spec());
+  header.set_step(blocks.step);
+  header.set_clock(blocks.clock);
+  for (const TableBlocks::Column& given : blocks.columns) {
+    v1::TableHeader::Column& column = *header.add_columns();
+    column.set_name(given.name);
+    column.set_dtype(static_cast<v1::DataType>(given.dtype));
+    column.mutable_shape()->Add(given.shape.begin(), given.shape.end());
+    if (given.name == "rows" && given.dtype == DType::kUInt8) {
+      header.set_quantized_as(blocks.spec.dtype);
+    }
+  }
+  return header;
 }
 
 v1::ExportRequest ExportOf(const std::vector<std::string>& names) {
@@ -162,6 +181,19 @@ absl::StatusOr<Imported> Client::ImportTable(const std::string& name, const Matr
     return std::vector{std::move(source)};
   };
   return Import({cluster_, options_}, "the array", open, options);
+}
+
+absl::StatusOr<Imported> Client::ImportTable(const std::string& name, const TableBlocks& blocks,
+                                             const ImportOptions& options) const {
+  const auto open = [&](Transfer& /*transfer*/) -> absl::StatusOr<std::vector<Source>> {
+    Source source = {HeaderOf(name, blocks)};
+    source.next = [cutter = BlockCutter(source.header, blocks.open())]() mutable {
+      return Within("import_table", cutter.Next());
+    };
+    Apply(options, *source.header.mutable_spec());
+    return std::vector{std::move(source)};
+  };
+  return Import({cluster_, options_}, "import_table", open, options);
 }
 
 absl::StatusOr<Imported> Client::ImportTables(const std::filesystem::path& path,

@@ -189,6 +189,11 @@ struct ImportOptions {
   std::string device;
   std::string request_id;
   Progress progress;
+  // An int32 or int64 key for each row of a matrix that has none, to make a keyed table.
+  std::optional<Tensor> keys;
+  // For a file of ids and vectors that leaves these open:
+  std::string ids;             // "integers" or "strings"
+  std::optional<bool> header;  // whether its first line is no row
 };
 
 struct ReshardOptions {
@@ -226,6 +231,25 @@ struct Matrix {
   int64_t row_stride = 0;
   int64_t column_stride = 0;
   const int64_t* keys = nullptr;  // one for each row, to make a keyed table
+};
+
+// A table that is made while it is imported. It may have any columns of an export: "rows", "keys",
+// the optimizer's slots, "changed" and "candidates".
+struct TableBlocks {
+  struct Column {
+    std::string name;
+    DType dtype = DType::kFloat32;
+    Shape shape;  // of all blocks together
+  };
+  // Gives the next entries of "candidates", or as many of each other column, and no columns after
+  // the last. The tensors are not read after the next call.
+  using Next = std::function<absl::StatusOr<std::vector<NamedTensor>>()>;
+
+  TableSpec spec;
+  int64_t step = 0;
+  int64_t clock = 0;
+  std::vector<Column> columns;
+  std::function<Next()> open;  // called again if the import is retried
 };
 
 struct Outputs {

@@ -1,5 +1,6 @@
 sparseops_library(sparseops_checkpoint
   SOURCES
+    block_cutter.cc
     checkpoint.cc
     export_writer.cc
     input_file.cc

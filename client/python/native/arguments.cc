@@ -248,6 +248,21 @@ std::optional<client::Optimizer> Arguments::Optimizer(nb::handle value) const {
   return client::Optimizer{Text("optimizer", value[0]), Settings(nb::cast<nb::dict>(value[1]))};
 }
 
+client::TableSpec Arguments::Spec(nb::handle settings) const {
+  const nb::object init = settings["init"];
+  client::TableSpec spec{.dim = Integer("dim", settings["dim"]),
+                         .dtype = DTypeName("dtype", settings["dtype"]),
+                         .optimizer = Optimizer(settings["optimizer"]),
+                         .init = {static_cast<client::Initializer::Kind>(nb::cast<int>(init[0])),
+                                  Real("low", init[1]), Real("high", init[2]), Real("std", init[3]),
+                                  static_cast<uint64_t>(Bits("seed", init[4]))},
+                         .admit_after = Integer("admit_after", settings["admit_after"])};
+  if (!settings["rows"].is_none()) spec.rows = Integer("rows", settings["rows"]);
+  if (!settings["max_rows"].is_none()) spec.max_rows = Integer("max_rows", settings["max_rows"]);
+  if (!settings["ttl"].is_none()) spec.ttl = Real("ttl", settings["ttl"]);
+  return spec;
+}
+
 std::vector<std::string> Arguments::TableNames(nb::handle tables) const {
   const nb::object given = IsListOrTuple(tables) || nb::isinstance<nb::str>(tables)
                                ? nb::borrow(tables)

@@ -68,6 +68,8 @@ class Arguments {
   bool InOrder(nb::handle duplicates) const;
   // From a name and a dict, or None.
   std::optional<client::Optimizer> Optimizer(nb::handle value) const;
+  // From a dict of create_table's arguments.
+  client::TableSpec Spec(nb::handle settings) const;
   // One name, or a list.
   std::vector<std::string> TableNames(nb::handle tables) const;
   // Those that are None are left out.

@@ -51,6 +51,75 @@ nb::tuple ImportArray(const Client& client, handle name, handle source, const nb
   return Describe(Wait([&] { return client.ImportTable(table, rows, options); }));
 }
 
+// Runs a Python iterator of dicts of arrays during a Wait.
+class BlockIterator {
+ public:
+  explicit BlockIterator(handle open) : open_(open) {}
+
+  void Restart() { restart_ = true; }
+
+  absl::StatusOr<std::vector<NamedTensor>> Next() {
+    std::vector<NamedTensor> block;
+    RetakeGil();
+    try {
+      if (std::exchange(restart_, false)) iterator_ = open_();
+      const nb::object columns = nb::steal(PyIter_Next(iterator_.ptr()));
+      if (PyErr_Occurred() != nullptr) throw nb::python_error();
+      if (columns) block = arrays_.emplace("import_table").Inputs(nb::cast<nb::dict>(columns));
+    } catch (const std::exception&) {
+      raised_ = std::current_exception();
+    }
+    ReleaseGil();
+    if (raised_) return absl::CancelledError("the blocks raised an exception");
+    return block;
+  }
+
+  const std::exception_ptr& raised() const { return raised_; }
+
+ private:
+  handle open_;
+  bool restart_ = true;
+  nb::object iterator_;
+  std::optional<Arguments> arrays_;  // keeps those of the last block alive
+  std::exception_ptr raised_;
+};
+
+client::TableBlocks ReadHeader(const Arguments& args, const nb::dict& header) {
+  client::TableBlocks blocks = {.spec = args.Spec(header),
+                                .step = args.Integer("step", header["step"]),
+                                .clock = args.Integer("clock", header["clock"])};
+  for (const auto& [name, type] : nb::cast<nb::dict>(header["columns"])) {
+    client::TableBlocks::Column& column = blocks.columns.emplace_back();
+    column.name = args.Text("a column's name", name);
+    const std::string dtype_name = args.DTypeName("a column's dtype", type[0]);
+    const std::optional<DType> dtype = ParseDType(dtype_name);
+    if (!dtype) args.Refuse("column ", Quoted(column.name), " has dtype ", Quoted(dtype_name));
+    column.dtype = *dtype;
+    for (handle size : type[1]) column.shape.push_back(args.Integer("a column's shape", size));
+  }
+  return blocks;
+}
+
+nb::tuple ImportBlocks(const Client& client, handle name, const nb::dict& header, handle open,
+                       const nb::dict& given) {
+  const Arguments args("import_table");
+  const std::string table = args.Text("name", name);
+  const client::ImportOptions options = ReadOptions(args, given);
+  BlockIterator iterator(open);
+  client::TableBlocks blocks = ReadHeader(args, header);
+  blocks.open = [&] {
+    iterator.Restart();
+    return [&] { return iterator.Next(); };
+  };
+  const client::Imported imported = Wait([&]() -> absl::StatusOr<client::Imported> {
+    absl::StatusOr<client::Imported> result = client.ImportTable(table, blocks, options);
+    if (iterator.raised()) return client::Imported();
+    return result;
+  });
+  if (iterator.raised()) std::rethrow_exception(iterator.raised());
+  return Describe(imported);
+}
+
 nb::tuple ImportTables(const Client& client, handle source, const nb::dict& given) {
   const Arguments args("import_tables");
   const std::string path = args.Path("path", source);
@@ -115,6 +184,7 @@ void DefTransfers(nb::module_& module, nb::class_<Client>& client_type) {
   nb::class_<client::KeyReader>(module, "KeyReader").def("next", NextKeys);
   Def(client_type, "import_file", ImportFile);
   Def(client_type, "import_array", ImportArray);
+  Def(client_type, "import_blocks", ImportBlocks);
   Def(client_type, "import_tables", ImportTables);
   Def(client_type, "export_tables", ExportTables);
   Def(client_type, "reshard", Reshard);

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from sparseops import _convert, _native, _optimizers
 from sparseops._async import AioCalls, FutureCalls
+from sparseops._blocks import Blocks, Header, nonempty
 from sparseops._calls import Calls
 from sparseops._convert import Array, FilePath
 from sparseops._error import Error
@@ -160,6 +161,33 @@ class Client(Calls):
         dry_run = _convert.flag("restore_shard", "dry_run", dry_run)
         restored = self._native.restore_shard(shard, path, tables, dry_run)
         return {name: Restored(export_step, step) for name, export_step, step in restored}
+
+    def _import_blocks(
+        self,
+        name: str,
+        header: Header,
+        blocks: Blocks,
+        *,
+        dtype: DTypeLike | None = None,
+        optimizer: Optimizer | None = None,
+        replace: bool = False,
+        device: str | None = None,
+        request_id: str | None = None,
+    ) -> ImportResult:
+        """Makes a table of the blocks that `blocks()` yields: all of it on all shards, or nothing.
+
+        `header` has the table's settings, step and clock, and the dtype and whole shape of each
+        column. The columns are those of an export: "rows", "keys", the optimizer's slots,
+        "changed" and "candidates". `Header.of(info, columns)` makes one from a `TableInfo`.
+
+        A block is a dict of arrays or tensors, of any length. It has the next entries of either
+        "candidates" or all the other columns, as many of each. `blocks` is called again if the
+        import is retried, and an exception that it raises comes out as it is.
+        """
+        options = _import_options("import_table", dtype, optimizer, replace, device, request_id)
+        wire = header.to_wire()
+        reply = self._native.import_blocks(name, wire, lambda: nonempty(blocks()), options)
+        return self._imported(reply)[0]
 
     def _imported(self, reply: "_native.Imported") -> list[ImportResult]:
         tables, repeated, names = reply

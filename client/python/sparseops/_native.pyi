@@ -160,6 +160,9 @@ class Client(Calls):
     def import_array(
         self, name: object, rows: object, options: dict[str, object], /
     ) -> Imported: ...
+    def import_blocks(
+        self, name: object, header: dict[str, object], blocks: object, options: dict[str, object], /
+    ) -> Imported: ...
     def import_tables(self, path: object, options: dict[str, object], /) -> Imported: ...
     def reshard(
         self, target: Client, tables: object, replace: bool, request_id: object, /
