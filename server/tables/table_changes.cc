@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "kernels/core/memory_meter.h"
 #include "kernels/core/work_scope.h"
@@ -250,9 +251,16 @@ absl::Status Table::Fill(std::span<const int64_t> keys, const Tensor& records,
     entry = RowEntry(AddressIn(entry), coarse_times[i]);
   }
   const int64_t before = size();
+  const std::vector<KeyIndex::Entry> added(reservation.added.begin(), reservation.added.end());
   Publish(*stream, reservation);
   if (keyed() && size() != before + std::ssize(keys)) {
-    return Invalid("a key is repeated in or before rows ", before, " to ", before + keys.size());
+    std::set<int64_t> fresh;
+    for (const KeyIndex::Entry& entry : added) fresh.insert(entry.key);
+    // Clients look for "the row of key", to tell where it is in their source.
+    for (const int64_t key : keys) {
+      if (fresh.erase(key) == 0) return Invalid("the row of key ", key, " is repeated");
+    }
+    return Invalid("the table cannot hold all of rows ", before, " to ", before + keys.size());
   }
   return stream->Finish();
 }
