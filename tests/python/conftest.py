@@ -66,6 +66,13 @@ def serve(backend):
         yield lambda **flags: servers.enter_context(start(backend, **flags))
 
 
+@pytest.fixture(params=[1, 3], ids=["one server", "three shards"])
+def target(request, serve):
+    """A client of servers of the test's own."""
+    count = request.param
+    return so.connect([serve(shard=f"{i}/{count}").address for i in range(count)])
+
+
 @pytest.fixture
 def kill():
     """Ends a server as `kill -9` does."""

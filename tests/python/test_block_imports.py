@@ -9,12 +9,6 @@ import sparseops as so
 from sparseops._blocks import Header
 
 
-@pytest.fixture(params=[1, 3], ids=["one server", "three shards"])
-def target(request, serve):
-    count = request.param
-    return so.connect([serve(shard=f"{i}/{count}").address for i in range(count)])
-
-
 def columns_of(arrays):
     return {name: (array.dtype, array.shape) for name, array in arrays.items()}
 
@@ -63,3 +57,20 @@ def test_a_failure_imports_nothing(target, refused, w):
         with refused(words):
             target._import_blocks("t", header, blocks.copy)
     assert target.tables() == []
+
+
+def test_a_retry_starts_the_blocks_again(serve, kill, tmp_path, w):
+    flags = {"listen": f"unix:{tmp_path}/s"}
+    servers = [serve(**flags)]
+    client = so.connect(servers[0].address)
+    client.tables()
+
+    def blocks():
+        yield {"rows": w[:2]}
+        if len(servers) == 1:
+            kill(servers[0])
+            servers.append(serve(**flags))
+        yield {"rows": w[2:]}
+
+    client._import_blocks("t", Header(columns_of({"rows": w}), dim=2, rows=4), blocks)
+    assert_array_equal(client.read("t", range(4)), w)
