@@ -4,6 +4,7 @@
 #include "client/cli/table_text.h"
 #include "client/cli/terminal.h"
 #include "client/cli/text.h"
+#include "proto/checkpoint/ids.h"
 
 namespace sparseops::cli {
 namespace {
@@ -19,6 +20,17 @@ absl::StatusOr<Imported> Upload(const Arguments& arguments) {
                                    .device = arguments.Text("--device"),
                                    .progress = bar.OfBytes()};
   ASSIGN_OR_RETURN(options.optimizer, ReadOptimizer(arguments));
+  if (arguments.Has("--header")) {
+    constexpr std::string_view kChoices[] = {"false", "true"};
+    ASSIGN_OR_RETURN(const size_t choice,
+                     ParseChoice("--header", arguments.Text("--header"), kChoices));
+    options.header = choice == 1;
+  }
+  if (arguments.Has("--keys")) {
+    ASSIGN_OR_RETURN(options.keys, ReadKeys(arguments.Text("--keys"), arguments.Text("--ids")));
+  } else {
+    options.ids = arguments.Text("--ids");
+  }
   ASSIGN_OR_RETURN(const Client client, Connect(arguments));
   const std::string file = arguments.Text("FILE");
   if (!arguments.Has("--name") && !arguments.Has("--tensor")) {
@@ -109,19 +121,23 @@ absl::Status Restore(const Arguments& arguments) {
 }  // namespace
 
 Command ImportCommand() {
-  return {
-      "import",
-      "Make tables from a checkpoint or an export",
-      {{"FILE", "", "A safetensors file, the index of a sharded one, or .npy", Count::kRequired},
-       {"--tensor", "NAME", "Take only this matrix or table. Default: all of them"},
-       {"--name", "NAME", "The name for the one table. Default: its name in the file"},
-       RowTypeFlag("the file's"),
-       OptimizerFlag(),
-       DeviceFlag(),
-       {"--replace", "", "Swap out tables of the same names"}},
-      "  sparseops import day1.safetensors --replace\n"
-      "  sparseops import model.safetensors --tensor embed.weight --name words --dtype int8",
-      Import};
+  return {"import",
+          "Make tables from a checkpoint, an export, or ids and vectors",
+          {{"FILE", "", "safetensors or its index, .npy, GloVe, word2vec, CSV or TSV",
+            Count::kRequired},
+           {"--tensor", "NAME", "Take only this matrix or table. Default: all of them"},
+           {"--name", "NAME", "The name for the one table. Default: its name in the file"},
+           {"--keys", "FILE", "The ids of a matrix's rows: one on each line, or a .npy file"},
+           {"--ids", "TYPE", "Whether the ids are integers or strings, if the file leaves it open"},
+           {"--header", "BOOL", "Whether the first line is no row, if the file leaves it open"},
+           RowTypeFlag("the file's"),
+           OptimizerFlag(),
+           DeviceFlag(),
+           {"--replace", "", "Swap out tables of the same names"}},
+          "  sparseops import day1.safetensors --replace\n"
+          "  sparseops import glove.6B.300d.txt --name words\n"
+          "  sparseops import model.safetensors --tensor embed.weight --name words --dtype int8",
+          Import};
 }
 
 Command ExportCommand() {

@@ -129,10 +129,10 @@ class Client : public Calls<absl::StatusOr> {
                                        const ImportOptions& options = {}) const;
   absl::StatusOr<Imported> ImportTable(const std::string& name, const Matrix& rows,
                                        const ImportOptions& options = {}) const;
-  absl::StatusOr<Imported> ImportTable(const std::string& name, const TableBlocks& blocks,
-                                       const ImportOptions& options = {}) const;
   // Every table or float matrix of the file, under its own name. All appear at once, or none.
   absl::StatusOr<Imported> ImportTables(const std::filesystem::path& path,
+                                        const ImportOptions& options = {}) const;
+  absl::StatusOr<Imported> ImportTables(std::span<const TableBlocks> tables,
                                         const ImportOptions& options = {}) const;
   // Writes the tables as they were at one moment, and returns the bytes of their tensors. The path
   // always holds the old file or the whole new one.

@@ -32,10 +32,54 @@ bool Apply(const ImportOptions& options, v1::TableSpec& spec) {
   return spec.optimizer().name() == old_kind;
 }
 
-Source SourceOf(TableReader opened, const ImportOptions& options) {
-  const auto reader = std::make_shared<TableReader>(std::move(opened));
-  if (!Apply(options, *reader->header().mutable_spec())) reader->DropSlots();
-  return {reader->header(), [reader] { return reader->Next(); }};
+// Gives the rows of a matrix these keys, if there are any.
+absl::StatusOr<Source> WithKeys(Source source, const std::optional<Tensor>& given) {
+  if (!given) return source;
+  if (!source.header.spec().has_rows()) return Invalid("keys is given, but the source has its own");
+  RETURN_IF_ERROR(CheckDType("keys", *given, kIndexTypes));
+  const int64_t rows = source.header.spec().rows();
+  if (given->shape() != Shape{rows}) {
+    return Invalid("keys has shape ", given->shape(), ", but there are ", rows, " rows");
+  }
+  ASSIGN_OR_RETURN(const Tensor keys, AsInt64("keys", *given));
+  AddKeys(source.header);
+  source.next = [next = std::move(source.next), keys,
+                 rest = keys.span<const int64_t>()]() mutable -> absl::StatusOr<Block> {
+    ASSIGN_OR_RETURN(Block block, next());
+    if (block.empty()) return block;
+    const int64_t count = std::min(block[0].tensor.dim(0), std::ssize(rest));
+    if (count < block[0].tensor.dim(0)) return Invalid("there are more rows than keys");
+    block.push_back({"keys", Tensor::View(DType::kInt64, {count}, rest.data())});
+    rest = rest.subspan(count);
+    return block;
+  };
+  return source;
+}
+
+// An import of the tables that `open` finds in a file.
+absl::StatusOr<Imported> ImportFile(
+    const Endpoint& to, const std::filesystem::path& path, const ImportOptions& options,
+    absl::FunctionRef<absl::StatusOr<std::vector<TableReader>>(std::vector<std::string>*)> open) {
+  const std::string file = Quoted(path.native());
+  std::vector<std::string> skipped;
+  std::vector<TableReader> readers;
+  const auto sources_of = [&](Transfer& /*transfer*/) -> absl::StatusOr<std::vector<Source>> {
+    ASSIGN_OR_RETURN(readers, open(&skipped));
+    if (options.keys && readers.size() > 1) {
+      return Invalid("keys is for one matrix; name one tensor of ", file);
+    }
+    std::vector<Source> sources;
+    for (TableReader& reader : readers) {
+      if (!Apply(options, *reader.header().mutable_spec())) reader.DropSlots();
+      const Source source = {reader.header(), [&reader] { return reader.Next(); }};
+      ASSIGN_OR_RETURN(sources.emplace_back(), Within(file, WithKeys(source, options.keys)));
+    }
+    return sources;
+  };
+  absl::StatusOr<Imported> imported = Import(to, file, sources_of, options);
+  if (imported.ok()) imported->skipped = std::move(skipped);
+  if (imported.ok() || readers.size() != 1) return imported;
+  return readers[0].Explain(imported.status());
 }
 
 absl::StatusOr<Tensor> CopyRows(const Matrix& matrix, int64_t first, int64_t count) {
@@ -58,7 +102,6 @@ absl::StatusOr<Source> SourceOf(const std::string& name, const Matrix& matrix,
     return Invalid("the rows have dtype ", matrix.dtype, ", but must be ", kFloatTypes);
   }
   Source source{MatrixHeader(name, matrix.dtype, matrix.rows, matrix.dim)};
-  if (matrix.keys != nullptr) AddKeys(source.header);
   Apply(options, *source.header.mutable_spec());
   RETURN_IF_ERROR(ByteSize(matrix.dtype, {matrix.rows, matrix.dim}).status());
   const int64_t step = EntriesPerBlock(matrix.dim * SizeOf(matrix.dtype));
@@ -66,20 +109,19 @@ absl::StatusOr<Source> SourceOf(const std::string& name, const Matrix& matrix,
     const int64_t count = std::min(step, matrix.rows - first);
     if (count == 0) return Block();
     ASSIGN_OR_RETURN(Tensor rows, CopyRows(matrix, first, count));
-    Block block = {{"rows", std::move(rows)}};
-    if (matrix.keys != nullptr) {
-      const int64_t* keys = matrix.keys + first;
-      block.push_back({"keys", Tensor::Of(std::vector(keys, keys + count))});
-    }
     first += count;
-    return block;
+    return Block{{"rows", std::move(rows)}};
   };
-  return source;
+  if (matrix.keys != nullptr) {
+    const Tensor keys = Tensor::View(DType::kInt64, {matrix.rows}, matrix.keys);
+    ASSIGN_OR_RETURN(source, WithKeys(std::move(source), keys));
+  }
+  return WithKeys(std::move(source), options.keys);
 }
 
-v1::TableHeader HeaderOf(const std::string& name, const TableBlocks& blocks) {
+v1::TableHeader HeaderOf(const TableBlocks& blocks) {
   v1::TableHeader header;
-  header.set_name(name);
+  header.set_name(blocks.name);
   ToMessage(blocks.spec, *header.mutable_spec());
   header.set_step(blocks.step);
   header.set_clock(blocks.clock);
@@ -162,16 +204,14 @@ absl::StatusOr<Imported> Client::ImportTable(const std::string& name,
                                              const std::filesystem::path& path,
                                              const std::string& tensor,
                                              const ImportOptions& options) const {
-  std::vector<std::string> skipped;
-  const auto open = [&](Transfer& /*transfer*/) -> absl::StatusOr<std::vector<Source>> {
-    ASSIGN_OR_RETURN(TableReader reader, TableReader::Open(path, tensor, &skipped));
-    reader.header().set_name(name);
-    return std::vector{SourceOf(std::move(reader), options)};
+  const auto open = [&](auto* skipped) -> absl::StatusOr<std::vector<TableReader>> {
+    std::vector<TableReader> readers;
+    ASSIGN_OR_RETURN(TableReader reader,
+                     TableReader::Open(path, tensor, skipped, {options.ids, options.header}));
+    readers.emplace_back(std::move(reader)).header().set_name(name);
+    return readers;
   };
-  absl::StatusOr<Imported> imported =
-      Import({cluster_, options_}, Quoted(path.native()), open, options);
-  if (imported.ok()) imported->skipped = std::move(skipped);
-  return imported;
+  return ImportFile({cluster_, options_}, path, options, open);
 }
 
 absl::StatusOr<Imported> Client::ImportTable(const std::string& name, const Matrix& rows,
@@ -183,33 +223,30 @@ absl::StatusOr<Imported> Client::ImportTable(const std::string& name, const Matr
   return Import({cluster_, options_}, "the array", open, options);
 }
 
-absl::StatusOr<Imported> Client::ImportTable(const std::string& name, const TableBlocks& blocks,
-                                             const ImportOptions& options) const {
-  const auto open = [&](Transfer& /*transfer*/) -> absl::StatusOr<std::vector<Source>> {
-    Source source = {HeaderOf(name, blocks)};
-    source.next = [cutter = BlockCutter(source.header, blocks.open())]() mutable {
-      return Within("import_table", cutter.Next());
-    };
-    Apply(options, *source.header.mutable_spec());
-    return std::vector{std::move(source)};
-  };
-  return Import({cluster_, options_}, "import_table", open, options);
-}
-
 absl::StatusOr<Imported> Client::ImportTables(const std::filesystem::path& path,
                                               const ImportOptions& options) const {
-  std::vector<std::string> skipped;
+  return ImportFile({cluster_, options_}, path, options, [&](auto* skipped) {
+    return TableReader::OpenAll(path, skipped, {options.ids, options.header});
+  });
+}
+
+absl::StatusOr<Imported> Client::ImportTables(std::span<const TableBlocks> tables,
+                                              const ImportOptions& options) const {
+  const std::string call = "import_table";
   const auto open = [&](Transfer& /*transfer*/) -> absl::StatusOr<std::vector<Source>> {
-    ASSIGN_OR_RETURN(std::vector<TableReader> readers, TableReader::OpenAll(path, &skipped));
     std::vector<Source> sources;
-    sources.reserve(readers.size());
-    for (TableReader& reader : readers) sources.push_back(SourceOf(std::move(reader), options));
+    for (const TableBlocks& blocks : tables) {
+      Source source = {HeaderOf(blocks)};
+      source.next = [&, cutter = BlockCutter(source.header, blocks.open())]() mutable {
+        return Within(call, cutter.Next());
+      };
+      Apply(options, *source.header.mutable_spec());
+      ASSIGN_OR_RETURN(sources.emplace_back(),
+                       Within(call, WithKeys(std::move(source), options.keys)));
+    }
     return sources;
   };
-  absl::StatusOr<Imported> imported =
-      Import({cluster_, options_}, Quoted(path.native()), open, options);
-  if (imported.ok()) imported->skipped = std::move(skipped);
-  return imported;
+  return Import({cluster_, options_}, call, open, options);
 }
 
 absl::StatusOr<int64_t> Client::ExportTables(const std::vector<std::string>& names,

@@ -245,6 +245,7 @@ struct TableBlocks {
   // the last. The tensors are not read after the next call.
   using Next = std::function<absl::StatusOr<std::vector<NamedTensor>>()>;
 
+  std::string name;
   TableSpec spec;
   int64_t step = 0;
   int64_t clock = 0;

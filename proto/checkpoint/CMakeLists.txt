@@ -3,7 +3,9 @@ sparseops_library(sparseops_checkpoint
     block_cutter.cc
     checkpoint.cc
     export_writer.cc
+    ids.cc
     input_file.cc
+    line_reader.cc
     manifest.cc
     matrices.cc
     npy.cc
@@ -11,4 +13,7 @@ sparseops_library(sparseops_checkpoint
     safetensors.cc
     shares.cc
     table_reader.cc
+    text_row.cc
+    vector_layout.cc
+    vector_reader.cc
   LINK sparseops_proto nlohmann_json::nlohmann_json PkgConfig::xxhash)

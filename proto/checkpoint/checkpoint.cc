@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
+#include "kernels/core/text.h"
 #include "proto/checkpoint/formats.h"
 
 namespace sparseops {
@@ -13,19 +15,26 @@ struct OtherFormat {
 };
 
 constexpr char kTorchOrNpz[] =
-    "a zip or pickle file, such as PyTorch's .pt and .bin or NumPy's .npz; convert it with "
-    "safetensors.torch.save_file(torch.load(PATH), 'model.safetensors'), or save one array with "
-    "numpy.save";
+    "a zip or pickle file, such as PyTorch's .pt and .bin or NumPy's .npz; import it from Python, "
+    "or convert it with safetensors.torch.save_file(torch.load(PATH), 'model.safetensors')";
+constexpr char kUtf16[] = "text in UTF-16; save it as UTF-8";
 
 constexpr OtherFormat kOtherFormats[] = {
     {"PK\x03\x04", kTorchOrNpz},
     {"\x80", kTorchOrNpz},
-    {"PAR1", "a Parquet file"},
-    {"ARROW1", "an Arrow file"},
+    {"PAR1", "a Parquet file; import it from Python"},
+    {"ARROW1", "an Arrow file; import it from Python"},
+    {"\xff\xfe", kUtf16},
+    {"\xfe\xff", kUtf16},
+    {"\xba\x16\x4f\x2f", "a fastText model; import its .vec file"},
     {"\x89HDF", "an HDF5 file"},
     {"GGUF", "a GGUF file"},
     {"\x1f\x8b", "compressed with gzip; unpack it first"},
     {"version https://git-lfs", "a Git LFS pointer; fetch the file with `git lfs pull`"}};
+
+absl::Status NoCheckpoint(const InputFile& file, std::string_view why) {
+  return Invalid(Quoted(file.path().native()), " is not a safetensors or .npy file", why);
+}
 
 }  // namespace
 
@@ -68,18 +77,22 @@ absl::StatusOr<Format> FormatOf(const InputFile& file) {
   if (start.starts_with("\x93NUMPY")) return Format::kNpy;
   // A safetensors file starts with the 64-bit length of its header, which is JSON.
   if (start.size() > 8 && start[7] == '\0' && start[8] == '{') return Format::kSafetensors;
-  const std::string problem =
-      Cat(Quoted(file.path().native()), " is not a safetensors or .npy file");
   for (const auto& [magic, description] : kOtherFormats) {
-    if (start.starts_with(magic)) return Invalid(problem, ", but ", description);
+    // The first id of a text file may start as a mark does, as the gene PAR1 would.
+    const bool is_id = std::ranges::all_of(magic, absl::ascii_isalnum) &&
+                       start.find('\0') == std::string::npos && IsUtf8(start);
+    if (start.starts_with(magic) && !is_id) return NoCheckpoint(file, Cat(", but ", description));
   }
-  if (file.path().extension() == ".json") return Format::kSafetensorsIndex;
-  return Invalid(problem, "; it starts with ", Quoted(start));
+  const std::filesystem::path extension = file.path().extension();
+  if (extension == ".json") return Format::kSafetensorsIndex;
+  if (extension != ".safetensors" && extension != ".npy") return Format::kVectors;
+  return NoCheckpoint(file, Cat("; it starts with ", Quoted(start)));
 }
 
 absl::StatusOr<Checkpoint> OpenCheckpoint(const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, InputFile::Open(path));
   ASSIGN_OR_RETURN(const Format format, FormatOf(*file));
+  if (format == Format::kVectors) return NoCheckpoint(*file, "");
   if (format == Format::kNpy) return OpenNpy(file);
   return format == Format::kSafetensors ? OpenSafetensors(file) : OpenSafetensorsIndex(*file);
 }

@@ -11,9 +11,10 @@ inline constexpr std::string_view kSafetensorsTypes[] = {"BOOL", "U8",   "I32", 
 
 inline constexpr int64_t kMaxSafetensorsHeaderBytes = 100'000'000;  // the format's own limit
 
-enum class Format : uint8_t { kNpy, kSafetensors, kSafetensorsIndex };
+enum class Format : uint8_t { kNpy, kSafetensors, kSafetensorsIndex, kVectors };
 
-// From the file's first bytes. The error for any other format says which it is.
+// From the file's first bytes. The error for another known format says which it is. Any other file
+// may be ids and vectors, which have no mark of their own.
 absl::StatusOr<Format> FormatOf(const InputFile& file);
 
 absl::StatusOr<Checkpoint> OpenNpy(const std::shared_ptr<const InputFile>& file);

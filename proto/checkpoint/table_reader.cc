@@ -1,7 +1,10 @@
 #include "proto/checkpoint/table_reader.h"
 
 #include <algorithm>
+#include <charconv>
 #include <set>
+
+#include "proto/checkpoint/formats.h"
 
 namespace sparseops {
 namespace {
@@ -100,14 +103,38 @@ absl::StatusOr<std::optional<std::vector<TableReader>>> TableReader::OfExport(
   return readers;
 }
 
+absl::StatusOr<std::optional<TableReader>> TableReader::OfVectors(const std::filesystem::path& path,
+                                                                  std::vector<std::string>* skipped,
+                                                                  const VectorOptions& options) {
+  ASSIGN_OR_RETURN(const auto file, InputFile::Open(path));
+  ASSIGN_OR_RETURN(const Format format, FormatOf(*file));
+  if (format != Format::kVectors) {
+    if (!options.given()) return std::nullopt;
+    return Invalid("ids and header are for files of ids and vectors, not ", Quoted(path.native()));
+  }
+  ASSIGN_OR_RETURN(VectorReader vectors, VectorReader::Open(file, options));
+  if (skipped != nullptr) *skipped = vectors.layout().skipped;
+  TableReader reader;
+  reader.header_ = MatrixHeader(path.stem(), DType::kFloat32, vectors.rows(), vectors.layout().dim);
+  AddKeys(reader.header_);
+  reader.vectors_ = std::move(vectors);
+  return reader;
+}
+
 absl::StatusOr<std::vector<TableReader>> TableReader::OpenAll(const std::filesystem::path& path,
-                                                              std::vector<std::string>* skipped) {
+                                                              std::vector<std::string>* skipped,
+                                                              const VectorOptions& options) {
+  std::vector<TableReader> readers;
+  ASSIGN_OR_RETURN(auto vectors, OfVectors(path, skipped, options));
+  if (vectors) {
+    readers.push_back(*std::move(vectors));
+    return readers;
+  }
   ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenCheckpoint(path));
   ASSIGN_OR_RETURN(auto exported, OfExport(checkpoint));
   if (exported) return *std::move(exported);
   ASSIGN_OR_RETURN(const std::vector<StoredMatrix> matrices, AllMatrices(checkpoint));
   ListSkipped(checkpoint, matrices, skipped);
-  std::vector<TableReader> readers;
   readers.reserve(matrices.size());
   for (const StoredMatrix& matrix : matrices) readers.push_back(OfMatrix(matrix));
   return readers;
@@ -115,7 +142,13 @@ absl::StatusOr<std::vector<TableReader>> TableReader::OpenAll(const std::filesys
 
 absl::StatusOr<TableReader> TableReader::Open(const std::filesystem::path& path,
                                               std::string_view name,
-                                              std::vector<std::string>* skipped) {
+                                              std::vector<std::string>* skipped,
+                                              const VectorOptions& options) {
+  ASSIGN_OR_RETURN(auto vectors, OfVectors(path, skipped, options));
+  if (vectors) {
+    if (name.empty()) return *std::move(vectors);
+    return Invalid(Quoted(path.native()), " has ids and vectors, and no tensor ", Quoted(name));
+  }
   ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenCheckpoint(path));
   ASSIGN_OR_RETURN(auto exported, OfExport(checkpoint));
   if (!exported) {
@@ -170,7 +203,23 @@ absl::StatusOr<Block> TableReader::NextOf(bool candidates) {
   return block;
 }
 
+absl::Status TableReader::Explain(const absl::Status& status) const {
+  constexpr std::string_view kPhrase = "the row of key ";
+  const std::string message(status.message());
+  const size_t found = message.rfind(kPhrase);
+  if (!vectors_ || !absl::IsInvalidArgument(status) || found == std::string::npos) return status;
+  int64_t key = 0;
+  std::from_chars(&message[found + kPhrase.size()], message.data() + message.size(), key);
+  const absl::StatusOr<std::string> place = vectors_->Locate(key);
+  if (!place.ok()) return status;
+  absl::Status explained = Invalid(message, "; its id is ", *place);
+  status.ForEachPayload(
+      [&](auto url, const absl::Cord& value) { explained.SetPayload(url, value); });
+  return explained;
+}
+
 absl::StatusOr<Block> TableReader::Next() {
+  if (vectors_) return vectors_->Next();
   for (const bool candidates : {false, true}) {
     ASSIGN_OR_RETURN(Block block, NextOf(candidates));
     if (!block.empty()) return block;

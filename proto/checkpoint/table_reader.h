@@ -10,6 +10,7 @@
 #include "proto/checkpoint/checkpoint.h"
 #include "proto/checkpoint/manifest.h"
 #include "proto/checkpoint/matrices.h"
+#include "proto/checkpoint/vector_reader.h"
 
 namespace sparseops {
 
@@ -22,13 +23,15 @@ void AddKeys(v1::TableHeader& header);
 class TableReader {
  public:
   // Every table of one of our exports; of any other checkpoint, every matrix as a table of its
-  // dtype (float64 as float32). If given, `skipped` gets the names of the tensors that are in no
-  // table.
+  // dtype (float64 as float32); of ids and vectors, one table named after the file. If given,
+  // `skipped` gets the names of the tensors or lines that are in no table.
   static absl::StatusOr<std::vector<TableReader>> OpenAll(
-      const std::filesystem::path& path, std::vector<std::string>* skipped = nullptr);
+      const std::filesystem::path& path, std::vector<std::string>* skipped = nullptr,
+      const VectorOptions& options = {});
   // The one of those with that name; for an empty name, the only one, and `skipped` as above.
   static absl::StatusOr<TableReader> Open(const std::filesystem::path& path, std::string_view name,
-                                          std::vector<std::string>* skipped = nullptr);
+                                          std::vector<std::string>* skipped = nullptr,
+                                          const VectorOptions& options = {});
 
   // Its name and spec may be changed.
   v1::TableHeader& header() { return header_; }
@@ -38,6 +41,9 @@ class TableReader {
   // The next block's columns, and none after the last. That is when checksums are verified and a
   // file that changed meanwhile is noticed, so use nothing until then.
   absl::StatusOr<Block> Next();
+
+  // To a server's error about the row of a key, adds the id and the lines that have that key.
+  absl::Status Explain(const absl::Status& status) const;
 
  private:
   struct Source {
@@ -53,10 +59,14 @@ class TableReader {
   static TableReader OfMatrix(const StoredMatrix& matrix);
   static absl::StatusOr<std::optional<std::vector<TableReader>>> OfExport(
       const Checkpoint& checkpoint);
+  static absl::StatusOr<std::optional<TableReader>> OfVectors(const std::filesystem::path& path,
+                                                              std::vector<std::string>* skipped,
+                                                              const VectorOptions& options);
   absl::StatusOr<Block> NextOf(bool candidates);
 
   v1::TableHeader header_;
   std::vector<Source> sources_;
+  std::optional<VectorReader> vectors_;  // in place of the sources
 };
 
 }  // namespace sparseops

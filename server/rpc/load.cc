@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 
+#include "absl/strings/str_split.h"
 #include "kernels/core/text.h"
 #include "proto/checkpoint/shares.h"
 #include "proto/checkpoint/table_reader.h"
@@ -34,10 +35,30 @@ absl::StatusOr<LoadArgument> ParseArgument(std::string_view text) {
   return absl::NotFoundError(Cat("there is no file ", Quoted(text.substr(after_name))));
 }
 
+// For a file of ids and vectors, settings such as "ids=strings,header=false" take a tensor's place.
+absl::StatusOr<VectorOptions> ParseSettings(std::string_view text) {
+  VectorOptions options;
+  if (!text.starts_with("ids=") && !text.starts_with("header=")) return options;
+  const std::vector<std::string> settings = absl::StrSplit(std::string(text), ',');
+  for (const std::string& setting : settings) {
+    if (setting == "ids=integers" || setting == "ids=strings") {
+      options.ids = setting.substr(setting.find('=') + 1);
+    } else if (setting == "header=true" || setting == "header=false") {
+      options.header = setting == "header=true";
+    } else {
+      return Invalid(Quoted(setting),
+                     " is not ids=integers, ids=strings, header=true or header=false");
+    }
+  }
+  return options;
+}
+
 absl::StatusOr<std::vector<TableReader>> OpenTables(const LoadArgument& load,
                                                     std::vector<std::string>* skipped) {
-  if (load.name.empty() && load.tensor.empty()) return TableReader::OpenAll(load.file, skipped);
-  ASSIGN_OR_RETURN(TableReader reader, TableReader::Open(load.file, load.tensor, skipped));
+  ASSIGN_OR_RETURN(const VectorOptions options, ParseSettings(load.tensor));
+  const std::string_view tensor = options.given() ? "" : load.tensor;
+  if (load.name.empty() && tensor.empty()) return TableReader::OpenAll(load.file, skipped, options);
+  ASSIGN_OR_RETURN(TableReader reader, TableReader::Open(load.file, tensor, skipped, options));
   if (!load.name.empty()) reader.header().set_name(std::string(load.name));
   std::vector<TableReader> readers;
   readers.push_back(std::move(reader));
@@ -58,6 +79,8 @@ class ShareReader {
     ASSIGN_OR_RETURN(auto shares, dealer_.Deal(block, shard_.index));
     return std::move(shares[0]);
   }
+
+  absl::Status Explain(const absl::Status& status) const { return reader_.Explain(status); }
 
   // From the contents, so that it outlasts a restart and does not depend on the file's name.
   uint64_t origin() const {
@@ -114,7 +137,8 @@ absl::Status LoadTables(Engine& engine, std::span<const std::string> arguments,
     }
     return std::nullopt;
   };
-  return Within(Cat("--load", files), engine.Import(request).status());
+  const absl::Status status = Within(Cat("--load", files), engine.Import(request).status());
+  return table < readers.size() ? readers[table].Explain(status) : status;
 }
 
 }  // namespace sparseops
