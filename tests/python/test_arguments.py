@@ -79,7 +79,7 @@ def test_empty_lists(client, table):
         (None, "NoneType"),
         ([2**64], str(2**64)),
         ([-(2**63) - 1], "64 bits"),
-        ([[1], [1, 2]], "cannot be read"),
+        ([1, [1, 2]], "cannot be read"),
         (1, "1-D"),
     ],
 )

@@ -228,13 +228,6 @@ class TestEveryTensorIsUsedOrNamed:
         with refused("'w' is in both", code="DATA_LOSS"):
             client.import_tables(sharded)
 
-    def test_an_index_of_pickles_is_told_how_to_convert(self, client, refused, tmp_path):
-        torch.save({"w": torch.ones(2, 2)}, tmp_path / "part.bin")
-        index = tmp_path / "pytorch_model.bin.index.json"
-        index.write_text(json.dumps({"weight_map": {"w": "part.bin"}}))
-        with refused(index.name, "part.bin", "safetensors.torch.save_file"):
-            client.import_tables(index)
-
     @pytest.mark.parametrize(
         ("contents", "words"),
         [
@@ -325,10 +318,6 @@ class TestBadFiles:
         save_file({"x": saved}, tmp_path / "x.safetensors")
         for name in "x.npy", "x.safetensors":
             rejected(tmp_path / name, name, word)
-
-    def test_a_pt_file_is_told_how_to_convert(self, rejected, tmp_path):
-        torch.save({"w": torch.ones(2, 2)}, tmp_path / "model.pt")
-        rejected(tmp_path / "model.pt", "model.pt", "safetensors.torch.save_file")
 
 
 class TestLongTransfers:

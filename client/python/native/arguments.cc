@@ -122,7 +122,7 @@ Tensor Arguments::Array(const char* converter, const char* name, nb::handle valu
 }
 
 Tensor Arguments::Keys(nb::handle value) {
-  keys_ = value;
+  keys_ = nb::borrow(value);
   return Array("keys", "keys", value, kIndexTypes);
 }
 
@@ -150,9 +150,7 @@ Tensor Arguments::Out(nb::handle value, DType dtype) {
 }
 
 client::Matrix Arguments::Matrix(const char* name, nb::handle value) {
-  const nb::object converted = Convert("matrix", name, value);
-  const nb::object rows = converted[0];
-  const nb::object keys = converted[1];
+  const nb::object rows = Convert("matrix", name, value);
   Py_buffer buffer;
   if (PyObject_GetBuffer(rows.ptr(), &buffer, PyBUF_RECORDS_RO) != 0) {
     throw nb::python_error();
@@ -165,8 +163,35 @@ client::Matrix Arguments::Matrix(const char* name, nb::handle value) {
           .rows = buffer.shape[0],
           .dim = buffer.shape[1],
           .row_stride = buffer.strides[0],
-          .column_stride = buffer.strides[1],
-          .keys = keys.is_none() ? nullptr : Indices(name, keys).span<int64_t>().data()};
+          .column_stride = buffer.strides[1]};
+}
+
+client::Batch Arguments::Batch(std::span<const client::Feature> features, nb::handle keys,
+                               nb::handle lengths, nb::handle offsets, nb::handle weights) {
+  client::Batch batch{features};
+  if (!lengths.is_none() || !offsets.is_none()) {
+    batch.keys = Keys(keys);
+    if (!lengths.is_none()) batch.lengths = Indices("lengths", lengths);
+    if (!offsets.is_none()) batch.offsets = Indices("offsets", offsets);
+  } else if (std::optional<Tensor> flat =
+                 IsNumpyArray(keys) ? View(keys, kIndexTypes) : std::nullopt;
+             flat && flat->rank() == 1) {
+    keys_ = nb::borrow(keys);
+    batch.keys = *std::move(flat);
+  } else {
+    const nb::object bags = Convert("key_bags", "keys", nb::make_tuple(keys, features.size()));
+    batch.keys = Keys(bags[0]);
+    keys_ = bags[2];
+    if (const nb::object sizes = bags[1]; !sizes.is_none()) {
+      batch.lengths = Indices("lengths", sizes);
+      if (weights.is_none()) return batch;
+      const nb::tuple given = nb::make_tuple(weights, sizes, keys_);
+      batch.weights = Floats("weights", Convert("weight_bags", "weights", given));
+      return batch;
+    }
+  }
+  if (!weights.is_none()) batch.weights = Floats("weights", weights);
+  return batch;
 }
 
 std::vector<NamedTensor> Arguments::Inputs(const nb::dict& inputs) {

@@ -48,6 +48,9 @@ class Arguments {
   Tensor Exact(const char* name, nb::handle value);           // of the dtype that it has
   Tensor Out(nb::handle value, DType dtype);                  // never a copy
   client::Matrix Matrix(const char* name, nb::handle value);  // floats, with any strides
+  // Without `lengths` and `offsets`, the keys may be bags.
+  client::Batch Batch(std::span<const client::Feature> features, nb::handle keys,
+                      nb::handle lengths, nb::handle offsets, nb::handle weights);
   // Each as Exact. Those that are None are left out.
   std::vector<NamedTensor> Inputs(const nb::dict& inputs);
 
@@ -94,7 +97,7 @@ class Arguments {
 
   std::string call_;
   std::string device_;
-  nb::handle keys_;  // as the caller gave them
+  nb::object keys_;  // as the caller gave them, or the labels of their bags
   std::vector<Py_buffer> buffers_;
 };
 

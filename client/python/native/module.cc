@@ -159,22 +159,13 @@ nb::object TableNames(const AnyClient& client) {
       client, [&] { return client.ListTables(); }, convert);
 }
 
-client::Batch ReadBatch(Arguments& args, std::span<const client::Feature> features, handle keys,
-                        handle lengths, handle offsets, handle weights) {
-  client::Batch batch{features, args.Keys(keys)};
-  if (!lengths.is_none()) batch.lengths = args.Indices("lengths", lengths);
-  if (!offsets.is_none()) batch.offsets = args.Indices("offsets", offsets);
-  if (!weights.is_none()) batch.weights = args.Floats("weights", weights);
-  return batch;
-}
-
 template <typename AnyClient>
 nb::object Lookup(const AnyClient& client, handle tables, handle keys, handle lengths,
                   handle offsets, handle pooling, handle weights, handle padding_key,
                   handle missing, handle dtype, handle out) {
   Arguments args("lookup");
   const std::vector<client::Feature> features = args.Features(tables, pooling, padding_key);
-  const client::Batch batch = ReadBatch(args, features, keys, lengths, offsets, weights);
+  const client::Batch batch = args.Batch(features, keys, lengths, offsets, weights);
   client::LookupOptions options{args.Missing(missing), args.LookupDType(dtype)};
   if (!out.is_none()) options.out = args.Out(out, options.dtype);
   const auto convert = [out = nb::borrow(out), several = HasOutputPerFeature(features)](
@@ -192,7 +183,7 @@ nb::object Update(const AnyClient& client, handle tables, handle keys, handle gr
                   handle duplicates, handle request_id) {
   Arguments args("update");
   const std::vector<client::Feature> features = args.Features(tables, pooling, padding_key);
-  const client::Batch batch = ReadBatch(args, features, keys, lengths, offsets, weights);
+  const client::Batch batch = args.Batch(features, keys, lengths, offsets, weights);
   Tensors grads;
   for (handle entry : args.Grads(grad, features)) grads.push_back(args.Floats("grad", entry));
   client::UpdateOptions options{.in_order = args.InOrder(duplicates),

@@ -2,6 +2,8 @@
 
 #include <nanobind/stl/string.h>
 
+#include <deque>
+
 #include "client/cpp/progress.h"
 #include "client/python/native/arguments.h"
 #include "client/python/native/wait.h"
@@ -12,14 +14,18 @@ namespace {
 using client::Client;
 using nb::handle;
 
-client::ImportOptions ReadOptions(const Arguments& args, const nb::dict& options) {
+client::ImportOptions ReadOptions(Arguments& args, const nb::dict& options) {
   const nb::object dtype = options["dtype"];
-  return {.dtype = dtype.is_none() ? "" : args.DTypeName("dtype", dtype),
-          .optimizer = args.Optimizer(options["optimizer"]),
-          .replace = nb::cast<bool>(options["replace"]),
-          .device = args.TextOrEmpty("device", options["device"]),
-          .request_id = args.TextOrEmpty("request_id", options["request_id"]),
-          .progress = client::ProgressOnTerminal("importing")};
+  client::ImportOptions read = {.dtype = dtype.is_none() ? "" : args.DTypeName("dtype", dtype),
+                                .optimizer = args.Optimizer(options["optimizer"]),
+                                .replace = nb::cast<bool>(options["replace"]),
+                                .device = args.TextOrEmpty("device", options["device"]),
+                                .request_id = args.TextOrEmpty("request_id", options["request_id"]),
+                                .progress = client::ProgressOnTerminal("importing"),
+                                .ids = args.TextOrEmpty("ids", options["ids"])};
+  if (!options["keys"].is_none()) read.keys = args.Keys(options["keys"]);
+  if (!options["header"].is_none()) read.header = nb::cast<bool>(options["header"]);
+  return read;
 }
 
 // Returns the info and the two errors of each table, whether it was a repeat, and what was skipped.
@@ -35,7 +41,7 @@ nb::tuple Describe(const client::Imported& imported) {
 
 nb::tuple ImportFile(const Client& client, handle name, handle source, handle tensor,
                      const nb::dict& given) {
-  const Arguments args("import_table");
+  Arguments args("import_table");
   const std::string table = args.Text("name", name);
   const std::string path = args.Path("source", source);
   const std::string part = args.TextOrEmpty("tensor", tensor);
@@ -54,7 +60,8 @@ nb::tuple ImportArray(const Client& client, handle name, handle source, const nb
 // Runs a Python iterator of dicts of arrays during a Wait.
 class BlockIterator {
  public:
-  explicit BlockIterator(handle open) : open_(open) {}
+  BlockIterator(nb::object open, std::exception_ptr& raised)
+      : open_(std::move(open)), raised_(raised) {}
 
   void Restart() { restart_ = true; }
 
@@ -65,6 +72,7 @@ class BlockIterator {
       if (std::exchange(restart_, false)) iterator_ = open_();
       const nb::object columns = nb::steal(PyIter_Next(iterator_.ptr()));
       if (PyErr_Occurred() != nullptr) throw nb::python_error();
+      arrays_.reset();
       if (columns) block = arrays_.emplace("import_table").Inputs(nb::cast<nb::dict>(columns));
     } catch (const std::exception&) {
       raised_ = std::current_exception();
@@ -74,23 +82,22 @@ class BlockIterator {
     return block;
   }
 
-  const std::exception_ptr& raised() const { return raised_; }
-
  private:
-  handle open_;
+  nb::object open_;
+  std::exception_ptr& raised_;
   bool restart_ = true;
   nb::object iterator_;
   std::optional<Arguments> arrays_;  // keeps those of the last block alive
-  std::exception_ptr raised_;
 };
 
-client::TableBlocks ReadHeader(const Arguments& args, const nb::dict& header) {
-  client::TableBlocks blocks = {.spec = args.Spec(header),
+client::TableBlocks ReadHeader(const Arguments& args, handle name, handle header) {
+  client::TableBlocks blocks = {.name = args.Text("name", name),
+                                .spec = args.Spec(header),
                                 .step = args.Integer("step", header["step"]),
                                 .clock = args.Integer("clock", header["clock"])};
-  for (const auto& [name, type] : nb::cast<nb::dict>(header["columns"])) {
+  for (const auto& [column_name, type] : nb::cast<nb::dict>(header["columns"])) {
     client::TableBlocks::Column& column = blocks.columns.emplace_back();
-    column.name = args.Text("a column's name", name);
+    column.name = args.Text("a column's name", column_name);
     const std::string dtype_name = args.DTypeName("a column's dtype", type[0]);
     const std::optional<DType> dtype = ParseDType(dtype_name);
     if (!dtype) args.Refuse("column ", Quoted(column.name), " has dtype ", Quoted(dtype_name));
@@ -100,28 +107,31 @@ client::TableBlocks ReadHeader(const Arguments& args, const nb::dict& header) {
   return blocks;
 }
 
-nb::tuple ImportBlocks(const Client& client, handle name, const nb::dict& header, handle open,
-                       const nb::dict& given) {
-  const Arguments args("import_table");
-  const std::string table = args.Text("name", name);
+// Each table is a name, a header, and a function that gives an iterator of its blocks.
+nb::tuple ImportBlocks(const Client& client, const nb::list& sources, const nb::dict& given) {
+  Arguments args("import_table");
   const client::ImportOptions options = ReadOptions(args, given);
-  BlockIterator iterator(open);
-  client::TableBlocks blocks = ReadHeader(args, header);
-  blocks.open = [&] {
-    iterator.Restart();
-    return [&] { return iterator.Next(); };
-  };
+  std::exception_ptr raised;
+  std::deque<BlockIterator> iterators;
+  std::vector<client::TableBlocks> tables;
+  for (handle source : sources) {
+    BlockIterator& iterator = iterators.emplace_back(nb::object(source[2]), raised);
+    tables.emplace_back(ReadHeader(args, source[0], source[1])).open = [&iterator] {
+      iterator.Restart();
+      return [&iterator] { return iterator.Next(); };
+    };
+  }
   const client::Imported imported = Wait([&]() -> absl::StatusOr<client::Imported> {
-    absl::StatusOr<client::Imported> result = client.ImportTable(table, blocks, options);
-    if (iterator.raised()) return client::Imported();
+    absl::StatusOr<client::Imported> result = client.ImportTables(tables, options);
+    if (raised) return client::Imported();
     return result;
   });
-  if (iterator.raised()) std::rethrow_exception(iterator.raised());
+  if (raised) std::rethrow_exception(raised);
   return Describe(imported);
 }
 
 nb::tuple ImportTables(const Client& client, handle source, const nb::dict& given) {
-  const Arguments args("import_tables");
+  Arguments args("import_tables");
   const std::string path = args.Path("path", source);
   const client::ImportOptions options = ReadOptions(args, given);
   return Describe(Wait([&] { return client.ImportTables(path, options); }));

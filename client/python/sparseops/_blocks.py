@@ -44,6 +44,9 @@ class Header:
         }
 
 
-def nonempty(blocks: Iterable[Block]) -> Iterator[dict[str, Any]]:
-    """Leaves out blocks without columns, which the native module would take for the end."""
-    return (dict(block) for block in blocks if block)
+def to_wire(name: str, header: Header, blocks: Blocks) -> tuple[str, dict[str, object], object]:
+    def nonempty() -> Iterator[dict[str, Any]]:
+        # The native module would take a block without columns for the end.
+        return (dict(block) for block in blocks() if block)
+
+    return name, header.to_wire(), nonempty

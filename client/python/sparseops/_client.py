@@ -1,14 +1,15 @@
 """The client. The work of a call is done in C++, without the GIL."""
 
+import dataclasses
 import functools
-import os
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from sparseops import _convert, _native, _optimizers
+from sparseops import _blocks, _convert, _native, _optimizers, _readers
 from sparseops._async import AioCalls, FutureCalls
-from sparseops._blocks import Blocks, Header, nonempty
+from sparseops._blocks import Blocks, Header
 from sparseops._calls import Calls
 from sparseops._convert import Array, FilePath
 from sparseops._error import Error
@@ -86,23 +87,38 @@ class Client(Calls):
         optimizer: Optimizer | None = None,
         replace: bool = False,
         *,
+        keys: ArrayLike | None = None,
+        ids: Literal["integers", "strings"] | None = None,
+        header: bool | None = None,
         device: str | None = None,
         request_id: str | None = None,
     ) -> ImportResult:
-        """Makes a table of a 2-D array, or of a safetensors, safetensors index or .npy file.
+        """Makes a table of a 2-D array, a DataFrame, an Arrow table, a file or a model's folder.
 
-        A DataFrame's index holds its keys.
+        `tensor` names the matrix, exported table or column of vectors, if there are several. `keys`
+        has an integer or a string for each row, or names the column that does. `ids` and `header`
+        settle what a text file leaves open.
 
-        `tensor` names a matrix or an exported table, if the file has several. The rows are
-        converted to `dtype`. An `optimizer` of another kind than the file's starts afresh. With
-        `replace`, a table of that name serves until the new one is complete.
+        The rows are converted to `dtype`. An `optimizer` of another kind than the file's starts
+        afresh. With `replace`, a table of that name serves until the new one is complete.
         """
         options = _import_options("import_table", dtype, optimizer, replace, device, request_id)
-        if isinstance(source, str | bytes | os.PathLike):
-            return self._imported(self._native.import_file(name, source, tensor, options))[0]
-        if tensor is not None:
-            raise Error("INVALID_ARGUMENT", "import_table: tensor is for files, not arrays")
-        return self._imported(self._native.import_array(name, source, options))[0]
+        if header is not None:
+            header = _convert.flag("import_table", "header", header)
+        column, keys = (keys, None) if isinstance(keys, str) else (None, keys)
+        options |= {"keys": keys, "ids": ids, "header": header}
+        found = _readers.find_table(source, _readers.Choice(tensor, column, keys))
+        if not isinstance(found, _readers.NativeFile) and (ids is not None or header is not None):
+            raise Error("INVALID_ARGUMENT", "import_table: ids and header are for text files")
+        with _readers.naming_ids("keys", None if keys is None else lambda: [keys]):
+            if found is None:
+                return self._imported(self._native.import_array(name, source, options))[0]
+            if isinstance(found, _readers.Vectors):
+                return self._import_vectors({name: found}, options)[0]
+            [result] = self._imported(
+                self._native.import_file(name, found.path, found.tensor, options)
+            )
+        return dataclasses.replace(result, skipped=result.skipped or found.skipped)
 
     def import_tables(
         self,
@@ -116,7 +132,11 @@ class Client(Calls):
     ) -> dict[str, ImportResult]:
         """Imports every table or float matrix of a file by its name: all at once, or none."""
         options = _import_options("import_tables", dtype, optimizer, replace, device, request_id)
-        results = self._imported(self._native.import_tables(path, options))
+        found = _readers.find_tables(path)
+        if isinstance(found, _readers.NativeFile):
+            results = self._imported(self._native.import_tables(found.path, options))
+        else:
+            results = self._import_vectors(found, options)
         return {result.info.name: result for result in results}
 
     def export_tables(self, tables: str | Sequence[str], path: FilePath) -> None:
@@ -185,9 +205,17 @@ class Client(Calls):
         import is retried, and an exception that it raises comes out as it is.
         """
         options = _import_options("import_table", dtype, optimizer, replace, device, request_id)
-        wire = header.to_wire()
-        reply = self._native.import_blocks(name, wire, lambda: nonempty(blocks()), options)
+        reply = self._native.import_blocks([_blocks.to_wire(name, header, blocks)], options)
         return self._imported(reply)[0]
+
+    def _import_vectors(
+        self, tables: dict[str, _readers.Vectors], options: dict[str, object]
+    ) -> list[ImportResult]:
+        wire = [_blocks.to_wire(name, each.header(), each.blocks) for name, each in tables.items()]
+        first = next(iter(tables.values()))
+        with _readers.naming_ids("source", first.ids if len(tables) == 1 else None):
+            results = self._imported(self._native.import_blocks(wire, options))
+        return [dataclasses.replace(result, skipped=first.skipped) for result in results]
 
     def _imported(self, reply: "_native.Imported") -> list[ImportResult]:
         tables, repeated, names = reply
@@ -209,4 +237,7 @@ def _import_options(
         "replace": _convert.flag(call, "replace", replace),
         "device": device,
         "request_id": request_id,
+        "keys": None,
+        "ids": None,
+        "header": None,
     }

@@ -1,16 +1,19 @@
 """Brings arguments into the forms that the native module reads. It calls these by name."""
 
+import importlib
+import itertools
 import operator
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparseops._error import Error
 
+T = TypeVar("T")
 Array: TypeAlias = NDArray[Any]
 FilePath: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Missing: TypeAlias = Literal["initial", "zeros", "error"]
@@ -27,7 +30,23 @@ class RefusedError(Exception):
     """Its text continues a sentence that starts with the argument's name."""
 
 
-def checked(call: str, name: str, convert: Callable[..., Array], *arguments: object) -> Array:
+class NullError(RefusedError):
+    def __init__(self, position: list[int]) -> None:
+        super().__init__(f"has a missing value (null, NaN or masked) at position {position}")
+        self.position = position
+
+
+def optional(module: str, extra: str) -> Any:
+    """Imports a library that only some users need."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        advice = f"install it with: pip install 'sparseops[{extra}]'"
+        problem = f"this input needs {module.partition('.')[0]} ({error}); {advice}"
+        raise Error("FAILED_PRECONDITION", problem) from error
+
+
+def checked(call: str, name: str, convert: Callable[..., T], *arguments: object) -> T:
     """Calls a converter from Python, with the errors that the native module would raise."""
     try:
         return convert(*arguments)
@@ -57,12 +76,12 @@ def _refuse_dtype(array: Array) -> RefusedError:
     return RefusedError(f"has dtype {array.dtype.name}; tensors may be {', '.join(_DTYPES)}")
 
 
-def _is_torch(value: object) -> bool:
+def is_torch(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def _is_pandas(value: object, *kinds: str) -> bool:
+def is_pandas(value: object, *kinds: str) -> bool:
     pandas = sys.modules.get("pandas")
     return pandas is not None and any(isinstance(value, getattr(pandas, kind)) for kind in kinds)
 
@@ -70,8 +89,7 @@ def _is_pandas(value: object, *kinds: str) -> bool:
 def _refuse_nulls(nulls: Any) -> None:
     """`nulls` is true for each entry that has no value."""
     if np.any(nulls):
-        position = np.argwhere(np.atleast_1d(nulls))[0].tolist()
-        raise RefusedError(f"has a missing value (null, NaN or masked) at position {position}")
+        raise NullError(np.argwhere(np.atleast_1d(nulls))[0].tolist())
 
 
 def _check_complete(value: Any) -> None:
@@ -113,8 +131,8 @@ def _numpy(value: Any) -> Array:
         return value
     if isinstance(value, list | tuple):
         return _from_list(value)
-    if not _is_torch(value):
-        if _is_pandas(value, "DataFrame"):
+    if not is_torch(value):
+        if is_pandas(value, "DataFrame"):
             return _from_frame(value)
         _check_complete(value)
         return np.asarray(value)
@@ -199,6 +217,9 @@ def hashed(strings: Any) -> Array:
 def keys(value: object) -> Array:
     if isinstance(value, list | tuple) and value and isinstance(value[0], str | bytes):
         return hashed(value)
+    if hasattr(value, "to_pylist") and "values=string_view" in str(getattr(value, "type", "")):
+        _check_complete(value)
+        return hashed(value.to_pylist())  # pyarrow makes no array of Polars's categories
     array = _numpy(value)
     kind = array.dtype.kind
     if kind in "SUT" or (kind == "O" and array.size and isinstance(array.flat[0], str | bytes)):
@@ -227,51 +248,144 @@ def operand(value: Any) -> Array:
     raise _refuse_dtype(array)
 
 
-def matrix(value: object) -> tuple[Array, Array | None]:
-    """The rows of an import, and their int64 keys unless those are their positions."""
-    if not _is_pandas(value, "DataFrame"):
-        return _rows(value), None
-    _check_columns(value)
-    return _rows(value), _labels(value)
+def _is_bag(entry: Any) -> bool:
+    if isinstance(entry, str | bytes | Mapping):
+        return False
+    return hasattr(entry, "__len__") and getattr(entry, "ndim", 1) > 0
 
 
-def _check_columns(frame: Any) -> None:
-    """A column of another kind beside floats is more likely an id than a part of the row."""
-    others = [(name, dtype) for name, dtype in frame.dtypes.items() if dtype.kind != "f"]
-    if others and len(others) < frame.shape[1]:
-        name, dtype = others[0]
+def arrow_lists(value: Any) -> Any:
+    """An Arrow column of lists as a ChunkedArray, and None for any other value."""
+    if not hasattr(value, "__arrow_c_stream__") and not hasattr(value, "__arrow_c_array__"):
+        return None
+    # By its name, so that a flat column of pandas or Polars needs no pyarrow.
+    kind = str(getattr(value, "dtype", getattr(value, "type", ""))).lower()
+    if not kind.startswith(("list", "large_list", "fixed_size_list", "array")):
+        return None
+    pyarrow = optional("pyarrow", "arrow")
+    if is_pandas(value, "Series"):
+        value = pyarrow.array(value)
+    return pyarrow.chunked_array([value] if isinstance(value, pyarrow.Array) else value)
+
+
+def _entries(value: Any) -> Any:
+    """The entries of a list or of a column of objects, and nothing for any other value."""
+    if isinstance(value, list | tuple):
+        return value
+    if getattr(getattr(value, "dtype", None), "kind", "") == "O" and value.ndim == 1:
+        return np.asarray(value)
+    return ()
+
+
+def _flatten(value: Any) -> tuple[Any, Array] | None:
+    """The contents and the lengths of a column of lists, or of a list of lists."""
+    if (lists := arrow_lists(value)) is not None:
+        _check_complete(lists)
+        compute = optional("pyarrow.compute", "arrow")
+        return compute.list_flatten(lists), np.asarray(compute.list_value_length(lists), np.int64)
+    entries = _entries(value)
+    if len(entries) == 0 or not _is_bag(next((e for e in entries if not _is_null(e)), None)):
+        return None
+    for position, entry in enumerate(entries):
+        if _is_null(entry) or (isinstance(entry, float) and np.isnan(entry)):
+            raise NullError([position])
+        if not _is_bag(entry):
+            raise RefusedError(f"has a single value at position [{position}], among lists")
+    lengths = np.fromiter(map(len, entries), np.int64, len(entries))
+    if all(type(entry) is np.ndarray and entry.dtype == entries[0].dtype for entry in entries):
+        return np.concatenate(list(entries)), lengths
+    plain = (entry.tolist() if hasattr(entry, "tolist") else entry for entry in entries)
+    return list(itertools.chain.from_iterable(plain)), lengths
+
+
+def bags(value: Any, convert: Callable[[Any], Array]) -> tuple[Array, Array | None]:
+    """The values of all bags in a row, and each bag's length; or a flat `value` and None."""
+    if (flattened := _flatten(value)) is None:
+        array = convert(value)
+        if array.ndim != 2:
+            return array, None
+        return array.reshape(-1), np.full(len(array), array.shape[1])
+    contents, lengths = flattened
+    try:
+        if isinstance(contents, list):
+            _refuse_nulls(list(map(_is_null, contents)))
+        flat = convert(contents)
+    except NullError as error:
+        ends = np.cumsum(lengths)
+        bag = int(np.searchsorted(ends, error.position[0], "right"))
+        raise NullError([bag, error.position[0] - int(ends[bag] - lengths[bag])]) from None
+    if flat.ndim != 1:
+        raise RefusedError("has lists within its lists")
+    return flat, lengths
+
+
+def _has_bags(entry: Any) -> bool:
+    if getattr(entry, "ndim", 0) == 2 or arrow_lists(entry) is not None:
+        return True
+    return any(map(_is_bag, _entries(entry)[:1]))
+
+
+def _table_bags(value: Any, convert: Callable[[Any], Array]) -> tuple[Array, Array | None]:
+    """As `bags`, but if `value` has an entry of bags for each table, the lengths are 2-D."""
+    is_list = isinstance(value, list | tuple) and len(value) > 0
+    if not (_has_bags(value[0]) if is_list else getattr(value, "ndim", 0) == 3):
+        return bags(value, convert)
+    parts: list[Array] = []
+    sizes: list[Array] = []
+    for table, entry in enumerate(value):
+        try:
+            part, lengths = bags(entry, convert)
+        except NullError as error:
+            raise NullError([table, *error.position]) from None
+        if lengths is None or (sizes and len(lengths) != len(sizes[0])):
+            raise RefusedError(f"must have as many bags for table {table} as for the first")
+        parts.append(part)
+        sizes.append(lengths)
+    return np.concatenate(parts), np.stack(sizes)
+
+
+def key_bags(value_and_tables: tuple[Any, int]) -> tuple[Array, Array | None, object]:
+    """The keys of a batch, their lengths if they are bags, and what `check_order` needs of them."""
+    value, tables = value_and_tables
+    if type(value) is list and value and isinstance(value[0], int | str):  # the usual, quickly
+        return keys(value), None, value
+    flat, lengths = _table_bags(value, keys)
+    if lengths is None:
+        return flat, None, value
+    if lengths.ndim == 2 and len(lengths) != tables:
+        raise RefusedError(f"has bags for {len(lengths)} tables, but there are {tables}")
+    if lengths.ndim == 1 and tables > 1 and lengths.size and (lengths == tables).all():
         raise RefusedError(
-            f"has the column {name!r} of dtype {dtype} beside floats; if it holds the keys, use "
-            f"set_index({name!r}), and if it is part of the rows, convert it to float"
+            f"has shape [{len(lengths)}, {tables}], which may be bags or a key for each table; "
+            f"give it the shape [{tables}, samples, keys in a bag]"
         )
+    labels = value.index.to_series() if is_pandas(value, "Series", "DataFrame") else None
+    return flat, lengths.reshape(-1), labels
 
 
-def _has_labels(value: Any) -> bool:
+def weight_bags(value_lengths_and_labels: tuple[Any, Array, object]) -> Array:
+    """The weights of keys that are bags: in the same bags, or all in a row."""
+    value, expected, labels = value_lengths_and_labels
+    flat, lengths = _table_bags(value, floats)
+    if lengths is not None:
+        if not np.array_equal(lengths.reshape(-1), expected):
+            raise RefusedError("has bags of other lengths than keys has")
+        check_order((value, labels))
+    return flat
+
+
+def has_labels(value: Any) -> bool:
     """Whether the index of a Series or DataFrame says anything but each row's position."""
     return not value.index.equals(sys.modules["pandas"].RangeIndex(len(value)))
-
-
-def _labels(frame: Any) -> Array | None:
-    if not _has_labels(frame):
-        return None
-    if frame.index.nlevels > 1:
-        raise RefusedError("has an index that holds no keys: it has several levels")
-    if frame.index.has_duplicates:
-        repeated = frame.index[frame.index.duplicated()].tolist()[0]
-        raise RefusedError(f"has {repeated!r} more than once in its index, which holds the keys")
-    try:
-        return _dense(keys(frame.index), np.int64)
-    except RefusedError as error:
-        raise RefusedError(f"has an index that holds no keys: it {error}") from None
 
 
 def check_order(values_and_keys: tuple[Any, Any]) -> None:
     """Values go with keys by position. Refuses an index that would pair them differently."""
     values, given = values_and_keys
-    if not _is_pandas(values, "DataFrame", "Series") or np.shape(given) != (len(values),):
+    if not is_pandas(values, "DataFrame", "Series") or np.shape(given) != (len(values),):
         return
-    orders = [sys.modules["pandas"].Index(np.asarray(given))] if _has_labels(values) else []
-    if _is_pandas(given, "Series"):
+    orders = [sys.modules["pandas"].Index(np.asarray(given))] if has_labels(values) else []
+    if is_pandas(given, "Series"):
         orders.append(given.index)
     if any(values.index.equals(order) for order in orders):
         return
@@ -282,13 +396,20 @@ def check_order(values_and_keys: tuple[Any, Any]) -> None:
         )
 
 
-def _rows(value: object) -> Array:
+def matrix(value: object) -> Array:
     """Floats keep their dtype and strides, so that they are not copied."""
     array = _numpy(value)
     if array.ndim != 2:
         raise RefusedError(f"has shape {list(array.shape)}, but must be a path or a 2-D array")
+    array = reals(array)
+    return array.view(np.uint16) if array.dtype.name == "bfloat16" else array
+
+
+def reals(value: object) -> Array:
+    """Floats of the dtype that they have, and other numbers as float32."""
+    array = _numpy(value)
     if array.dtype.name == "bfloat16":
-        return array.view(np.uint16)
+        return array
     if array.dtype.kind == "f" and array.dtype.name in _DTYPES:
         return array.astype(array.dtype.name, copy=False)
     return floats(array)
@@ -324,7 +445,7 @@ def exact(value: object) -> Array:
 
 def out(value: Any) -> Array:
     if not isinstance(value, np.ndarray):
-        if not _is_torch(value):
+        if not is_torch(value):
             raise RefusedError(f"is of type {type(value).__name__}, but must be an array")
         if dtype_name(value.dtype) != "bfloat16":
             return np.asarray(value.numpy())
@@ -364,7 +485,7 @@ def setting(value: Any) -> bool | int | float | str:
 
 def unpacked(value: Any) -> object:
     """A list, if `value` holds an entry for each feature; otherwise the one entry."""
-    by_name = _is_pandas(value, "Series") and value.index.dtype.kind not in "iu"
+    by_name = is_pandas(value, "Series") and value.index.dtype.kind not in "iu"
     if hasattr(value, "tolist") and not by_name:
         return value.tolist()
     if by_name or isinstance(value, Mapping | set | frozenset):
