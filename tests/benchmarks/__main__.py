@@ -7,7 +7,21 @@ import signal
 import sys
 from typing import Any
 
-from . import cell, dlrm, memory, ops, overload, plot, rate, scaling, shards, storage, sweep, tails
+from . import (
+    cell,
+    dlrm,
+    memory,
+    ops,
+    overload,
+    plot,
+    rate,
+    scaling,
+    shards,
+    storage,
+    sweep,
+    tails,
+    text_import,
+)
 from .op_cases import CASES
 from .race import Track, judge, report
 from .suite import BENCHMARKS, RATES, Benchmark
@@ -24,6 +38,7 @@ _ALONE = {
     "growth": tails.growth,
     "snapshot": tails.snapshot,
     "recovery": storage.recovery,
+    "text-import": text_import.report,
     "overload": overload.report,
     "shards": shards.report,
 }
