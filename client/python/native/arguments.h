@@ -48,6 +48,9 @@ class Arguments {
   Tensor Exact(const char* name, nb::handle value);           // of the dtype that it has
   Tensor Out(nb::handle value, DType dtype);                  // never a copy
   client::Matrix Matrix(const char* name, nb::handle value);  // floats, with any strides
+  // Without `lengths` and `offsets`, the keys may be bags.
+  client::Batch Batch(std::span<const client::Feature> features, nb::handle keys,
+                      nb::handle lengths, nb::handle offsets, nb::handle weights);
   // Each as Exact. Those that are None are left out.
   std::vector<NamedTensor> Inputs(const nb::dict& inputs);
 
@@ -68,6 +71,8 @@ class Arguments {
   bool InOrder(nb::handle duplicates) const;
   // From a name and a dict, or None.
   std::optional<client::Optimizer> Optimizer(nb::handle value) const;
+  // From a dict of create_table's arguments.
+  client::TableSpec Spec(nb::handle settings) const;
   // One name, or a list.
   std::vector<std::string> TableNames(nb::handle tables) const;
   // Those that are None are left out.
@@ -92,7 +97,7 @@ class Arguments {
 
   std::string call_;
   std::string device_;
-  nb::handle keys_;  // as the caller gave them
+  nb::object keys_;  // as the caller gave them, or the labels of their bags
   std::vector<Py_buffer> buffers_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <nanobind/stl/string.h>
 
+#include <deque>
+
 #include "client/cpp/progress.h"
 #include "client/python/native/arguments.h"
 #include "client/python/native/wait.h"
@@ -12,14 +14,18 @@ namespace {
 using client::Client;
 using nb::handle;
 
-client::ImportOptions ReadOptions(const Arguments& args, const nb::dict& options) {
+client::ImportOptions ReadOptions(Arguments& args, const nb::dict& options) {
   const nb::object dtype = options["dtype"];
-  return {.dtype = dtype.is_none() ? "" : args.DTypeName("dtype", dtype),
-          .optimizer = args.Optimizer(options["optimizer"]),
-          .replace = nb::cast<bool>(options["replace"]),
-          .device = args.TextOrEmpty("device", options["device"]),
-          .request_id = args.TextOrEmpty("request_id", options["request_id"]),
-          .progress = client::ProgressOnTerminal("importing")};
+  client::ImportOptions read = {.dtype = dtype.is_none() ? "" : args.DTypeName("dtype", dtype),
+                                .optimizer = args.Optimizer(options["optimizer"]),
+                                .replace = nb::cast<bool>(options["replace"]),
+                                .device = args.TextOrEmpty("device", options["device"]),
+                                .request_id = args.TextOrEmpty("request_id", options["request_id"]),
+                                .progress = client::ProgressOnTerminal("importing"),
+                                .ids = args.TextOrEmpty("ids", options["ids"])};
+  if (!options["keys"].is_none()) read.keys = args.Keys(options["keys"]);
+  if (!options["header"].is_none()) read.header = nb::cast<bool>(options["header"]);
+  return read;
 }
 
 // Returns the info and the two errors of each table, whether it was a repeat, and what was skipped.
@@ -35,7 +41,7 @@ nb::tuple Describe(const client::Imported& imported) {
 
 nb::tuple ImportFile(const Client& client, handle name, handle source, handle tensor,
                      const nb::dict& given) {
-  const Arguments args("import_table");
+  Arguments args("import_table");
   const std::string table = args.Text("name", name);
   const std::string path = args.Path("source", source);
   const std::string part = args.TextOrEmpty("tensor", tensor);
@@ -51,8 +57,81 @@ nb::tuple ImportArray(const Client& client, handle name, handle source, const nb
   return Describe(Wait([&] { return client.ImportTable(table, rows, options); }));
 }
 
+// Runs a Python iterator of dicts of arrays during a Wait.
+class BlockIterator {
+ public:
+  BlockIterator(nb::object open, std::exception_ptr& raised)
+      : open_(std::move(open)), raised_(raised) {}
+
+  void Restart() { restart_ = true; }
+
+  absl::StatusOr<std::vector<NamedTensor>> Next() {
+    std::vector<NamedTensor> block;
+    RetakeGil();
+    try {
+      if (std::exchange(restart_, false)) iterator_ = open_();
+      const nb::object columns = nb::steal(PyIter_Next(iterator_.ptr()));
+      if (PyErr_Occurred() != nullptr) throw nb::python_error();
+      arrays_.reset();
+      if (columns) block = arrays_.emplace("import_table").Inputs(nb::cast<nb::dict>(columns));
+    } catch (const std::exception&) {
+      raised_ = std::current_exception();
+    }
+    ReleaseGil();
+    if (raised_) return absl::CancelledError("the blocks raised an exception");
+    return block;
+  }
+
+ private:
+  nb::object open_;
+  std::exception_ptr& raised_;
+  bool restart_ = true;
+  nb::object iterator_;
+  std::optional<Arguments> arrays_;  // keeps those of the last block alive
+};
+
+client::TableBlocks ReadHeader(const Arguments& args, handle name, handle header) {
+  client::TableBlocks blocks = {.name = args.Text("name", name),
+                                .spec = args.Spec(header),
+                                .step = args.Integer("step", header["step"]),
+                                .clock = args.Integer("clock", header["clock"])};
+  for (const auto& [column_name, type] : nb::cast<nb::dict>(header["columns"])) {
+    client::TableBlocks::Column& column = blocks.columns.emplace_back();
+    column.name = args.Text("a column's name", column_name);
+    const std::string dtype_name = args.DTypeName("a column's dtype", type[0]);
+    const std::optional<DType> dtype = ParseDType(dtype_name);
+    if (!dtype) args.Refuse("column ", Quoted(column.name), " has dtype ", Quoted(dtype_name));
+    column.dtype = *dtype;
+    for (handle size : type[1]) column.shape.push_back(args.Integer("a column's shape", size));
+  }
+  return blocks;
+}
+
+// Each table is a name, a header, and a function that gives an iterator of its blocks.
+nb::tuple ImportBlocks(const Client& client, const nb::list& sources, const nb::dict& given) {
+  Arguments args("import_table");
+  const client::ImportOptions options = ReadOptions(args, given);
+  std::exception_ptr raised;
+  std::deque<BlockIterator> iterators;
+  std::vector<client::TableBlocks> tables;
+  for (handle source : sources) {
+    BlockIterator& iterator = iterators.emplace_back(nb::object(source[2]), raised);
+    tables.emplace_back(ReadHeader(args, source[0], source[1])).open = [&iterator] {
+      iterator.Restart();
+      return [&iterator] { return iterator.Next(); };
+    };
+  }
+  const client::Imported imported = Wait([&]() -> absl::StatusOr<client::Imported> {
+    absl::StatusOr<client::Imported> result = client.ImportTables(tables, options);
+    if (raised) return client::Imported();
+    return result;
+  });
+  if (raised) std::rethrow_exception(raised);
+  return Describe(imported);
+}
+
 nb::tuple ImportTables(const Client& client, handle source, const nb::dict& given) {
-  const Arguments args("import_tables");
+  Arguments args("import_tables");
   const std::string path = args.Path("path", source);
   const client::ImportOptions options = ReadOptions(args, given);
   return Describe(Wait([&] { return client.ImportTables(path, options); }));
@@ -115,6 +194,7 @@ void DefTransfers(nb::module_& module, nb::class_<Client>& client_type) {
   nb::class_<client::KeyReader>(module, "KeyReader").def("next", NextKeys);
   Def(client_type, "import_file", ImportFile);
   Def(client_type, "import_array", ImportArray);
+  Def(client_type, "import_blocks", ImportBlocks);
   Def(client_type, "import_tables", ImportTables);
   Def(client_type, "export_tables", ExportTables);
   Def(client_type, "reshard", Reshard);

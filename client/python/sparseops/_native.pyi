@@ -163,6 +163,9 @@ class Client(Calls):
     def import_array(
         self, name: object, rows: object, options: dict[str, object], /
     ) -> Imported: ...
+    def import_blocks(
+        self, tables: list[tuple[str, dict[str, object], object]], options: dict[str, object], /
+    ) -> Imported: ...
     def import_tables(self, path: object, options: dict[str, object], /) -> Imported: ...
     def reshard(
         self, target: Client, tables: object, replace: bool, request_id: object, /
