@@ -7,12 +7,14 @@ It runs wherever gRPC does, and a client in another language takes the same step
 needs a token, put it in SPARSEOPS_TOKEN.
 """
 
+import itertools
 import os
+import secrets
 import struct
 import subprocess
 import sys
 import tempfile
-import uuid
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,13 @@ import grpc
 
 PROTOS = Path(__file__).resolve().parents[2] / "proto"
 FORMATS = {"INT64": "q", "FLOAT32": "f"}
+PROCESS = secrets.token_hex(8)
+COUNTS = itertools.count(1)
+
+
+def new_request_id() -> str:
+    """The server remembers ids of this form in fixed memory, which it cannot do for UUIDs."""
+    return f"{time.time_ns() // 1_000_000}-{PROCESS}-{next(COUNTS)}"
 
 
 def generate_stubs() -> tuple[Any, Any]:
@@ -50,7 +59,7 @@ def main(address: str) -> None:
     messages, services = generate_stubs()
     token = os.environ.get("SPARSEOPS_TOKEN")
     options = {"timeout": 10, "metadata": [("authorization", f"Bearer {token}")] if token else []}
-    table = f"example-{uuid.uuid4().hex}"
+    table = f"example-{secrets.token_hex(8)}"
 
     # gRPC would refuse a reply of over 4 MiB.
     with grpc.insecure_channel(address, [("grpc.max_receive_message_length", -1)]) as channel:
@@ -65,7 +74,7 @@ def main(address: str) -> None:
         update = messages.UpdateRequest(
             features=features,
             tensors=[*batch, tensor("grad", "FLOAT32", [2, 2], [-2, 0, 0, -2])],
-            request_id=str(uuid.uuid4()),
+            request_id=new_request_id(),
         )
         server.Update(update, **options)
         # After a timeout, send the same message again: its id has it applied only once.

@@ -1,6 +1,8 @@
 """Shards that do not belong together are refused by name, and one can be restored."""
 
+import contextlib
 import json
+import resource
 import shutil
 import subprocess
 import threading
@@ -41,6 +43,13 @@ class Shards:
         meanwhile(self.folder / f"data{i}")
         time.sleep(0.03)
         self.servers[i] = self.start(i)
+
+    @contextlib.contextmanager
+    def full_disk(self, i):
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.prlimit(self.servers[i].pid, resource.RLIMIT_FSIZE, (1, limits[1]))
+        yield
+        resource.prlimit(self.servers[i].pid, resource.RLIMIT_FSIZE, limits)
 
     def put_volume(self, i, other):
         self.restart(i, lambda data: (shutil.rmtree(data), shutil.copytree(other, data)))
@@ -136,6 +145,38 @@ def test_a_table_that_never_changed_is_completed(shards):
     shards.restart(0, shutil.rmtree)
     shards.connect().create_table("t", **SPEC, init=so.Normal(1))
     assert np.array_equal(rows(shards.connect()), before)
+
+
+def test_a_table_left_on_some_shards_can_be_dropped(shards, refused):
+    client = shards.connect()
+    with shards.full_disk(1), refused("shards 0, 2 of 3", code="UNAVAILABLE"):
+        client.create_table("t", **SPEC)
+    with refused("shard 1/3 lacks it", code="FAILED_PRECONDITION"):
+        client.table_info("t")
+    client.drop_table("t")
+    assert client.tables() == []
+
+
+def test_a_renaming_that_stopped_half_way_is_completed(shards, refused):
+    client = shards.connect()
+    train(client, 1)
+    with shards.full_disk(1), refused("shards 0, 2 of 3", code="UNAVAILABLE"):
+        client.rename_table("t", "u")
+    client.rename_table("t", "u")
+    assert client.tables() == ["u"]
+    assert (client.read("u", KEYS) == 1).all()
+
+
+def test_resharding_refuses_part_of_an_update(shards, client, refused):
+    many = shards.connect()
+    train(many, 1)
+    update = ("t", KEYS, np.ones((len(KEYS), 1)))
+    with shards.full_disk(1), refused("shards 0, 2 of 3", code="UNAVAILABLE"):
+        many.update(*update, request_id="second")
+    with refused("step 1 on shard 1, but at 2", code="FAILED_PRECONDITION"):
+        many.reshard(client)
+    many.update(*update, request_id="second")
+    assert many.reshard(client)["t"].step == 2
 
 
 def test_one_address_changes_nothing(shards, refused):

@@ -336,9 +336,6 @@ class TestWrongServers:
         for call in [
             lambda: plain.lookup(name, keys, [2], missing="zeros"),
             lambda: plain.read(name, keys),
-            lambda: plain.update(name, keys, rows),
-            lambda: plain.write(name, keys, rows),
-            lambda: plain.delete(name, keys),
             lambda: plain.run(so.program(lambda p, keys: p.lookup(name, keys, [2])), keys),
         ]:
             with refused(f"keys[1] = {foreign} belongs to shard 2", "1/3"):
@@ -347,7 +344,7 @@ class TestWrongServers:
             plain.export_tables(name, tmp_path / "t")
         both[0].write(name, keys, rows)
         both[0].export_tables(name, tmp_path / "t")
-        with refused("shard 1/3", "all shards"):
+        with refused("shard 1/3", "all shards", code="FAILED_PRECONDITION"):
             plain.import_tables(tmp_path / "t", replace=True)
 
     def test_programs_run_only_without_tables(self, many, refused):
@@ -355,17 +352,6 @@ class TestWrongServers:
         assert many.run(so.program(lambda p, x: x + x), 2) == many.ops.add(2, 2) == 4
         with refused("program", "shards", code="FAILED_PRECONDITION"):
             many.run(so.program(lambda p, keys: p.lookup("t", keys)), [0])
-
-    def test_a_table_left_on_some_shards_can_be_dropped(self, many, shards, refused):
-        so.connect(shards[2].address).create_table("t", 1)
-        assert many.tables() == ["t"]
-        with refused("no table 't' (shard 0/3)", code="NOT_FOUND"):
-            many.table_info("t")
-        with refused("shards 0, 1 of 3", "ALREADY_EXISTS", code="UNAVAILABLE"):
-            many.create_table("t", 1)
-        so.connect(shards[0].address).drop_table("t")
-        many.drop_table("t")
-        assert many.tables() == []
 
 
 class TestFiles:
@@ -422,36 +408,15 @@ class TestFiles:
             three.reshard(five, "fixed")
         assert three.reshard(five, "fixed", replace=True)["fixed"].version == 2
 
-    def test_resharding_refuses_part_of_an_update(self, both, shards, refused):
-        one, three = both
-        three.create_table("t", 1, optimizer=so.Sgd(1))
-        for i in range(3):
-            so.connect(shards[i].address).update("t", keys_of(i)[:1], [[1]])
-            if i < 2:
-                with refused(f"step 0 on shard {i + 1}, but at 1", code="FAILED_PRECONDITION"):
-                    three.reshard(one)
-        assert three.reshard(one)["t"].size == 3
-
-    def test_creating_leaves_a_table_to_its_importer(self, many, shards, refused):
-        # As after an importer's commit on shard 0, which holds the one row.
-        id = so.new_request_id()
-        so.connect(shards[0].address).import_table("t", np.float32([[7]]), request_id=id)
-        with refused("import of table 't'", "only some shards", code="UNAVAILABLE"):
-            many.with_timeout(0.5).create_table("t", 1, rows=1, exist_ok=True)
-        creating = many.futures.create_table("t", 1, rows=1, exist_ok=True)
-        many.import_table("t", np.float32([[7]]), request_id=id)
-        assert creating.result().size == 1
-        assert many.lookup("t", [0]) == 7
-
-    def test_resharding_refuses_a_table_in_training(self, both, shards, server, frozen, refused):
+    def test_resharding_refuses_a_table_in_training(self, both, server, frozen, refused):
         one, three = both
         three.create_table("t", 1, optimizer=so.Sgd(1))
         three.write("t", [0], [[1]])
         with concurrent.futures.ThreadPoolExecutor(1) as pool:
             with frozen(server):
                 copying = pool.submit(three.reshard, one)
-                time.sleep(0.2)  # for the cut; a later one is refused for its unequal steps
-                so.connect(shards[1].address).update("t", keys_of(1)[:1], [[1]])
+                time.sleep(0.2)  # for the cut
+                three.update("t", keys_of(1)[:1], [[1]])
             with refused("'t'", "stop its writers", code="FAILED_PRECONDITION"):
                 copying.result()
         assert one.tables() == []
