@@ -146,7 +146,8 @@ class Engine {
                                        int64_t if_absent) const;
   // Null if there is none.
   TablePtr Existing(std::string_view name) const { return catalog_.Find(name).value_or(nullptr); }
-  // The caller holds `catalog_changes_`.
+  // The caller of these two holds `catalog_changes_`.
+  int64_t NewTableId() { return store_ ? store_->NewNumber() : ++last_table_id_; }
   absl::Status Install(RequestLedger::Claim& claim, std::span<const TablePtr> tables,
                        Catalog::Replace replace, Change::Actions actions);
   absl::Status Alter(RequestLedger::Claim& claim, const TablePtr& table,

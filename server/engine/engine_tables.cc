@@ -18,7 +18,8 @@ RequestLedger::Targets Engine::TargetsByName(std::span<const std::string_view> n
   RequestLedger::Targets targets;
   for (const std::string_view name : names) {
     const TablePtr table = Existing(name);
-    targets.newest_table = std::max(targets.newest_table, table ? table->history().id : if_absent);
+    targets.newest_table =
+        std::max(targets.newest_table, table ? table->history().named() : if_absent);
   }
   return targets;
 }
@@ -28,9 +29,8 @@ absl::Status Engine::Install(RequestLedger::Claim& claim, std::span<const TableP
   std::vector<std::string_view> names;
   for (const TablePtr& table : tables) names.push_back(table->name());
   RETURN_IF_ERROR(catalog_.CheckInstall(names, replace));
-  const auto new_id = [this] { return store_ ? store_->NewNumber() : ++last_table_id_; };
-  for (const TablePtr& table : tables) table->history().id = table->read_only() ? 0 : new_id();
-  claim.SetNewestTable(new_id());
+  for (const TablePtr& table : tables) table->history().id = table->read_only() ? 0 : NewTableId();
+  claim.SetNewestTable(NewTableId());
   SimpleChange install(std::move(actions), [&] {
     for (const TablePtr& table : tables) {
       if (table->history().file != 0) store_->Keep(*table);
@@ -134,8 +134,11 @@ absl::StatusOr<Reply> Engine::RenameTable(std::string_view name, std::string_vie
     if (replaced && !replace) return TableExistsError(new_name);
     if (replaced && replaced->read_only()) return ReadOnlyError(new_name);
     const stored::Rename logged = {std::string(new_name), replaced ? replaced->history().id : 0,
-                                   replaced ? replaced->version() + 1 : table->version()};
+                                   replaced ? replaced->version() + 1 : table->version(),
+                                   NewTableId()};
+    claim.SetNewestTable(logged.number);
     SimpleChange move({{table.get(), logged}}, [&] {
+      table->history().renamed = logged.number;
       catalog_.Rename(table, logged.name, logged.version);
       return absl::OkStatus();
     });

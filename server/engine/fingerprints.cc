@@ -113,9 +113,9 @@ RequestLedger::Targets TargetsOf(std::span<const TablePtr> tables) {
   for (const TablePtr& table : tables) {
     const TableHistory& history = table->history();
     names.Add(table->name());
-    targets.oldest_table = std::min(targets.oldest_table, history.id);
-    targets.newest_table = std::max(targets.newest_table, history.id);
-    targets.started_empty &= !history.imported;
+    targets.oldest_table = std::min(targets.oldest_table, history.named());
+    targets.newest_table = std::max(targets.newest_table, history.named());
+    targets.started_empty &= !history.imported && history.renamed == 0;
   }
   targets.names = names.value() | 1;
   return targets;

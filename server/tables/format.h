@@ -111,10 +111,12 @@ struct SnapshotTable {
   std::optional<uint64_t> origin;  // in place of its file's
   std::optional<bool> imported;
   std::optional<Progress> progress;
+  int64_t renamed = 0;
   std::string name;  // in place of its file's
   static constexpr int kVersion1Members = 6;
   auto Members() {
-    return std::tie(id, file, version, clock, lookups, misses, origin, imported, progress, name);
+    return std::tie(id, file, version, clock, lookups, misses, origin, imported, progress, renamed,
+                    name);
   }
 };
 
@@ -170,7 +172,8 @@ struct Rename {
   std::string name;
   int64_t replaced = 0;
   int64_t version = 0;
-  auto Members() { return std::tie(name, replaced, version); }
+  int64_t number = 0;  // for TableHistory::renamed
+  auto Members() { return std::tie(name, replaced, version, number); }
 };
 
 struct Drop {

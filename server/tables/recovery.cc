@@ -154,6 +154,7 @@ class Store::Recovery {
       ASSIGN_OR_RETURN(const TablePtr table, LoadTable(entry.id, entry.file, entry.origin));
       if (table == nullptr) continue;
       if (!entry.name.empty()) table->SetName(entry.name);
+      table->history().renamed = entry.renamed;
       table->SetVersion(entry.version);
       table->history().imported = entry.imported.value_or(table->origin() != 0);
       table->counters().lookups = entry.lookups;
@@ -214,10 +215,12 @@ class Store::Recovery {
 
   absl::Status Redo(const stored::TableAction& logged, const stored::Rename& rename) {
     RETURN_IF_ERROR(CheckTableName(rename.name));
-    RETURN_IF_ERROR(CheckCounts({rename.version}));
+    RETURN_IF_ERROR(CheckCounts({rename.version, rename.number}));
+    store_.next_number_ = std::max<int64_t>(store_.next_number_, rename.number + 1);
     lost_files_.erase(rename.replaced);
     Remove(rename.name);
     if (const auto known = tables_.find(logged.table); known != tables_.end()) {
+      known->second.table->history().renamed = rename.number;
       store_.catalog_.Rename(known->second.table, rename.name, rename.version);
     }
     return absl::OkStatus();

@@ -23,7 +23,7 @@ stored::SnapshotTable Describe(const Table& table, int64_t file) {
           table.version(),          table.Clock(),
           table.counters().lookups, table.counters().misses,
           table.origin(),           table.history().imported,
-          ProgressOf(table)};
+          ProgressOf(table),        table.history().renamed};
 }
 
 }  // namespace

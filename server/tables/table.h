@@ -57,12 +57,16 @@ struct TableCounters {
 // Where a table came from, and what a data directory knows of it.
 struct TableHistory {
   int64_t id = 0;  // rises with each table that is put in place; 0 for one from --load
+  std::atomic<int64_t> renamed = 0;  // from the same series, when it last got another name
   bool imported = false;
   std::string device;                 // as it was asked for
   std::atomic<int64_t> sequence = 0;  // of the last log record that changed it
   int64_t file = 0;                   // its latest file, if any
   int64_t file_sequence = 0;          // what `sequence` was then
   int64_t logged_clock = 0;           // at its last stored::Tick
+
+  // When it came to its name.
+  int64_t named() const { return std::max(id, renamed.load()); }
 };
 
 // The records of one table, on one device. `stream` is always a stream of that device.

@@ -40,7 +40,7 @@ class Table:
     step: int = 0
     version: int = 1
     imported: bool = False
-    birth: int = field(default_factory=lambda: next(births))
+    birth: int = field(default_factory=lambda: next(births))  # of it under this name
 
     def keys(self):
         return list(KEYS) if self.fixed else sorted(self.rows)
@@ -73,6 +73,7 @@ class Model(dict):
             raise RefusedError
         if new_name in self:
             table.version = self[new_name].version + 1
+        table.imported, table.birth = True, next(births)
         self[new_name] = self.pop(name)
 
     def alter(self, name, lr):
@@ -109,7 +110,7 @@ class Call:
     names: list
     real: object  # takes a client and a request id
     model: object  # takes the model
-    kind: str = "read"  # or "rows", "catalog", "rename" or "drop"
+    kind: str = "read"  # or "rows", "catalog" or "drop"
 
 
 class Run:
@@ -170,7 +171,7 @@ class Run:
                 [name, names[0]],
                 lambda c, id: c.rename_table(name, names[0], replace=flag, **id),
                 lambda m: m.rename(name, names[0], flag),
-                "rename",
+                "catalog",
             ),
             Call(
                 [name],
@@ -253,9 +254,6 @@ class Run:
         assert accepted == expected
         if call.kind == "read":
             assert result == expected_result
-        elif accepted and call.kind == "rename":
-            self.applied = [each for each in self.applied if not {*each[0].names} & {*call.names}]
-            self.applied.append((call, request_id, self.births(call)))
         elif accepted and (call.kind == "rows" or before != self.births(call)):
             self.applied.append((call, request_id, self.births(call)))
 

@@ -67,8 +67,8 @@ def test_a_change_that_a_shard_missed_is_completed_by_its_repeat(
     update = (NAMES, keys, rng.normal(size=(9, 13)), lengths)
     client.update(*update)
     resource.prlimit(servers[1].pid, resource.RLIMIT_FSIZE, (1, 1))  # as if its disk were full
-    with refused("applied by shards 0, 2 of 3", servers[1].address, code="UNAVAILABLE") as error:
-        many.with_timeout(1).update(*update)
+    with refused("applied by shards 0, 2 of 3", "(shard 1/3)", code="UNAVAILABLE") as error:
+        many.update(*update)
     assert error.value.applied_shards == [0, 2]
     kill(servers[1])
     durable(1)

@@ -149,6 +149,7 @@ class TestLookups:
 
     def test_only_shards_with_keys_are_asked(self, many, shards, frozen):
         many.create_table("t", 1)
+        many.lookup("t", [0])  # the first asks all shards whether they agree
         with frozen(shards[1]):
             assert many.lookup("t", [keys_of(0)[0], keys_of(2)[0]], [2]).tolist() == [[0]]
 

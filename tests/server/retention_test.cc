@@ -97,10 +97,10 @@ TEST_P(RetentionTest, LimitsCanBeSetLoweredAndCleared) {
   std::iota(keys.begin(), keys.end(), 0);
   Count(keys);
   Must(Alter("max_rows", {.max_rows = 6000}));
-  Count({7});
+  Count({7, 4999});
   Must(Alter("max_rows", {.max_rows = 2}));
   EXPECT_EQ(table->size(), 2);
-  EXPECT_THAT(Read("t", {7, 4999}), ElementsAre(2, 1));
+  EXPECT_THAT(Read("t", {7, 4999}), ElementsAre(2, 2));
   EXPECT_TRUE(Refused(Alter("max_rows", {.max_rows = 0}), {"max_rows = 0"}));
   EXPECT_TRUE(Refused(Alter("optimizer", {}), {"optimizer is sgd"}));
   Must(Alter("max_rows", {}));

@@ -105,7 +105,9 @@ class Calls:
         self, name: str, new_name: str, *, replace: bool = False, request_id: str | None = None
     ) -> None:
         """Gives a table another name at one moment. `replace` drops a table that has that name."""
-        return self._finish(self._native.rename_table(name, new_name, replace, request_id), _nothing)
+        return self._finish(
+            self._native.rename_table(name, new_name, replace, request_id), _nothing
+        )
 
     def drop_table(self, name: str, *, request_id: str | None = None) -> None:
         """Removes a table and frees its rows."""
