@@ -472,7 +472,7 @@ def test_conversion_meets_an_existing_table_as_told(client, refused):
 
     with refused("'t' exists", "if_exists", code="ALREADY_EXISTS"):
         convert(second)
-    with refused("[6, 4", "not [7, 4", code="ALREADY_EXISTS"):
+    with refused("rows = 6", "needs 7", code="ALREADY_EXISTS"):
         convert(nn.EmbeddingBag(7, 4), if_exists="keep")
     with refused("Sgd", code="ALREADY_EXISTS"):
         convert(second, so.Sgd(1), if_exists="keep")
@@ -480,7 +480,7 @@ def test_conversion_meets_an_existing_table_as_told(client, refused):
     assert_close(convert(second, if_exists="keep")(KEYS), first(KEYS))
     assert_close(convert(second, if_exists="replace")(KEYS), second(KEYS))
     with refused("no EmbeddingBag"):
-        convert(nn.Embedding(2, 2))
+        convert(nn.Linear(2, 2))
 
 
 def configs(dims=(4, 3, 2), pooling="MEAN"):

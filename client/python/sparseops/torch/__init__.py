@@ -1,8 +1,16 @@
 """PyTorch modules whose rows, and the optimizer that trains them, are in a sparseops server."""
 
 from sparseops.torch._bag import EmbeddingBag
-from sparseops.torch._collection import EmbeddingBagCollection
+from sparseops.torch._collection import EmbeddingBagCollection, EmbeddingCollection
 from sparseops.torch._conversion import convert
+from sparseops.torch._embedding import Embedding
 from sparseops.torch._optimizer import Optimizer
 
-__all__ = ["EmbeddingBag", "EmbeddingBagCollection", "Optimizer", "convert"]
+__all__ = [
+    "Embedding",
+    "EmbeddingBag",
+    "EmbeddingBagCollection",
+    "EmbeddingCollection",
+    "Optimizer",
+    "convert",
+]

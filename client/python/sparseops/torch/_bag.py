@@ -5,21 +5,22 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from sparseops import _convert
 from sparseops._client import Client
 from sparseops._convert import Array, on_host
-from sparseops._initializers import Initializer, Normal
+from sparseops._initializers import Initializer
 from sparseops._optimizers import Optimizer
-from sparseops._tables import TableInfo
 from sparseops.torch import _backward
-from sparseops.torch._batch import Feature, host_copy
-from sparseops.torch._module import Bags, ServedModule, seed_for
+from sparseops.torch._batch import Feature
+from sparseops.torch._module import Bags
+from sparseops.torch._single import SingleTableModule
 
 
-class EmbeddingBag(ServedModule):
-    """Stands in for `torch.nn.EmbeddingBag`. A backward pass updates the rows that it used.
+class EmbeddingBag(SingleTableModule):
+    """Stands in for `torch.nn.EmbeddingBag`.
 
-    Creates `table`, unless it exists with these settings. With `num_embeddings=None` any int64 is
-    a key. With `optimizer=None` the rows are frozen. `sparse` is ignored: updates always are.
+    Creates `table`, unless it exists. With `num_embeddings=None` any int64 or string is a key. With
+    `optimizer=None` the rows are frozen. `sparse` is ignored: updates always are.
     """
 
     def __init__(
@@ -33,7 +34,7 @@ class EmbeddingBag(ServedModule):
         sparse: bool = False,
         *,
         include_last_offset: bool = False,
-        padding_idx: int | None = None,
+        padding_idx: int | str | None = None,
         device: Any = None,
         dtype: torch.dtype = torch.float32,
         client: Client,
@@ -41,19 +42,22 @@ class EmbeddingBag(ServedModule):
         optimizer: Optimizer | None,
         init: Initializer | None = None,
     ) -> None:
-        self._check_unsupported(max_norm, scale_grad_by_freq)
-        self._check_settings(num_embeddings, mode, padding_idx)
-        info = client.create_table(
+        if problem := self._unsupported(max_norm, scale_grad_by_freq):
+            raise self._refusal(problem, "UNIMPLEMENTED")
+        self._check_mode(mode)
+        self._open(
+            client,
             table,
-            embedding_dim,
-            num_embeddings,
-            dtype,
-            optimizer,
-            Normal(1, seed_for(table)) if init is None else init,
-            exist_ok=True,
+            rows=num_embeddings,
+            dim=embedding_dim,
+            padding_idx=padding_idx,
+            device=device,
+            dtype=dtype,
+            optimizer=optimizer,
+            init=init,
         )
-        self._serve(client, info, mode, include_last_offset, padding_idx)
-        self.to(device, dtype)
+        self.mode = mode
+        self.include_last_offset = include_last_offset
 
     @classmethod
     def from_table(
@@ -63,73 +67,36 @@ class EmbeddingBag(ServedModule):
         *,
         mode: str = "mean",
         include_last_offset: bool = False,
-        padding_idx: int | None = None,
+        padding_idx: int | str | None = None,
     ) -> Self:
         """A module for a table that exists. It is frozen if the table has no optimizer."""
-        info = client.table_info(table)
-        cls._check_settings(info.rows, mode, padding_idx)
+        cls._check_mode(mode)
         module = cls.__new__(cls)
-        module._serve(client, info, mode, include_last_offset, padding_idx)
+        module._serve(client, client.table_info(table), padding_idx)
+        module.mode = mode
+        module.include_last_offset = include_last_offset
         return module
 
     @classmethod
-    def _check_unsupported(cls, max_norm: float | None, scale_grad_by_freq: bool) -> None:
-        if max_norm is not None:
-            raise cls._refusal(
-                "max_norm is not supported: a lookup changes no row", "UNIMPLEMENTED"
-            )
-        if scale_grad_by_freq:
-            raise cls._refusal("scale_grad_by_freq is not supported", "UNIMPLEMENTED")
-
-    @classmethod
-    def _check_settings(cls, rows: int | None, mode: str, padding_idx: int | None) -> None:
+    def _check_mode(cls, mode: str) -> None:
         if mode not in ("sum", "mean", "max"):
             raise cls._refusal(f'mode is {mode!r}, but must be "sum", "mean" or "max"')
-        if padding_idx is not None and rows is not None and not -rows <= padding_idx < rows:
-            raise cls._refusal(f"padding_idx = {padding_idx} is not in [{-rows}, {rows})")
-
-    def _serve(
-        self,
-        client: Client,
-        table: TableInfo,
-        mode: str,
-        include_last_offset: bool,
-        padding_idx: int | None,
-    ) -> None:
-        self._attach(client, {"": table})
-        self.table = table.name
-        self.num_embeddings = table.rows
-        self.embedding_dim = table.dim
-        self.mode = mode
-        self.include_last_offset = include_last_offset
-        self.padding_idx = padding_idx
-        if padding_idx is not None and table.rows is not None:
-            self.padding_idx = padding_idx % table.rows
 
     @torch.compiler.disable
     def forward(
-        self,
-        input: torch.Tensor,
-        offsets: torch.Tensor | None = None,
-        per_sample_weights: torch.Tensor | None = None,
+        self, input: Any, offsets: Any = None, per_sample_weights: torch.Tensor | None = None
     ) -> torch.Tensor:
-        """Pools the rows of a 2-D `input`, or of a 1-D one that `offsets` cuts into bags."""
+        """Pools the rows of a 2-D or ragged `input`, or of a 1-D one that `offsets` cuts up."""
         if per_sample_weights is not None or not self._only_reads(input):
             return self._pool(input, offsets, per_sample_weights).to(self.anchor.dtype)
         # Nothing is kept for later, which spares a fifth of a small call's time.
-        keys = on_host(input)
-        all_offsets = self._all_offsets(keys.shape, offsets)
+        keys, all_offsets = self._cut(on_host(input), offsets)
         pooled = self.client.lookup(
-            self.table,
-            keys.ravel(),
-            None,
-            self.mode,
-            offsets=all_offsets,
-            padding_key=self.padding_idx,
+            self.table, keys, None, self.mode, offsets=all_offsets, padding_key=self.padding_idx
         )
         return torch.from_numpy(pooled)
 
-    def _only_reads(self, input: torch.Tensor) -> bool:
+    def _only_reads(self, input: Any) -> bool:
         """Whether the server's reply is the result as it is, and no backward pass will see it."""
         anchor = self._parameters["anchor"]
         _backward.note_forward()
@@ -137,49 +104,63 @@ class EmbeddingBag(ServedModule):
             not (anchor.requires_grad and torch.is_grad_enabled())
             and anchor.dtype is torch.float32
             and anchor.is_cpu
+            and isinstance(input, torch.Tensor)
             and input.is_cpu
             and not (input.is_nested or self._prefetcher or torch.jit.is_tracing())
         )
 
     def prefetch(
-        self,
-        input: torch.Tensor,
-        offsets: torch.Tensor | None = None,
-        per_sample_weights: torch.Tensor | None = None,
+        self, input: Any, offsets: Any = None, per_sample_weights: torch.Tensor | None = None
     ) -> None:
         """Starts the lookup for a later call with equal arguments, which may miss one update."""
         self._prefetch(input, offsets, per_sample_weights)
 
     def _bags(self, *inputs: Any) -> Bags:
         input, offsets, weights = inputs
-        if input.is_nested:
-            raise self._refusal("give a nested input's values() and offsets()", "UNIMPLEMENTED")
-        if weights is not None and weights.shape != input.shape:
-            shapes = f"{list(weights.shape)}, but input has {list(input.shape)}"
-            raise self._refusal(f"per_sample_weights has shape {shapes}")
-        keys = host_copy(input)
+        keys, ragged, device = self._keys(input)
+        if weights is not None:
+            if not isinstance(weights, torch.Tensor):
+                raise self._refusal(
+                    f"per_sample_weights is a {type(weights).__name__}, not a tensor"
+                )
+            weights = weights.values() if weights.is_nested else weights
+            if weights.shape != keys.shape:
+                shapes = f"{list(weights.shape)}, but input has {list(keys.shape)}"
+                raise self._refusal(f"per_sample_weights has shape {shapes}")
+        if ragged is None:
+            keys, offsets = self._cut(keys, offsets)
+        elif offsets is not None:
+            raise self._refusal("a ragged input takes no offsets")
         return Bags(
             [Feature(self.table, self.embedding_dim, self.mode, self.padding_idx)],
-            keys.ravel(),
-            self._all_offsets(keys.shape, offsets).copy(),
-            None if weights is None else weights.flatten(),
-            input.device,
+            keys,
+            offsets.copy() if ragged is None else ragged,
+            None if weights is None else weights.flatten()[: len(keys)],
+            device,
         )
 
-    def _all_offsets(self, shape: tuple[int, ...], offsets: torch.Tensor | None) -> Array:
-        """With the end of the last bag."""
+    def _cut(self, keys: Array, offsets: Any) -> tuple[Array, Array]:
+        """The keys that are in bags, and their offsets with the end of the last bag."""
+        shape = keys.shape
         if len(shape) == 2:
             if offsets is not None:
                 raise self._refusal("a 2-D input takes no offsets")
-            return np.arange(shape[0] + 1) * shape[1]
+            return keys.ravel(), np.arange(shape[0] + 1) * shape[1]
         if len(shape) != 1:
             raise self._refusal(f"input has shape {list(shape)}, but must be 1-D or 2-D")
-        starts: Array | None = None if offsets is None else on_host(offsets)
-        if starts is None or starts.ndim != 1:
+        if isinstance(offsets, torch.Tensor):
+            offsets = on_host(offsets)
+        elif offsets is not None:
+            offsets = _convert.checked(type(self).__name__, "offsets", _convert.indices, offsets)
+        if offsets is None or offsets.ndim != 1:
             raise self._refusal("a 1-D input needs 1-D offsets")
-        if self.include_last_offset:
-            return starts
-        return np.concatenate((starts, shape), dtype=starts.dtype, casting="unsafe")
+        if not self.include_last_offset:
+            if len(offsets) == 0:
+                return keys[:0], np.zeros(1, np.int64)
+            return keys, np.concatenate((offsets, shape), dtype=offsets.dtype, casting="unsafe")
+        if len(offsets) > 0 and 0 <= offsets[-1] < len(keys):
+            return keys[: int(offsets[-1])], offsets
+        return keys, offsets
 
     def extra_repr(self) -> str:
         return (

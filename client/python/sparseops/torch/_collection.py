@@ -1,77 +1,61 @@
 """TorchRec is imported only once its objects have been passed in."""
 
+# mypy: allow-untyped-decorators
+
 import functools
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import torch
 
 from sparseops._client import Client
-from sparseops._convert import on_host
+from sparseops._convert import Array, on_host
 from sparseops._initializers import Initializer, Uniform
 from sparseops._optimizers import Optimizer
 from sparseops._tables import TableInfo
-from sparseops.torch._batch import Feature, host_copy
+from sparseops.torch._batch import Batch, Feature, host_copy
+from sparseops.torch._keys import read_keys
 from sparseops.torch._module import Bags, ServedModule, seed_for
+from sparseops.torch._tables import open_table
 
 if TYPE_CHECKING:
-    from torchrec import EmbeddingBagConfig, KeyedJaggedTensor, KeyedTensor
+    from torchrec import (
+        EmbeddingBagConfig,
+        EmbeddingConfig,
+        JaggedTensor,
+        KeyedJaggedTensor,
+        KeyedTensor,
+    )
+
+Config: TypeAlias = "EmbeddingBagConfig | EmbeddingConfig"
+# A dict has a list of keys for each sample, by the feature's name. They may be strings.
+Features: TypeAlias = "KeyedJaggedTensor | dict[str, Any]"
 
 _DTYPES = {"FP32": "float32", "FP16": "float16", "BF16": "bfloat16"}
 
 
-class EmbeddingBagCollection(ServedModule):
-    """Stands in for TorchRec's. A call is one lookup, and a backward pass one update.
+class Collection(ServedModule):
+    """What the stand-ins for TorchRec's two collections share. A call is one lookup."""
 
-    Creates a table named `prefix` + its name for each config, unless it exists with these settings.
-    With `use_virtual_table` any int64 is a key. With `optimizer=None` the rows are frozen.
-    """
-
-    def __init__(
-        self,
-        tables: Sequence["EmbeddingBagConfig"],
-        is_weighted: bool = False,
-        device: Any = None,
-        *,
-        client: Client,
-        optimizer: Optimizer | None,
-        prefix: str = "",
-        init: Initializer | None = None,
-    ) -> None:
-        self._check_configs(tables)
-        settings = [self._table_settings(config, prefix + config.name, init) for config in tables]
-        infos = [client.create_table(**s, optimizer=optimizer, exist_ok=True) for s in settings]
-        self._serve(client, tables, infos, is_weighted, device)
+    _CHILDREN: ClassVar[str]  # the attribute in which TorchRec's module has one for each table
 
     @classmethod
-    def _from_tables(
-        cls,
-        client: Client,
-        configs: Sequence["EmbeddingBagConfig"],
-        tables: Sequence[TableInfo],
-        is_weighted: bool,
-    ) -> Self:
-        module = cls.__new__(cls)
-        module._serve(client, configs, tables, is_weighted, None)
-        return module
+    def _pooling(cls, config: Config) -> str:
+        raise NotImplementedError
 
     @classmethod
-    def _check_configs(cls, configs: Sequence["EmbeddingBagConfig"]) -> None:
+    def _check_configs(cls, configs: Sequence[Config]) -> None:
         if not configs:
             raise cls._refusal("there are no tables")
         name, count = Counter(config.name for config in configs).most_common(1)[0]
         if count > 1:
             raise cls._refusal(f"{count} tables are named {name!r}")
-        for config in configs:
-            if config.pooling.name not in ("SUM", "MEAN"):
-                pooling = f"{config.pooling.name}, but must be SUM or MEAN"
-                raise cls._refusal(f"the pooling of {config.name!r} is {pooling}")
 
     @classmethod
     def _table_settings(
-        cls, config: "EmbeddingBagConfig", table: str, init: Initializer | None
+        cls, config: Config, table: str, init: Initializer | None
     ) -> dict[str, Any]:
         if config.data_type.name not in _DTYPES:
             dtype = f"{config.data_type.name}, but must be one of {', '.join(_DTYPES)}"
@@ -101,43 +85,135 @@ class EmbeddingBagCollection(ServedModule):
             "init": init,
         }
 
-    def _serve(
+    def _open(
         self,
         client: Client,
-        configs: Sequence["EmbeddingBagConfig"],
-        tables: Sequence[TableInfo],
-        is_weighted: bool,
+        configs: Sequence[Config],
         device: Any,
+        optimizer: Optimizer | None,
+        prefix: str,
+        init: Initializer | None,
     ) -> None:
+        """Initialises the module, and creates those of its tables that do not exist."""
+        self._check_configs(configs)
+        settings = [self._table_settings(config, prefix + config.name, init) for config in configs]
+        caller = type(self).__name__
+        tables = [open_table(caller, client, **own, optimizer=optimizer) for own in settings]
+        self._serve(client, configs, tables, device)
+        self.requires_grad_(optimizer is not None)
+
+    def _serve(
+        self, client: Client, configs: Sequence[Config], tables: Sequence[TableInfo], device: Any
+    ) -> None:
+        """Initialises the module."""
         pairs = list(zip(configs, tables, strict=True))
-        self._attach(client, {f"embedding_bags.{c.name}.": table for c, table in pairs}, device)
+        self._attach(client, {f"{self._CHILDREN}.{c.name}.": table for c, table in pairs}, device)
         self._configs = list(configs)
-        self._is_weighted = is_weighted
         for config in configs:  # as TorchRec does; its models read these back
             config.feature_names = config.feature_names or [config.name]
         uses = [(name, config, table) for config, table in pairs for name in config.feature_names]
-        self._features = [Feature(t.name, t.dim, c.pooling.name.lower()) for _, c, t in uses]
-        self._dims = [feature.dim for feature in self._features]
+        self._features = [Feature(t.name, t.dim, self._pooling(c)) for _, c, t in uses]
+        self._inputs = [(name, table) for name, _, table in uses]
         self._input_names = [name for name, _, _ in uses]
         counts = Counter(self._input_names)
         self._output_names = [n if counts[n] == 1 else f"{n}@{c.name}" for n, c, _ in uses]
 
-    def forward(self, features: "KeyedJaggedTensor") -> "KeyedTensor":
+    @torch.compiler.disable
+    def _jagged(self, features: Features) -> "KeyedJaggedTensor":
+        """The input, once it is known to have every feature."""
+        from torchrec import KeyedJaggedTensor
+
+        if not isinstance(features, KeyedJaggedTensor | dict):
+            kind = type(features).__name__
+            raise self._refusal(f"features is a {kind}, not a KeyedJaggedTensor or a dict")
+        given = list(features.keys())
+        if given != self._input_names and (missing := set(self._input_names).difference(given)):
+            raise self._refusal(f"features lacks {min(missing)!r}; it has {given}")
+        if isinstance(features, KeyedJaggedTensor):
+            return features
+        bags = {name: self._read_bags(name, features[name], table) for name, table in self._inputs}
+        keys, lengths = zip(*bags.values(), strict=True)
+        if len(set(map(len, lengths))) > 1:
+            raise self._refusal("all features must have one batch size", "UNIMPLEMENTED")
+        return KeyedJaggedTensor(
+            list(bags),
+            torch.from_numpy(np.concatenate(keys)),
+            lengths=torch.from_numpy(np.concatenate(lengths)),
+        )
+
+    def _read_bags(self, name: str, input: Any, table: TableInfo) -> tuple[Array, Array]:
+        """The keys and lengths of a dict's entry. In a 1-D one each key is a sample."""
+        name = f"features[{name!r}]"
+        keys, offsets, _ = read_keys(type(self).__name__, name, input, table)
+        if offsets is not None:
+            return keys, np.diff(offsets)
+        if keys.ndim not in (1, 2):
+            raise self._refusal(f"{name} has shape {list(keys.shape)}, but must be 1-D or 2-D")
+        return keys.ravel(), np.full(len(keys), keys.shape[1] if keys.ndim == 2 else 1)
+
+    def prefetch(self, features: Features) -> None:
+        """Starts the lookup for a later call with equal features, which may miss one update."""
+        self._prefetch(self._jagged(features))
+
+    @property
+    def device(self) -> torch.device:
+        return self.anchor.device
+
+    def extra_repr(self) -> str:
+        return f"tables={[table.name for table in self._tables.values()]}"
+
+
+class EmbeddingBagCollection(Collection):
+    """Stands in for TorchRec's.
+
+    Creates a table named `prefix` + its name for each config, unless it exists. With
+    `use_virtual_table` any int64 or string is a key. With `optimizer=None` the rows are frozen.
+    """
+
+    _CHILDREN = "embedding_bags"
+
+    def __init__(
+        self,
+        tables: Sequence["EmbeddingBagConfig"],
+        is_weighted: bool = False,
+        device: Any = None,
+        *,
+        client: Client,
+        optimizer: Optimizer | None,
+        prefix: str = "",
+        init: Initializer | None = None,
+    ) -> None:
+        self._open(client, tables, device, optimizer, prefix, init)
+        self._is_weighted = is_weighted
+
+    @classmethod
+    def _like(cls, local: Any, client: Client, tables: Sequence[TableInfo]) -> Self:
+        module = cls.__new__(cls)
+        module._serve(client, local.embedding_bag_configs(), tables, None)
+        module._is_weighted = local.is_weighted()
+        return module
+
+    @classmethod
+    def _pooling(cls, config: Config) -> str:
+        return str(config.pooling.name.lower())
+
+    @classmethod
+    def _check_configs(cls, configs: Sequence[Config]) -> None:
+        super()._check_configs(configs)
+        for config in configs:
+            if config.pooling.name not in ("SUM", "MEAN"):
+                pooling = f"{config.pooling.name}, but must be SUM or MEAN"
+                raise cls._refusal(f"the pooling of {config.name!r} is {pooling}")
+
+    def forward(self, features: Features) -> "KeyedTensor":
         """Pools each table's features, side by side in the order of the configs."""
         from torchrec import KeyedTensor
 
-        return KeyedTensor(self._output_names, self._dims, self._pool(features))
-
-    def prefetch(self, features: "KeyedJaggedTensor") -> None:
-        """Starts the lookup for a later call with equal features, which may miss one update."""
-        self._prefetch(features)
+        dims = [feature.dim for feature in self._features]
+        return KeyedTensor(self._output_names, dims, self._pool(self._jagged(features)))
 
     def _bags(self, *inputs: Any) -> Bags:
-        from torchrec import KeyedJaggedTensor
-
         (features,) = inputs
-        if not isinstance(features, KeyedJaggedTensor):
-            raise self._refusal(f"features is a {type(features).__name__}, not a KeyedJaggedTensor")
         if features.variable_stride_per_key() or features.inverse_indices_or_none() is not None:
             raise self._refusal("all features must have one batch size", "UNIMPLEMENTED")
         if self._is_weighted and features.weights_or_none() is None:
@@ -148,8 +224,6 @@ class EmbeddingBagCollection(ServedModule):
             return Bags(self._features, host_copy(keys), host_copy(offsets), weights, keys.device)
 
         positions = {name: position for position, name in enumerate(features.keys())}
-        if missing := [name for name in self._input_names if name not in positions]:
-            raise self._refusal(f"features lacks {missing[0]!r}; it has {features.keys()}")
         order = [positions[name] for name in self._input_names]
         all_keys, all_offsets = on_host(keys), on_host(offsets)
         count, samples = len(features.keys()), features.stride()
@@ -170,9 +244,84 @@ class EmbeddingBagCollection(ServedModule):
     def is_weighted(self) -> bool:
         return self._is_weighted
 
-    @property
-    def device(self) -> torch.device:
-        return self.anchor.device
 
-    def extra_repr(self) -> str:
-        return f"tables={[table.name for table in self._tables.values()]}"
+class EmbeddingCollection(Collection):
+    """Stands in for TorchRec's. Its tables are found or created as `EmbeddingBagCollection`'s."""
+
+    _CHILDREN = "embeddings"
+
+    def __init__(
+        self,
+        tables: Sequence["EmbeddingConfig"],
+        device: Any = None,
+        need_indices: bool = False,
+        *,
+        client: Client,
+        optimizer: Optimizer | None,
+        prefix: str = "",
+        init: Initializer | None = None,
+    ) -> None:
+        self._open(client, tables, device, optimizer, prefix, init)
+        self._need_indices = need_indices
+
+    @classmethod
+    def _like(cls, local: Any, client: Client, tables: Sequence[TableInfo]) -> Self:
+        module = cls.__new__(cls)
+        module._serve(client, local.embedding_configs(), tables, None)
+        module._need_indices = local.need_indices()
+        return module
+
+    @classmethod
+    def _pooling(cls, config: Config) -> str:
+        return "none"
+
+    @classmethod
+    def _check_configs(cls, configs: Sequence[Config]) -> None:
+        super()._check_configs(configs)
+        if len(dims := sorted({config.embedding_dim for config in configs})) > 1:
+            raise cls._refusal(f"all tables must have one embedding_dim, but they have {dims}")
+
+    @torch.compiler.disable
+    def forward(self, features: Features) -> dict[str, "JaggedTensor"]:
+        """A row for each key of each feature."""
+        from torchrec import JaggedTensor
+
+        features = self._jagged(features)
+        inputs = self._in_order(features)
+        rows = self._pool(features).split([len(input.values()) for input in inputs])
+        return {
+            name: JaggedTensor(own, input.values() if self._need_indices else None, input.lengths())
+            for name, own, input in zip(self._output_names, rows, inputs, strict=True)
+        }
+
+    def _in_order(self, features: "KeyedJaggedTensor") -> list["JaggedTensor"]:
+        by_name = features.to_dict()
+        return [by_name[name] for name in self._input_names]
+
+    def _bags(self, *inputs: Any) -> Bags:
+        """Nothing is pooled, so one bag holds all the keys of a feature."""
+        (features,) = inputs
+        keys = [on_host(input.values()) for input in self._in_order(features)]
+        offsets = np.cumsum([0, *map(len, keys)])
+        return Bags(self._features, np.concatenate(keys), offsets, None, features.device())
+
+    def _pool_here(self, bags: Bags, batch: Batch, rows: list[Array]) -> torch.Tensor:
+        tracked = []
+        all_keys = np.split(batch.keys, batch.offsets[1:-1])
+        for feature, keys, own in zip(batch.features, all_keys, rows, strict=True):
+            one_each = Batch([feature._replace(pooling="sum")], keys, np.arange(len(keys) + 1))
+            tracked.append(self._track(one_each, own))
+        return torch.cat(tracked)
+
+    def embedding_configs(self) -> list["EmbeddingConfig"]:
+        return self._configs
+
+    def embedding_dim(self) -> int:
+        return self._features[0].dim
+
+    def embedding_names_by_table(self) -> list[list[str]]:
+        names = iter(self._output_names)
+        return [[next(names) for _ in config.feature_names] for config in self._configs]
+
+    def need_indices(self) -> bool:
+        return self._need_indices

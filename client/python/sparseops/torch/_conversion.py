@@ -1,46 +1,56 @@
-"""Moves the embedding bags of an existing model into a server."""
+"""Moves the embedding tables of an existing model into a server."""
 
 import contextlib
 import sys
-from typing import Any, Literal
+from collections.abc import Iterable
+from typing import Any, Literal, TypeAlias
 
 import torch
+from torch.nn import Module
 
 from sparseops._client import Client
-from sparseops._convert import dtype_name
 from sparseops._error import Error
 from sparseops._optimizers import Optimizer
 from sparseops._tables import TableInfo
 from sparseops.torch._bag import EmbeddingBag
-from sparseops.torch._collection import EmbeddingBagCollection
+from sparseops.torch._collection import Collection, EmbeddingBagCollection, EmbeddingCollection
+from sparseops.torch._embedding import Embedding
 from sparseops.torch._module import ServedModule
+from sparseops.torch._single import SingleTableModule
+from sparseops.torch._tables import check_table, log
 
 IfExists = Literal["error", "keep", "replace"]
+Excluded: TypeAlias = str | Module | type[Module]
+Found: TypeAlias = dict[str, Module]  # by each path that leads to one
 
 
 def convert(
-    model: torch.nn.Module,
+    model: Module,
     client: Client,
     optimizer: Optimizer | None,
     *,
     prefix: str = "",
     if_exists: IfExists = "error",
+    exclude: Excluded | Iterable[Excluded] = (),
 ) -> Any:
-    """Replaces each `torch.nn.EmbeddingBag` and TorchRec `EmbeddingBagCollection` in `model`.
+    """Replaces each `Embedding` and `EmbeddingBag` in `model`, and TorchRec's collections of them.
 
     Their weights become tables that `optimizer` trains, or with None frozen ones. A table is named
-    `prefix` + the bag's path in the model, or + its name in a collection. If it exists, "keep" uses
-    it as it is, which suits a restart or several workers. Returns `model`, changed in place, or
-    its stand-in if it is such a module itself.
+    `prefix` + the module's path in the model, or + its name in a collection. If it exists, "keep"
+    uses it as it is, which suits a restart or several workers. `exclude` has the paths, modules or
+    classes that stay local. Returns `model`, changed in place, or its stand-in if it is such a
+    module itself.
     """
     if if_exists not in ("error", "keep", "replace"):
         raise _refusal(f'if_exists is {if_exists!r}, but must be "error", "keep" or "replace"')
-    found = _find(model)
-    names = _name_tables(model, found, prefix)
-    tables = _upload(client, names, optimizer, if_exists)
+    found = _choose(model, _excluded(model, exclude))
+    tables = _upload(client, _name_tables(found, prefix), optimizer, if_exists)
     stand_ins = {module: _stand_in(module, client, tables) for module in set(found.values())}
     for path, module in found.items():
         if optimizer is None:
+            if module.training and stand_ins[module].anchor.requires_grad and not _pools(module):
+                message = "convert: optimizer=None freezes %s; to train it locally, exclude it"
+                log.warning(message, _where(path))
             stand_ins[module].requires_grad_(False)
         if path:
             model.set_submodule(path, stand_ins[module])
@@ -51,146 +61,193 @@ def _refusal(problem: str, code: str = "INVALID_ARGUMENT") -> Error:
     return Error(code, f"convert: {problem}")
 
 
-def _is_bag(module: torch.nn.Module) -> bool:
-    return isinstance(module, torch.nn.EmbeddingBag)
+def _stand_in_classes() -> dict[type, Any]:
+    classes: dict[type, Any] = {torch.nn.Embedding: Embedding, torch.nn.EmbeddingBag: EmbeddingBag}
+    if torchrec := sys.modules.get("torchrec"):
+        classes[torchrec.EmbeddingCollection] = EmbeddingCollection
+        classes[torchrec.EmbeddingBagCollection] = EmbeddingBagCollection
+    return classes
 
 
-def _has_hooks(module: torch.nn.Module) -> bool:
+def _stand_in_class(module: Module) -> Any:
+    return next((new for old, new in _stand_in_classes().items() if isinstance(module, old)), None)
+
+
+def _pools(module: Module) -> bool:
+    return _stand_in_class(module) in (EmbeddingBag, EmbeddingBagCollection)
+
+
+def _holders(path: str, module: Module) -> dict[str, Module]:
+    """PyTorch's modules that hold the weights, by the names of their tables."""
+    kind = _stand_in_class(module)
+    return dict(getattr(module, kind._CHILDREN)) if issubclass(kind, Collection) else {path: module}
+
+
+def _where(path: str) -> str:
+    return repr(path) if path else "the model"
+
+
+def _excluded(model: Module, exclude: Excluded | Iterable[Excluded]) -> set[Module]:
+    """With all that is within them."""
+    modules = dict(model.named_modules(remove_duplicate=False))
+    excluded: set[Module] = set()
+    for entry in [exclude] if isinstance(exclude, str | Module | type) else exclude:
+        if isinstance(entry, type):
+            matches = [module for module in modules.values() if isinstance(module, entry)]
+        elif not (matches := [m for path, m in modules.items() if entry in (path, m)]):
+            raise _refusal(f"exclude has {entry!r}, which is no module of the model")
+        excluded.update(inner for module in matches for inner in module.modules())
+    return excluded
+
+
+def _find(model: Module) -> Found:
+    found: Found = {}
+    inside: tuple[str, ...] = ()  # a collection's own modules go with it
+    for path, module in model.named_modules(remove_duplicate=False):
+        if (kind := _stand_in_class(module)) and not path.startswith(inside):
+            found[path] = module
+            if issubclass(kind, Collection):
+                inside += (f"{path}.{kind._CHILDREN}.".lstrip("."),)
+    if not found:
+        raise _refusal("the model has no EmbeddingBag or Embedding, nor a collection of them")
+    return found
+
+
+def _has_hooks(module: Module) -> bool:
     return any(hooks for name, hooks in vars(module).items() if name.endswith("_hooks")) or any(
         weight._backward_hooks or weight._post_accumulate_grad_hooks
         for weight in module.parameters()
     )
 
 
-def _within(path: str, parent: str) -> bool:
-    return not parent or path.startswith(parent + ".")
+def _obstacle(module: Module) -> str | None:
+    """Why a stand-in would not do what the module does."""
+    holders = list(_holders("", module).values())
+    for part in module, *holders:
+        if type(part) not in _stand_in_classes():
+            return f"is a {type(part).__name__}, and what that adds would be lost"
+        if _has_hooks(part) or "forward" in vars(part):
+            return "has hooks; add them after converting"
+    for holder in holders:
+        weight = holder.weight
+        if problem := SingleTableModule._unsupported(holder.max_norm, holder.scale_grad_by_freq):
+            return f"cannot be served, as {problem}"
+        if type(weight) is not torch.nn.Parameter:
+            return f"has a weight that is a {type(weight).__name__}"
+        if weight.is_meta:
+            return "has a weight on the meta device"
+        if weight.dtype not in (torch.float32, torch.float16, torch.bfloat16):
+            return f"has a weight of {weight.dtype}"
+        if weight.shape[1] == 0:
+            return "has a dim of 0"
+    if len({holder.weight.requires_grad for holder in holders}) != 1:
+        return "must have tables, and all of them frozen or none"
+    return None
 
 
-def _find(model: torch.nn.Module) -> dict[str, torch.nn.Module]:
-    """The modules to replace, by each path that leads to one."""
-    kinds = [torch.nn.EmbeddingBag]
-    if torchrec := sys.modules.get("torchrec"):
-        kinds.append(torchrec.EmbeddingBagCollection)
-    found: dict[str, torch.nn.Module] = {}
-    last = None
-    for path, module in model.named_modules(remove_duplicate=False):
-        if not any(isinstance(module, kind) for kind in kinds):
-            continue
-        where = repr(path) if path else "the model"
-        if type(module) not in kinds:
-            problem = f"{where} is a {type(module).__name__}, and what that adds would be lost"
+def _tied(model: Module, found: Found) -> dict[str, str]:
+    """Those of `found` that share a weight with a module that stays local, and with which."""
+    moved = {
+        name
+        for path, module in found.items()
+        for name, _ in module.named_parameters(path, remove_duplicate=False)
+    }
+    parameters = model.named_parameters(remove_duplicate=False)
+    local = {weight: name for name, weight in parameters if name not in moved}
+    return {
+        path: f"has a weight that is tied to {local[weight]!r}, which stays local"
+        for path, module in found.items()
+        for weight in module.parameters()
+        if weight in local
+    }
+
+
+def _choose(model: Module, excluded: set[Module]) -> Found:
+    """The modules to replace. It logs those that stay local, and refuses a bag that would."""
+    found = _find(model)
+    for path, module in list(found.items()):
+        if not excluded.isdisjoint(module.modules()):
+            log.info("convert: %s stays local: it is excluded", _where(path))
+            del found[path]
+    reasons = {path: why for path, module in found.items() if (why := _obstacle(module))}
+    # One that stays local keeps those that it is tied to there.
+    while reasons := reasons or _tied(model, found):
+        path, why = reasons.popitem()
+        if _pools(found.pop(path)):
+            problem = f"{_where(path)} {why}. To keep it local, give exclude=[{path!r}]"
             raise _refusal(problem, "UNIMPLEMENTED")
-        if _has_hooks(module):
-            raise _refusal(f"{where} has hooks; add them after converting", "UNIMPLEMENTED")
-        if _is_bag(module):
-            EmbeddingBag._check_unsupported(module.max_norm, module.scale_grad_by_freq)
-            EmbeddingBag._check_settings(module.num_embeddings, module.mode, module.padding_idx)
-        elif len({weight.requires_grad for weight in module.parameters()}) != 1:
-            problem = f"{where} must have tables, and all of them frozen or none"
-            raise _refusal(problem, "UNIMPLEMENTED")
-        if last is None or not _within(path, last):  # a collection's own bags go with it
-            found[last := path] = module
-    if not found:
-        raise _refusal("the model has no EmbeddingBag or EmbeddingBagCollection")
+        log.warning("convert: %s stays local: it %s", _where(path), why)
     return found
 
 
-def _name_tables(
-    model: torch.nn.Module, found: dict[str, torch.nn.Module], prefix: str
-) -> dict[torch.Tensor, str]:
-    """A name for each weight. Bags that share a weight share a table."""
-    names: dict[torch.Tensor, str] = {}
-    moved = set()
-    for path, module in found.items():
-        moved |= {name for name, _ in module.named_parameters(path, remove_duplicate=False)}
-        for name, bag in ({path: module} if _is_bag(module) else module.embedding_bags).items():
-            if not prefix + name:
-                raise _refusal("the model is one EmbeddingBag, so prefix must name its table")
-            if bag.weight.is_meta or bag.weight.dtype == torch.float64:
-                kind = "on the meta device" if bag.weight.is_meta else "float64"
-                raise _refusal(f"the weight of {prefix + name!r} is {kind}", "UNIMPLEMENTED")
-            names.setdefault(bag.weight, prefix + name)
+def _name_tables(found: Found, prefix: str) -> dict[str, Module]:
+    """The first holder of each weight, by its table's name. Those that share one share a table."""
+    holders: dict[str, Module] = {}
     seen = set()
-    for name in names.values():
-        if name in seen:
-            raise _refusal(f"two tables would be named {name!r}; convert each with its own prefix")
-        seen.add(name)
-    for path, weight in model.named_parameters(remove_duplicate=False):
-        if weight in names and path not in moved:
-            problem = f"the weight of {names[weight]!r} is tied to {path!r}, which stays local"
-            raise _refusal(problem, "UNIMPLEMENTED")
-    return names
+    for path, module in found.items():
+        for name, holder in _holders(path, module).items():
+            if not (name := prefix + name):
+                raise _refusal(
+                    f"the model is one {type(module).__name__}, so prefix must name its table"
+                )
+            if holder.weight in seen:
+                continue
+            if name in holders:
+                problem = f"two tables would be named {name!r}; convert each with its own prefix"
+                raise _refusal(problem)
+            holders[name] = holder
+            seen.add(holder.weight)
+    return holders
 
 
 def _upload(
-    client: Client, names: dict[torch.Tensor, str], optimizer: Optimizer | None, if_exists: IfExists
+    client: Client, holders: dict[str, Module], optimizer: Optimizer | None, if_exists: IfExists
 ) -> dict[torch.Tensor, TableInfo]:
     present = set(client.tables())
-    if if_exists == "error" and (taken := sorted(present.intersection(names.values()))):
+    if if_exists == "error" and (taken := sorted(present.intersection(holders))):
         problem = f'table {taken[0]!r} exists; give if_exists="keep" or "replace", or a prefix'
         raise _refusal(problem, "ALREADY_EXISTS")
     tables = {}
     with contextlib.ExitStack() as undo:
-        for weight, name in names.items():
-            if if_exists == "replace" or name not in present or not _is_whole(client, name):
-                _import(client, name, weight, optimizer, if_exists)
+        for name, holder in holders.items():
+            if if_exists == "replace" or name not in present:
+                _import(client, name, holder, optimizer, if_exists)
             if if_exists == "error":  # so nobody else can be using it
                 undo.callback(client.drop_table, name)
+            weight = holder.weight
             table = tables[weight] = client.table_info(name)
-            has = [table.rows, table.dim, table.dtype, optimizer and table.optimizer]
-            needs = [*weight.shape, dtype_name(weight.dtype), optimizer]
-            if has != needs:
-                problem = f"table {name!r} has rows, dim, dtype and optimizer {has}, not {needs}"
-                raise _refusal(problem, "ALREADY_EXISTS")
+            rows, dim = weight.shape
+            check_table(
+                "convert", table, dim=dim, rows=rows, dtype=weight.dtype, optimizer=optimizer
+            )
         undo.pop_all()
     return tables
 
 
-def _is_whole(client: Client, name: str) -> bool:
-    """A listed table is on only some shards while another worker's upload commits."""
-    try:
-        client.table_info(name)
-    except Error as error:
-        if error.code != "NOT_FOUND":
-            raise
-        return False
-    return True
-
-
 def _import(
-    client: Client,
-    name: str,
-    weight: torch.Tensor,
-    optimizer: Optimizer | None,
-    if_exists: IfExists,
+    client: Client, name: str, holder: Module, optimizer: Optimizer | None, if_exists: IfExists
 ) -> None:
     try:
-        client.import_table(name, weight, optimizer=optimizer, replace=if_exists == "replace")
+        client.import_table(
+            name, holder.weight, optimizer=optimizer, replace=if_exists == "replace"
+        )
     except Error as error:  # another worker may have come first
         if not (if_exists == "keep" and error.code == "ALREADY_EXISTS"):
             raise
 
 
 def _stand_in(
-    module: torch.nn.Module, client: Client, tables: dict[torch.Tensor, TableInfo]
+    module: Module, client: Client, tables: dict[torch.Tensor, TableInfo]
 ) -> ServedModule:
-    weight = next(module.parameters())
+    weights = [holder.weight for holder in _holders("", module).values()]
+    weight, kind = weights[0], _stand_in_class(module)
     served: ServedModule
-    if _is_bag(module):
-        served = EmbeddingBag.from_table(
-            client,
-            tables[weight].name,
-            mode=module.mode,
-            include_last_offset=module.include_last_offset,
-            padding_idx=module.padding_idx,
-        )
-        served.to(weight.dtype)
+    if issubclass(kind, Collection):
+        served = kind._like(module, client, [tables[own] for own in weights])
     else:
-        served = EmbeddingBagCollection._from_tables(
-            client,
-            module.embedding_bag_configs(),
-            [tables[bag.weight] for bag in module.embedding_bags.values()],
-            module.is_weighted(),
-        )
+        options = {"padding_idx": module.padding_idx}
+        if kind is EmbeddingBag:
+            options |= {"mode": module.mode, "include_last_offset": module.include_last_offset}
+        served = kind.from_table(client, tables[weight].name, **options).to(weight.dtype)
     served.to(weight.device).train(module.training).requires_grad_(weight.requires_grad)
     return served

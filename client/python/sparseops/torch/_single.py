@@ -1,0 +1,70 @@
+"""What `Embedding` and `EmbeddingBag`, the modules of a single table, share."""
+
+from typing import Any
+
+from sparseops import _convert
+from sparseops._client import Client
+from sparseops._initializers import Initializer, Normal
+from sparseops._optimizers import Optimizer
+from sparseops._tables import TableInfo
+from sparseops.torch._keys import Keys, read_keys
+from sparseops.torch._module import ServedModule, seed_for
+from sparseops.torch._tables import open_table
+
+
+class SingleTableModule(ServedModule):
+    @staticmethod
+    def _unsupported(max_norm: float | None, scale_grad_by_freq: bool) -> str | None:
+        if max_norm is not None:
+            return "max_norm is not supported: a lookup changes no row"
+        return "scale_grad_by_freq is not supported" if scale_grad_by_freq else None
+
+    @classmethod
+    def _padding_key(cls, rows: int | None, padding_idx: int | str | None) -> int | None:
+        if padding_idx is None:
+            return None
+        convert: Any = _convert.key if rows is None else _convert.integer
+        key = int(_convert.checked(cls.__name__, "padding_idx", convert, padding_idx))
+        if rows is not None and not -rows <= key < rows:
+            raise cls._refusal(f"padding_idx = {key} is not in [{-rows}, {rows})")
+        return key if rows is None else key % rows
+
+    def _open(
+        self,
+        client: Client,
+        table: str,
+        *,
+        rows: int | None,
+        dim: int,
+        padding_idx: int | str | None,
+        device: Any,
+        dtype: Any,
+        optimizer: Optimizer | None,
+        init: Initializer | None,
+    ) -> None:
+        """Initialises the module, and creates its table unless that exists."""
+        padding_key = self._padding_key(rows, padding_idx)
+        info = open_table(
+            type(self).__name__,
+            client,
+            table,
+            dim=dim,
+            rows=rows,
+            dtype=dtype,
+            optimizer=optimizer,
+            init=Normal(1, seed_for(table)) if init is None else init,
+        )
+        self._serve(client, info, padding_key)
+        self.to(device, dtype).requires_grad_(optimizer is not None)
+
+    def _serve(self, client: Client, table: TableInfo, padding_idx: int | str | None) -> None:
+        """Initialises the module."""
+        self._attach(client, {"": table})
+        self._info = table
+        self.table = table.name
+        self.num_embeddings = table.rows
+        self.embedding_dim = table.dim
+        self.padding_idx = self._padding_key(table.rows, padding_idx)
+
+    def _keys(self, input: Any) -> Keys:
+        return read_keys(type(self).__name__, "input", input, self._info)

@@ -1,0 +1,70 @@
+"""Finds or creates a module's table. Attaching to one that exists changes nothing in it."""
+
+import logging
+from typing import Any
+
+from sparseops._client import Client
+from sparseops._convert import dtype_name
+from sparseops._error import Error
+from sparseops._initializers import Initializer
+from sparseops._optimizers import Optimizer
+from sparseops._tables import TableInfo
+
+log = logging.getLogger("sparseops.torch")
+
+
+def open_table(
+    caller: str,
+    client: Client,
+    name: str,
+    *,
+    dim: int,
+    rows: int | None,
+    dtype: Any,
+    optimizer: Optimizer | None,
+    init: Initializer,
+) -> TableInfo:
+    """Asks before it creates, so that a client that may only read can attach."""
+    try:
+        table = client.table_info(name)
+    except Error as absent:
+        # Shards disagree after a creation that stopped half-way. Another one completes that, and
+        # refuses any other disagreement.
+        if absent.code not in ("NOT_FOUND", "FAILED_PRECONDITION"):
+            raise
+        try:
+            return client.create_table(name, dim, rows, dtype, optimizer, init, exist_ok=True)
+        except Error as error:
+            if error.code != "ALREADY_EXISTS":
+                raise
+        table = client.table_info(name)  # another worker came first
+    check_table(caller, table, dim=dim, rows=rows, dtype=dtype, optimizer=optimizer)
+    return table
+
+
+def check_table(
+    caller: str,
+    table: TableInfo,
+    *,
+    dim: int,
+    rows: int | None,
+    dtype: Any,
+    optimizer: Optimizer | None,
+) -> None:
+    """Compares what a module depends on: the shape, and for training how rows are stepped."""
+    settings: dict[str, tuple[object, object]] = {
+        "dim": (table.dim, dim),
+        "rows": (table.rows, rows),
+    }
+    if optimizer is not None:
+        settings["dtype"] = table.dtype, dtype_name(dtype)
+        if type(table.optimizer) is not type(optimizer):
+            settings["optimizer"] = table.optimizer, optimizer
+    for setting, (has, needs) in settings.items():
+        if has != needs:
+            problem = f"has {setting} = {has}, but the module needs {needs}"
+            raise Error("ALREADY_EXISTS", f"{caller}: table {table.name!r} {problem}")
+    for setting, given in vars(optimizer).items() if optimizer is not None else ():
+        if (kept := getattr(table.optimizer, setting)) != given:
+            message = "%s: table %r keeps its %s = %s, not %s; Client.alter_table changes it"
+            log.warning(message, caller, table.name, setting, kept, given)
