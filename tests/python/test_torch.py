@@ -56,6 +56,11 @@ def twins(client, local=None, **settings):
     return local, st.convert(copy.deepcopy(local), client, ADAGRAD, prefix="t")
 
 
+def in_backward(model):
+    st.configure(model, step_in_backward=True)
+    return model
+
+
 def assert_trains_alike(local, served, outputs):
     """`outputs(model)` gives what a model computes, with any gradients for its inputs."""
     optimizers = {local: adagrad(local), served: adagrad(served)}
@@ -135,6 +140,7 @@ def test_modules_of_one_client_share_an_update_no_larger_than_their_work(client,
 @pytest.mark.parametrize("mode", ["mean", "max"])
 def test_a_batch_may_be_empty(client, mode):
     local, served = twins(client, mode=mode)
+    in_backward(served)
     nothing = torch.zeros(0, dtype=torch.int64)
     assert served(nothing, nothing).shape == (0, 4)
     served(nothing, nothing).sum().backward()
@@ -183,14 +189,14 @@ def test_a_pass_that_raises_sends_nothing_then_or_later(client, updates, reentra
 def test_a_refused_update_raises_from_backward(client, refused):
     local, served = twins(client)
     with refused("update: grad", "nan"):
-        (served(KEYS) * torch.nan).sum().backward()
+        (in_backward(served)(KEYS) * torch.nan).sum().backward()
     assert_trains_alike(local, served, lambda bag: [bag(KEYS)])
 
 
 def test_only_a_pass_that_would_fill_weight_grad_updates(client, updates):
     _, served = twins(client)
     x = torch.ones(4, requires_grad=True)
-    loss = (served(KEYS) * x).sum()
+    loss = (in_backward(served)(KEYS) * x).sum()
     torch.autograd.grad(loss, [x, *served.parameters()], retain_graph=True)
     loss.backward(inputs=[x], retain_graph=True)
     for off in torch.no_grad, torch.inference_mode:
@@ -218,16 +224,18 @@ def test_a_gradient_penalty_reaches_the_rows(client):
 def test_buffers_may_be_reused_before_the_update(client):
     local, served = twins(client)
     keys = KEYS.clone()
+    optimizer = adagrad(served)
     pooled = served(keys)
     keys.fill_(3)
     pooled.mul_(2).sum().backward()
+    optimizer.step()
     (local(KEYS) * 2).sum().backward()
     adagrad(local).step()
     assert_close(served.state_dict(), local.state_dict())
 
 
-def test_eval_mode_and_float16_autocast_do_not_update_unasked(client, updates, refused):
-    _, served = twins(client)
+def test_eval_mode_and_float16_autocast_do_not_step_in_backward(client, updates, refused):
+    served = in_backward(twins(client)[1])
     with refused("eval mode", "requires_grad_", code="FAILED_PRECONDITION"):
         served.eval()(KEYS).sum().backward()
     with refused("GradScaler", code="FAILED_PRECONDITION"), torch.autocast("cpu", torch.float16):
@@ -278,6 +286,7 @@ def test_optimizer_needs_one_rate_and_finite_gradients(client, refused):
 
 def test_a_prefetched_batch_is_at_most_one_update_stale(client):
     _, served = twins(client)
+    optimizer = adagrad(served)
 
     def prefetched():
         served.prefetch(KEYS)
@@ -285,6 +294,7 @@ def test_a_prefetched_batch_is_at_most_one_update_stale(client):
 
     def step():
         served(KEYS.flip(0)).sum().backward()
+        optimizer.step()
 
     def fresh():
         return client.lookup("t", KEYS.flatten(), [3, 3], "mean")
@@ -321,7 +331,7 @@ def test_state_dicts_move_between_local_and_served(client):
 
     served[0].rows_in_state_dict = False
     dense = served.state_dict()
-    assert list(dense) == ["1.weight", "1.bias"]
+    assert list(dense) == ["0.table_step", "1.weight", "1.bias"]
     served.load_state_dict(dense)
     assert served.load_state_dict(local.state_dict(), strict=False).unexpected_keys == ["0.weight"]
     served[0].rows_in_state_dict = True
@@ -331,7 +341,7 @@ def test_state_dicts_move_between_local_and_served(client):
 def test_a_keyed_bag_takes_any_key_and_restores_its_state(client):
     bag = st.EmbeddingBag(None, 4, padding_idx=-1, client=client, table="t", optimizer=ADAGRAD)
     keys = torch.tensor([[2**62, -1], [-7, 3]])
-    bag(keys[:1]).sum().backward()
+    in_backward(bag)(keys[:1]).sum().backward()
     state, before = bag.state_dict(), bag(keys)
     assert state["keys"].tolist() == [2**62]
     bag(keys).sum().backward()
@@ -353,7 +363,7 @@ def test_new_tables_start_as_pytorchs_do_and_differ(client):
 def test_half_precision_is_kept(client, dtype):
     local, served = twins(client, dtype=dtype, mode="sum")
     assert_close(served(KEYS), local(KEYS))
-    served(KEYS).sum().backward()
+    in_backward(served)(KEYS).sum().backward()
     assert client.table_info("t").step == 1
     assert served.requires_grad_(False)(KEYS).dtype == dtype
 
@@ -426,7 +436,7 @@ def test_conversion_keeps_sharing_and_freezing(client):
 def test_a_second_worker_keeps_the_table_of_the_first(client, optimizer):
     for _ in range(2):
         bag = st.convert(nn.EmbeddingBag(6, 4), client, optimizer, prefix="t", if_exists="keep")
-        bag(KEYS).sum().backward()
+        in_backward(bag)(KEYS).sum().backward()
     assert client.table_info("t").step == 2
 
 
@@ -574,6 +584,7 @@ def test_an_update_that_a_shard_missed_can_be_resumed(frozen, held):
         module = st.EmbeddingBag(
             2, 1, mode="sum", client=client, table="e", optimizer=so.Sgd(1), init=so.Zeros()
         )
+        in_backward(module)
         step = st.Optimizer(module).step if held else lambda: None
         module(torch.tensor([[0, 1]])).sum().backward()
         step()

@@ -1,9 +1,11 @@
 """PyTorch modules whose rows, and the optimizer that trains them, are in a sparseops server."""
 
 from sparseops.torch._bag import EmbeddingBag
+from sparseops.torch._checkpoint import load, save
 from sparseops.torch._collection import EmbeddingBagCollection, EmbeddingCollection
 from sparseops.torch._conversion import convert
 from sparseops.torch._embedding import Embedding
+from sparseops.torch._module import configure
 from sparseops.torch._optimizer import Optimizer
 
 __all__ = [
@@ -12,5 +14,8 @@ __all__ = [
     "EmbeddingBagCollection",
     "EmbeddingCollection",
     "Optimizer",
+    "configure",
     "convert",
+    "load",
+    "save",
 ]

@@ -1,7 +1,7 @@
 """What a module looked up, and the one update that several such lookups add up to."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -62,6 +62,48 @@ class Gradient(NamedTuple):
     batch: Batch
     values: Array  # [samples, sum of dims]
 
+    def times(self, factor: float) -> "Gradient":
+        if factor == 1:
+            return self
+        with np.errstate(all="ignore"):  # whoever uses the result checks that it is finite
+            return Gradient(self.batch, self.values * np.float32(factor))
+
+    def by_feature(self) -> Iterator["Gradient"]:
+        batch, column = self.batch, 0
+        for index, feature in enumerate(batch.features):
+            offsets = batch.offsets[index * batch.samples : (index + 1) * batch.samples + 1]
+            own = slice(offsets[0], offsets[-1])
+            weights = None if batch.weights is None else batch.weights[own]
+            yield Gradient(
+                Batch([feature], batch.keys[own], offsets - offsets[0], weights),
+                self.values[:, column : column + feature.dim],
+            )
+            column += feature.dim
+
+
+def _by_key(gradient: Gradient) -> tuple[Array, Array]:
+    """The keys of one feature that are not padding, and the gradient of each one's row."""
+    batch, values = gradient
+    (feature,) = batch.features
+    counts = np.diff(batch.offsets).astype(np.int64)
+    used = batch.keys != feature.padding_key
+    bags = np.repeat(np.arange(len(counts)), counts)[used]
+    rows = values[bags]
+    if batch.weights is not None:
+        rows *= batch.weights[used, None]
+    if feature.pooling in ("mean", "sqrtn"):
+        sizes = np.bincount(bags)[bags, None].astype(np.float32)
+        rows /= sizes if feature.pooling == "mean" else np.sqrt(sizes)
+    return batch.keys[used].astype(np.int64), rows
+
+
+def summed_by_key(gradients: Sequence[Gradient]) -> torch.Tensor:
+    """The rows that features of one table would have in a local weight's gradient."""
+    keys, rows = (np.concatenate(column) for column in zip(*map(_by_key, gradients), strict=True))
+    distinct, places = np.unique(keys, return_inverse=True)
+    sums = torch.from_numpy(np.zeros((len(distinct), rows.shape[1]), rows.dtype))
+    return sums.index_add_(0, torch.from_numpy(places), torch.from_numpy(rows))
+
 
 def _refolded(gradient: Gradient, samples: int) -> Gradient:
     """The same bags as features of `samples` each: long ones are cut, short ones padded."""
@@ -102,9 +144,7 @@ def _fused(gradients: Sequence[Gradient]) -> Gradient:
     return Gradient(batch, np.hstack(values))
 
 
-def fused_update(
-    gradients: Sequence[Gradient], lr: float | None = None, scale: float = 1
-) -> dict[str, Any]:
+def fused_update(gradients: Sequence[Gradient]) -> dict[str, Any]:
     """The arguments of an update that steps each row once, with the sum of its gradients."""
     batch, values = _fused(gradients)
-    return {"grad": values if scale == 1 else values * scale, "lr": lr, **batch.arguments()}
+    return {"grad": values, **batch.arguments()}

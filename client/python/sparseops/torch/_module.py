@@ -1,24 +1,27 @@
-"""What `EmbeddingBag` and `EmbeddingBagCollection` share."""
+"""What all served modules share."""
 
 # mypy: allow-subclassing-any, allow-untyped-decorators
 
+import functools
 import zlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import torch
 
 from sparseops._client import Client
-from sparseops._convert import Array
+from sparseops._convert import Array, flag
 from sparseops._error import Error
 from sparseops._tables import TableInfo
-from sparseops.torch import _backward, _state
+from sparseops.torch import _backward, _distributed_checkpoint, _holders, _state
 from sparseops.torch._batch import Batch, Feature, host_copy
+from sparseops.torch._gradient import pending_of, set_pending
 from sparseops.torch._prefetch import Prefetcher
+from sparseops.torch._progress import Progress
+from sparseops.torch._ranks import Ranks
 
-if TYPE_CHECKING:
-    from sparseops.torch._optimizer import Optimizer
+STEP_ENTRY = "table_step"  # in a state dict without rows
 
 
 def seed_for(table: str) -> int:
@@ -37,23 +40,67 @@ class Bags(NamedTuple):
 
 
 class ServedModule(torch.nn.Module):
-    """Its one parameter, `anchor`, is a zero that stands for the rows. So `requires_grad_`, `to`
-    and DistributedDataParallel treat the module as they would a local one.
+    """Its one parameter, `anchor`, is a zero that stands for the rows, and its `.grad` for their
+    gradient. So optimizers, `requires_grad_` and `to` treat the module as they would a local one.
     """
+
+    _any_path = _distributed_checkpoint.AnyPath()
 
     def _attach(self, client: Client, tables: dict[str, TableInfo], device: Any = None) -> None:
         """Initialises the module. `tables` are listed by their prefix in a state dict."""
         torch.nn.Module.__init__(self)
         self.client = client
         self.rows_in_state_dict = True
+        self.step_in_backward = False
+        self.asynchronous = False
+        self._progress = Progress()
         if device is not None and torch.device(device).type == "meta":
             device = "cpu"  # TorchRec's way to say that the rows will be placed later
         trainable = any(table.optimizer is not None for table in tables.values())
         self.anchor = torch.nn.Parameter(torch.zeros(1, device=device), trainable)
         self._tables = tables
-        self._optimizer: Optimizer | None = None
+        self._names = frozenset(table.name for table in tables.values())
         self._prefetcher = Prefetcher()
         self._watched: tuple[torch.Tensor, ...] = ()
+        _holders.modules[id(self)] = self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        # FSDP sets the sharded anchor first, and swaps it for a whole one during each pass.
+        if name == "anchor" and hasattr(value, "device_mesh") and self._progress.sharded is None:
+            self._progress.sharded = value
+            self._progress.line_up()
+
+    @property
+    def _parameter(self) -> torch.Tensor:
+        """The anchor as optimizers hold it."""
+        sharded = self._progress.sharded
+        return self._parameters.get("anchor") if sharded is None else sharded
+
+    @property
+    def _steps_in_backward(self) -> bool:
+        return self.step_in_backward and not self._progress.owners
+
+    def _mesh_ranks(self) -> Ranks:
+        mesh = self._progress.sharded.device_mesh
+        if mesh._get_root_mesh().size() > mesh.size() and not self.asynchronous:
+            problem = "fully_shard on part of a mesh would step the rows once for each part"
+            raise self._refusal(problem, "UNIMPLEMENTED")
+        return Ranks.of(*mesh.get_all_groups())
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Any:
+        """`to` and its like would convert the gradient as if it held numbers."""
+        if (pending := pending_of(self)) is None:
+            return super()._apply(*args, **kwargs)
+        set_pending(self, None)
+        try:
+            return super()._apply(*args, **kwargs)
+        finally:
+            set_pending(self, pending)
+
+    def _note_update(self) -> None:
+        self._prefetcher.age()
+        self._progress.loaded.clear()
 
     @classmethod
     def _refusal(cls, problem: str, code: str = "INVALID_ARGUMENT") -> Error:
@@ -129,26 +176,53 @@ class ServedModule(torch.nn.Module):
         anchor = self.anchor
         if not (anchor.requires_grad and torch.is_grad_enabled()):
             return torch.from_numpy(result)
-        if self._optimizer is None and any(
+        if self._steps_in_backward and any(
             torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) == torch.float16
             for kind in ("cpu", "cuda")
         ):
             raise self._refusal(
-                "float16 autocast goes with a scaled loss, which only a GradScaler that steps a "
-                "sparseops.torch.Optimizer can undo",
+                "float16 autocast goes with a scaled loss, which a GradScaler cannot undo with "
+                "step_in_backward",
                 "FAILED_PRECONDITION",
             )
-        if not any(watched is anchor for watched in self._watched):  # `to` may have replaced it
+        if not (self._watched and self._watched[0] is anchor):  # `to` may have replaced it
+            if not anchor.is_leaf:
+                problem = "its anchor was replaced, as by FSDP1 or functional_call; use fully_shard"
+                raise self._refusal(problem, "UNIMPLEMENTED")
+            anchor.register_hook(functools.partial(_backward.note_gradient, id(anchor)))
             anchor.register_post_accumulate_grad_hook(_backward.note_accumulated)
             self._watched = (anchor,)
+        if len(anchor._backward_hooks) > 1:
+            problem = "a hook on its anchor cannot see the rows' gradient; hook the module's result"
+            raise self._refusal(problem, "UNIMPLEMENTED")
         return _backward.Served.apply(anchor, self, batch, result)
+
+    def _entries(self, table: TableInfo) -> list[str]:
+        """The table's entries in a state dict."""
+        if self.rows_in_state_dict:
+            return _state.entry_names(table)
+        return [STEP_ENTRY] if table.optimizer else []
+
+    def _entry_names(self) -> list[str]:
+        return [path + name for path, t in self._tables.items() for name in self._entries(t)]
+
+    def _fqn_modifiers(self) -> dict[str, str]:
+        """torch.distributed.checkpoint asks this before it saves or loads the module."""
+        _distributed_checkpoint.install()
+        return {name.partition(".")[0]: "_any_path" for name in self._entry_names()}
 
     def _save_to_state_dict(
         self, destination: dict[str, Any], prefix: str, keep_vars: bool
     ) -> None:
-        for path, table in self._tables.items() if self.rows_in_state_dict else ():
-            for name, tensor in _state.read_state(self.client, table).items():
-                destination[prefix + path + name] = tensor
+        for path, table in self._tables.items():
+            if self.rows_in_state_dict:
+                for name, tensor in _state.read_rows(self.client, table).items():
+                    if table.rows is None:
+                        tensor = tensor.as_subclass(_distributed_checkpoint.AnySize)
+                    destination[prefix + path + name] = tensor
+            elif table.optimizer:
+                step = self.client.table_info(table.name).step
+                destination[prefix + path + STEP_ENTRY] = torch.tensor(step, device="cpu")
 
     def _load_from_state_dict(
         self,
@@ -161,8 +235,13 @@ class ServedModule(torch.nn.Module):
         error_msgs: list[str],
     ) -> None:
         unused = {key for key in state_dict if key.startswith(prefix)}
-        for path, table in self._tables.items() if self.rows_in_state_dict else ():
-            keys = {name: prefix + path + name for name in _state.entry_names(table)}
+        for path, table in self._tables.items():
+            if not self.rows_in_state_dict:
+                unused.discard(key := prefix + path + STEP_ENTRY)
+                if key in state_dict and table.optimizer:
+                    self._check_step(table, key, int(state_dict[key]))
+                continue
+            keys = {name: prefix + path + name for name in self._entries(table)}
             unused -= set(keys.values())
             if missing := [key for key in keys.values() if key not in state_dict]:
                 missing_keys += missing
@@ -172,9 +251,26 @@ class ServedModule(torch.nn.Module):
             if shape != expected:
                 error_msgs.append(f"{keys['weight']} has shape {shape}, but must have {expected}")
                 continue
-            self._prefetcher.clear()
-            _state.write_state(self.client, table, state)
+            self._load_rows(table, _state.checked_rows(table, state))
         unexpected_keys += sorted(unused)
+
+    def _check_step(self, table: TableInfo, key: str, saved: int) -> None:
+        if (step := self.client.table_info(table.name).step) != saved:
+            raise self._refusal(
+                f"the state dict goes with table {table.name!r} at step {saved}, but it is at step "
+                f"{step}. Import the matching export first, or delete the entry {key!r} to take "
+                "the rows as they are",
+                "FAILED_PRECONDITION",
+            )
+
+    def _load_rows(self, table: TableInfo, rows: _state.Columns) -> None:
+        """As with a local weight, an optimizer that has trained or loaded it keeps its state."""
+        progress = self._progress
+        history = progress.loaded.get(table.name)
+        if history is None and not (progress.trainer and progress.trainer()):
+            history = _state.no_history(table)
+        self._prefetcher.clear()
+        _state.restore(self.client, table.name, rows, history)
 
     def __getstate__(self) -> NoReturn:
         raise self._refusal(
@@ -185,3 +281,33 @@ class ServedModule(torch.nn.Module):
 
     def _replicate_for_data_parallel(self) -> NoReturn:
         raise self._refusal("use DistributedDataParallel, not DataParallel", "UNIMPLEMENTED")
+
+
+def served_modules(model: torch.nn.Module) -> list[ServedModule]:
+    return [module for module in model.modules() if isinstance(module, ServedModule)]
+
+
+def configure(
+    model: torch.nn.Module,
+    *,
+    step_in_backward: bool | None = None,
+    asynchronous: bool | None = None,
+    rows_in_state_dict: bool | None = None,
+) -> None:
+    """Sets the attributes that are given on each served module of the model.
+
+    With `step_in_backward` a backward pass steps the rows, and no optimizer has to. With
+    `asynchronous` each rank sends its own updates. Without `rows_in_state_dict` state dicts leave
+    out rows and slots.
+    """
+    given = {
+        "step_in_backward": step_in_backward,
+        "asynchronous": asynchronous,
+        "rows_in_state_dict": rows_in_state_dict,
+    }
+    values = {name: flag("configure", name, v) for name, v in given.items() if v is not None}
+    if not (modules := served_modules(model)):
+        raise Error("INVALID_ARGUMENT", "configure: the model has no served module")
+    for module in modules:
+        for name, value in values.items():
+            setattr(module, name, value)

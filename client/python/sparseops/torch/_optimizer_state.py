@@ -1,0 +1,88 @@
+"""Puts the tables' slots and steps in the state dict of the optimizer that trains them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from sparseops._tables import TableInfo
+from sparseops.torch import _holders, _state
+from sparseops.torch._module import ServedModule
+from sparseops.torch._state import History
+
+# Its value is a tuple, which torch.distributed.checkpoint stores whole, whatever its size.
+_ENTRY = "tables"
+
+# Where PyTorch's optimizers keep each slot of a local weight.
+_LOCAL_SLOTS = {
+    "adagrad": {"accum": "sum"},
+    "adam": {"m": "exp_avg", "v": "exp_avg_sq"},
+    "momentum": {"accum": "momentum_buffer"},
+}
+
+
+def watch(optimizer: torch.optim.Optimizer) -> None:
+    optimizer.register_state_dict_post_hook(_save)
+    optimizer.register_load_state_dict_pre_hook(_load)
+
+
+def _places(
+    optimizer: torch.optim.Optimizer, state_dict: dict[str, Any]
+) -> Iterator[tuple[ServedModule, Any, dict[str, Any]]]:
+    """Each module that it holds, with its key and its group in the state dict."""
+    modules = {id(module._parameter): module for module in _holders.held_by(optimizer)}
+    for group, saved in zip(optimizer.param_groups, state_dict["param_groups"], strict=True):
+        for parameter, key in zip(group["params"], saved["params"], strict=True):
+            if module := modules.get(id(parameter)):
+                yield module, key, saved
+
+
+def _tables(optimizer: torch.optim.Optimizer, module: ServedModule) -> dict[str, TableInfo]:
+    owners = module._progress.owners
+    if not module.rows_in_state_dict or (owners and optimizer not in owners):
+        return {}
+    return {path: table for path, table in module._tables.items() if table.optimizer}
+
+
+def _save(optimizer: torch.optim.Optimizer, state_dict: dict[str, Any]) -> None:
+    for module, key, _ in _places(optimizer, state_dict):
+        histories = tuple(
+            (path, _state.read_history(module.client, table))
+            for path, table in _tables(optimizer, module).items()
+        )
+        state_dict["state"][key] = {**state_dict["state"].get(key, {}), _ENTRY: histories}
+
+
+def _of_local_weight(table: TableInfo, state: dict[str, Any], lr: Any) -> History | None:
+    kind = table.optimizer.name if table.optimizer else ""
+    columns = {slot: state.get(name) for slot, name in _LOCAL_SLOTS.get(kind, {}).items()}
+    shapes = {getattr(column, "shape", None) for column in columns.values()}
+    if shapes != {(table.rows, table.dim)}:
+        return None
+    factor = -float(lr) if kind == "momentum" else 1  # a table keeps the velocity itself
+    slots: Any = columns
+    scaled = {slot: column.float() * factor for slot, column in slots.items()}
+    return History(optimizer=kind, step=int(state.get("step", 0)), clock=0, columns=scaled)
+
+
+def _load(optimizer: torch.optim.Optimizer, state_dict: dict[str, Any]) -> None:
+    own, given = optimizer.param_groups, state_dict["param_groups"]
+    if [len(group["params"]) for group in own] != [len(group["params"]) for group in given]:
+        return  # PyTorch refuses it next
+    states = state_dict["state"] = dict(state_dict["state"])
+    loads = []
+    for module, key, group in _places(optimizer, state_dict):
+        saved = states.pop(key, None) or {}
+        if module._parameter in optimizer.state:
+            states[key] = optimizer.state[module._parameter]
+        histories = dict(saved.get(_ENTRY, ()))
+        for path, table in _tables(optimizer, module).items():
+            history = histories.get(path)
+            if history is None and len(module._tables) == 1:
+                history = _of_local_weight(table, saved, group.get("lr"))
+            if history is not None:
+                _state.check_history(table, history)
+                loads.append((module, table.name, history))
+    for module, name, history in loads:
+        _state.restore(module.client, name, None, history)
+        module._progress.loaded[name] = history  # a keyed table may get its keys only later

@@ -1,0 +1,114 @@
+"""Sends the gradients of one step."""
+
+import dataclasses
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sparseops._client import Client
+from sparseops._error import Error
+from sparseops._optimizers import Optimizer as Rule
+from sparseops.torch._batch import Gradient, fused_update
+from sparseops.torch._gradient import Pending
+from sparseops.torch._ranks import Ranks
+
+if TYPE_CHECKING:
+    from sparseops.torch._module import ServedModule
+
+
+class Settings(NamedTuple):
+    """How one step of a table differs from the table's own settings."""
+
+    lr: float | None = None
+    rules: tuple[Rule, Rule] | None = None  # for this step, and to put back after it
+
+
+class Step(NamedTuple):
+    module: "ServedModule"
+    pending: Pending
+    settings: Callable[[Client, str], Settings] | None = None  # of a table
+
+
+@dataclasses.dataclass
+class _Call:
+    function: Callable[..., Any]
+    arguments: dict[str, Any]
+    undoes: bool = False  # so it is made even after a refusal
+
+
+def apply(steps: Sequence[Step]) -> None:
+    """Sends one update for each client and rate. Of several ranks, the first sends it."""
+    by_ranks: dict[Ranks, list[Step]] = defaultdict(list)
+    for step in sorted(steps, key=lambda step: step.module._progress.place):
+        if step.pending.own and step.pending.ranks.groups:
+            raise Error(
+                "FAILED_PRECONDITION",
+                f"step: the ranks have not averaged the gradient of {step.module!r}. Run the last "
+                "pass outside no_sync(), or call sparseops.torch.configure(model, "
+                "asynchronous=True)",
+            )
+        if step.pending.own or step.pending.averaged:
+            by_ranks[step.pending.ranks].append(step)
+            step.module._note_update()
+    for ranks, own in by_ranks.items():
+        ranks.once(functools.partial(_send, own))
+        if ranks.groups:
+            _check_same_tables(ranks, [step.module for step in own])
+
+
+def _send(steps: Sequence[Step]) -> None:
+    updates: dict[tuple[Client, float | None], list[Gradient]] = defaultdict(list)
+    rules: dict[tuple[Client, str], tuple[Rule, Rule]] = {}
+    for module, pending, settings_of in steps:
+        client = module.client
+        if settings_of is None:
+            updates[client, None] += pending.gradients
+            continue
+        for gradient in pending.gradients:
+            tables = {f.table: settings_of(client, f.table) for f in gradient.batch.features}
+            rules |= {(client, name): s.rules for name, s in tables.items() if s.rules}
+            one_rate = len({settings.lr for settings in tables.values()}) == 1
+            for part in [gradient] if one_rate else gradient.by_feature():
+                updates[client, tables[part.batch.features[0].table].lr].append(part)
+    calls = [_Call(c.update, {**fused_update(own), "lr": lr}) for (c, lr), own in updates.items()]
+    for (client, name), (during, after) in rules.items():
+        calls.insert(0, _Call(client.alter_table, {"name": name, "optimizer": during}))
+        calls.append(_Call(client.alter_table, {"name": name, "optimizer": after}, undoes=True))
+    _make(calls)
+
+
+def _make(calls: list[_Call]) -> None:
+    """Takes each call off the list once it is applied, so that a second attempt does the rest."""
+    while calls:
+        call = calls[0]
+        try:
+            call.function(**call.arguments)
+        except Error as error:
+            if error.code in ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED"):
+                call.arguments["request_id"] = error.request_id
+                error.resume = functools.partial(_make, calls)
+            else:
+                _make([later for later in calls[1:] if later.undoes])
+            raise
+        del calls[0]
+
+
+def _check_same_tables(ranks: Ranks, modules: list["ServedModule"]) -> None:
+    """After a first step: a rank with tables of its own would never see them change."""
+    if not (modules := [module for module in modules if not module._progress.tables_checked]):
+        return
+
+    def steps() -> dict[str, int]:
+        return {name: m.client.table_info(name).step for m in modules for name in m._names}
+
+    first = ranks.once(steps)
+    behind = [name for name, step in steps().items() if name not in first or step < first[name]]
+    if names := [name for of_rank in ranks.gather(behind) for name in of_rank]:
+        raise Error(
+            "FAILED_PRECONDITION",
+            f"step: the ranks do not share the table {names[0]!r}. Give all of them the same "
+            "servers and table names, or call sparseops.torch.configure(model, asynchronous=True)",
+        )
+    for module in modules:
+        module._progress.tables_checked = True
