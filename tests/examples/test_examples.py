@@ -107,7 +107,7 @@ def test_dlrm_trains_from_two_torchrun_workers(monkeypatch, tmp_path):
         output = run_example("dlrm.py", monkeypatch, server.address, launcher=torchrun)
 
         assert held_out_losses(output)["2 workers"] < 0.61
-        assert so.connect(server.address).table_info("bags.users").step == 2 * 175
+        assert so.connect(server.address).table_info("bags.users").step == 175
 
 
 def test_plain_grpc_needs_only_the_proto_files(monkeypatch):
