@@ -16,6 +16,7 @@ from .entrants import (
     SAME_HOST,
     SERVERS,
     TENSORFLOW,
+    TORCH,
     Entrant,
 )
 from .workload import Task, Workload
@@ -96,6 +97,7 @@ BENCHMARKS = [
         ],
     ),
     Benchmark("train-128", _ranking(Task.TRAIN, 128), _clients(5, 5)),
+    Benchmark("torch-train-128", _ranking(Task.TRAIN, 128), [Target(TORCH, (PYTORCH,), 1)]),
     Benchmark("dlrm-v2", dlrm.WORKLOAD, _clients(2.5, 2.5)),
     Benchmark(
         "score-1000",
