@@ -58,12 +58,22 @@ std::string FormatRows(const std::vector<std::string>& entries, const Tensor& ou
   return FormatColumns("rl", std::move(rows));
 }
 
+// Leaves `value` as it is when the flag is absent.
+template <typename Enum>
+absl::Status ReadChoice(const Arguments& arguments, const std::string& flag,
+                        std::span<const std::string_view> choices, std::optional<Enum>& value) {
+  if (!arguments.Has(flag)) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const size_t position, ParseChoice(flag, arguments.Text(flag), choices));
+  value = static_cast<Enum>(position);
+  return absl::OkStatus();
+}
+
 absl::Status Lookup(const Arguments& arguments) {
-  const bool pooled = arguments.Has("--pooling");
-  ASSIGN_OR_RETURN(const size_t pooling,
-                   ParseChoice("--pooling", arguments.Text("--pooling", "sum"), kPoolings));
-  ASSIGN_OR_RETURN(const size_t missing,
-                   ParseChoice("--missing", arguments.Text("--missing", "initial"), kMissing));
+  const bool pooled = arguments.Has("--bags") || arguments.Has("--pooling");
+  client::Feature feature = {arguments.Text("TABLE")};
+  client::LookupOptions options;
+  RETURN_IF_ERROR(ReadChoice(arguments, "--pooling", kPoolings, feature.pooling));
+  RETURN_IF_ERROR(ReadChoice(arguments, "--missing", kMissing, options.missing));
   const bool hashed = arguments.Has("--strings");
   if (!hashed) RETURN_IF_ERROR(arguments.Forbid({"--verbatim"}, "is only for --strings"));
   // Each gives a row of the result.
@@ -87,12 +97,17 @@ absl::Status Lookup(const Arguments& arguments) {
     lengths.push_back(std::ssize(keys) - before);
   }
 
-  const client::Feature feature = {arguments.Text("TABLE"), static_cast<client::Pooling>(pooling)};
+  feature.no_padding = arguments.Has("--no-padding");
+  if (arguments.Has("--padding-key")) {
+    RETURN_IF_ERROR(arguments.Forbid({"--no-padding"}, "cannot go with --padding-key"));
+    const Spelling own = hashed ? Spelling::kVerbatimText : Spelling::kInteger;
+    ASSIGN_OR_RETURN(feature.padding_key,
+                     Within("--padding-key", ParseKey(arguments.Text("--padding-key"), own)));
+  }
   client::Batch batch = {.features = {&feature, 1}, .keys = Tensor::Of(std::move(keys))};
   if (pooled) batch.lengths = Tensor::Of(std::move(lengths));
   ASSIGN_OR_RETURN(const client::Client client, Connect(arguments));
-  ASSIGN_OR_RETURN(const client::Outputs outputs,
-                   client.Lookup(batch, {.missing = static_cast<client::Missing>(missing)}));
+  ASSIGN_OR_RETURN(const client::Outputs outputs, client.Lookup(batch, options));
   const Tensor& rows = outputs.tensors[0];
   if (!arguments.Has("--json")) return Print(FormatRows(entries, rows));
   return PrintJson(Json::Object({{"keys", ValuesToJson(batch.keys)},
@@ -103,18 +118,21 @@ absl::Status Lookup(const Arguments& arguments) {
 }  // namespace
 
 Command LookupCommand() {
-  return {
-      "lookup",
-      "Print a table's rows, or pooled bags of them",
-      {{"TABLE", "", "The table", Count::kRequired},
-       {"KEY", "", "Keys; with --pooling, bags such as 1,2,3. A lone - reads one a line",
-        Count::kSome},
-       {"--pooling", "MODE", "sum, mean, sqrtn or max"},
-       {"--strings", "", "The keys are text, hashed as in the clients"},
-       {"--verbatim", "", "With --strings, white space around a key is part of it"},
-       {"--missing", "MODE", "For a key without a row: initial, zeros or error. Default: initial"}},
-      "  sparseops lookup ads 7 9\n  sparseops lookup ads --pooling mean 7,9 3,4,5",
-      Lookup};
+  return {"lookup",
+          "Print a table's rows, or pooled bags of them",
+          {{"TABLE", "", "The table", Count::kRequired},
+           {"KEY", "", "Keys; with --bags, bags such as 1,2,3. A lone - reads one a line",
+            Count::kSome},
+           {"--bags", "", "Each KEY is a bag, pooled as the table says"},
+           {"--pooling", "MODE", "As --bags, but pooled by sum, mean, sqrtn or max"},
+           {"--padding-key", "KEY", "A key that counts as absent. Default: the table's"},
+           {"--no-padding", "", "The table's padding key counts as any other"},
+           {"--strings", "", "The keys are text, hashed as in the clients"},
+           {"--verbatim", "", "With --strings, white space around a key is part of it"},
+           {"--missing", "MODE",
+            "For a key without a row: initial, zeros or error. Default: the table's"}},
+          "  sparseops lookup ads 7 9\n  sparseops lookup ads --pooling mean 7,9 3,4,5",
+          Lookup};
 }
 
 }  // namespace sparseops::cli

@@ -73,6 +73,7 @@ absl::Status Create(const Arguments& arguments) {
   RETURN_IF_ERROR(arguments.Read("--admit-after", spec.admit_after));
   ASSIGN_OR_RETURN(spec.optimizer, ReadOptimizer(arguments));
   ASSIGN_OR_RETURN(spec.init, ReadInitializer(arguments));
+  ASSIGN_OR_RETURN(spec.defaults, ReadDefaults(arguments));
   const client::CreateOptions options = {.device = arguments.Text("--device"),
                                          .exist_ok = arguments.Has("--exist-ok")};
   ASSIGN_OR_RETURN(const Client client, Connect(arguments));
@@ -91,7 +92,9 @@ absl::Status ReadLimit(const Arguments& arguments, const std::string& flag,
 }
 
 absl::Status Alter(const Arguments& arguments) {
-  const std::vector<std::string> flags = {"--optimizer", "--max-rows", "--ttl", "--admit-after"};
+  const std::vector<std::string> flags = {"--optimizer",   "--max-rows", "--ttl",
+                                          "--admit-after", "--pooling",  "--padding-key",
+                                          "--missing"};
   if (std::ranges::none_of(flags, [&](const std::string& flag) { return arguments.Has(flag); })) {
     return Invalid("give at least one of ", Join(flags));
   }
@@ -100,6 +103,11 @@ absl::Status Alter(const Arguments& arguments) {
   RETURN_IF_ERROR(ReadLimit(arguments, "--max-rows", changes.max_rows));
   RETURN_IF_ERROR(ReadLimit(arguments, "--ttl", changes.ttl));
   RETURN_IF_ERROR(arguments.Read("--admit-after", changes.admit_after));
+  ASSIGN_OR_RETURN(const client::LookupDefaults defaults, ReadDefaults(arguments));
+  if (arguments.Has("--pooling")) changes.pooling = defaults.pooling;
+  if (arguments.Has("--padding-key")) changes.padding_key = client::NoLimit();
+  if (defaults.padding_key) changes.padding_key = *defaults.padding_key;
+  if (arguments.Has("--missing")) changes.missing = defaults.missing;
   ASSIGN_OR_RETURN(const Client client, Connect(arguments));
   ASSIGN_OR_RETURN(const TableInfo table, client.AlterTable(arguments.Text("NAME"), changes));
   return Print(arguments, Describe(table), ToJson(table));
@@ -173,6 +181,9 @@ Command CreateCommand() {
            MaxRowsFlag("N"),
            TtlFlag("SECONDS"),
            AdmitFlag(),
+           PoolingFlag(),
+           PaddingKeyFlag(),
+           MissingFlag(),
            DeviceFlag(),
            {"--exist-ok", "", "Accept a table of that name with the same settings"}},
           "  sparseops create ads --dim 16 --optimizer ftrl:lr=0.1,l1=0.01\n"
@@ -182,9 +193,9 @@ Command CreateCommand() {
 
 Command AlterCommand() {
   return {"alter",
-          "Change a table's optimizer settings or limits",
+          "Change a table's optimizer settings, limits or defaults",
           {NameArgument(), OptimizerFlag(), MaxRowsFlag("N|none"), TtlFlag("SECONDS|none"),
-           AdmitFlag()},
+           AdmitFlag(), PoolingFlag("|none"), PaddingKeyFlag("|none"), MissingFlag("|none")},
           "  sparseops alter ads --optimizer ftrl:lr=0.05,l1=0.01 --ttl none",
           Alter};
 }

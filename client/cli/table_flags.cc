@@ -37,6 +37,18 @@ Parameter DeviceFlag() {
   return {"--device", "DEVICE", "auto, cpu, cuda or cuda:N. Default: auto"};
 }
 
+Parameter PoolingFlag(const std::string& more) {
+  return {"--pooling", "MODE" + more, "For calls that name none: sum, mean, sqrtn or max"};
+}
+
+Parameter PaddingKeyFlag(const std::string& more) {
+  return {"--padding-key", "KEY" + more, "For calls that name none: the key that is in no bag"};
+}
+
+Parameter MissingFlag(const std::string& more) {
+  return {"--missing", "MODE" + more, "For lookups that name none: initial, zeros or error"};
+}
+
 Parameter RowTypeFlag(const std::string& fallback) {
   return {"--dtype", "TYPE", Cat("float32, float16, bfloat16, int8 or int4. Default: ", fallback)};
 }
@@ -50,6 +62,18 @@ absl::StatusOr<std::optional<client::Optimizer>> ReadOptimizer(const Arguments& 
     optimizer.settings[name] = ParseAttribute(value);
   }
   return optimizer;
+}
+
+absl::StatusOr<client::LookupDefaults> ReadDefaults(const Arguments& arguments) {
+  const auto name = [&](const std::string& flag) {
+    return arguments.Text(flag) == "none" ? "" : arguments.Text(flag);
+  };
+  client::LookupDefaults defaults = {.pooling = name("--pooling"), .missing = name("--missing")};
+  const std::string key = arguments.Text("--padding-key", "none");
+  if (key == "none") return defaults;
+  defaults.padding_key = ToKey(key);
+  if (defaults.padding_key) return defaults;
+  return Invalid("--padding-key: ", Quoted(key), " is not a 64-bit integer");
 }
 
 absl::StatusOr<Initializer> ReadInitializer(const Arguments& arguments) {

@@ -70,6 +70,10 @@ std::string Describe(const client::TableInfo& table) {
     rows.push_back({"ttl", spec.ttl ? Cat(FormatFloat(*spec.ttl), " s") : "none"});
     rows.push_back({"admit after", Cat(spec.admit_after)});
   }
+  const client::LookupDefaults& defaults = spec.defaults;
+  if (!defaults.pooling.empty()) rows.push_back({"pooling", defaults.pooling});
+  if (defaults.padding_key) rows.push_back({"padding key", Cat(*defaults.padding_key)});
+  if (!defaults.missing.empty()) rows.push_back({"missing", defaults.missing});
   rows.insert(rows.end(), {{"read-only", table.read_only ? "yes" : "no"},
                            {"device", table.device},
                            {"rows", FormatCount(table.size)},
@@ -95,6 +99,9 @@ Json ToJson(const client::TableInfo& table) {
        {"max_rows", spec.max_rows},
        {"ttl", spec.ttl},
        {"admit_after", spec.admit_after},
+       {"pooling", spec.defaults.pooling.empty() ? Json() : Json(spec.defaults.pooling)},
+       {"padding_key", spec.defaults.padding_key},
+       {"missing", spec.defaults.missing.empty() ? Json() : Json(spec.defaults.missing)},
        {"read_only", table.read_only},
        {"device", table.device},
        {"size", table.size},

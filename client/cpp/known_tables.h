@@ -10,6 +10,7 @@
 
 #include "client/cpp/types.h"
 #include "kernels/core/high_water.h"
+#include "kernels/ops/lookup_defaults.h"
 
 namespace sparseops::client {
 
@@ -25,6 +26,7 @@ enum class Disagreement : uint8_t {
 // changed since then refuses them.
 struct KnownTable {
   TableSpec spec;
+  sparseops::LookupDefaults defaults;  // the spec's, parsed
   uint64_t origin = 0;
   std::vector<uint64_t> tags;  // by shard
   Disagreement disagreement = Disagreement::kNone;

@@ -17,7 +17,8 @@ void AddFeatures(std::span<const Feature> features,
   for (const Feature& feature : features) {
     v1::Feature& added = *message.Add();
     added.set_table(feature.table);
-    added.set_pooling(static_cast<v1::Pooling>(feature.pooling));
+    if (feature.pooling) added.set_pooling(static_cast<v1::Pooling>(*feature.pooling));
+    added.set_no_padding(feature.no_padding);
     if (feature.padding_key) added.set_padding_key(*feature.padding_key);
   }
 }
@@ -32,12 +33,19 @@ void ToMessage(const TableSpec& spec, v1::TableSpec& message) {
   if (spec.max_rows) message.set_max_rows(*spec.max_rows);
   if (spec.ttl) message.set_ttl(*spec.ttl);
   message.set_admit_after(spec.admit_after);
+  AddDefaults(spec.defaults, message);
   v1::Initializer& init = *message.mutable_init();
   init.set_kind(static_cast<v1::Initializer::Kind>(spec.init.kind));
   init.set_low(spec.init.low);
   init.set_high(spec.init.high);
   init.set_stddev(spec.init.stddev);
   init.set_seed(spec.init.seed);
+}
+
+void AddDefaults(const LookupDefaults& defaults, v1::TableSpec& message) {
+  if (!defaults.pooling.empty()) message.mutable_defaults()->set_pooling(defaults.pooling);
+  if (defaults.padding_key) message.mutable_defaults()->set_padding_key(*defaults.padding_key);
+  if (!defaults.missing.empty()) message.mutable_defaults()->set_missing(defaults.missing);
 }
 
 void ToMessage(const Optimizer& optimizer, v1::Optimizer& message) {
@@ -60,12 +68,20 @@ void ToMessage(const TableChanges& changes, v1::AlterTableRequest& message) {
     message.add_fields("admit_after");
     spec.set_admit_after(*changes.admit_after);
   }
+  if (changes.pooling) message.add_fields("pooling");
+  if (!std::holds_alternative<std::monostate>(changes.padding_key))
+    message.add_fields("padding_key");
+  if (changes.missing) message.add_fields("missing");
+  const auto* key = std::get_if<int64_t>(&changes.padding_key);
+  AddDefaults({changes.pooling.value_or(""), key != nullptr ? std::optional(*key) : std::nullopt,
+               changes.missing.value_or("")},
+              spec);
 }
 
-void ToMessage(std::span<const Feature> features, Missing missing, DType dtype,
+void ToMessage(std::span<const Feature> features, std::optional<Missing> missing, DType dtype,
                v1::LookupRequest& message) {
   AddFeatures(features, *message.mutable_features());
-  message.set_missing(static_cast<v1::Missing>(missing));
+  if (missing) message.set_missing(static_cast<v1::Missing>(*missing));
   message.set_dtype(static_cast<v1::DataType>(dtype));
 }
 
@@ -167,6 +183,9 @@ absl::StatusOr<TableInfo> FromMessage(const v1::TableInfo& message) {
   if (spec.has_ttl()) info.spec.ttl = spec.ttl();
   if (spec.has_admit_after()) info.spec.admit_after = spec.admit_after();
   if (spec.has_rows()) info.spec.rows = spec.rows();
+  const v1::LookupDefaults& defaults = spec.defaults();
+  info.spec.defaults = {.pooling = defaults.pooling(), .missing = defaults.missing()};
+  if (defaults.has_padding_key()) info.spec.defaults.padding_key = defaults.padding_key();
   if (spec.has_optimizer()) {
     ASSIGN_OR_RETURN(Attributes settings, FromWire(spec.optimizer().settings()));
     info.spec.optimizer = {spec.optimizer().name(), std::move(settings)};

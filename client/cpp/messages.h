@@ -11,9 +11,11 @@
 namespace sparseops::client {
 
 void ToMessage(const TableSpec& spec, v1::TableSpec& message);
+// Leaves those that `defaults` does not have as they are.
+void AddDefaults(const LookupDefaults& defaults, v1::TableSpec& message);
 void ToMessage(const Optimizer& optimizer, v1::Optimizer& message);
 void ToMessage(const TableChanges& changes, v1::AlterTableRequest& message);
-void ToMessage(std::span<const Feature> features, Missing missing, DType dtype,
+void ToMessage(std::span<const Feature> features, std::optional<Missing> missing, DType dtype,
                v1::LookupRequest& message);
 void ToMessage(std::span<const Feature> features, std::optional<double> lr, bool in_order,
                v1::UpdateRequest& message);

@@ -91,6 +91,7 @@ Plan<TableInfo> CreateFrom(const Cluster& cluster, int leader, v1::CreateTableRe
             // Only a table that is as it was created can be given new shares.
             if (winner.changes() > 0) return TotalOf(cluster, request.name());
             request.set_origin(winner.origin());
+            *request.mutable_spec() = winner.spec();  // it may have defaults that this call omits
             request.set_exist_ok(true);
             return {ToEveryShard(cluster, Method::kCreateTable, Encode(request)), MergeInfo};
           }};

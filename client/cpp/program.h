@@ -86,7 +86,7 @@ struct ProgramBatch {
 };
 
 struct LookupStep {
-  Missing missing = Missing::kInitial;
+  std::optional<Missing> missing;  // without it, each table's default
   DType dtype = DType::kFloat32;
 };
 

@@ -18,6 +18,7 @@ absl::Status CheckFits(const v1::TableHeader& exported, const v1::TableInfo& liv
     spec.clear_max_rows();
     spec.clear_ttl();
     spec.clear_admit_after();
+    spec.clear_defaults();
     if (spec.has_optimizer()) spec.mutable_optimizer()->clear_settings();
     return spec;
   };

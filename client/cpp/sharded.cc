@@ -14,6 +14,7 @@
 #include "kernels/ops/row_format.h"
 #include "proto/checkpoint/shares.h"
 #include "proto/codec.h"
+#include "proto/lookup_defaults.h"
 
 namespace sparseops::client::sharded {
 namespace {
@@ -31,32 +32,50 @@ absl::StatusOr<Tensor> Kept(const Setting& setting, const Tensor& tensor) {
   return setting.detached && !tensor.owns_data() ? CopyOf(tensor) : tensor;
 }
 
-absl::StatusOr<Split> MakeSplit(const Setting& setting, Batch batch, SplitBatch::Use use) {
+absl::StatusOr<Split> MakeSplit(const Setting& setting, Batch batch, const Known& tables,
+                                SplitBatch::Use use) {
   ASSIGN_OR_RETURN(batch.keys, Kept(setting, batch.keys));
   if (batch.weights) {
     ASSIGN_OR_RETURN(batch.weights, Kept(setting, *batch.weights));
   }
-  ASSIGN_OR_RETURN(SplitBatch split, SplitBatch::Make(batch, setting.cluster.shards(), use));
+  ASSIGN_OR_RETURN(SplitBatch split,
+                   SplitBatch::Make(batch, tables, setting.cluster.shards(), use));
   return std::make_shared<const SplitBatch>(std::move(split));
+}
+
+// `split` itself, unless it was made for other defaults than those of `tables`.
+absl::StatusOr<Split> Suited(const Split& split, const Known& tables) {
+  for (size_t f = 0; f < tables.size(); ++f) {
+    if (split->Suits(f, tables[f]->defaults)) continue;
+    ASSIGN_OR_RETURN(SplitBatch other, split->For(tables));
+    return std::make_shared<const SplitBatch>(std::move(other));
+  }
+  return split;
+}
+
+// Empty unless all the features' tables are known, and can be read.
+Known Readable(const Cluster& cluster, std::span<const Feature> features) {
+  return cluster.tables().Recall(features, Disagreement::kSettings).value_or(Known());
 }
 
 // Each key is a bag, so a part's bags are its keys' positions.
 absl::StatusOr<Split> SplitKeys(const Setting& setting, std::string_view call,
                                 const std::string& table, const Tensor& keys) {
-  const Feature features[] = {{table}};
-  absl::StatusOr<Split> split = MakeSplit(setting, {features, keys}, SplitBatch::Use::kLookup);
+  const Feature features[] = {{.table = table, .no_padding = true}};
+  absl::StatusOr<Split> split = MakeSplit(setting, {features, keys}, {}, SplitBatch::Use::kLookup);
   return split.ok() ? split : Within(call, InTable(table, split.status()));
 }
 
-// What shards are asked to do in place of `features`.
-std::vector<Feature> PartialFeatures(std::span<const Feature> features) {
-  std::vector<Feature> partial;
-  partial.reserve(features.size());
-  for (const Feature& feature : features) {
-    partial.push_back(
-        {feature.table, feature.pooling == Pooling::kMax ? Pooling::kMax : Pooling::kSum});
-  }
-  return partial;
+// What shards are asked to do for a feature. Their parts have no padding, and the client divides.
+v1::Pooling PartialPooling(const SplitBatch::Rule& rule) {
+  return rule.pooling == sparseops::Pooling::kMax ? v1::POOLING_MAX : v1::POOLING_SUM;
+}
+
+// The shards refuse a dtype that no lookup can have.
+DType PartialDType(const SplitBatch& split, DType wanted) {
+  const bool rounds_here =
+      Widen(wanted) == DType::kFloat32 && wanted != DType::kFloat32 && !split.needs_no_arithmetic();
+  return rounds_here ? DType::kFloat32 : wanted;
 }
 
 std::vector<NamedTensor> TensorsOf(const Part& part) {
@@ -70,29 +89,22 @@ std::vector<NamedTensor> TensorsOf(const Part& part) {
 class Gather : public std::enable_shared_from_this<Gather> {
  public:
   // `tables` is empty for replicas, whose tables are read-only.
-  using MakeRequest =
-      std::function<absl::StatusOr<grpc::ByteBuffer>(const Part&, const Known& tables)>;
+  using MakeRequest = std::function<absl::StatusOr<grpc::ByteBuffer>(
+      const SplitBatch&, const Part&, DType partial, const Known& tables)>;
   struct Args {
     std::string_view call;
     Method method;
     Split split;
     MakeRequest make_request;
-    DType partial_dtype = DType::kFloat32;
     LookupOptions options;
   };
 
-  static Plan<Outputs> Start(const Setting& setting, Args args) {
-    const Cluster& cluster = setting.cluster;
+  // `known` is what Readable gave.
+  static Plan<Outputs> Start(const Setting& setting, Args args, Known known) {
     const auto gather = std::make_shared<Gather>(setting, std::move(args));
-    const SplitBatch& split = *gather->args_.split;
-    for (const Part& part : split.parts()) {
-      if (part.keys.size() > 0) gather->asked_.push_back(&part);
-    }
-    // Someone must say what the dims are.
-    if (gather->asked_.empty()) gather->asked_.push_back(&split.parts()[cluster.AnyShard()]);
-    std::optional<Known> known =
-        cluster.replicated() ? Known() : cluster.tables().Recall(split.features(), kAllowed);
-    return known ? gather->Send(*std::move(known)) : gather->AskAboutTables(absl::OkStatus());
+    if (known.empty() && !setting.cluster.replicated())
+      return gather->AskAboutTables(absl::OkStatus());
+    return gather->Send(std::move(known));
   }
 
   Gather(const Setting& setting, Args args)
@@ -105,10 +117,19 @@ class Gather : public std::enable_shared_from_this<Gather> {
   static constexpr Disagreement kAllowed = Disagreement::kSettings;
 
   Plan<Outputs> Send(Known tables) {
-    tables_ = std::move(tables);
+    tables_ = cluster_.replicated() ? Known() : std::move(tables);
+    const SplitBatch& split = *args_.split;
+    partial_dtype_ = PartialDType(split, args_.options.dtype);
+    asked_.clear();
+    for (const Part& part : split.parts()) {
+      if (part.keys.size() > 0) asked_.push_back(&part);
+    }
+    // Someone must say what the dims are.
+    if (asked_.empty()) asked_.push_back(&split.parts()[cluster_.AnyShard()]);
     round_.requests.clear();
     for (const Part* part : asked_) {
-      ASSIGN_OR_RETURN(const grpc::ByteBuffer message, args_.make_request(*part, tables_));
+      ASSIGN_OR_RETURN(const grpc::ByteBuffer message,
+                       args_.make_request(split, *part, partial_dtype_, tables_));
       round_.requests.push_back({part->shard, message});
     }
     return Ask();
@@ -125,12 +146,17 @@ class Gather : public std::enable_shared_from_this<Gather> {
                        refusal](const absl::StatusOr<Known>& tables) -> Plan<Outputs> {
       if (!refusal.ok() && IsOutcomeUnknown(tables.status())) return refusal;
       RETURN_IF_ERROR(Within(self->args_.call, tables.status()));
+      ASSIGN_OR_RETURN(Split split, Within(self->args_.call, Suited(self->args_.split, *tables)));
+      const Split earlier = std::exchange(self->args_.split, std::move(split));
       // A shard knows only where a bad key stands in its own part.
       RETURN_IF_ERROR(Within(self->args_.call, self->args_.split->CheckKeys(*tables)));
       const auto is_current = [&](const Part* part) {
         return self->cluster_.replicated() || SameTags(self->tables_, *tables, part->shard);
       };
-      if (!refusal.ok() && std::ranges::all_of(self->asked_, is_current)) return refusal;
+      if (!refusal.ok() && earlier == self->args_.split &&
+          std::ranges::all_of(self->asked_, is_current)) {
+        return refusal;
+      }
       return self->Send(*tables);
     };
     return WithTables<Outputs>(cluster_, args_.split->features(), kAllowed, kAllowed, then);
@@ -149,9 +175,32 @@ class Gather : public std::enable_shared_from_this<Gather> {
                                                " hold different versions of table ", Quoted(table),
                                                "; reload the same file on every shard"));
     if (!retry_) return disagreement_;
+    SlowDown();
+    return Ask();
+  }
+
+  void SlowDown() {
     using std::chrono::milliseconds;
     round_.delay = std::clamp(2 * round_.delay, milliseconds(5), milliseconds(400));
-    return Ask();
+  }
+
+  // Replicas check no tags, so their replies say whether the batch was split for their defaults.
+  absl::StatusOr<bool> WasSplitFor(const v1::TensorsReply& reply) const {
+    for (int f = 0; cluster_.replicated() && f < reply.versions_size(); ++f) {
+      sparseops::LookupDefaults defaults;
+      if (f < reply.defaults_size()) {
+        ASSIGN_OR_RETURN(defaults, FromWire(reply.defaults(f)));
+      }
+      if (!args_.split->Suits(f, defaults)) return false;
+    }
+    return true;
+  }
+
+  // While replicas reload, they take turns to give the old defaults and the new. If every attempt
+  // asked about the tables first, it could always ask the one and then call the other.
+  Plan<Outputs> SplitAgain() {
+    if (++wrong_splits_ > 1) SlowDown();
+    return wrong_splits_ % 2 == 0 ? Ask() : AskAboutTables(absl::OkStatus());
   }
 
   absl::Status CheckReply(const Part& part, const v1::TensorsReply& reply,
@@ -160,7 +209,7 @@ class Gather : public std::enable_shared_from_this<Gather> {
     bool fits =
         reply.origins_size() == std::ssize(tensors) && reply.versions_size() == std::ssize(tensors);
     for (size_t f = 0; f < tensors.size(); ++f) {
-      fits = fits && tensors[f].dtype() == args_.partial_dtype && tensors[f].rank() == 2 &&
+      fits = fits && tensors[f].dtype() == partial_dtype_ && tensors[f].rank() == 2 &&
              tensors[f].dim(0) == part.counts[f];
     }
     if (fits) return absl::OkStatus();
@@ -191,6 +240,8 @@ class Gather : public std::enable_shared_from_this<Gather> {
         }
         result.versions[f] = std::max(result.versions[f], share.versions[f]);
       }
+      ASSIGN_OR_RETURN(const bool suits, WasSplitFor(facts[i]));
+      if (!suits) return SplitAgain();
       AddDevice(result.device, share.device);
       pooled.push_back({asked_[i], std::move(share.tensors)});
     }
@@ -207,7 +258,9 @@ class Gather : public std::enable_shared_from_this<Gather> {
 
   const Cluster& cluster_;
   const bool retry_;
-  const Args args_;
+  Args args_;
+  DType partial_dtype_ = DType::kFloat32;
+  int wrong_splits_ = 0;
   std::vector<const Part*> asked_;
   Known tables_;
   Round round_;
@@ -225,7 +278,7 @@ absl::Status CheckMaxRows(const SplitBatch& split, const Known& tables) {
     auto& [limit, keys] = at_risk[features[f].table];
     limit = max_rows;
     std::ranges::remove_copy(whole.KeysOf(whole.BagsOf(f)), std::back_inserter(keys),
-                             features[f].padding_key);
+                             split.rules()[f].padding_key);
   }
   for (const auto& [table, entry] : at_risk) {
     const auto& [max_rows, keys] = entry;
@@ -251,7 +304,8 @@ std::vector<int64_t> DimsOf(const Known& tables) {
 }
 
 struct UpdateCall {
-  absl::Status Check(const Known& tables) const {
+  absl::Status Check(const Known& tables) {
+    ASSIGN_OR_RETURN(split, Suited(split, tables));
     RETURN_IF_ERROR(split->CheckKeys(tables));
     ASSIGN_OR_RETURN(const float largest,
                      CheckGradients(grads, split->OutputShapes(DimsOf(tables))));
@@ -267,6 +321,7 @@ struct UpdateCall {
     std::vector<bool> kept(rows.size());
     for (int f = 0; f < request.features_size(); ++f) {
       kept[f] = !to.Replaced(f);
+      request.mutable_features(f)->set_pooling(PartialPooling(split->rules()[f]));
       Expect(*to.current[f], to.shard, *request.mutable_features(f)->mutable_expected());
     }
     const bool keeps_all = std::ranges::count(kept, false) == 0;
@@ -325,46 +380,47 @@ absl::Status CheckRows(const Tensor& rows, int64_t keys, std::string_view slot,
 }  // namespace
 
 Plan<Outputs> Lookup(const Setting& setting, const Batch& batch, const LookupOptions& options) {
+  Known known = Readable(setting.cluster, batch.features);
   ASSIGN_OR_RETURN(const Split split,
-                   Within("lookup", MakeSplit(setting, batch, SplitBatch::Use::kLookup)));
-  // The shards refuse a dtype that no lookup can have.
-  const bool rounds_here = Widen(options.dtype) == DType::kFloat32 &&
-                           options.dtype != DType::kFloat32 && !split->needs_no_arithmetic();
-  const DType partial_dtype = rounds_here ? DType::kFloat32 : options.dtype;
+                   Within("lookup", MakeSplit(setting, batch, known, SplitBatch::Use::kLookup)));
   v1::LookupRequest request;
-  ToMessage(PartialFeatures(split->features()), options.missing, partial_dtype, request);
-  auto make_request = [request = std::move(request)](const Part& part,
-                                                     const Known& tables) mutable {
-    for (int f = 0; f < std::ssize(tables); ++f) {
-      Expect(*tables[f], part.shard, *request.mutable_features(f)->mutable_expected());
+  ToMessage(batch.features, options.missing, options.dtype, request);
+  for (v1::Feature& feature : *request.mutable_features()) feature.clear_padding_key();
+  auto make_request = [request = std::move(request)](const SplitBatch& whole, const Part& part,
+                                                     DType partial, const Known& tables) mutable {
+    request.set_dtype(static_cast<v1::DataType>(partial));
+    for (int f = 0; f < request.features_size(); ++f) {
+      v1::Feature& feature = *request.mutable_features(f);
+      feature.set_pooling(PartialPooling(whole.rules()[f]));
+      if (!tables.empty()) Expect(*tables[f], part.shard, *feature.mutable_expected());
     }
     return EncodeRequest(request, TensorsOf(part));
   };
-  return Gather::Start(
-      setting, {"lookup", Method::kLookup, split, std::move(make_request), partial_dtype, options});
+  return Gather::Start(setting,
+                       {"lookup", Method::kLookup, split, std::move(make_request), options},
+                       std::move(known));
 }
 
 Plan<Outputs> Read(const Setting& setting, const v1::ReadRequest& request, const Tensor& keys) {
   ASSIGN_OR_RETURN(const Split split, SplitKeys(setting, "read", request.table(), keys));
-  const auto make_request = [request](const Part& part, const Known& tables) {
+  const auto make_request = [request](const SplitBatch& /*whole*/, const Part& part,
+                                      DType /*partial*/, const Known& tables) {
     return RequestFor(request, tables, part);
   };
-  return Gather::Start(setting, {"read", Method::kRead, split, make_request});
+  return Gather::Start(setting, {"read", Method::kRead, split, make_request},
+                       Readable(setting.cluster, split->features()));
 }
 
 Plan<Change> Update(const Setting& setting, const v1::UpdateRequest& request, const Batch& batch,
                     std::span<const Tensor> grads) {
   const auto call = std::make_shared<UpdateCall>(UpdateCall{request});
+  const Known known = Readable(setting.cluster, batch.features);
   ASSIGN_OR_RETURN(call->split,
-                   Within("update", MakeSplit(setting, batch, SplitBatch::Use::kUpdate)));
+                   Within("update", MakeSplit(setting, batch, known, SplitBatch::Use::kUpdate)));
   for (const Tensor& grad : grads) {
     ASSIGN_OR_RETURN(call->grads.emplace_back(), Within("update: grad", Kept(setting, grad)));
   }
-  for (int f = 0; f < request.features_size(); ++f) {
-    v1::Feature& feature = *call->request.mutable_features(f);
-    feature.clear_padding_key();
-    if (feature.pooling() != v1::POOLING_MAX) feature.set_pooling(v1::POOLING_SUM);
-  }
+  for (v1::Feature& feature : *call->request.mutable_features()) feature.clear_padding_key();
 
   return Apply(setting.cluster, request.request_id(),
                {.call = "update",

@@ -51,33 +51,51 @@ void Round(Strided from, Strided to, int64_t rows, int64_t dim) {
 
 }  // namespace
 
-absl::StatusOr<SplitBatch> SplitBatch::Make(const Batch& batch, int shards, Use use) {
-  SplitBatch split;
-  split.features_.assign(batch.features.begin(), batch.features.end());
-  ASSIGN_OR_RETURN(split.whole_, FlatBatch::Check({std::ssize(batch.features), batch.keys,
-                                                   batch.lengths, batch.offsets, batch.weights}));
-  const FlatBatch& whole = split.whole_;
+absl::StatusOr<SplitBatch> SplitBatch::Make(const Batch& batch, const Known& tables, int shards,
+                                            Use use) {
+  ASSIGN_OR_RETURN(FlatBatch whole,
+                   FlatBatch::Check({std::ssize(batch.features), batch.keys, batch.lengths,
+                                     batch.offsets, batch.weights}));
   if (whole.keys.size() > INT32_MAX) {
     return Invalid("there are ", whole.keys.size(), " keys; the limit is ", INT32_MAX);
   }
   if (use == Use::kUpdate && whole.weights) RETURN_IF_ERROR(CheckFinite("weights", *whole.weights));
-  split.side_by_side_ = whole.bagged && !HasOutputPerFeature(batch.features);
-  split.sets_.reserve(batch.features.size());
-  for (Feature& feature : split.features_) {
-    if (!whole.bagged) feature.pooling = Pooling::kNone;
-    const Bags bags = whole.BagsOf(std::ssize(split.sets_));
-    split.sets_.emplace_back(
-        BagSet::Args{.keys = whole.KeysOf(bags),
-                     .bags = bags,
-                     .pooling = static_cast<sparseops::Pooling>(feature.pooling),
-                     .weights = whole.WeightsOf(bags),
-                     .padding_key = feature.padding_key});
-  }
-  RETURN_IF_ERROR(split.Deal(shards, use));
+  SplitBatch split(batch.features, std::move(whole), use);
+  RETURN_IF_ERROR(split.Split(tables, shards));
   return split;
 }
 
-absl::Status SplitBatch::Deal(int shards, Use use) {
+absl::StatusOr<SplitBatch> SplitBatch::For(const Known& tables) const {
+  SplitBatch split(features_, whole_, use_);
+  RETURN_IF_ERROR(split.Split(tables, static_cast<int>(parts_.size())));
+  return split;
+}
+
+SplitBatch::Rule SplitBatch::RuleOf(size_t feature,
+                                    const sparseops::LookupDefaults& defaults) const {
+  const Feature& given = features_[feature];
+  sparseops::LookupDefaults::Named named = {.padding_key = given.padding_key,
+                                            .no_padding = given.no_padding};
+  if (given.pooling) named.pooling = static_cast<sparseops::Pooling>(*given.pooling);
+  return defaults.Complete(named, whole_.bagged, use_ == Use::kUpdate);
+}
+
+absl::Status SplitBatch::Split(const Known& tables, int shards) {
+  rules_.reserve(features_.size());
+  sets_.reserve(features_.size());
+  for (int64_t f = 0; f < std::ssize(features_); ++f) {
+    rules_.push_back(RuleOf(f, tables.empty() ? sparseops::LookupDefaults() : tables[f]->defaults));
+    const Bags bags = whole_.BagsOf(f);
+    sets_.emplace_back(BagSet::Args{.keys = whole_.KeysOf(bags),
+                                    .bags = bags,
+                                    .pooling = rules_[f].pooling,
+                                    .weights = whole_.WeightsOf(bags),
+                                    .padding_key = rules_[f].padding_key});
+  }
+  return Deal(shards);
+}
+
+absl::Status SplitBatch::Deal(int shards) {
   Buffer<int32_t> owners(whole_.keys.size());
   std::vector<int64_t> sizes(shards);
   int32_t* owner = owners.data();
@@ -86,7 +104,7 @@ absl::Status SplitBatch::Deal(int shards, Use use) {
       ++sizes[*owner++ = static_cast<int32_t>(ShardOf(key, shards))];
   }
 
-  const bool folded = use == Use::kUpdate && std::ranges::any_of(sets_, &BagSet::scaled);
+  const bool folded = use_ == Use::kUpdate && std::ranges::any_of(sets_, &BagSet::scaled);
   for (const BagSet& set : sets_) {
     if (folded && whole_.weights) RETURN_IF_ERROR(CheckScales(set));
   }
@@ -173,7 +191,7 @@ absl::Status SplitBatch::CheckKeys(const Known& tables) const {
     if (!tables[f]->spec.rows) continue;
     const Bags bags = whole_.BagsOf(f);
     const absl::Status status = CheckIndices({"keys", bags.origin()}, whole_.KeysOf(bags),
-                                             *tables[f]->spec.rows, features_[f].padding_key);
+                                             *tables[f]->spec.rows, rules_[f].padding_key);
     if (!status.ok()) return Within(Cat("table ", Quoted(features_[f].table)), status);
   }
   return absl::OkStatus();
@@ -225,7 +243,7 @@ void SplitBatch::Reduce(std::span<const Pooled> pooled, int64_t feature, Strided
   const BagSet& set = sets_[feature];
   const int64_t dim = pooled[0].outputs[feature].dim(1);
   const int64_t bytes = RowsOf(pooled[0].outputs[feature]).stride;
-  const bool is_max = features_[feature].pooling == Pooling::kMax;
+  const bool is_max = rules_[feature].pooling == sparseops::Pooling::kMax;
   std::vector<uint8_t> begun(set.bags().size());
   for (const auto& [part, outputs] : pooled) {
     const Strided rows = RowsOf(outputs[feature]);

@@ -16,6 +16,8 @@ namespace sparseops::client {
 // sums them (or takes their maximum), and the client divides.
 class SplitBatch {
  public:
+  using Rule = sparseops::LookupDefaults::Rule;
+
   struct Part {
     int shard = 0;
     Tensor keys;
@@ -36,10 +38,20 @@ class SplitBatch {
   // For an update, each key's weight is divided by its whole bag's divisor.
   enum class Use : uint8_t { kLookup, kUpdate };
 
-  // Borrows the batch's keys and weights.
-  static absl::StatusOr<SplitBatch> Make(const Batch& batch, int shards, Use use);
+  // Borrows the batch's keys and weights. It follows the defaults of `tables`, or if that is empty
+  // takes them to have none.
+  static absl::StatusOr<SplitBatch> Make(const Batch& batch, const Known& tables, int shards,
+                                         Use use);
+  // Whether it would be the same if the feature's table had these defaults.
+  bool Suits(size_t feature, const sparseops::LookupDefaults& defaults) const {
+    return RuleOf(feature, defaults) == rules_[feature];
+  }
+  // The same batch for other tables.
+  absl::StatusOr<SplitBatch> For(const Known& tables) const;
 
   std::span<const Feature> features() const { return features_; }
+  // For each of those, the pooling and the padding key that it ends up with.
+  std::span<const Rule> rules() const { return rules_; }
   const FlatBatch& whole() const { return whole_; }
   // One for each shard.
   std::span<const Part> parts() const { return parts_; }
@@ -68,17 +80,25 @@ class SplitBatch {
                                       std::span<const int64_t> dims) const;
 
  private:
-  SplitBatch() = default;
+  SplitBatch(std::span<const Feature> features, FlatBatch whole, Use use)
+      : features_(features.begin(), features.end()),
+        whole_(std::move(whole)),
+        use_(use),
+        side_by_side_(whole_.bagged && !HasOutputPerFeature(features)) {}
 
-  absl::Status Deal(int shards, Use use);
+  Rule RuleOf(size_t feature, const sparseops::LookupDefaults& defaults) const;
+  absl::Status Split(const Known& tables, int shards);
+  absl::Status Deal(int shards);
   // The feature's part of the outputs or gradients. `column` is the sum of the dims before it.
   Strided Columns(const Tensors& outputs, int64_t feature, int64_t column) const;
   void Reduce(std::span<const Pooled> pooled, int64_t feature, Strided out) const;
 
   std::vector<Feature> features_;
   FlatBatch whole_;
-  bool side_by_side_ = false;  // there is one output
-  std::vector<BagSet> sets_;   // by feature
+  Use use_;
+  bool side_by_side_;  // there is one output
+  std::vector<Rule> rules_;
+  std::vector<BagSet> sets_;  // by feature
   std::vector<Part> parts_;
 };
 

@@ -10,6 +10,7 @@
 #include "client/cpp/process.h"
 #include "kernels/core/shard.h"
 #include "proto/codec.h"
+#include "proto/lookup_defaults.h"
 
 namespace sparseops::client {
 namespace {
@@ -36,6 +37,7 @@ absl::Status Shares::Compare(const KnownTable* earlier, bool suspicious) {
   const auto known = std::make_shared<KnownTable>();
   ASSIGN_OR_RETURN(const TableInfo info, FromMessage(reference()));
   known->spec = info.spec;
+  ASSIGN_OR_RETURN(known->defaults, FromWire(reference().spec().defaults()));
   known->answered.Raise(Clock::now().time_since_epoch().count());
   known->origin = reference().origin();
   if (earlier != nullptr && earlier->origin == known->origin)

@@ -71,6 +71,15 @@ struct Initializer {
   uint64_t seed = 0;
 };
 
+// What a table's lookups and updates do where they do not say.
+struct LookupDefaults {
+  std::string pooling;  // sum (when empty), mean, sqrtn or max
+  // It is in no bag and gets no gradient, but a lookup that pools nothing gives its row, which
+  // starts as zeros.
+  std::optional<int64_t> padding_key;
+  std::string missing;  // for lookups: initial (when empty), zeros or error
+};
+
 struct TableSpec {
   int64_t dim = 0;
   std::optional<int64_t> rows;         // keys are 0..rows-1; without it, any 64-bit key
@@ -81,6 +90,8 @@ struct TableSpec {
   std::optional<int64_t> max_rows;  // beyond it, the least recently changed rows go
   std::optional<double> ttl;        // a row goes this many seconds after its last change
   int64_t admit_after = 1;          // a key gets a row once updates have named it this often
+
+  LookupDefaults defaults;
 };
 
 struct NoLimit {};
@@ -91,6 +102,10 @@ struct TableChanges {
   std::variant<std::monostate, NoLimit, int64_t> max_rows;
   std::variant<std::monostate, NoLimit, double> ttl;
   std::optional<int64_t> admit_after;
+  // As in LookupDefaults. An empty name, or NoLimit, clears one.
+  std::optional<std::string> pooling;
+  std::variant<std::monostate, NoLimit, int64_t> padding_key;
+  std::optional<std::string> missing;
 };
 
 struct TableInfo {
@@ -118,8 +133,10 @@ enum class Missing : uint8_t { kInitial, kZeros, kError };
 
 struct Feature {
   std::string table;
-  Pooling pooling = Pooling::kSum;
+  // Without them, the table's defaults apply.
+  std::optional<Pooling> pooling;
   std::optional<int64_t> padding_key;  // counts as absent
+  bool no_padding = false;             // the table's padding key counts as any other
 };
 
 inline bool HasOutputPerFeature(std::span<const Feature> features) {
@@ -149,9 +166,9 @@ struct CreateOptions {
 };
 
 struct LookupOptions {
-  Missing missing = Missing::kInitial;
-  DType dtype = DType::kFloat32;  // or a 16-bit float
-  std::optional<Tensor> out;      // receives the one output, whose dtype and shape it must have
+  std::optional<Missing> missing;  // without it, each table's default
+  DType dtype = DType::kFloat32;   // or a 16-bit float
+  std::optional<Tensor> out;       // receives the one output, whose dtype and shape it must have
 };
 
 struct UpdateOptions {
@@ -189,6 +206,7 @@ struct ImportOptions {
   std::string device;
   std::string request_id;
   Progress progress;
+  LookupDefaults defaults;  // those that it leaves out are the file's
 };
 
 struct ReshardOptions {

@@ -2,6 +2,7 @@
 
 #include <google/protobuf/util/json_util.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <tuple>
 
@@ -10,7 +11,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kFormatVersion = 1;
+constexpr int kNewestVersion = 2;
 constexpr char kManifestKey[] = "sparseops";
 constexpr char kChecksumKey[] = "sparseops_checksum";
 
@@ -20,13 +21,19 @@ std::string ChecksumOf(const std::string& text) {
   return checksum.Hex();
 }
 
+// The oldest that can hold the tables, so that earlier releases read as many files as they can.
+int VersionFor(const std::vector<ManifestTable>& tables) {
+  const auto has_defaults = [](const auto& table) { return table.header.spec().has_defaults(); };
+  return std::ranges::any_of(tables, has_defaults) ? 2 : 1;
+}
+
 // Throws when the JSON has another structure.
 absl::StatusOr<std::vector<ManifestTable>> Parse(const std::string& text) {
   const Json manifest = Json::parse(
       text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) { return depth < 16; });
-  if (const int version = manifest.at("format_version"); version != kFormatVersion) {
-    return absl::FailedPreconditionError(
-        Cat("it has format version ", version, ", but this release reads only ", kFormatVersion));
+  if (const int version = manifest.at("format_version"); version < 1 || version > kNewestVersion) {
+    return absl::FailedPreconditionError(Cat(
+        "it has format version ", version, ", but this release reads only 1 to ", kNewestVersion));
   }
   std::vector<ManifestTable> tables;
   for (const Json& entry : manifest.at("tables")) {
@@ -52,7 +59,7 @@ std::string Checksum::Hex() const {
 Metadata ToMetadata(const std::vector<ManifestTable>& tables) {
   google::protobuf::util::JsonPrintOptions options;
   options.preserve_proto_field_names = true;
-  Json manifest = {{"format_version", kFormatVersion}, {"tables", Json::array()}};
+  Json manifest = {{"format_version", VersionFor(tables)}, {"tables", Json::array()}};
   for (const ManifestTable& table : tables) {
     std::string header;
     std::ignore = google::protobuf::util::MessageToJsonString(table.header, &header, options);

@@ -11,9 +11,16 @@ absl::StatusOr<TableSpec> Altered(TableSpec spec, const AlterTableRequest& reque
       spec.retention.ttl = request.retention.ttl;
     } else if (field == "admit_after") {
       spec.retention.admit_after = request.retention.admit_after;
+    } else if (field == "pooling") {
+      spec.defaults.pooling = request.defaults.pooling;
+    } else if (field == "padding_key") {
+      spec.defaults.padding_key = request.defaults.padding_key;
+    } else if (field == "missing") {
+      spec.defaults.missing = request.defaults.missing;
     } else if (field != "optimizer") {
       return Invalid(Quoted(field),
-                     " cannot be altered; optimizer, max_rows, ttl, admit_after can");
+                     " cannot be altered; optimizer, max_rows, ttl, admit_after, pooling, "
+                     "padding_key, missing can");
     } else if (spec.optimizer && request.optimizer &&
                spec.optimizer->def().name == request.optimizer->name) {
       ASSIGN_OR_RETURN(spec.optimizer,
@@ -30,8 +37,10 @@ absl::StatusOr<TableSpec> Altered(TableSpec spec, const AlterTableRequest& reque
 }  // namespace
 
 bool CanBecome(const TableSpec& from, const TableSpec& to) {
-  AlterTableRequest request = {.fields = {"max_rows", "ttl", "admit_after"},
-                               .retention = to.retention};
+  AlterTableRequest request = {
+      .fields = {"max_rows", "ttl", "admit_after", "pooling", "padding_key", "missing"},
+      .retention = to.retention,
+      .defaults = to.defaults};
   if (to.optimizer) {
     request.fields.emplace_back("optimizer");
     request.optimizer = {std::string(to.optimizer->def().name), to.optimizer->settings().values()};

@@ -28,7 +28,7 @@ absl::Status InTable(std::string_view name, const absl::Status& status) {
 
 absl::StatusOr<CheckedBatch> CheckedBatch::Check(const Batch& batch,
                                                  std::span<const TablePtr> tables,
-                                                 const Streams& streams, Keys keys) {
+                                                 const Streams& streams, Use use) {
   CheckedBatch checked;
   ASSIGN_OR_RETURN(checked.flat_, Flatten(batch, streams));
   const FlatBatch& flat = checked.flat_;
@@ -42,25 +42,37 @@ absl::StatusOr<CheckedBatch> CheckedBatch::Check(const Batch& batch,
     const Feature& feature = batch.features[f];
     Table& table = *tables[f];
     const Bags bags = flat.BagsOf(f);
+    const LookupDefaults defaults = table.defaults();
+    // A shard's part of a batch has been through the pooling and the padding key in the client.
+    const auto [pooling, padding_key] =
+        (batch.bags ? LookupDefaults() : defaults)
+            .Complete({feature.pooling, feature.padding_key, feature.no_padding}, flat.bagged,
+                      use == Use::kUpdate);
+    if (use == Use::kUpdate && pooling == Pooling::kMax) {
+      return Invalid(
+          "max pooling cannot be updated: its winners may have changed since the lookup");
+    }
     const BagSet::Args args = {.keys = flat.KeysOf(bags),
                                .bags = bags,
-                               .pooling = flat.bagged ? feature.pooling : Pooling::kNone,
+                               .pooling = pooling,
                                .weights = flat.WeightsOf(bags),
-                               .padding_key = feature.padding_key};
+                               .padding_key = padding_key};
     if (args.pooling == Pooling::kMax && flat.weights)
       return Invalid("max pooling takes no weights");
     if (feature.largest_key)
       RETURN_IF_ERROR(InTable(table, table.CheckLargestKey(*feature.largest_key)));
     const IndexName name = {"keys", bags.origin()};
-    // Taking padding out moves the keys, so a bad one is reported first.
-    if (keys == Keys::kCheckNow || feature.padding_key) {
-      RETURN_IF_ERROR(InTable(table, table.CheckKeys(name, args.keys, feature.padding_key)));
+    // A lookup checks its keys as it finds their rows. But taking padding out moves them, so a bad
+    // one is then reported first.
+    if (use == Use::kUpdate || padding_key) {
+      RETURN_IF_ERROR(InTable(table, table.CheckKeys(name, args.keys, padding_key)));
     }
     BagSet set(args);
     if (!side_by_side) checked.output_shapes_.push_back({set.bags().size(), 0});
     int64_t& width = checked.output_shapes_.back()[1];
-    checked.parts_.push_back(
-        {&table, std::move(set), name, checked.output_shapes_.size() - 1, width});
+    checked.parts_.push_back({&table, std::move(set), name,
+                              defaults.missing.value_or(Missing::kInitial),
+                              checked.output_shapes_.size() - 1, width});
     width += table.layout().dim;
   }
   return checked;

@@ -28,8 +28,9 @@ class CheckedBatch {
     Table* table;
     BagSet bags;
     IndexName keys_name;
-    size_t output;   // which output holds the feature
-    int64_t column;  // and where in each row
+    Missing missing;  // unless the lookup says otherwise
+    size_t output;    // which output holds the feature
+    int64_t column;   // and where in each row
 
     // The feature's part of a lookup's outputs, or of their gradients.
     Strided Columns(const Tensors& outputs) const {
@@ -37,12 +38,11 @@ class CheckedBatch {
     }
   };
 
-  // A lookup checks the range of its keys as it finds their rows, so it need not be done here too.
-  enum class Keys : uint8_t { kCheckNow, kCheckedLater };
+  enum class Use : uint8_t { kLookup, kUpdate };
 
   // `tables` has the table of each feature, and outlives the result.
   static absl::StatusOr<CheckedBatch> Check(const Batch& batch, std::span<const TablePtr> tables,
-                                            const Streams& streams, Keys keys);
+                                            const Streams& streams, Use use);
 
   // One for each feature.
   std::span<const Part> parts() const { return parts_; }

@@ -28,6 +28,10 @@ Reply About(std::span<const TablePtr> tables, Reply reply) {
     reply.versions.push_back(table->version());
     if (!table->shard().whole()) reply.origins.push_back(table->origin());
   }
+  const auto has_defaults = [](const TablePtr& table) { return !table->defaults().empty(); };
+  if (reply.read_only && !reply.origins.empty() && std::ranges::any_of(tables, has_defaults)) {
+    for (const TablePtr& table : tables) reply.defaults.push_back(table->defaults());
+  }
   return reply;
 }
 
@@ -164,7 +168,7 @@ absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
 absl::StatusOr<Reply> Engine::Update(const UpdateRequest& request) {
   return Named("update", [&]() -> absl::StatusOr<Reply> {
     ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, FindTables(request.batch));
-    return ChangeOnce(request.request_id, FingerprintOf(request), tables,
+    return ChangeOnce(request.request_id, FingerprintOf(request, tables), tables,
                       [&](RequestLedger::Claim& claim) -> absl::Status {
                         ASSIGN_OR_RETURN(const Streams streams, placement_->LeaseToChange(tables));
                         UpdateChange change;
@@ -256,10 +260,10 @@ absl::StatusOr<Reply> Engine::Run(const Program& program, const ProgramRequest& 
   ASSIGN_OR_RETURN(Device* const device, placement_->ForOps(request.device, program.tables()));
   const bool changes = !program.updated_tables().empty();
   ASSIGN_OR_RETURN(RequestLedger::Claim claim, ledger_.Begin(changes ? request.request_id : ""));
-  ASSIGN_OR_RETURN(const bool repeat,
-                   claim.has_id()
-                       ? claim.IsRepeat(FingerprintOf(request), TargetsOf(program.updated_tables()))
-                       : false);
+  ASSIGN_OR_RETURN(const bool repeat, claim.has_id()
+                                          ? claim.IsRepeat(FingerprintOf(request, program.tables()),
+                                                           TargetsOf(program.updated_tables()))
+                                          : false);
   ASSIGN_OR_RETURN(const Streams streams, changes
                                               ? placement_->LeaseToChange(program.tables(), device)
                                               : placement_->Lease(program.tables(), device));

@@ -44,9 +44,10 @@ absl::StatusOr<TablePtr> Engine::CreateTable(const CreateTableRequest& request) 
   const auto existing = [&]() -> absl::StatusOr<TablePtr> {
     ASSIGN_OR_RETURN(TablePtr table, catalog_.Find(request.name));
     if (!request.exist_ok) return TableExistsError(request.name);
-    if (*table->spec() == request.spec) return table;
+    const std::optional<std::string> mismatch = table->spec()->Mismatch(request.spec);
+    if (!mismatch) return table;
     return absl::AlreadyExistsError(
-        Cat(TableExistsError(request.name).message(), ", with other settings"));
+        Cat(TableExistsError(request.name).message(), ", with other settings: ", *mismatch));
   };
   const auto create = [&]() -> absl::StatusOr<TablePtr> {
     ASSIGN_OR_RETURN(RequestLedger::Claim claim, ledger_.Begin(request.request_id));

@@ -8,6 +8,11 @@ namespace {
 // Adds any of the things that requests are made of.
 class Hasher {
  public:
+  // `tables` are those that the request's features name.
+  explicit Hasher(std::span<const TablePtr> tables = {})
+      : has_defaults_(std::ranges::any_of(
+            tables, [](const TablePtr& table) { return !table->defaults().empty(); })) {}
+
   template <typename... Parts>
   Fingerprint Of(const Parts&... parts) {
     (Add(parts), ...);
@@ -47,17 +52,31 @@ class Hasher {
   void Add(const OptimizerSettings& x) { Of(x.name, x.settings); }
   void Add(const Retention& x) { Of(x.max_rows, x.ttl, x.admit_after); }
   void Add(const Initializer& x) { Of(x.kind, x.low, x.high, x.stddev, x.seed); }
-  void Add(const TableSpec& x) { Of(x.dim, x.rows, x.format, x.optimizer, x.init, x.retention); }
+  void Add(const TableSpec& x) {
+    Of(x.dim, x.rows, x.format, x.optimizer, x.init, x.retention, x.defaults);
+  }
+  // Ids outlive upgrades, so a request that involves no defaults keeps the fingerprint that it had
+  // before tables could have any.
+  void Add(const LookupDefaults& x) {
+    if (!x.empty()) Of(x.pooling, x.padding_key, x.missing);
+  }
   void Add(const Column& x) { Of(x.name, x.dtype, x.shape); }
   void Add(const TableHeader& x) { Of(x.name, x.spec, x.columns, x.step); }
-  void Add(const Feature& x) { Of(x.table, x.pooling, x.padding_key); }
+  void Add(const Feature& x) {
+    Of(x.table, x.pooling.value_or(Pooling::kSum), x.padding_key);
+    if (has_defaults_) Of(x.pooling.has_value(), x.no_padding);
+  }
   void Add(const Batch& x) { Of(x.features, x.keys, x.lengths, x.offsets, x.weights, x.bags); }
-  void Add(const LookupRequest& x) { Of(x.batch, x.missing, x.dtype); }
+  void Add(const LookupRequest& x) {
+    Of(x.batch, x.missing.value_or(Missing::kInitial), x.dtype);
+    if (has_defaults_) Of(x.missing.has_value());
+  }
   void Add(const UpdateRequest& x) { Of(x.batch, x.grads, x.lr, x.in_order); }
   void Add(const OpRequest& x) { Of(x.op, x.attributes); }
   void Add(const ProgramStep::Argument& x) { Of(x.name, x.value); }
   void Add(const ProgramStep& x) { Of(x.call, x.inputs, x.outputs); }
 
+  const bool has_defaults_;  // so it matters whether a setting is named
   Fingerprint fingerprint_;
 };
 
@@ -66,17 +85,20 @@ class Hasher {
 Fingerprint FingerprintOf(const TableSpec& spec) { return Hasher().Of(spec); }
 
 Fingerprint FingerprintOf(const AlterTableRequest& request) {
-  return Hasher().Of("alter", request.name, request.fields, request.optimizer, request.retention);
+  return Hasher().Of("alter", request.name, request.fields, request.optimizer, request.retention,
+                     request.defaults);
 }
 
-Fingerprint FingerprintOf(const UpdateRequest& request) { return Hasher().Of("update", request); }
+Fingerprint FingerprintOf(const UpdateRequest& request, std::span<const TablePtr> tables) {
+  return Hasher(tables).Of("update", request);
+}
 
 Fingerprint FingerprintOf(const RowsRequest& request) {
   return Hasher().Of(request.table, request.slot, request.keys, request.rows);
 }
 
-Fingerprint FingerprintOf(const ProgramRequest& request) {
-  return Hasher().Of("program", request.inputs, request.steps);
+Fingerprint FingerprintOf(const ProgramRequest& request, std::span<const TablePtr> tables) {
+  return Hasher(tables).Of("program", request.inputs, request.steps);
 }
 
 Fingerprint FingerprintOf(std::span<const TableHeader> imported) {

@@ -16,9 +16,9 @@ namespace sparseops {
 
 Fingerprint FingerprintOf(const TableSpec& spec);
 Fingerprint FingerprintOf(const AlterTableRequest& request);
-Fingerprint FingerprintOf(const UpdateRequest& request);
+Fingerprint FingerprintOf(const UpdateRequest& request, std::span<const TablePtr> tables);
 Fingerprint FingerprintOf(const RowsRequest& request);
-Fingerprint FingerprintOf(const ProgramRequest& request);
+Fingerprint FingerprintOf(const ProgramRequest& request, std::span<const TablePtr> tables);
 Fingerprint FingerprintOf(std::span<const TableHeader> imported);
 
 // Of an import's headers and contents, wherever a table's blocks are cut.

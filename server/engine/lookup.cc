@@ -27,8 +27,8 @@ absl::Status PoolOn(Stream& stream, const CheckedBatch& batch, const LookupReque
     prefetch(ahead++);
     const Table& table = *part.table;
     if (&streams.On(table.device()) != &stream) continue;
-    absl::StatusOr<Records> records =
-        table.Find(stream, part.keys_name, part.bags.keys(), request.missing);
+    absl::StatusOr<Records> records = table.Find(stream, part.keys_name, part.bags.keys(),
+                                                 request.missing.value_or(part.missing));
     RETURN_IF_ERROR(InTable(table, records.status()));
     counts.Add(table, *records);
     if (records->missing > 0) {
@@ -77,9 +77,8 @@ absl::StatusOr<Tensors> PoolBatch(const LookupRequest& request, std::span<const 
                                   LookupCounts& counts) {
   RETURN_IF_ERROR(WorkScope::Check(kWorkPerFeature * std::ssize(tables)));
   counts.Reserve(tables.size());
-  ASSIGN_OR_RETURN(
-      const CheckedBatch batch,
-      CheckedBatch::Check(request.batch, tables, streams, CheckedBatch::Keys::kCheckedLater));
+  ASSIGN_OR_RETURN(const CheckedBatch batch,
+                   CheckedBatch::Check(request.batch, tables, streams, CheckedBatch::Use::kLookup));
   if (Widen(request.dtype) != DType::kFloat32) {
     return Invalid("dtype is ", request.dtype, ", but must be float32, float16 or bfloat16");
   }

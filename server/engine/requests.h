@@ -28,14 +28,17 @@ struct AlterTableRequest {
   std::vector<std::string_view> fields;        // which of the settings below to take
   std::optional<OptimizerSettings> optimizer;  // the settings that it leaves out stay
   Retention retention;
+  LookupDefaults defaults;
   std::string_view request_id;
   Expectation expected;
 };
 
 struct Feature {
   std::string_view table;
-  Pooling pooling = Pooling::kSum;
+  // Without them, the table's defaults apply.
+  std::optional<Pooling> pooling;
   std::optional<int64_t> padding_key;
+  bool no_padding = false;
   std::optional<uint64_t> largest_key;  // over all shards
   Expectation expected;
 };
@@ -52,8 +55,8 @@ struct Batch {
 
 struct LookupRequest {
   Batch batch;
-  Missing missing = Missing::kInitial;
-  DType dtype = DType::kFloat32;  // of the outputs
+  std::optional<Missing> missing;  // without it, each table's default
+  DType dtype = DType::kFloat32;   // of the outputs
   // Where a single float32 output may be computed. Others may write there, too.
   Memory room;
   int64_t room_bytes = 0;
@@ -105,12 +108,13 @@ struct ProgramRequest {
 };
 
 struct Reply {
-  std::vector<NamedTensor> tensors;  // on the host
-  std::string device;                // where the call ran
-  bool repeated = false;             // its change had been applied before, and was not again
-  std::vector<int64_t> versions;     // of the tables that it read
-  std::vector<uint64_t> origins;     // of those too, on a shard
-  bool read_only = false;            // all of them are
+  std::vector<NamedTensor> tensors;      // on the host
+  std::string device;                    // where the call ran
+  bool repeated = false;                 // its change had been applied before, and was not again
+  std::vector<int64_t> versions;         // of the tables that it read
+  std::vector<uint64_t> origins;         // of those too, on a shard
+  bool read_only = false;                // all of them are
+  std::vector<LookupDefaults> defaults;  // of those, if they are a shard's and any has some
   std::vector<int64_t> changes;  // TableProgress::safe of the tables that it changed, on a shard
 };
 

@@ -52,11 +52,8 @@ absl::StatusOr<UpdateChange::TableStep*> UpdateChange::StepOf(Table& table,
 
 absl::Status UpdateChange::Add(const UpdateRequest& request, std::span<const TablePtr> tables,
                                const Streams& streams) {
-  if (std::ranges::count(request.batch.features, Pooling::kMax, &Feature::pooling) > 0) {
-    return Invalid("max pooling cannot be updated: its winners may have changed since the lookup");
-  }
-  ASSIGN_OR_RETURN(CheckedBatch checked, CheckedBatch::Check(request.batch, tables, streams,
-                                                             CheckedBatch::Keys::kCheckNow));
+  ASSIGN_OR_RETURN(CheckedBatch checked,
+                   CheckedBatch::Check(request.batch, tables, streams, CheckedBatch::Use::kUpdate));
   const CheckedBatch& batch = batches_.emplace_back(std::move(checked));
   Tensors host_grads;
   for (const Tensor& grad : request.grads) {

@@ -1,6 +1,7 @@
 #include "server/rpc/messages.h"
 
 #include "proto/convert.h"
+#include "proto/lookup_defaults.h"
 #include "server/engine/program.h"
 
 namespace sparseops {
@@ -33,7 +34,8 @@ absl::StatusOr<Batch> ReadBatch(const WireFeatures& features) {
   batch.features.reserve(features.size());
   for (const v1::Feature& wire : features) {
     if (!v1::Pooling_IsValid(wire.pooling())) return Invalid("unknown pooling ", +wire.pooling());
-    batch.features.push_back({wire.table(), static_cast<Pooling>(wire.pooling())});
+    batch.features.push_back({.table = wire.table(), .no_padding = wire.no_padding()});
+    if (wire.has_pooling()) batch.features.back().pooling = static_cast<Pooling>(wire.pooling());
     if (wire.has_padding_key()) batch.features.back().padding_key = wire.padding_key();
     batch.features.back().expected = FromWire(wire.expected());
     if (wire.has_largest_key()) batch.features.back().largest_key = wire.largest_key();
@@ -75,6 +77,7 @@ v1::TableSpec ToWire(const TableSpec& spec) {
     sparseops::ToWire(spec.optimizer->settings().values(),
                       *wire.mutable_optimizer()->mutable_settings());
   }
+  if (!spec.defaults.empty()) *wire.mutable_defaults() = sparseops::ToWire(spec.defaults);
   v1::Initializer& init = *wire.mutable_init();
   init.set_kind(static_cast<v1::Initializer::Kind>(spec.init.kind));
   init.set_low(spec.init.low);
@@ -97,6 +100,7 @@ absl::StatusOr<TableSpec> FromWire(const v1::TableSpec& wire) {
   if (wire.has_max_rows()) spec.retention.max_rows = wire.max_rows();
   if (wire.has_ttl()) spec.retention.ttl = wire.ttl();
   if (wire.has_admit_after()) spec.retention.admit_after = wire.admit_after();
+  ASSIGN_OR_RETURN(spec.defaults, FromWire(wire.defaults()));
   if (wire.has_optimizer()) {
     ASSIGN_OR_RETURN(Attributes settings, FromWire(wire.optimizer().settings()));
     ASSIGN_OR_RETURN(spec.optimizer,
@@ -133,6 +137,7 @@ absl::StatusOr<AlterTableRequest> FromWire(const v1::AlterTableRequest& wire) {
   }
   ASSIGN_OR_RETURN(const TableSpec spec, FromWire(limits));
   request.retention = spec.retention;
+  request.defaults = spec.defaults;
   return request;
 }
 
@@ -142,7 +147,9 @@ absl::StatusOr<LookupRequest> FromWire(const v1::LookupRequest& wire) {
     ASSIGN_OR_RETURN(request.dtype, ReadDType(wire.dtype()));
   }
   ASSIGN_OR_RETURN(request.batch, ReadBatch(wire.features()));
-  ASSIGN_OR_RETURN(request.missing, ReadMissing(wire.missing()));
+  if (wire.has_missing()) {
+    ASSIGN_OR_RETURN(request.missing, ReadMissing(wire.missing()));
+  }
   return request;
 }
 

@@ -4,6 +4,7 @@
 #include "kernels/core/work_scope.h"
 #include "kernels/ops/registry.h"
 #include "proto/codec.h"
+#include "proto/lookup_defaults.h"
 #include "proto/on_stack.h"
 #include "server/engine/arguments.h"
 #include "server/rpc/caller.h"
@@ -23,6 +24,7 @@ Encoded EncodeReply(const absl::StatusOr<Reply>& reply) {
   message.mutable_versions()->Add(reply->versions.begin(), reply->versions.end());
   message.mutable_origins()->Add(reply->origins.begin(), reply->origins.end());
   message.set_read_only(reply->read_only);
+  for (const LookupDefaults& own : reply->defaults) *message.add_defaults() = ToWire(own);
   message.mutable_changes()->Add(reply->changes.begin(), reply->changes.end());
   return Encode(message, reply->tensors);
 }

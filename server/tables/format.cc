@@ -21,7 +21,10 @@ Spec FromTableSpec(const TableSpec& spec) {
                  .seed = spec.init.seed,
                  .max_rows = spec.retention.max_rows,
                  .ttl = spec.retention.ttl,
-                 .admit_after = spec.retention.admit_after};
+                 .admit_after = spec.retention.admit_after,
+                 .pooling = std::string(spec.defaults.pooling_name()),
+                 .padding_key = spec.defaults.padding_key,
+                 .missing = std::string(spec.defaults.missing_name())};
   if (!spec.optimizer) return stored;
   stored.optimizer = spec.optimizer->def().name;
   for (const auto& [name, value] : spec.optimizer->settings().values()) {
@@ -38,6 +41,8 @@ absl::StatusOr<TableSpec> ToTableSpec(const Spec& stored) {
       .init = {kInits[stored.init], stored.low, stored.high, stored.stddev, stored.seed},
       .retention = {stored.max_rows, stored.ttl, stored.admit_after}};
   ASSIGN_OR_RETURN(spec.format, ParseRowFormat(stored.format));
+  ASSIGN_OR_RETURN(spec.defaults,
+                   LookupDefaults::Parse(stored.pooling, stored.padding_key, stored.missing));
   if (stored.optimizer) {
     Attributes settings;
     for (const auto& [name, value] : stored.settings) settings.emplace(name, value);

@@ -53,9 +53,13 @@ struct Spec {
   std::optional<int64_t> max_rows;
   std::optional<double> ttl;
   int64_t admit_after;
+  std::string pooling;
+  std::optional<int64_t> padding_key;
+  std::string missing;
+  static constexpr int kVersion1Members = 13;
   auto Members() {
     return std::tie(dim, rows, format, optimizer, settings, init, low, high, stddev, seed, max_rows,
-                    ttl, admit_after);
+                    ttl, admit_after, pooling, padding_key, missing);
   }
 };
 

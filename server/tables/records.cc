@@ -51,7 +51,8 @@ absl::StatusOr<Tensor> RecordMaker::Make(RowList ids, RowOf row_of) const {
 
 absl::StatusOr<Tensor> RecordMaker::MakeInitial(std::span<const int64_t> keys) const {
   return Make(RowList::Consecutive({}, std::ssize(keys)), [&](int64_t i, std::span<float> row) {
-    spec_.init.Fill(keys[i], row);
+    const bool is_padding = keys[i] == spec_.defaults.padding_key;
+    (is_padding ? Initializer() : spec_.init).Fill(keys[i], row);
     return row.data();
   });
 }

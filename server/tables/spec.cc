@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "kernels/core/tensor.h"
@@ -22,6 +25,48 @@ absl::Status CheckRetention(const Retention& retention) {
     return Invalid("admit_after = ", retention.admit_after, " is not in [1, ", INT32_MAX, "]");
   }
   return absl::OkStatus();
+}
+
+// With all the digits that tell it from another.
+std::string Spell(double value) {
+  std::array<char, 32> text;
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value + 0.0).ptr};
+}
+
+std::string Spell(int64_t value) { return Cat(value); }
+
+std::string Spell(std::string_view name) { return name.empty() ? "none" : Cat(name); }
+
+template <typename T>
+std::string Spell(const std::optional<T>& value) {
+  return value ? Spell(*value) : "none";
+}
+
+// Names and values. Two specs have the same names up to the first value that differs.
+std::vector<std::pair<std::string, std::string>> SettingsOf(const TableSpec& spec) {
+  constexpr std::string_view kInits[] = {"zeros", "uniform", "normal"};
+  std::vector<std::pair<std::string, std::string>> settings = {
+      {"dim", Spell(spec.dim)},
+      {"rows", Spell(spec.rows)},
+      {"dtype", ToString(spec.format)},
+      {"init", Spell(kInits[static_cast<int>(spec.init.kind)])},
+      {"init's low", Spell(spec.init.low)},
+      {"init's high", Spell(spec.init.high)},
+      {"init's std", Spell(spec.init.stddev)},
+      {"init's seed", Cat(spec.init.seed)},
+      {"max_rows", Spell(spec.retention.max_rows)},
+      {"ttl", Spell(spec.retention.ttl)},
+      {"admit_after", Spell(spec.retention.admit_after)},
+      {"pooling", Spell(spec.defaults.pooling_name())},
+      {"padding_key", Spell(spec.defaults.padding_key)},
+      {"missing", Spell(spec.defaults.missing_name())},
+      {"optimizer", Spell(spec.optimizer ? spec.optimizer->def().name : "")}};
+  if (!spec.optimizer) return settings;
+  for (const auto& [name, value] : spec.optimizer->settings().values()) {
+    const auto* real = std::get_if<double>(&value);
+    settings.emplace_back(name, real != nullptr ? Spell(*real) : Describe(value));
+  }
+  return settings;
 }
 
 }  // namespace
@@ -51,6 +96,18 @@ absl::Status TableSpec::Check() const {
   RETURN_IF_ERROR(init.Check());
   std::array<std::byte, 16> extremes;
   return Within("init", EncodeRow(format, init.Bounds(), extremes.data()));
+}
+
+std::optional<std::string> TableSpec::Mismatch(const TableSpec& wanted) const {
+  TableSpec whole = wanted;
+  if (!whole.defaults.pooling) whole.defaults.pooling = defaults.pooling;
+  if (!whole.defaults.padding_key) whole.defaults.padding_key = defaults.padding_key;
+  if (!whole.defaults.missing) whole.defaults.missing = defaults.missing;
+  const auto has = SettingsOf(*this);
+  const auto needs = SettingsOf(whole);
+  const auto [own, other] = std::ranges::mismatch(has, needs);
+  if (own == has.end() || other == needs.end()) return std::nullopt;
+  return Cat(own->first, " = ", own->second, ", not ", other->second);
 }
 
 RecordLayout::RecordLayout(const TableSpec& spec)

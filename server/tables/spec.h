@@ -5,8 +5,10 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
+#include "kernels/ops/lookup_defaults.h"
 #include "kernels/ops/optimizer.h"
 #include "kernels/ops/row_format.h"
 #include "server/tables/initializer.h"
@@ -35,8 +37,12 @@ struct TableSpec {
   std::optional<Optimizer> optimizer;
   Initializer init;
   Retention retention;
+  LookupDefaults defaults;
 
   absl::Status Check() const;
+  // The first setting that `wanted` has otherwise, with both values. Nothing if there is none,
+  // apart from defaults that `wanted` leaves out.
+  std::optional<std::string> Mismatch(const TableSpec& wanted) const;
 
   bool operator==(const TableSpec&) const = default;
 };

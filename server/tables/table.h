@@ -20,9 +20,6 @@
 
 namespace sparseops {
 
-// What a key without a row reads as.
-enum class Missing : uint8_t { kInitial, kZeros, kError };
-
 // What tables share. It outlives them.
 struct TableResources {
   Workers& workers;
@@ -85,6 +82,7 @@ class Table {
   // These need no lock.
   const std::string& name() const { return name_; }
   std::shared_ptr<const TableSpec> spec() const;
+  LookupDefaults defaults() const { return has_defaults_ ? spec()->defaults : LookupDefaults(); }
   const RecordLayout& layout() const { return layout_; }
   bool keyed() const { return !fixed_rows_; }
   Device& device() const { return device_; }
@@ -273,6 +271,7 @@ class Table {
   std::atomic<int64_t> upkeep_time_ = 0;  // by its clock
   mutable absl::Mutex spec_lock_;         // GCC 12's atomic shared_ptr has a race
   std::shared_ptr<const TableSpec> spec_;
+  std::atomic<bool> has_defaults_;  // spares most lookups that lock
   mutable TableCounters counters_;
   mutable TableHistory history_;
   mutable TableProgress progress_;

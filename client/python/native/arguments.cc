@@ -239,6 +239,21 @@ client::Missing Arguments::Missing(nb::handle value) const {
   return static_cast<client::Missing>(Choice("missing", value, {"initial", "zeros", "error"}));
 }
 
+std::optional<client::Missing> Arguments::MissingOrDefault(nb::handle value) const {
+  if (value.ptr() == Py_Ellipsis) return std::nullopt;
+  return Missing(value);
+}
+
+client::LookupDefaults Arguments::Defaults(const nb::dict& settings) const {
+  const auto given = [&](const char* name) { return settings.attr("get")(name); };
+  client::LookupDefaults defaults = {.pooling = TextOrEmpty("pooling", given("pooling")),
+                                     .missing = TextOrEmpty("missing", given("missing"))};
+  if (const nb::object key = given("padding_key"); !key.is_none()) {
+    defaults.padding_key = Key("padding_key", key);
+  }
+  return defaults;
+}
+
 bool Arguments::InOrder(nb::handle duplicates) const {
   return Choice("duplicates", duplicates, {"sum", "in_order"}) == 1;
 }
@@ -280,7 +295,7 @@ Attributes Arguments::Settings(const nb::dict& values) const {
 }
 
 nb::object Arguments::PerFeature(const char* name, nb::handle value, size_t features) const {
-  if (value.is_none() || nb::isinstance<nb::str>(value)) return {};
+  if (value.is_none() || value.ptr() == Py_Ellipsis || nb::isinstance<nb::str>(value)) return {};
   nb::object entries = IsListOrTuple(value) ? nb::borrow(value) : Convert("unpacked", name, value);
   if (!IsListOrTuple(entries)) return {};
   if (nb::len(entries) == features) return entries;
@@ -294,22 +309,31 @@ std::vector<client::Feature> Arguments::Features(nb::handle tables, nb::handle p
   features.reserve(names.size());
   for (std::string& name : names) features.push_back({std::move(name)});
 
-  const auto fill = [&](const char* name, nb::handle value, auto member, auto read) {
+  // `...` leaves a setting to the table.
+  const auto fill = [&](const char* name, nb::handle value, auto read, auto set) {
     if (const nb::object entries = PerFeature(name, value, features.size())) {
-      for (size_t i = 0; i < features.size(); ++i) features[i].*member = read(entries[i]);
-    } else {
+      for (size_t i = 0; i < features.size(); ++i) {
+        const nb::object entry = entries[i];
+        if (entry.ptr() != Py_Ellipsis) set(features[i], read(entry));
+      }
+    } else if (value.ptr() != Py_Ellipsis) {
       const auto entry = read(value);
-      for (client::Feature& feature : features) feature.*member = entry;
+      for (client::Feature& feature : features) set(feature, entry);
     }
   };
-  fill("pooling", pooling, &client::Feature::pooling, [&](nb::handle value) {
+  const auto read_pooling = [&](nb::handle value) {
     return static_cast<client::Pooling>(
         Choice("pooling", value, {"sum", "mean", "sqrtn", "max", "none"}));
-  });
-  fill("padding_key", padding_key, &client::Feature::padding_key,
-       [&](nb::handle value) -> std::optional<int64_t> {
-         if (value.is_none()) return std::nullopt;
-         return Key("padding_key", value);
+  };
+  fill("pooling", pooling, read_pooling,
+       [](client::Feature& feature, client::Pooling chosen) { feature.pooling = chosen; });
+  const auto read_key = [&](nb::handle value) {
+    return value.is_none() ? std::nullopt : std::optional(Key("padding_key", value));
+  };
+  fill("padding_key", padding_key, read_key,
+       [](client::Feature& feature, std::optional<int64_t> key) {
+         feature.padding_key = key;
+         feature.no_padding = !key;
        });
   return features;
 }

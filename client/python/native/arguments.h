@@ -65,6 +65,10 @@ class Arguments {
              std::initializer_list<std::string_view> choices) const;
 
   client::Missing Missing(nb::handle value) const;
+  // Nothing for `...`, which leaves it to the tables.
+  std::optional<client::Missing> MissingOrDefault(nb::handle value) const;
+  // From the entries pooling, padding_key and missing, each of which may be None or absent.
+  client::LookupDefaults Defaults(const nb::dict& settings) const;
   bool InOrder(nb::handle duplicates) const;
   // From a name and a dict, or None.
   std::optional<client::Optimizer> Optimizer(nb::handle value) const;

@@ -83,7 +83,8 @@ nb::object OneArray(const client::Outputs& reply) {
 template <typename AnyClient>
 nb::object CreateTable(const AnyClient& client, handle name, handle dim, handle rows, handle dtype,
                        handle optimizer, handle init, handle max_rows, handle ttl,
-                       handle admit_after, handle device, bool exist_ok, handle request_id) {
+                       handle admit_after, handle device, bool exist_ok, handle request_id,
+                       const nb::dict& defaults) {
   const Arguments args("create_table");
   const std::string table = args.Text("name", name);
   client::TableSpec spec{
@@ -97,6 +98,7 @@ nb::object CreateTable(const AnyClient& client, handle name, handle dim, handle 
   if (!ttl.is_none()) spec.ttl = args.Real("ttl", ttl);
   spec.admit_after = args.Integer("admit_after", admit_after);
   spec.optimizer = args.Optimizer(optimizer);
+  spec.defaults = args.Defaults(defaults);
   const client::CreateOptions options{args.TextOrEmpty("device", device), exist_ok,
                                       args.TextOrEmpty("request_id", request_id)};
   return Deliver(
@@ -116,6 +118,13 @@ nb::object AlterTable(const AnyClient& client, handle name, const nb::dict& chan
       wanted.optimizer = args.Optimizer(value);
     } else if (field == "admit_after") {
       wanted.admit_after = value.is_none() ? 1 : args.Integer("admit_after", value);
+    } else if (field == "pooling") {
+      wanted.pooling = args.TextOrEmpty("pooling", value);
+    } else if (field == "missing") {
+      wanted.missing = args.TextOrEmpty("missing", value);
+    } else if (field == "padding_key") {
+      wanted.padding_key = client::NoLimit();
+      if (!value.is_none()) wanted.padding_key = args.Key("padding_key", value);
     } else if (field == "max_rows") {
       wanted.max_rows = client::NoLimit();
       if (!value.is_none()) wanted.max_rows = args.Integer("max_rows", value);
@@ -175,7 +184,7 @@ nb::object Lookup(const AnyClient& client, handle tables, handle keys, handle le
   Arguments args("lookup");
   const std::vector<client::Feature> features = args.Features(tables, pooling, padding_key);
   const client::Batch batch = ReadBatch(args, features, keys, lengths, offsets, weights);
-  client::LookupOptions options{args.Missing(missing), args.LookupDType(dtype)};
+  client::LookupOptions options{args.MissingOrDefault(missing), args.LookupDType(dtype)};
   if (!out.is_none()) options.out = args.Out(out, options.dtype);
   const auto convert = [out = nb::borrow(out), several = HasOutputPerFeature(features)](
                            const client::Outputs& reply) -> nb::object {

@@ -45,7 +45,7 @@ nb::tuple Lookup(ProgramBuilder& builder, handle tables, handle tensors, handle 
                  handle padding_key, handle missing, handle dtype) {
   const Arguments args("lookup");
   const client::ProgramBatch batch = ReadBatch(args, tables, tensors, pooling, padding_key);
-  const client::LookupStep options{args.Missing(missing), args.LookupDType(dtype)};
+  const client::LookupStep options{args.MissingOrDefault(missing), args.LookupDType(dtype)};
   return nb::make_tuple(builder.Lookup(batch, options), ToString(options.dtype),
                         HasOutputPerFeature(batch.features));
 }

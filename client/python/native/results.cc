@@ -85,6 +85,12 @@ nb::dict ToPython(const client::TableInfo& info) {
   fields["max_rows"] = spec.max_rows;
   fields["ttl"] = spec.ttl;
   fields["admit_after"] = spec.admit_after;
+  const auto or_none = [](const std::string& name) {
+    return name.empty() ? nb::none() : Text(name);
+  };
+  fields["pooling"] = or_none(spec.defaults.pooling);
+  fields["padding_key"] = spec.defaults.padding_key;
+  fields["missing"] = or_none(spec.defaults.missing);
   fields["device"] = info.device;
   fields["size"] = info.size;
   fields["bytes"] = info.bytes;

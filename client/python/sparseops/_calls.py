@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 from numpy.typing import ArrayLike, DTypeLike
 
 from sparseops import _initializers, _native, _optimizers
-from sparseops._convert import Array, Missing, PaddingKey, flag
+from sparseops._convert import Array, Key, Missing, PaddingKey, Pooling, Poolings, flag
 from sparseops._error import Error
 from sparseops._initializers import Initializer, Zeros
 from sparseops._op_caller import Finish, OpCaller
@@ -53,6 +53,10 @@ class Calls:
         device: str | None = None,
         exist_ok: bool = False,
         request_id: str | None = None,
+        *,
+        pooling: Pooling | None = None,
+        padding_key: Key | None = None,
+        missing: Missing | None = None,
     ) -> TableInfo:
         """Creates a table with the keys 0 to `rows` - 1, or without `rows` any 64-bit key.
 
@@ -61,6 +65,8 @@ class Calls:
 
         Without `rows`, a key gets a row once updates have named it `admit_after` times, and loses
         it `ttl` seconds after its last change, or as the least recently changed beyond `max_rows`.
+
+        `pooling`, `padding_key` and `missing` are for the lookups and updates that name none.
         """
         if not isinstance(init, Initializer):
             problem = f"init is {init!r}, but must be one such as sparseops.Normal(std=0.1)"
@@ -78,6 +84,7 @@ class Calls:
             device,
             flag("create_table", "exist_ok", exist_ok),
             request_id,
+            {"pooling": pooling, "padding_key": padding_key, "missing": missing},
         )
         return self._finish(reply, info_from_wire)
 
@@ -89,10 +96,14 @@ class Calls:
         max_rows: int | EllipsisType | None = ...,
         ttl: float | EllipsisType | None = ...,
         admit_after: int | EllipsisType | None = ...,
+        pooling: Pooling | EllipsisType | None = ...,
+        padding_key: Key | EllipsisType | None = ...,
+        missing: Missing | EllipsisType | None = ...,
         request_id: str | None = None,
     ) -> TableInfo:
-        """Changes the settings that are given. None clears a limit; an optimizer keeps its kind."""
-        given = {"max_rows": max_rows, "ttl": ttl, "admit_after": admit_after}
+        """Changes the settings that are given. None clears one, but an optimizer keeps its kind."""
+        given: dict[str, object] = {"max_rows": max_rows, "ttl": ttl, "admit_after": admit_after}
+        given |= {"pooling": pooling, "padding_key": padding_key, "missing": missing}
         changes: dict[str, object] = {key: new for key, new in given.items() if new is not ...}
         if optimizer is None:
             raise Error("INVALID_ARGUMENT", "alter_table: an optimizer cannot be removed")
@@ -119,14 +130,14 @@ class Calls:
         tables: str | Sequence[str],
         keys: ArrayLike,
         lengths: ArrayLike | None = None,
-        pooling: Literal["sum", "mean", "sqrtn", "max"] = "sum",
+        pooling: Pooling | EllipsisType = ...,
         weights: ArrayLike | None = None,
         dtype: DTypeLike = "float32",
         out: None = None,
         *,
         offsets: ArrayLike | None = None,
-        padding_key: PaddingKey = None,
-        missing: Missing = "initial",
+        padding_key: PaddingKey = ...,
+        missing: Missing | EllipsisType = ...,
     ) -> Array: ...
 
     @overload
@@ -135,14 +146,14 @@ class Calls:
         tables: str | Sequence[str],
         keys: ArrayLike,
         lengths: ArrayLike | None = None,
-        pooling: str | Sequence[str] = "sum",
+        pooling: Poolings = ...,
         weights: ArrayLike | None = None,
         dtype: DTypeLike = "float32",
         out: ArrayLike | None = None,
         *,
         offsets: ArrayLike | None = None,
-        padding_key: PaddingKey = None,
-        missing: Missing = "initial",
+        padding_key: PaddingKey = ...,
+        missing: Missing | EllipsisType = ...,
     ) -> Any: ...
 
     def lookup(
@@ -150,14 +161,14 @@ class Calls:
         tables: str | Sequence[str],
         keys: ArrayLike,
         lengths: ArrayLike | None = None,
-        pooling: str | Sequence[str] = "sum",
+        pooling: Poolings = ...,
         weights: ArrayLike | None = None,
         dtype: DTypeLike = "float32",
         out: ArrayLike | None = None,
         *,
         offsets: ArrayLike | None = None,
-        padding_key: PaddingKey = None,
-        missing: Missing = "initial",
+        padding_key: PaddingKey = ...,
+        missing: Missing | EllipsisType = ...,
     ) -> Any:
         """Pools bags of rows into an array of [B, sum of dims] and `dtype`, or into `out`.
 
@@ -167,6 +178,9 @@ class Calls:
 
         `pooling` is "sum", "mean", "sqrtn", "max" or "none". It and `padding_key` may be lists
         with an entry for each table. With any "none" the result is a list of one array a table.
+
+        Without `pooling`, `padding_key` or `missing`, each table's own applies, or else "sum", None
+        and "initial".
         """
         reply = self._native.lookup(
             tables, keys, lengths, offsets, pooling, weights, padding_key, missing, dtype, out
@@ -179,13 +193,13 @@ class Calls:
         keys: ArrayLike,
         grad: ArrayLike | Sequence[ArrayLike],
         lengths: ArrayLike | None = None,
-        pooling: str | Sequence[str] = "sum",
+        pooling: Poolings = ...,
         weights: ArrayLike | None = None,
         lr: float | None = None,
         request_id: str | None = None,
         *,
         offsets: ArrayLike | None = None,
-        padding_key: PaddingKey = None,
+        padding_key: PaddingKey = ...,
         duplicates: Literal["sum", "in_order"] = "sum",
     ) -> None:
         """Takes the gradient of the same `lookup`'s result, and steps each row that it read.

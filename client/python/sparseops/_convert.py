@@ -4,6 +4,7 @@ import operator
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import EllipsisType
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -14,7 +15,11 @@ from sparseops._error import Error
 Array: TypeAlias = NDArray[Any]
 FilePath: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Missing: TypeAlias = Literal["initial", "zeros", "error"]
-PaddingKey: TypeAlias = int | str | bytes | Sequence[int | str | bytes | None] | None
+Key: TypeAlias = int | str | bytes
+Pooling: TypeAlias = Literal["sum", "mean", "sqrtn", "max"]
+# One for all of a call's tables, or one for each. `...` stands for the table's default.
+Poolings: TypeAlias = str | EllipsisType | Sequence[str | EllipsisType]
+PaddingKey: TypeAlias = Key | EllipsisType | Sequence[Key | EllipsisType | None] | None
 
 _DTYPES = ("bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64")
 _COMMON_DTYPES = frozenset(map(np.dtype, ("int32", "int64", "float32")))

@@ -96,6 +96,7 @@ class Calls:
         device: object,
         exist_ok: bool,
         request_id: object,
+        defaults: dict[str, object],
         /,
     ) -> Reply | Pending: ...
     def alter_table(

@@ -29,6 +29,10 @@ class TableInfo:
     lookups: int  # keys looked up
     misses: int  # those of them that had no row
     evictions: int  # rows removed by max_rows or ttl
+    # For the lookups and updates that name none:
+    pooling: str | None = None
+    padding_key: int | None = None
+    missing: str | None = None
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import EllipsisType
 from typing import Any, Literal, NoReturn, TypeAlias, overload
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from sparseops import _convert, _dtypes, _native
-from sparseops._convert import Array, Missing, PaddingKey
+from sparseops._convert import Array, Missing, PaddingKey, Pooling, Poolings
 from sparseops._error import Error
 from sparseops.ops import Ops
 
@@ -146,13 +147,13 @@ class Tracer:
         tables: str | Sequence[str],
         keys: Operand,
         lengths: "Operand | None" = None,
-        pooling: Literal["sum", "mean", "sqrtn", "max"] = "sum",
+        pooling: Pooling | EllipsisType = ...,
         weights: "Operand | None" = None,
         dtype: DTypeLike = "float32",
         *,
         offsets: "Operand | None" = None,
-        padding_key: PaddingKey = None,
-        missing: Missing = "initial",
+        padding_key: PaddingKey = ...,
+        missing: Missing | EllipsisType = ...,
     ) -> Value: ...
 
     @overload
@@ -161,13 +162,13 @@ class Tracer:
         tables: str | Sequence[str],
         keys: Operand,
         lengths: "Operand | None" = None,
-        pooling: str | Sequence[str] = "sum",
+        pooling: Poolings = ...,
         weights: "Operand | None" = None,
         dtype: DTypeLike = "float32",
         *,
         offsets: "Operand | None" = None,
-        padding_key: PaddingKey = None,
-        missing: Missing = "initial",
+        padding_key: PaddingKey = ...,
+        missing: Missing | EllipsisType = ...,
     ) -> Any: ...
 
     def lookup(
@@ -175,13 +176,13 @@ class Tracer:
         tables: str | Sequence[str],
         keys: Operand,
         lengths: "Operand | None" = None,
-        pooling: str | Sequence[str] = "sum",
+        pooling: Poolings = ...,
         weights: "Operand | None" = None,
         dtype: DTypeLike = "float32",
         *,
         offsets: "Operand | None" = None,
-        padding_key: PaddingKey = None,
-        missing: Missing = "initial",
+        padding_key: PaddingKey = ...,
+        missing: Missing | EllipsisType = ...,
     ) -> Any:
         """As `Client.lookup`."""
         batch = self._batch("lookup", keys, lengths, offsets, weights)
@@ -198,12 +199,12 @@ class Tracer:
         keys: Operand,
         grad: "Operand | Sequence[Operand]",
         lengths: "Operand | None" = None,
-        pooling: str | Sequence[str] = "sum",
+        pooling: Poolings = ...,
         weights: "Operand | None" = None,
         lr: float | None = None,
         *,
         offsets: "Operand | None" = None,
-        padding_key: PaddingKey = None,
+        padding_key: PaddingKey = ...,
         duplicates: Literal["sum", "in_order"] = "sum",
     ) -> None:
         """As `Client.update`. It is applied when the program ends, with all its other updates."""

@@ -11,9 +11,10 @@ namespace {
 // A shape [B, 0] costs its sender nothing, however large B is.
 constexpr int64_t kMaxEmptyBags = 1 << 20;
 
-// The enumerator at the position of a table attribute's value among its choices.
+// The enumerator at the position of a table attribute's value among its choices, if it has one.
 template <typename Enum>
-Enum Chosen(const BoundAttributes& attributes, std::string_view name) {
+std::optional<Enum> Chosen(const BoundAttributes& attributes, std::string_view name) {
+  if (!attributes.Has(name)) return std::nullopt;
   const auto& choices =
       std::ranges::find(TableSignature().attributes, name, &AttributeSpec::name)->choices;
   return static_cast<Enum>(std::ranges::find(choices, attributes.String(name)) - choices.begin());
@@ -45,7 +46,8 @@ absl::Status FlattenBags(Batch& batch) {
 
 const OpDef& TableSignature() {
   const auto choice = [](std::string_view name, std::vector<std::string_view> choices) {
-    return AttributeSpec{name, AttributeType::kString, Cat(choices[0]), Range::kAny, choices};
+    return AttributeSpec{name,        AttributeType::kString, std::nullopt,
+                         Range::kAny, std::move(choices),     /*optional=*/true};
   };
   static const auto* const signature = new OpDef{
       .inputs = {{"keys", kIndexTypes},
@@ -53,8 +55,13 @@ const OpDef& TableSignature() {
                  {.name = "weights", .dtypes = {DType::kFloat32}, .optional = true}},
       .attributes = {choice("pooling", {"sum", "mean", "sqrtn", "max", "none"}),  // as in Pooling
                      choice("missing", {"initial", "zeros", "error"}),            // as in Missing
-                     choice("dtype", {"float32", "float16", "bfloat16"}),
-                     {.name = "padding_key", .type = AttributeType::kInt, .optional = true}},
+                     {"dtype",
+                      AttributeType::kString,
+                      std::string("float32"),
+                      Range::kAny,
+                      {"float32", "float16", "bfloat16"}},
+                     {.name = "padding_key", .type = AttributeType::kInt, .optional = true},
+                     {"no_padding", AttributeType::kBool, false}},
       .outputs = {"output"}};
   return *signature;
 }
@@ -63,7 +70,9 @@ absl::StatusOr<Reply> RunTable(const Engine& engine, std::string_view table, Att
                                std::vector<NamedTensor> inputs) {
   ASSIGN_OR_RETURN(const auto attributes,
                    BoundAttributes::Bind(TableSignature().attributes, std::move(given)));
-  Feature feature = {table, Chosen<Pooling>(attributes, "pooling")};
+  Feature feature = {.table = table,
+                     .pooling = Chosen<Pooling>(attributes, "pooling"),
+                     .no_padding = attributes.Bool("no_padding")};
   if (attributes.Has("padding_key")) feature.padding_key = attributes.Int("padding_key");
   LookupRequest request = {.batch = {.features = {feature}},
                            .missing = Chosen<Missing>(attributes, "missing"),
