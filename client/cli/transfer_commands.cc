@@ -19,6 +19,7 @@ absl::StatusOr<Imported> Upload(const Arguments& arguments) {
                                    .device = arguments.Text("--device"),
                                    .progress = bar.OfBytes()};
   ASSIGN_OR_RETURN(options.optimizer, ReadOptimizer(arguments));
+  ASSIGN_OR_RETURN(options.defaults, ReadDefaults(arguments));
   ASSIGN_OR_RETURN(const Client client, Connect(arguments));
   const std::string file = arguments.Text("FILE");
   if (!arguments.Has("--name") && !arguments.Has("--tensor")) {
@@ -117,6 +118,9 @@ Command ImportCommand() {
        {"--name", "NAME", "The name for the one table. Default: its name in the file"},
        RowTypeFlag("the file's"),
        OptimizerFlag(),
+       PoolingFlag(),
+       PaddingKeyFlag(),
+       MissingFlag(),
        DeviceFlag(),
        {"--replace", "", "Swap out tables of the same names"}},
       "  sparseops import day1.safetensors --replace\n"

@@ -22,6 +22,7 @@ bool Apply(const ImportOptions& options, v1::TableSpec& spec) {
     spec.clear_ttl();  // no update can refresh the rows of a serving copy, so all would expire
   }
   if (!options.dtype.empty()) spec.set_dtype(options.dtype);
+  AddDefaults(options.defaults, spec);
   if (options.optimizer) {
     v1::Optimizer given;
     ToMessage(*options.optimizer, given);

@@ -19,7 +19,8 @@ client::ImportOptions ReadOptions(const Arguments& args, const nb::dict& options
           .replace = nb::cast<bool>(options["replace"]),
           .device = args.TextOrEmpty("device", options["device"]),
           .request_id = args.TextOrEmpty("request_id", options["request_id"]),
-          .progress = client::ProgressOnTerminal("importing")};
+          .progress = client::ProgressOnTerminal("importing"),
+          .defaults = args.Defaults(options)};
 }
 
 // Returns the info and the two errors of each table, whether it was a repeat, and what was skipped.

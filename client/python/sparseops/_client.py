@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from sparseops import _convert, _native, _optimizers
 from sparseops._async import AioCalls, FutureCalls
 from sparseops._calls import Calls
-from sparseops._convert import Array, FilePath
+from sparseops._convert import Array, FilePath, Key, Missing, Pooling
 from sparseops._error import Error
 from sparseops._op_caller import LastCall
 from sparseops._optimizers import Optimizer
@@ -87,6 +87,9 @@ class Client(Calls):
         *,
         device: str | None = None,
         request_id: str | None = None,
+        pooling: Pooling | None = None,
+        padding_key: Key | None = None,
+        missing: Missing | None = None,
     ) -> ImportResult:
         """Makes a table of a 2-D array, or of a safetensors, safetensors index or .npy file.
 
@@ -94,9 +97,11 @@ class Client(Calls):
 
         `tensor` names a matrix or an exported table, if the file has several. The rows are
         converted to `dtype`. An `optimizer` of another kind than the file's starts afresh. With
-        `replace`, a table of that name serves until the new one is complete.
+        `replace`, a table of that name serves until the new one is complete. `pooling`,
+        `padding_key` and `missing` are as in `create_table`, and replace the file's.
         """
         options = _import_options("import_table", dtype, optimizer, replace, device, request_id)
+        options |= {"pooling": pooling, "padding_key": padding_key, "missing": missing}
         if isinstance(source, str | bytes | os.PathLike):
             return self._imported(self._native.import_file(name, source, tensor, options))[0]
         if tensor is not None:
