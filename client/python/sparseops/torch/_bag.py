@@ -1,5 +1,6 @@
 # mypy: allow-untyped-decorators
 
+from types import EllipsisType
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from sparseops.torch import _backward
 from sparseops.torch._batch import Feature
 from sparseops.torch._module import Bags
 from sparseops.torch._single import SingleTableModule
+from sparseops.torch._tables import missing_for
 
 
 class EmbeddingBag(SingleTableModule):
@@ -55,6 +57,7 @@ class EmbeddingBag(SingleTableModule):
             dtype=dtype,
             optimizer=optimizer,
             init=init,
+            pooling=mode,
         )
         self.mode = mode
         self.include_last_offset = include_last_offset
@@ -65,14 +68,19 @@ class EmbeddingBag(SingleTableModule):
         client: Client,
         table: str,
         *,
-        mode: str = "mean",
+        mode: str | None = None,
         include_last_offset: bool = False,
-        padding_idx: int | str | None = None,
+        padding_idx: int | str | EllipsisType | None = ...,
     ) -> Self:
-        """A module for a table that exists. It is frozen if the table has no optimizer."""
+        """A module for a table that exists. It is frozen if the table has no optimizer.
+
+        `mode` and `padding_idx` are the table's, unless they are given. The fallback is "mean".
+        """
+        info = client.table_info(table)
+        mode = (info.pooling or "mean") if mode is None else mode
         cls._check_mode(mode)
         module = cls.__new__(cls)
-        module._serve(client, client.table_info(table), padding_idx)
+        module._serve(client, info, padding_idx)
         module.mode = mode
         module.include_last_offset = include_last_offset
         return module
@@ -92,7 +100,13 @@ class EmbeddingBag(SingleTableModule):
         # Nothing is kept for later, which spares a fifth of a small call's time.
         keys, all_offsets = self._cut(on_host(input), offsets)
         pooled = self.client.lookup(
-            self.table, keys, None, self.mode, offsets=all_offsets, padding_key=self.padding_idx
+            self.table,
+            keys,
+            None,
+            self.mode,
+            offsets=all_offsets,
+            padding_key=self.padding_idx,
+            missing=missing_for(self),
         )
         return torch.from_numpy(pooled)
 

@@ -83,6 +83,7 @@ class Collection(ServedModule):
             "rows": None if config.use_virtual_table else config.num_embeddings,
             "dtype": _DTYPES[config.data_type.name],
             "init": init,
+            "pooling": None if (pooling := cls._pooling(config)) == "none" else pooling,
         }
 
     def _open(
@@ -98,7 +99,10 @@ class Collection(ServedModule):
         self._check_configs(configs)
         settings = [self._table_settings(config, prefix + config.name, init) for config in configs]
         caller = type(self).__name__
-        tables = [open_table(caller, client, **own, optimizer=optimizer) for own in settings]
+        tables = [
+            open_table(caller, client, **own, optimizer=optimizer, init_is_given=init is not None)
+            for own in settings
+        ]
         self._serve(client, configs, tables, device)
         self.requires_grad_(optimizer is not None)
 

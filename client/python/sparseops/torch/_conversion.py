@@ -15,7 +15,6 @@ from sparseops._tables import TableInfo
 from sparseops.torch._bag import EmbeddingBag
 from sparseops.torch._collection import Collection, EmbeddingBagCollection, EmbeddingCollection
 from sparseops.torch._embedding import Embedding
-from sparseops.torch._module import ServedModule
 from sparseops.torch._single import SingleTableModule
 from sparseops.torch._tables import check_table, log
 
@@ -93,7 +92,9 @@ def _excluded(model: Module, exclude: Excluded | Iterable[Excluded]) -> set[Modu
     excluded: set[Module] = set()
     for entry in [exclude] if isinstance(exclude, str | Module | type) else exclude:
         if isinstance(entry, type):
-            matches = [module for module in modules.values() if isinstance(module, entry)]
+            matches: list[Module] = [
+                module for module in modules.values() if isinstance(module, entry)
+            ]
         elif not (matches := [m for path, m in modules.items() if entry in (path, m)]):
             raise _refusal(f"exclude has {entry!r}, which is no module of the model")
         excluded.update(inner for module in matches for inner in module.modules())
@@ -181,22 +182,27 @@ def _choose(model: Module, excluded: set[Module]) -> Found:
 
 
 def _name_tables(found: Found, prefix: str) -> dict[str, Module]:
-    """The first holder of each weight, by its table's name. Those that share one share a table."""
+    """A holder of each weight, by its table's name, whose settings become the table's defaults.
+
+    Those that share a weight share the first one's table. The first bag among them sets those.
+    """
     holders: dict[str, Module] = {}
-    seen = set()
+    names: dict[torch.Tensor, str] = {}
     for path, module in found.items():
         for name, holder in _holders(path, module).items():
             if not (name := prefix + name):
                 raise _refusal(
                     f"the model is one {type(module).__name__}, so prefix must name its table"
                 )
-            if holder.weight in seen:
+            if (shared := names.get(holder.weight)) is not None:
+                if _pools(holder) and not _pools(holders[shared]):
+                    holders[shared] = holder
                 continue
             if name in holders:
                 problem = f"two tables would be named {name!r}; convert each with its own prefix"
                 raise _refusal(problem)
             holders[name] = holder
-            seen.add(holder.weight)
+            names[holder.weight] = name
     return holders
 
 
@@ -229,19 +235,21 @@ def _import(
 ) -> None:
     try:
         client.import_table(
-            name, holder.weight, optimizer=optimizer, replace=if_exists == "replace"
+            name,
+            holder.weight,
+            optimizer=optimizer,
+            replace=if_exists == "replace",
+            pooling=getattr(holder, "mode", None),
+            padding_key=holder.padding_idx,
         )
     except Error as error:  # another worker may have come first
         if not (if_exists == "keep" and error.code == "ALREADY_EXISTS"):
             raise
 
 
-def _stand_in(
-    module: Module, client: Client, tables: dict[torch.Tensor, TableInfo]
-) -> ServedModule:
+def _stand_in(module: Module, client: Client, tables: dict[torch.Tensor, TableInfo]) -> Any:
     weights = [holder.weight for holder in _holders("", module).values()]
     weight, kind = weights[0], _stand_in_class(module)
-    served: ServedModule
     if issubclass(kind, Collection):
         served = kind._like(module, client, [tables[own] for own in weights])
     else:

@@ -1,5 +1,6 @@
 # mypy: allow-untyped-decorators
 
+from types import EllipsisType
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sparseops._optimizers import Optimizer
 from sparseops.torch._batch import Batch, Feature
 from sparseops.torch._module import Bags
 from sparseops.torch._single import SingleTableModule
+from sparseops.torch._tables import missing_for
 
 
 class Embedding(SingleTableModule):
@@ -53,9 +55,12 @@ class Embedding(SingleTableModule):
 
     @classmethod
     def from_table(
-        cls, client: Client, table: str, *, padding_idx: int | str | None = None
+        cls, client: Client, table: str, *, padding_idx: int | str | EllipsisType | None = ...
     ) -> Self:
-        """A module for a table that exists. It is frozen if the table has no optimizer."""
+        """A module for a table that exists. It is frozen if the table has no optimizer.
+
+        `padding_idx` is the table's, unless it is given.
+        """
         module = cls.__new__(cls)
         module._serve(client, client.table_info(table), padding_idx)
         return module
@@ -84,7 +89,9 @@ class Embedding(SingleTableModule):
 
     def _fetch(self, batch: Batch) -> Any:
         # As in PyTorch, the padding row is read like any other, and only its gradient is dropped.
-        return self.client.lookup(self.table, batch.keys, padding_key=None)
+        return self.client.lookup(
+            self.table, batch.keys, padding_key=None, missing=missing_for(self)
+        )
 
     def __getattr__(self, name: str) -> Any:
         if name == "weight":

@@ -25,8 +25,9 @@ def _is_list(value: object) -> bool:
 
 
 def _starts_with_text(value: Any) -> bool:
-    first = np.array(value, object).flat[:1]
-    return len(first) > 0 and isinstance(first[0], str | bytes)
+    while _is_list(value) and len(value) > 0:
+        value = value[0]
+    return isinstance(value, str | bytes)
 
 
 def _integers(value: object, table: TableInfo) -> Array:
@@ -47,8 +48,8 @@ def read_keys(module: str, name: str, input: Any, table: TableInfo) -> Keys:
             problem = f"a nested {name} must be jagged, 2-D and contiguous"
             raise Error("UNIMPLEMENTED", f"{module}: {problem}")
         return Keys(host_copy(input.values()), host_copy(input.offsets()), input.device)
-    if getattr(input, "dtype", None) == np.dtype(object) and np.ndim(input) == 1:
-        input = list(input)  # a column, which may hold lists
+    if getattr(getattr(input, "dtype", None), "kind", None) == "O" and np.ndim(input) == 1:
+        input = list(input)  # a column of strings or of lists
     if isinstance(input, list | tuple) and all(map(_is_list, input)):
         lengths = [len(bag) for bag in input]
         if len(set(lengths)) > 1:

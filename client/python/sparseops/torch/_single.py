@@ -1,5 +1,6 @@
 """What `Embedding` and `EmbeddingBag`, the modules of a single table, share."""
 
+from types import EllipsisType
 from typing import Any
 
 from sparseops import _convert
@@ -41,6 +42,7 @@ class SingleTableModule(ServedModule):
         dtype: Any,
         optimizer: Optimizer | None,
         init: Initializer | None,
+        pooling: str | None = None,
     ) -> None:
         """Initialises the module, and creates its table unless that exists."""
         padding_key = self._padding_key(rows, padding_idx)
@@ -53,18 +55,25 @@ class SingleTableModule(ServedModule):
             dtype=dtype,
             optimizer=optimizer,
             init=Normal(1, seed_for(table)) if init is None else init,
+            init_is_given=init is not None,
+            pooling=pooling,
+            padding_key=padding_key,
         )
         self._serve(client, info, padding_key)
         self.to(device, dtype).requires_grad_(optimizer is not None)
 
-    def _serve(self, client: Client, table: TableInfo, padding_idx: int | str | None) -> None:
-        """Initialises the module."""
+    def _serve(
+        self, client: Client, table: TableInfo, padding_idx: int | str | EllipsisType | None
+    ) -> None:
+        """Initialises the module. `...` stands for the table's padding key."""
         self._attach(client, {"": table})
         self._info = table
         self.table = table.name
         self.num_embeddings = table.rows
         self.embedding_dim = table.dim
-        self.padding_idx = self._padding_key(table.rows, padding_idx)
+        self.padding_idx = (
+            table.padding_key if padding_idx is ... else self._padding_key(table.rows, padding_idx)
+        )
 
     def _keys(self, input: Any) -> Keys:
         return read_keys(type(self).__name__, "input", input, self._info)

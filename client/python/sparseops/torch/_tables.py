@@ -1,10 +1,13 @@
 """Finds or creates a module's table. Attaching to one that exists changes nothing in it."""
 
 import logging
+from types import EllipsisType
 from typing import Any
 
+import torch
+
 from sparseops._client import Client
-from sparseops._convert import dtype_name
+from sparseops._convert import Missing, dtype_name
 from sparseops._error import Error
 from sparseops._initializers import Initializer
 from sparseops._optimizers import Optimizer
@@ -23,8 +26,16 @@ def open_table(
     dtype: Any,
     optimizer: Optimizer | None,
     init: Initializer,
+    init_is_given: bool,
+    pooling: Any = None,
+    padding_key: int | None = None,
 ) -> TableInfo:
-    """Asks before it creates, so that a client that may only read can attach."""
+    """Asks before it creates, so that a client that may only read can attach.
+
+    A new table's defaults make a plain lookup give what the module gives in eval mode.
+    """
+    # Nothing trains such a table, so an init that was asked for is meant to be read.
+    serves_init = init_is_given and optimizer is None
     try:
         table = client.table_info(name)
     except Error as absent:
@@ -33,7 +44,18 @@ def open_table(
         if absent.code not in ("NOT_FOUND", "FAILED_PRECONDITION"):
             raise
         try:
-            return client.create_table(name, dim, rows, dtype, optimizer, init, exist_ok=True)
+            return client.create_table(
+                name,
+                dim,
+                rows,
+                dtype,
+                optimizer,
+                init,
+                exist_ok=True,
+                pooling=pooling,
+                padding_key=padding_key,
+                missing="zeros" if rows is None and not serves_init else None,
+            )
         except Error as error:
             if error.code != "ALREADY_EXISTS":
                 raise
@@ -68,3 +90,12 @@ def check_table(
         if (kept := getattr(table.optimizer, setting)) != given:
             message = "%s: table %r keeps its %s = %s, not %s; Client.alter_table changes it"
             log.warning(message, caller, table.name, setting, kept, given)
+
+
+def missing_for(module: torch.nn.Module) -> Missing | EllipsisType:
+    """What a key without a row reads as.
+
+    An update steps such a key from its initial value, so training must compute with that.
+    Otherwise the module reads what a plain lookup does.
+    """
+    return "initial" if module.training and module.anchor.requires_grad else ...
