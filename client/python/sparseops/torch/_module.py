@@ -16,6 +16,7 @@ from sparseops._tables import TableInfo
 from sparseops.torch import _backward, _state
 from sparseops.torch._batch import Batch, Feature, host_copy
 from sparseops.torch._prefetch import Prefetcher
+from sparseops.torch._tables import missing_for
 
 if TYPE_CHECKING:
     from sparseops.torch._optimizer import Optimizer
@@ -77,7 +78,7 @@ class ServedModule(torch.nn.Module):
         return Batch(features, keys, offsets, host_weights)
 
     def _fetch(self, batch: Batch) -> Any:
-        return self.client.lookup(**batch.arguments())
+        return self.client.lookup(**batch.arguments(), missing=missing_for(self))
 
     @torch.compiler.disable
     def _prefetch(self, *inputs: Any) -> None:
