@@ -20,6 +20,7 @@ from sparseops.torch._gradient import pending_of, set_pending
 from sparseops.torch._prefetch import Prefetcher
 from sparseops.torch._progress import Progress
 from sparseops.torch._ranks import Ranks
+from sparseops.torch._tables import missing_for
 
 STEP_ENTRY = "table_step"  # in a state dict without rows
 
@@ -124,7 +125,7 @@ class ServedModule(torch.nn.Module):
         return Batch(features, keys, offsets, host_weights)
 
     def _fetch(self, batch: Batch) -> Any:
-        return self.client.lookup(**batch.arguments())
+        return self.client.lookup(**batch.arguments(), missing=missing_for(self))
 
     @torch.compiler.disable
     def _prefetch(self, *inputs: Any) -> None:
