@@ -336,6 +336,17 @@ def test_compact_rows_keep_their_type_through_a_state_dict(client, dtype):
     assert_close(bag.state_dict()["weight"], state["weight"] * 2, atol=0.03, rtol=0)
 
 
+def test_loading_keeps_the_tables_settings(client):
+    settings = {"pooling": "mean", "padding_key": -1, "missing": "zeros", "ttl": 1e6}
+    before = client.create_table("t", 2, optimizer=so.Adam(0.1), init=so.Normal(1, 7), **settings)
+    state = {"keys": torch.tensor([3]), "weight": torch.ones(1, 2)}
+    st.EmbeddingBag.from_table(client, "t").load_state_dict(state)
+    after = client.table_info("t")
+    assert after.size == 1
+    for name in *settings, "optimizer", "init":
+        assert getattr(after, name) == getattr(before, name)
+
+
 def test_the_state_of_another_table_is_refused(client, refused):
     models = []
 

@@ -26,6 +26,9 @@ class Header:
     max_rows: int | None = None
     ttl: float | None = None
     admit_after: int = 1
+    pooling: str | None = None
+    padding_key: int | None = None
+    missing: str | None = None
     step: int = 0
     clock: int = 0  # in nanoseconds, as is the column "changed"
 

@@ -191,6 +191,7 @@ class Client(Calls):
         """
         options = _import_options("import_table", dtype, optimizer, replace, device, request_id)
         wire = header.to_wire()
+        options |= {name: wire[name] for name in ("pooling", "padding_key", "missing")}
         reply = self._native.import_blocks(name, wire, lambda: nonempty(blocks()), options)
         return self._imported(reply)[0]
 
