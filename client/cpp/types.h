@@ -211,7 +211,7 @@ struct ImportOptions {
   // For a file of ids and vectors that leaves these open:
   std::string ids;             // "integers" or "strings"
   std::optional<bool> header;  // whether its first line is no row
-  LookupDefaults defaults;  // those that it leaves out are the file's
+  LookupDefaults defaults;     // those that it leaves out are the file's
 };
 
 struct ReshardOptions {
