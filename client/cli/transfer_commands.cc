@@ -31,6 +31,7 @@ absl::StatusOr<Imported> Upload(const Arguments& arguments) {
   } else {
     options.ids = arguments.Text("--ids");
   }
+  ASSIGN_OR_RETURN(options.defaults, ReadDefaults(arguments));
   ASSIGN_OR_RETURN(const Client client, Connect(arguments));
   const std::string file = arguments.Text("FILE");
   if (!arguments.Has("--name") && !arguments.Has("--tensor")) {
@@ -132,6 +133,9 @@ Command ImportCommand() {
            {"--header", "BOOL", "Whether the first line is no row, if the file leaves it open"},
            RowTypeFlag("the file's"),
            OptimizerFlag(),
+           PoolingFlag(),
+           PaddingKeyFlag(),
+           MissingFlag(),
            DeviceFlag(),
            {"--replace", "", "Swap out tables of the same names"}},
           "  sparseops import day1.safetensors --replace\n"

@@ -23,6 +23,7 @@ client::ImportOptions ReadOptions(Arguments& args, const nb::dict& options) {
                                 .request_id = args.TextOrEmpty("request_id", options["request_id"]),
                                 .progress = client::ProgressOnTerminal("importing"),
                                 .ids = args.TextOrEmpty("ids", options["ids"])};
+  read.defaults = args.Defaults(options);
   if (!options["keys"].is_none()) read.keys = args.Keys(options["keys"]);
   if (!options["header"].is_none()) read.header = nb::cast<bool>(options["header"]);
   return read;

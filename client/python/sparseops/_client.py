@@ -11,7 +11,7 @@ from sparseops import _blocks, _convert, _native, _optimizers, _readers
 from sparseops._async import AioCalls, FutureCalls
 from sparseops._blocks import Blocks, Header
 from sparseops._calls import Calls
-from sparseops._convert import Array, FilePath
+from sparseops._convert import Array, FilePath, Key, Missing, Pooling
 from sparseops._error import Error
 from sparseops._op_caller import LastCall
 from sparseops._optimizers import Optimizer
@@ -92,6 +92,9 @@ class Client(Calls):
         header: bool | None = None,
         device: str | None = None,
         request_id: str | None = None,
+        pooling: Pooling | None = None,
+        padding_key: Key | None = None,
+        missing: Missing | None = None,
     ) -> ImportResult:
         """Makes a table of a 2-D array, a DataFrame, an Arrow table, a file or a model's folder.
 
@@ -100,9 +103,11 @@ class Client(Calls):
         settle what a text file leaves open.
 
         The rows are converted to `dtype`. An `optimizer` of another kind than the file's starts
-        afresh. With `replace`, a table of that name serves until the new one is complete.
+        afresh. With `replace`, a table of that name serves until the new one is complete. `pooling`,
+        `padding_key` and `missing` are as in `create_table`, and replace the file's.
         """
         options = _import_options("import_table", dtype, optimizer, replace, device, request_id)
+        options |= {"pooling": pooling, "padding_key": padding_key, "missing": missing}
         if header is not None:
             header = _convert.flag("import_table", "header", header)
         column, keys = (keys, None) if isinstance(keys, str) else (None, keys)
