@@ -42,12 +42,13 @@ absl::StatusOr<CheckedBatch> CheckedBatch::Check(const Batch& batch,
     const Feature& feature = batch.features[f];
     Table& table = *tables[f];
     const Bags bags = flat.BagsOf(f);
-    const LookupDefaults defaults = table.defaults();
+    // An update is checked before it takes any lock.
+    LookupDefaults defaults = use == Use::kUpdate ? table.spec()->defaults : table.defaults();
     // A shard's part of a batch has been through the pooling and the padding key in the client.
+    if (batch.bags) defaults = {.missing = defaults.missing};
     const auto [pooling, padding_key] =
-        (batch.bags ? LookupDefaults() : defaults)
-            .Complete({feature.pooling, feature.padding_key, feature.no_padding}, flat.bagged,
-                      use == Use::kUpdate);
+        defaults.Complete({feature.pooling, feature.padding_key, feature.no_padding}, flat.bagged,
+                          use == Use::kUpdate);
     if (use == Use::kUpdate && pooling == Pooling::kMax) {
       return Invalid(
           "max pooling cannot be updated: its winners may have changed since the lookup");

@@ -28,9 +28,9 @@ Reply About(std::span<const TablePtr> tables, Reply reply) {
     reply.versions.push_back(table->version());
     if (!table->shard().whole()) reply.origins.push_back(table->origin());
   }
-  const auto has_defaults = [](const TablePtr& table) { return !table->defaults().empty(); };
+  const auto has_defaults = [](const TablePtr& table) { return !table->spec()->defaults.empty(); };
   if (reply.read_only && !reply.origins.empty() && std::ranges::any_of(tables, has_defaults)) {
-    for (const TablePtr& table : tables) reply.defaults.push_back(table->defaults());
+    for (const TablePtr& table : tables) reply.defaults.push_back(table->spec()->defaults);
   }
   return reply;
 }

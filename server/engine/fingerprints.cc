@@ -11,7 +11,7 @@ class Hasher {
   // `tables` are those that the request's features name.
   explicit Hasher(std::span<const TablePtr> tables = {})
       : has_defaults_(std::ranges::any_of(
-            tables, [](const TablePtr& table) { return !table->defaults().empty(); })) {}
+            tables, [](const TablePtr& table) { return !table->spec()->defaults.empty(); })) {}
 
   template <typename... Parts>
   Fingerprint Of(const Parts&... parts) {

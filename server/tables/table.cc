@@ -38,7 +38,7 @@ Table::Table(std::string name, TableSpec spec, Device& device, TableResources re
       id_(NextTableId()),
       tag_(NewTag()),
       spec_(std::make_shared<const TableSpec>(std::move(spec))),
-      has_defaults_(!spec_->defaults.empty()),
+      defaults_(spec_->defaults),
       arena_(device, layout_.record_bytes) {
   if (this->spec()->retention.evicts()) recency_ = std::make_shared<Recency>();
 }

@@ -82,7 +82,6 @@ class Table {
   // These need no lock.
   const std::string& name() const { return name_; }
   std::shared_ptr<const TableSpec> spec() const;
-  LookupDefaults defaults() const { return has_defaults_ ? spec()->defaults : LookupDefaults(); }
   const RecordLayout& layout() const { return layout_; }
   bool keyed() const { return !fixed_rows_; }
   Device& device() const { return device_; }
@@ -111,6 +110,9 @@ class Table {
 
   // Refuses a call that has this key on any shard, if the table is too small for it.
   absl::Status CheckLargestKey(uint64_t key) const;
+
+  // The spec's, for a caller that holds either lock and so need not take a third.
+  const LookupDefaults& defaults() const { return defaults_; }
 
   // The record of each key, or a stand-in for it.
   absl::StatusOr<Records> Find(Stream& stream, IndexName name, std::span<const int64_t> keys,
@@ -209,7 +211,7 @@ class Table {
     std::shared_ptr<Recency> recency;
   };
   absl::StatusOr<Alteration> PrepareAlter(TableSpec spec, Order order = Order::kByAge) const;
-  // Leaves the old parts in `alteration`, to be freed outside the locks.
+  // Also needs the rows lock. Leaves the old parts in `alteration`, to be freed outside the locks.
   void Alter(Alteration& alteration);
   absl::Status Alter(TableSpec spec, Order order = Order::kByAge);
 
@@ -271,7 +273,7 @@ class Table {
   std::atomic<int64_t> upkeep_time_ = 0;  // by its clock
   mutable absl::Mutex spec_lock_;         // GCC 12's atomic shared_ptr has a race
   std::shared_ptr<const TableSpec> spec_;
-  std::atomic<bool> has_defaults_;  // spares most lookups that lock
+  LookupDefaults defaults_;
   mutable TableCounters counters_;
   mutable TableHistory history_;
   mutable TableProgress progress_;

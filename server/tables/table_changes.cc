@@ -220,7 +220,7 @@ void Table::Alter(Alteration& alteration) {
   {
     const absl::MutexLock lock(&spec_lock_);
     std::swap(alteration.spec, spec_);
-    has_defaults_ = !spec_->defaults.empty();
+    defaults_ = spec_->defaults;
   }
   std::swap(alteration.recency, recency_);
   tag_ = NewTag();
