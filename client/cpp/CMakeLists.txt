@@ -3,7 +3,7 @@ sparseops_library(sparseops_client_base
   SOURCES
     addresses.cc call.cc change_guard.cc client.cc cluster.cc connection.cc dialer.cc download.cc
     fan_out.cc future.cc hash_key.cc messages.cc planner.cc process.cc program.cc progress.cc
-    queue.cc request_id.cc restore.cc retries.cc scatter.cc security.cc session.cc sharded.cc
+    queue.cc request_id.cc rename.cc restore.cc retries.cc scatter.cc security.cc session.cc sharded.cc
     split_batch.cc stream.cc survey.cc transfer.cc upload.cc verdict.cc
   LINK sparseops_checkpoint sparseops_proto absl::cord absl::synchronization)
 # Over shards, the client weighs bags and checks rows by the server's own rules.

@@ -30,6 +30,7 @@ struct KnownTable {
   uint64_t origin = 0;
   std::vector<uint64_t> tags;  // by shard
   Disagreement disagreement = Disagreement::kNone;
+  bool any_name = false;        // as in Expectation
   mutable HighWater confirmed;  // every shard has had this many changes
   mutable HighWater answered;   // when all shards last took these tags, in ticks of Clock
 };

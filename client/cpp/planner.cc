@@ -2,6 +2,7 @@
 
 #include "client/cpp/fan_out.h"
 #include "client/cpp/messages.h"
+#include "client/cpp/rename.h"
 #include "client/cpp/scatter.h"
 #include "client/cpp/sharded.h"
 #include "proto/codec.h"
@@ -124,53 +125,6 @@ Plan<TableInfo> AlterOnShards(const Cluster& cluster, const v1::AlterTableReques
       .AndThen<TableInfo>([&cluster, name = request.name()](const Replies& replies) {
         return replies.empty() ? TotalOf(cluster, name) : Plan<TableInfo>(MergeInfo(replies));
       });
-}
-
-// The shards that have yet to rename the table. An earlier try may have reached the others.
-absl::StatusOr<std::vector<int>> ShardsToRename(const Findings& findings, int shards,
-                                                const v1::RenameTableRequest& request) {
-  const auto from = findings.find(request.name());
-  const auto to = findings.find(request.new_name());
-  if (from == findings.end()) return std::vector{0};  // it knows whether this is a repeat
-  std::vector<int> left;
-  for (int shard = 0; shard < shards; ++shard) {
-    const v1::TableInfo* taken = to == findings.end() ? nullptr : to->second.of(shard);
-    const bool has_it = from->second.of(shard) != nullptr;
-    if (!has_it && taken && taken->origin() == from->second.reference().origin()) continue;
-    if (from->second.DisagreementOf(shard) > Disagreement::kFiles) {
-      return Find(findings, request.name(), Disagreement::kFiles).status();
-    }
-    if (taken && !request.replace()) {
-      return absl::AlreadyExistsError(Cat("there is already a table ", Quoted(taken->name())));
-    }
-    left.push_back(shard);
-  }
-  return left;
-}
-
-// One shard goes first, so that a refusal changes nothing, and one of two rivals wins them all.
-Plan<Change> RenameOnShards(const Cluster& cluster, const v1::RenameTableRequest& request) {
-  const auto rename = [&cluster,
-                       request](const absl::StatusOr<Findings>& findings) -> Plan<Change> {
-    RETURN_IF_ERROR(findings.status());
-    ASSIGN_OR_RETURN(const std::vector<int> shards,
-                     Within("rename_table", ShardsToRename(*findings, cluster.shards(), request)));
-    const auto go_on = [&cluster, request, shards](const Replies& first) -> Plan<Change> {
-      if (!first[0].ok() || shards.size() == 1) return MergeChange(first, request.request_id());
-      Round rest = {Method::kRenameTable};
-      for (const int shard : std::span(shards).subspan(1)) {
-        rest.requests.push_back({shard, Encode(request)});
-      }
-      return {std::move(rest), [&cluster, request, shards, first](const Replies& replies) {
-                Replies all(cluster.shards(), first[0]);
-                for (size_t i = 0; i < replies.size(); ++i) all[shards[i + 1]] = replies[i];
-                return MergeChange(all, request.request_id());
-              }};
-    };
-    return {{Method::kRenameTable, {{shards[0], Encode(request)}}}, go_on};
-  };
-  return Survey::Of<Change>(cluster, {request.name(), request.new_name()},
-                            Survey::Within(Disagreement::kFiles), rename);
 }
 
 template <typename Message>

@@ -21,6 +21,7 @@ constexpr std::chrono::milliseconds kMaxSilence(20);
 void Expect(const KnownTable& table, int shard, v1::Expectation& expectation) {
   expectation.set_tag(table.tags[shard]);
   expectation.set_confirmed(table.confirmed.get());
+  expectation.set_any_name(table.any_name);
 }
 
 bool SameTags(const Known& a, const Known& b, int shard) {
@@ -163,8 +164,27 @@ bool Scatter::AlteredNothing() const {
   return google::protobuf::util::MessageDifferencer::Equals(before, after);
 }
 
+// A renaming may have reached some shards ahead of the change.
+Plan<Replies> Scatter::FollowRenaming() {
+  for (auto& table : current_) {
+    const auto followed = std::make_shared<KnownTable>();
+    followed->spec = table->spec;
+    followed->origin = table->origin;
+    followed->tags = table->tags;
+    followed->any_name = true;
+    table = followed;
+  }
+  return Send();
+}
+
 Plan<Replies> Scatter::Finish() {
-  if (Any([](const absl::Status& status) { return !status.ok(); })) return Ask();
+  if (Any([](const absl::Status& status) { return !status.ok(); })) {
+    const auto is_stale = [](const absl::Status& status) {
+      return absl::IsNotFound(status) || absl::IsFailedPrecondition(status);
+    };
+    const bool torn = Any([](const absl::Status& status) { return status.ok(); }) && Any(is_stale);
+    return torn && !Any(IsOutcomeUnknown) && !current_[0]->any_name ? FollowRenaming() : Ask();
+  }
   // Rivals wait while the settings differ. They would not wait for the rest of this one.
   if (is_alter() && AlteredNothing()) return Replies();
   Replies replies;

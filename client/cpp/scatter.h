@@ -73,6 +73,7 @@ class Scatter : public std::enable_shared_from_this<Scatter> {
   Plan<Replies> Send();
   void Hear(int shard, const absl::StatusOr<grpc::ByteBuffer>& reply);
   bool AlteredNothing() const;
+  Plan<Replies> FollowRenaming();
   Plan<Replies> Finish();
   absl::Status Stopped(const absl::Status& cause) const;
   bool Any(bool (*predicate)(const absl::Status&)) const;

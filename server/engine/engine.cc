@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <forward_list>
 
 #include "kernels/core/call_scope.h"
 #include "kernels/core/memory_meter.h"
@@ -122,10 +123,22 @@ absl::StatusOr<Reply> Engine::ChangeOnce(
 
 OutputBudget Engine::ReplyBudget() const { return {max_message_bytes_, "--max-message-size"}; }
 
+std::string Engine::CurrentName(std::string_view name, const Expectation& expected) const {
+  const TablePtr named = Existing(name);
+  if (named && named->tag() == expected.tag) return named->name();
+  const auto tagged = catalog_.List([&](Table& table) { return table.tag() == expected.tag; });
+  return tagged.empty() ? std::string(name) : tagged[0]->name();
+}
+
 absl::StatusOr<std::vector<TablePtr>> Engine::FindTables(const Batch& batch) const {
   std::vector<std::string_view> names;
   names.reserve(batch.features.size());
-  for (const Feature& feature : batch.features) names.push_back(feature.table);
+  std::forward_list<std::string> new_names;
+  for (const Feature& feature : batch.features) {
+    names.push_back(feature.table);
+    if (!feature.expected.any_name) continue;
+    names.back() = new_names.emplace_front(CurrentName(feature.table, feature.expected));
+  }
   ASSIGN_OR_RETURN(std::vector<TablePtr> tables, catalog_.Find(names));
   for (size_t f = 0; f < tables.size(); ++f) {
     if (batch.features[f].expected.tag == 0) continue;
@@ -136,7 +149,8 @@ absl::StatusOr<std::vector<TablePtr>> Engine::FindTables(const Batch& batch) con
 
 absl::StatusOr<TablePtr> Engine::FindTable(std::string_view name,
                                            const Expectation& expected) const {
-  ASSIGN_OR_RETURN(TablePtr table, catalog_.Find(name));
+  ASSIGN_OR_RETURN(TablePtr table, expected.any_name ? catalog_.Find(CurrentName(name, expected))
+                                                     : catalog_.Find(name));
   RETURN_IF_ERROR(InTable(*table, table->Meet(expected)));
   return table;
 }

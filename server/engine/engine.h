@@ -81,8 +81,7 @@ class Engine {
 
   absl::StatusOr<TablePtr> CreateTable(const CreateTableRequest& request);
   absl::StatusOr<TablePtr> AlterTable(const AlterTableRequest& request);
-  absl::StatusOr<Reply> RenameTable(std::string_view name, std::string_view new_name, bool replace,
-                                    std::string_view request_id);
+  absl::StatusOr<Reply> RenameTable(const RenameTableRequest& request);
   absl::StatusOr<Reply> DropTable(std::string_view name, std::string_view request_id);
   absl::StatusOr<TablePtr> FindTable(std::string_view name) const { return catalog_.Find(name); }
   std::vector<TablePtr> ListTables() const { return catalog_.List(); }
@@ -155,6 +154,8 @@ class Engine {
   absl::StatusOr<ImportCommit> AwaitCommit(const ImportRequest& request);
   absl::Status CommitImport(RequestLedger::Claim& claim, std::vector<TablePtr>& unused,
                             const ImportRequest& request);
+  // That of the table with the expected tag, or `name` if there is none.
+  std::string CurrentName(std::string_view name, const Expectation& expected) const;
   absl::StatusOr<std::vector<TablePtr>> FindTables(const Batch& batch) const;
   absl::StatusOr<TablePtr> FindTable(std::string_view name, const Expectation& expected) const;
   absl::StatusOr<Reply> ChangeRows(std::string_view call, RowsCheck check,

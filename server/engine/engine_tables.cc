@@ -116,13 +116,14 @@ absl::StatusOr<TablePtr> Engine::AlterTable(const AlterTableRequest& request) {
   });
 }
 
-absl::StatusOr<Reply> Engine::RenameTable(std::string_view name, std::string_view new_name,
-                                          bool replace, std::string_view request_id) {
+absl::StatusOr<Reply> Engine::RenameTable(const RenameTableRequest& request) {
+  const std::string_view name = request.name;
+  const std::string_view new_name = request.new_name;
   TablePtr replaced;
   const auto rename = [&]() -> absl::StatusOr<Reply> {
     RETURN_IF_ERROR(CheckTableName(new_name));
     if (name == new_name) return Invalid("the table is already named ", Quoted(name));
-    ASSIGN_OR_RETURN(RequestLedger::Claim claim, ledger_.Begin(request_id));
+    ASSIGN_OR_RETURN(RequestLedger::Claim claim, ledger_.Begin(request.request_id));
     const absl::MutexLock lock(&catalog_changes_);
     const std::string_view names[] = {name, new_name};
     ASSIGN_OR_RETURN(const bool repeat,
@@ -132,7 +133,11 @@ absl::StatusOr<Reply> Engine::RenameTable(std::string_view name, std::string_vie
     ASSIGN_OR_RETURN(const TablePtr table, catalog_.Find(name));
     if (table->read_only()) return ReadOnlyError(name);
     replaced = Existing(new_name);
-    if (replaced && !replace) return TableExistsError(new_name);
+    const uint64_t tags[] = {table->tag(), replaced ? replaced->tag() : 0};
+    if (!request.tags.empty() && !std::ranges::equal(request.tags, tags)) {
+      return absl::FailedPreconditionError("one of the tables has changed since the client asked");
+    }
+    if (replaced && !request.replace) return TableExistsError(new_name);
     if (replaced && replaced->read_only()) return ReadOnlyError(new_name);
     const stored::Rename logged = {std::string(new_name), replaced ? replaced->history().id : 0,
                                    replaced ? replaced->version() + 1 : table->version(),

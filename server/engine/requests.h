@@ -23,6 +23,14 @@ struct CreateTableRequest {
   std::optional<uint64_t> origin;  // see Table::origin; without it, it follows from the request id
 };
 
+struct RenameTableRequest {
+  std::string_view name;
+  std::string_view new_name;
+  bool replace = false;
+  std::span<const uint64_t> tags;  // none, or those expected of the two names' tables
+  std::string_view request_id;
+};
+
 struct AlterTableRequest {
   std::string_view name;
   std::vector<std::string_view> fields;        // which of the settings below to take

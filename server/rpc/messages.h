@@ -8,7 +8,9 @@
 
 namespace sparseops {
 
-inline Expectation FromWire(const v1::Expectation& wire) { return {wire.tag(), wire.confirmed()}; }
+inline Expectation FromWire(const v1::Expectation& wire) {
+  return {wire.tag(), wire.confirmed(), wire.any_name()};
+}
 absl::StatusOr<TableSpec> FromWire(const v1::TableSpec& wire);
 absl::StatusOr<TableHeader> FromWire(const v1::TableHeader& wire);
 absl::StatusOr<AlterTableRequest> FromWire(const v1::AlterTableRequest& wire);

@@ -47,8 +47,9 @@ Encoded Handle(Engine& engine, const v1::AlterTableRequest& wire) {
 }
 
 Encoded Handle(Engine& engine, const v1::RenameTableRequest& wire) {
+  const std::span tags(wire.tags().data(), wire.tags_size());
   return EncodeReply(
-      engine.RenameTable(wire.name(), wire.new_name(), wire.replace(), wire.request_id()));
+      engine.RenameTable({wire.name(), wire.new_name(), wire.replace(), tags, wire.request_id()}));
 }
 
 Encoded Handle(Engine& engine, const v1::DropTableRequest& wire) {

@@ -13,6 +13,7 @@ namespace sparseops {
 struct Expectation {
   uint64_t tag = 0;  // 0 expects nothing
   int64_t confirmed = 0;
+  bool any_name = false;
 };
 
 // Counts of a table's changes. An import is one, and neither a creation nor an eviction is.

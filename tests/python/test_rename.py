@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -69,3 +70,40 @@ def test_a_refused_renaming_changes_nothing(serve, tmp_path, refused, shards):
     with refused("name"):
         client.rename_table("a", "")
     assert client.lookup(["a", "b"], [0, 0], [1, 1]).tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("names", [[("a", "c"), ("b", "c")], [("a", "b"), ("b", "a")]])
+def test_rivals_leave_one_whole_table(serve, tmp_path, names):
+    _, client = start(serve, tmp_path, 3)
+    for _ in range(30):
+        fill(client, "a", 1)
+        fill(client, "b", 2)
+        for future in [client.futures.rename_table(*pair, replace=True) for pair in names]:
+            future.result()
+        [name] = client.tables()
+        assert len(np.unique(client.read(name, range(30)))) == 1
+        client.drop_table(name)
+
+
+def test_an_update_that_races_it_is_on_all_shards_or_none(serve, tmp_path):
+    servers, client = start(serve, tmp_path, 3)
+    trainer = so.connect([server.address for server in servers])
+
+    def train(started):
+        for steps in range(10_000):
+            try:
+                trainer.update("a", range(30), -np.ones((30, 1)))
+            except so.Error as error:
+                return steps, error.code
+            started.set()
+
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(30):
+            client.create_table("a", 1, optimizer=so.Sgd(1))
+            started = threading.Event()
+            training = pool.submit(train, started)
+            assert started.wait(60)
+            client.rename_table("a", "b", replace=True)
+            steps, code = training.result()
+            assert code == "NOT_FOUND"
+            assert (client.read("b", range(30)) == steps).all()

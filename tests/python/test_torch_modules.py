@@ -252,11 +252,13 @@ def test_modules_can_be_left_out(client, caplog, refused):
     assert convert(lambda _: ["inner.1"]) == ["bag", "inner.0"]
 
 
-def test_freezing_an_embedding_that_trains_is_logged(client, caplog):
-    st.convert(nn.Embedding(2, 2).eval(), client, None, prefix="a")
-    assert caplog.text == ""
-    st.convert(nn.Sequential(nn.Embedding(2, 2)), client, None)
-    assert "freezes '0'" in caplog.text
+def test_an_embedding_that_trains_beside_frozen_bags_is_refused(client, refused):
+    model = nn.ModuleList([nn.EmbeddingBag(2, 2), nn.Embedding(2, 2)])
+    with refused("would freeze '1'", "exclude=['1']"):
+        st.convert(model, client, None)
+    assert client.tables() == []
+    st.convert(model.eval(), client, None)
+    assert client.tables() == ["0", "1"]
 
 
 def test_an_embedding_and_a_bag_may_share_a_table(client):

@@ -93,7 +93,7 @@ class BlockIterator {
 
 client::TableBlocks ReadHeader(const Arguments& args, handle name, handle header) {
   client::TableBlocks blocks = {.name = args.Text("name", name),
-                                .spec = args.Spec(header),
+                                .spec = args.Spec(nb::borrow<nb::dict>(header)),
                                 .step = args.Integer("step", header["step"]),
                                 .clock = args.Integer("clock", header["clock"])};
   for (const auto& [column_name, type] : nb::cast<nb::dict>(header["columns"])) {

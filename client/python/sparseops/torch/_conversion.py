@@ -43,13 +43,12 @@ def convert(
     if if_exists not in ("error", "keep", "replace"):
         raise _refusal(f'if_exists is {if_exists!r}, but must be "error", "keep" or "replace"')
     found = _choose(model, _excluded(model, exclude))
+    if optimizer is None:
+        _check_freezing(found)
     tables = _upload(client, _name_tables(found, prefix), optimizer, if_exists)
     stand_ins = {module: _stand_in(module, client, tables) for module in set(found.values())}
     for path, module in found.items():
         if optimizer is None:
-            if module.training and stand_ins[module].anchor.requires_grad and not _pools(module):
-                message = "convert: optimizer=None freezes %s; to train it locally, exclude it"
-                log.warning(message, _where(path))
             stand_ins[module].requires_grad_(False)
         if path:
             model.set_submodule(path, stand_ins[module])
@@ -179,6 +178,19 @@ def _choose(model: Module, excluded: set[Module]) -> Found:
             raise _refusal(problem, "UNIMPLEMENTED")
         log.warning("convert: %s stays local: it %s", _where(path), why)
     return found
+
+
+def _check_freezing(found: Found) -> None:
+    """Beside frozen bags, an embedding that is still training may be meant to go on."""
+    if not any(map(_pools, found.values())):
+        return
+    for path, module in found.items():
+        trains = module.training and any(weight.requires_grad for weight in module.parameters())
+        if trains and not _pools(module):
+            raise _refusal(
+                f"optimizer=None would freeze {_where(path)}. To train it locally, give"
+                f" exclude=[{path!r}]; to serve it, first call its eval() or requires_grad_(False)"
+            )
 
 
 def _name_tables(found: Found, prefix: str) -> dict[str, Module]:
