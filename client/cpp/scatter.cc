@@ -1,7 +1,5 @@
 #include "client/cpp/scatter.h"
 
-#include <google/protobuf/util/message_differencer.h>
-
 #include <algorithm>
 
 #include "client/cpp/fan_out.h"
@@ -154,14 +152,8 @@ void Scatter::Hear(int shard, const absl::StatusOr<grpc::ByteBuffer>& reply) {
 
 bool Scatter::AlteredNothing() const {
   v1::TableInfo reply;
-  if (replies_[1] || !DecodeReply(**replies_[0], reply).ok()) return false;
-  const absl::StatusOr<TableInfo> info = FromMessage(reply);
-  if (!info.ok() || current_[0]->disagreement > Disagreement::kFiles) return false;
-  v1::TableSpec before;
-  v1::TableSpec after;
-  ToMessage(current_[0]->spec, before);
-  ToMessage(info->spec, after);
-  return google::protobuf::util::MessageDifferencer::Equals(before, after);
+  return !replies_[1] && current_[0]->disagreement <= Disagreement::kFiles &&
+         DecodeReply(**replies_[0], reply).ok() && reply.unaltered();
 }
 
 // A renaming may have reached some shards ahead of the change.

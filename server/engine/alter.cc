@@ -61,6 +61,7 @@ Change::Actions AlterChange::Describe() {
 }
 
 absl::Status AlterChange::Apply(const Streams& /*streams*/) {
+  has_altered_ = *alteration_.spec != *table_.spec();
   table_.Alter(alteration_);
   return absl::OkStatus();
 }

@@ -21,11 +21,13 @@ class AlterChange final : public Change {
   bool counts() const override { return false; }
 
   bool has_reserved() const { return alteration_.spec != nullptr; }
+  bool has_altered() const { return has_altered_; }
 
  private:
   Table& table_;
   const AlterTableRequest& request_;
   Table::Alteration alteration_;
+  bool has_altered_ = false;
 };
 
 }  // namespace sparseops

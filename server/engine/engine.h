@@ -20,6 +20,7 @@
 
 namespace sparseops {
 
+class AlterChange;
 class OutputBudget;
 class Program;
 
@@ -63,6 +64,11 @@ struct ImportRequest {
   std::function<void()> still_working = [] {};
 };
 
+struct AlterReply {
+  TablePtr table;
+  bool altered = false;  // this call gave it other settings
+};
+
 struct ImportReply {
   std::vector<TableImport::Result> tables;
   bool repeated = false;
@@ -80,7 +86,7 @@ class Engine {
   absl::Status Snapshot() { return snapshotter_->Take(); }
 
   absl::StatusOr<TablePtr> CreateTable(const CreateTableRequest& request);
-  absl::StatusOr<TablePtr> AlterTable(const AlterTableRequest& request);
+  absl::StatusOr<AlterReply> AlterTable(const AlterTableRequest& request);
   absl::StatusOr<Reply> RenameTable(const RenameTableRequest& request);
   absl::StatusOr<Reply> DropTable(std::string_view name, std::string_view request_id);
   absl::StatusOr<TablePtr> FindTable(std::string_view name) const { return catalog_.Find(name); }
@@ -150,7 +156,7 @@ class Engine {
   absl::Status Install(RequestLedger::Claim& claim, std::span<const TablePtr> tables,
                        Catalog::Replace replace, Change::Actions actions);
   absl::Status Alter(RequestLedger::Claim& claim, const TablePtr& table,
-                     const AlterTableRequest& request);
+                     const AlterTableRequest& request, AlterChange& alter);
   absl::StatusOr<ImportCommit> AwaitCommit(const ImportRequest& request);
   absl::Status CommitImport(RequestLedger::Claim& claim, std::vector<TablePtr>& unused,
                             const ImportRequest& request);

@@ -75,8 +75,7 @@ absl::StatusOr<TablePtr> Engine::CreateTable(const CreateTableRequest& request) 
 }
 
 absl::Status Engine::Alter(RequestLedger::Claim& claim, const TablePtr& table,
-                           const AlterTableRequest& request) {
-  AlterChange alter(*table, request);
+                           const AlterTableRequest& request, AlterChange& alter) {
   absl::Status refusal = Commit(claim, alter, {&table, 1});
   if (!absl::IsResourceExhausted(refusal) || IsMomentary(refusal) || alter.has_reserved() ||
       table->spec()->retention.evicts()) {
@@ -102,17 +101,18 @@ absl::Status Engine::Alter(RequestLedger::Claim& claim, const TablePtr& table,
       Cat("rows may have been evicted, but max_rows is not set yet: ", status.message()));
 }
 
-absl::StatusOr<TablePtr> Engine::AlterTable(const AlterTableRequest& request) {
-  return Named("alter_table", [&]() -> absl::StatusOr<TablePtr> {
+absl::StatusOr<AlterReply> Engine::AlterTable(const AlterTableRequest& request) {
+  return Named("alter_table", [&]() -> absl::StatusOr<AlterReply> {
     ASSIGN_OR_RETURN(TablePtr table, FindTable(request.name, request.expected));
+    AlterChange change(*table, request);
     const auto alter = [&](RequestLedger::Claim& claim) -> absl::Status {
-      RETURN_IF_ERROR(Alter(claim, table, request));
+      RETURN_IF_ERROR(Alter(claim, table, request, change));
       EvictDueRows(table, *placement_, store_.get()).IgnoreError();  // the sweeper tries again
       return absl::OkStatus();
     };
     RETURN_IF_ERROR(
         ChangeOnce(request.request_id, FingerprintOf(request), {&table, 1}, alter).status());
-    return table;
+    return AlterReply{table, change.has_altered()};
   });
 }
 

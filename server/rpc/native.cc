@@ -43,7 +43,10 @@ Encoded Handle(Engine& engine, const v1::CreateTableRequest& wire) {
 
 Encoded Handle(Engine& engine, const v1::AlterTableRequest& wire) {
   ASSIGN_OR_RETURN(const AlterTableRequest request, Within("alter_table", FromWire(wire)));
-  return EncodeTable(engine.AlterTable(request));
+  ASSIGN_OR_RETURN(const AlterReply reply, engine.AlterTable(request));
+  v1::TableInfo info = ToWire(*reply.table);
+  info.set_unaltered(!reply.altered);
+  return Encode(info);
 }
 
 Encoded Handle(Engine& engine, const v1::RenameTableRequest& wire) {
