@@ -11,6 +11,7 @@ include(cmake/Dependencies.cmake)
 
 add_subdirectory(kernels)
 add_subdirectory(proto)
+add_subdirectory(common)
 add_subdirectory(server)
 add_subdirectory(client)
 include(cmake/Install.cmake)

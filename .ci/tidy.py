@@ -23,7 +23,7 @@ TIDY = [
     "clang-tidy",
     "--quiet",
     f"--config-file={ROOT / '.clang-tidy'}",
-    f"--header-filter=^{re.escape(str(ROOT))}/(client|kernels|proto|server|tests)/",
+    f"--header-filter=^{re.escape(str(ROOT))}/(client|common|kernels|server|tests)/",
     # Highway compiles a kernel once for each SIMD target, and one copy is enough to check.
     "--extra-arg=-DHWY_COMPILE_ONLY_STATIC",
     # Warnings are GCC's job, and some of its flags are unknown to Clang.

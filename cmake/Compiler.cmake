@@ -23,10 +23,14 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Werror=unused-result;-ffp-contract=off;-fno-math-errno>"
   "$<$<COMPILE_LANGUAGE:CXX>:-Wno-missing-field-initializers>")
 
-# A static library whose headers are included from the repository root.
+# A static library. Its headers are included from the repository root, except the public ones, which
+# are in its folder include/.
 function(sparseops_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
   add_library(${name} STATIC ${ARG_SOURCES})
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/include/sparseops)
+    target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  endif()
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
 endfunction()

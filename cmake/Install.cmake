@@ -40,13 +40,10 @@ endforeach()
 target_compile_features(sparseops_client INTERFACE cxx_std_20)
 add_library(sparseops::client ALIAS sparseops_client)
 
-set(headers ${CMAKE_INSTALL_INCLUDEDIR}/sparseops)
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/sparseops)
-install(TARGETS ${libraries} EXPORT sparseops COMPONENT library INCLUDES DESTINATION ${headers})
-foreach(folder client/cpp kernels/core)
-  install(DIRECTORY ${folder}/ DESTINATION ${headers}/${folder} COMPONENT library
-    FILES_MATCHING PATTERN *.h)
-endforeach()
+install(TARGETS ${libraries} EXPORT sparseops COMPONENT library
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY client/cpp/include/ kernels/core/include/ TYPE INCLUDE COMPONENT library)
 install(EXPORT sparseops NAMESPACE sparseops:: FILE sparseopsTargets.cmake DESTINATION ${package}
   COMPONENT library)
 write_basic_package_version_file(sparseopsConfigVersion.cmake COMPATIBILITY SameMinorVersion)

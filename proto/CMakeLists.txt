@@ -21,9 +21,7 @@ function(sparseops_add_protos target)
   target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
 endfunction()
 
-# gRPC's headers only: each program chooses between its shared and its static libraries.
-sparseops_library(sparseops_proto SOURCES codec.cc convert.cc envelope.cc region.cc
-  LINK sparseops_core protobuf::libprotobuf)
+sparseops_library(sparseops_proto LINK protobuf::libprotobuf)
 sparseops_add_protos(sparseops_proto sparseops/v1/tensor.proto sparseops/v1/table.proto
   sparseops/v1/service.proto)
 
@@ -31,5 +29,4 @@ sparseops_library(sparseops_health_proto LINK sparseops_static_grpc)
 sparseops_add_protos(sparseops_health_proto GRPC grpc/health/v1/health.proto
   grpc/reflection/v1alpha/reflection.proto)
 
-add_subdirectory(checkpoint)
 add_subdirectory(inference)

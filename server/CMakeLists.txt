@@ -1,13 +1,20 @@
 add_subdirectory(storage)
+add_subdirectory(rows)
 add_subdirectory(tables)
+add_subdirectory(durability)
 add_subdirectory(engine)
 add_subdirectory(net)
-add_subdirectory(metrics)
-add_subdirectory(rpc)
+add_subdirectory(monitoring)
+add_subdirectory(security)
+add_subdirectory(transport)
+add_subdirectory(protocols)
+
+sparseops_library(sparseops_server SOURCES preload.cc server.cc
+  LINK sparseops_protocols sparseops_checkpoint)
 
 # All of the program but its CUDA back end.
 add_library(sparseops_main OBJECT config.cc flags.cc main.cc signals.cc)
-target_link_libraries(sparseops_main PUBLIC sparseops_rpc PRIVATE CLI11::CLI11 PkgConfig::toml)
+target_link_libraries(sparseops_main PUBLIC sparseops_server PRIVATE CLI11::CLI11 PkgConfig::toml)
 target_compile_definitions(sparseops_main PRIVATE SPARSEOPS_VERSION="${PROJECT_VERSION}")
 
 add_executable(sparseops-server operator_new.cc)

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 namespace sparseops {
 

@@ -5,12 +5,12 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "kernels/core/environment.h"
-#include "kernels/core/numbers.h"
-#include "kernels/core/text.h"
+#include "kernels/base/environment.h"
+#include "kernels/base/machine.h"
+#include "kernels/base/numbers.h"
+#include "kernels/base/text.h"
 #include "server/config.h"
-#include "server/engine/machine.h"
-#include "server/rpc/call_memory.h"
+#include "server/transport/call_memory.h"
 
 namespace sparseops {
 namespace {

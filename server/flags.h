@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "server/engine/engine.h"
-#include "server/metrics/log.h"
-#include "server/rpc/server.h"
+#include "server/monitoring/log.h"
+#include "server/server.h"
 
 namespace sparseops {
 

@@ -4,10 +4,10 @@
 #include <csignal>
 
 #include "server/flags.h"
-#include "server/metrics/http.h"
-#include "server/metrics/reports.h"
+#include "server/monitoring/http.h"
+#include "server/monitoring/reports.h"
 #include "server/net/acceptor.h"
-#include "server/rpc/load.h"
+#include "server/preload.h"
 #include "server/signals.h"
 
 namespace sparseops {

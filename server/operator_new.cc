@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <new>
 
-#include "kernels/core/memory_meter.h"
+#include "kernels/base/memory_meter.h"
 
 namespace {
 

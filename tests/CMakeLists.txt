@@ -28,12 +28,12 @@ add_library(sparseops_backend_suite OBJECT
   kernels/reduce_test.cc
   kernels/segment_test.cc
   kernels/sparse_apply_test.cc
-  server/durability_test.cc
-  server/history.cc
-  server/program_test.cc
-  server/retention_test.cc
-  server/tables_test.cc
-  server/transfer_test.cc
+  server/durability/durability_test.cc
+  server/durability/history.cc
+  server/engine/program_test.cc
+  server/engine/retention_test.cc
+  server/engine/tables_test.cc
+  server/engine/transfer_test.cc
   kernels/stream_test.cc
   kernels/top_k_test.cc
 )
@@ -41,17 +41,24 @@ target_link_libraries(sparseops_backend_suite PUBLIC sparseops_test_support spar
 
 sparseops_test(backend_tests SOURCES support/native_backends.cc LINK sparseops_backend_suite)
 
-sparseops_test(core_tests SOURCES kernels/large_blocks_test.cc kernels/work_scope_test.cc)
+sparseops_test(base_tests
+  SOURCES
+    kernels/base/large_blocks_test.cc
+    kernels/base/machine_test.cc
+    kernels/base/work_scope_test.cc)
 
 sparseops_test(server_tests
-  SOURCES server/index_cut_test.cc server/key_index_test.cc server/ledger_test.cc server/machine_test.cc
+  SOURCES
+    server/durability/ledger_test.cc
+    server/rows/key_index_test.cc
+    server/tables/index_cut_test.cc
   LINK sparseops_engine)
 
 sparseops_test(memory_tests
-  SOURCES server/memory_meter_test.cc ../server/operator_new.cc
+  SOURCES server/engine/memory_meter_test.cc ../server/operator_new.cc
   LINK sparseops_engine sparseops_cuda)
 
-add_library(ignored_status OBJECT EXCLUDE_FROM_ALL kernels/ignored_status.cc)
+add_library(ignored_status OBJECT EXCLUDE_FROM_ALL kernels/base/ignored_status.cc)
 target_link_libraries(ignored_status PRIVATE sparseops_core)
 set_target_properties(ignored_status PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 add_test(NAME IgnoringAStatusDoesNotCompile
@@ -59,13 +66,15 @@ add_test(NAME IgnoringAStatusDoesNotCompile
 set_tests_properties(IgnoringAStatusDoesNotCompile PROPERTIES
   PASS_REGULAR_EXPRESSION "error: ignoring return.*error: ignoring return")
 
-sparseops_test(proto_tests
-  SOURCES proto/codec_test.cc proto/envelope_test.cc
-  LINK sparseops_proto gRPC::grpc++)
+sparseops_test(wire_tests
+  SOURCES common/wire/codec_test.cc common/wire/envelope_test.cc
+  LINK sparseops_wire gRPC::grpc++)
 
-sparseops_test(adapter_tests
-  SOURCES server/import_stream_test.cc server/regions_test.cc
-  LINK sparseops_rpc sparseops_cuda)
+sparseops_test(transport_tests SOURCES server/transport/queue_test.cc LINK sparseops_transport)
+
+sparseops_test(protocol_tests
+  SOURCES server/protocols/import_stream_test.cc server/protocols/regions_test.cc
+  LINK sparseops_protocols sparseops_cuda)
 
 add_subdirectory(support/cuda_emulator)
 add_subdirectory(kernels/cuda)
@@ -73,7 +82,5 @@ add_subdirectory(gpu)
 
 add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
 
-add_subdirectory(cli)
 add_subdirectory(client)
-add_subdirectory(rpc)
 add_subdirectory(fuzz EXCLUDE_FROM_ALL)

@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/core/attribute.h"
-#include "kernels/core/numbers.h"
-#include "kernels/core/status.h"
+#include "kernels/base/numbers.h"
+#include "kernels/base/status.h"
+#include "sparseops/attribute.h"
 
 namespace sparseops::cli {
 

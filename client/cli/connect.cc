@@ -4,7 +4,7 @@
 
 #include "client/cli/files.h"
 #include "client/cli/terminal.h"
-#include "client/cpp/addresses.h"
+#include "client/cpp/internal/addresses.h"
 
 namespace sparseops::cli {
 namespace {

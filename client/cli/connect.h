@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "client/cli/command.h"
-#include "client/cpp/client.h"
+#include "sparseops/client.h"
 
 namespace sparseops::cli {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 namespace sparseops::cli {
 

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "client/cli/text.h"
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 namespace sparseops::cli {
 

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/core/attribute.h"
+#include "sparseops/attribute.h"
 
 namespace sparseops::cli {
 

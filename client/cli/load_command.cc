@@ -9,7 +9,7 @@
 #include "client/load/search.h"
 #include "client/load/tables.h"
 #include "client/load/traffic.h"
-#include "proto/checkpoint/output_file.h"
+#include "common/checkpoint/output_file.h"
 
 namespace sparseops::cli {
 namespace {

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "client/cli/command.h"
-#include "client/cpp/client.h"
 #include "client/load/step.h"
 #include "client/load/workload.h"
+#include "sparseops/client.h"
 
 namespace sparseops::cli {
 

@@ -4,7 +4,7 @@
 #include <CLI/CLI.hpp>
 
 #include "client/cli/text.h"
-#include "kernels/core/environment.h"
+#include "kernels/base/environment.h"
 
 namespace sparseops::cli {
 namespace {

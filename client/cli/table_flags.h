@@ -5,7 +5,7 @@
 #include <string>
 
 #include "client/cli/command.h"
-#include "client/cpp/types.h"
+#include "sparseops/types.h"
 
 namespace sparseops::cli {
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "client/cli/json.h"
-#include "client/cpp/types.h"
+#include "sparseops/types.h"
 
 namespace sparseops::cli {
 

@@ -6,7 +6,7 @@
 #include "client/cli/arguments.h"
 #include "client/cli/files.h"
 #include "client/cli/text.h"
-#include "proto/checkpoint/checkpoint.h"
+#include "common/checkpoint/checkpoint.h"
 
 namespace sparseops::cli {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "client/cli/arguments.h"
 #include "client/cli/json.h"
-#include "client/cpp/types.h"
+#include "sparseops/types.h"
 
 namespace sparseops::cli {
 

@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 namespace sparseops::cli {
 namespace {

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/core/attribute.h"
-#include "kernels/core/text.h"
+#include "kernels/base/text.h"
+#include "sparseops/attribute.h"
 
 namespace sparseops::cli {
 

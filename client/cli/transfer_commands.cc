@@ -4,7 +4,7 @@
 #include "client/cli/table_text.h"
 #include "client/cli/terminal.h"
 #include "client/cli/text.h"
-#include "proto/checkpoint/ids.h"
+#include "common/checkpoint/ids.h"
 
 namespace sparseops::cli {
 namespace {

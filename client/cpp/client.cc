@@ -1,10 +1,10 @@
-#include "client/cpp/client.h"
+#include "sparseops/client.h"
 
 #include <type_traits>
 
-#include "client/cpp/call.h"
-#include "client/cpp/planner.h"
-#include "client/cpp/retries.h"
+#include "client/cpp/internal/call.h"
+#include "client/cpp/internal/planner.h"
+#include "client/cpp/internal/retries.h"
 
 namespace sparseops::client {
 

@@ -1,6 +1,6 @@
-#include "client/cpp/future.h"
+#include "sparseops/future.h"
 
-#include "client/cpp/retries.h"
+#include "client/cpp/internal/retries.h"
 
 namespace sparseops::client {
 

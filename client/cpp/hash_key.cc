@@ -1,6 +1,6 @@
-#include "client/cpp/hash_key.h"
+#include "sparseops/hash_key.h"
 
-#include "proto/checkpoint/ids.h"
+#include "common/checkpoint/ids.h"
 
 namespace sparseops::client {
 

@@ -1,10 +1,10 @@
-#include "client/cpp/program.h"
+#include "sparseops/program.h"
 
 #include <algorithm>
 #include <set>
 
-#include "client/cpp/messages.h"
-#include "proto/convert.h"
+#include "client/cpp/internal/messages.h"
+#include "common/wire/convert.h"
 
 namespace sparseops::client {
 

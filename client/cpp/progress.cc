@@ -1,4 +1,4 @@
-#include "client/cpp/progress.h"
+#include "sparseops/progress.h"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "client/cpp/request_id.h"
+#include "sparseops/request_id.h"
 
 #include <pthread.h>
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
 
 namespace sparseops::load {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "client/cpp/client.h"
 #include "client/load/workload.h"
+#include "sparseops/client.h"
 
 namespace sparseops::load {
 

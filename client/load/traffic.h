@@ -3,10 +3,10 @@
 #include <memory>
 #include <vector>
 
-#include "client/cpp/client.h"
 #include "client/load/keys.h"
 #include "client/load/step.h"
 #include "client/load/workload.h"
+#include "sparseops/client.h"
 
 namespace sparseops::load {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "client/cpp/types.h"
+#include "sparseops/types.h"
 
 namespace sparseops::load {
 

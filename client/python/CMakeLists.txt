@@ -12,8 +12,7 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 
 file(GLOB native CONFIGURE_DEPENDS native/*.cc)
 nanobind_add_module(sparseops_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN sparseops ${native})
-target_link_libraries(sparseops_python PRIVATE
-  sparseops_client_base sparseops_proto sparseops_static_grpc)
+target_link_libraries(sparseops_python PRIVATE sparseops_client_base sparseops_static_grpc)
 target_link_options(sparseops_python PRIVATE LINKER:--version-script=${exports})
 set_target_properties(sparseops_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} LINK_DEPENDS ${exports})

@@ -9,9 +9,9 @@
 #include "kernels/backend/jobs.h"
 #include "kernels/backend/map_job.h"
 #include "kernels/backend/tensor_jobs.h"
-#include "kernels/core/memory.h"
+#include "kernels/base/memory.h"
+#include "kernels/base/workers.h"
 #include "kernels/core/tensor.h"
-#include "kernels/core/workers.h"
 
 namespace sparseops {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/backend/jobs.h"
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
 
 namespace sparseops {
 

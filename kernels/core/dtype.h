@@ -7,7 +7,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "kernels/core/half.h"
+#include "sparseops/half.h"
 
 namespace sparseops {
 

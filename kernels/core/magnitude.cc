@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/core/half.h"
+#include "sparseops/half.h"
 
 namespace sparseops {
 

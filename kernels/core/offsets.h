@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "kernels/core/buffer.h"
+#include "kernels/base/buffer.h"
 #include "kernels/core/tensor.h"
 
 namespace sparseops {

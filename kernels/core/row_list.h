@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 #include "kernels/core/strided.h"
 
 namespace sparseops {

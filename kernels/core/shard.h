@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <string>
 
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
 
 namespace sparseops {
 

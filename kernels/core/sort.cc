@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "kernels/core/work_scope.h"
+#include "kernels/base/work_scope.h"
 
 namespace sparseops {
 

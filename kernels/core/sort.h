@@ -5,8 +5,8 @@
 #include <numeric>
 #include <span>
 
-#include "kernels/core/buffer.h"
-#include "kernels/core/status.h"
+#include "kernels/base/buffer.h"
+#include "kernels/base/status.h"
 
 namespace sparseops {
 

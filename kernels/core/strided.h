@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/core/host_device.h"
+#include "sparseops/host_device.h"
 
 namespace sparseops {
 

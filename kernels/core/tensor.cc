@@ -5,8 +5,8 @@
 #include <cstdlib>
 
 #include "absl/strings/str_join.h"
-#include "kernels/core/large_blocks.h"
-#include "kernels/core/memory_meter.h"
+#include "kernels/base/large_blocks.h"
+#include "kernels/base/memory_meter.h"
 
 namespace sparseops {
 

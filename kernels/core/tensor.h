@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "kernels/base/status.h"
 #include "kernels/core/dtype.h"
-#include "kernels/core/status.h"
 #include "kernels/core/strided.h"
 
 namespace sparseops {

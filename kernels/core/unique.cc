@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/core/hash.h"
-#include "kernels/core/work_scope.h"
+#include "kernels/base/hash.h"
+#include "kernels/base/work_scope.h"
 
 namespace sparseops {
 namespace {

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <span>
 
-#include "kernels/core/buffer.h"
-#include "kernels/core/status.h"
+#include "kernels/base/buffer.h"
+#include "kernels/base/status.h"
 
 namespace sparseops {
 

@@ -1,7 +1,7 @@
 // Float32 rows have vector loops for AVX2 and AVX-512.
 #include "kernels/rules/bag_backward.h"
 
-#include "kernels/core/work_scope.h"
+#include "kernels/base/work_scope.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/prefetch.h"
 #include "kernels/rules/reduce.h"

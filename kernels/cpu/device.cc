@@ -1,6 +1,6 @@
 #include "kernels/cpu/device.h"
 
-#include "kernels/core/work_scope.h"
+#include "kernels/base/work_scope.h"
 #include "kernels/cpu/kernels.h"
 
 namespace sparseops {

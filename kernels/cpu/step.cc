@@ -7,7 +7,7 @@
 #include <bit>
 
 #include "kernels/backend/salt.h"
-#include "kernels/core/buffer.h"
+#include "kernels/base/buffer.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/prefetch.h"
 #include "kernels/cpu/split.h"

@@ -7,9 +7,9 @@
 #include <functional>
 #include <utility>
 
-#include "kernels/core/buffer.h"
+#include "kernels/base/buffer.h"
+#include "kernels/base/work_scope.h"
 #include "kernels/core/sort.h"
-#include "kernels/core/work_scope.h"
 #include "kernels/cpu/kernels.h"
 
 #undef HWY_TARGET_INCLUDE

@@ -11,7 +11,8 @@ set(families
   top_k
 )
 
-set(host_sources arena.cc context.cc device.cc rows.cc slot.cc staging.cc)
+set(host_sources device.cc rows.cc runtime/arena.cc runtime/context.cc runtime/slot.cc
+  runtime/staging.cc)
 foreach(family IN LISTS families)
   list(APPEND host_sources ${family}.cc)
   list(APPEND device_sources ${family}.cu)

@@ -8,7 +8,7 @@
 
 #include "kernels/cuda/copy.h"
 #include "kernels/cuda/kernels.h"
-#include "kernels/cuda/pool_stats.h"
+#include "kernels/cuda/runtime/pool_stats.h"
 
 namespace sparseops {
 namespace cuda {

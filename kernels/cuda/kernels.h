@@ -5,7 +5,7 @@
 #include <span>
 
 #include "kernels/backend/device.h"
-#include "kernels/cuda/slot.h"
+#include "kernels/cuda/runtime/slot.h"
 
 namespace sparseops::cuda {
 

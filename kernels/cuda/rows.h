@@ -4,7 +4,7 @@
 #include "kernels/core/offsets.h"
 #include "kernels/core/row_list.h"
 #include "kernels/cuda/device_rows.h"
-#include "kernels/cuda/parcel.h"
+#include "kernels/cuda/runtime/parcel.h"
 
 namespace sparseops::cuda {
 

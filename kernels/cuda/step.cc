@@ -5,7 +5,7 @@
 #include <map>
 
 #include "kernels/backend/salt.h"
-#include "kernels/core/buffer.h"
+#include "kernels/base/buffer.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/rows.h"
 #include "kernels/cuda/task_list.h"

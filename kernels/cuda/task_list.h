@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "kernels/cuda/grid.h"
-#include "kernels/cuda/parcel.h"
+#include "kernels/cuda/runtime/parcel.h"
 
 namespace sparseops::cuda {
 

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/core/attribute.h"
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
+#include "sparseops/attribute.h"
 
 namespace sparseops {
 

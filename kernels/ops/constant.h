@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "kernels/core/attribute.h"
 #include "kernels/rules/convert.h"
+#include "sparseops/attribute.h"
 
 namespace sparseops {
 

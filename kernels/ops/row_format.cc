@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
 #include "kernels/rules/aligned_layout.h"
 
 #undef HWY_TARGET_INCLUDE

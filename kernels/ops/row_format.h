@@ -17,7 +17,7 @@
 #include <string_view>
 
 #include "kernels/backend/jobs.h"
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 namespace sparseops {
 

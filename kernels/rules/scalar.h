@@ -10,7 +10,7 @@
 #include <type_traits>
 
 #include "kernels/core/dtype.h"
-#include "kernels/core/host_device.h"
+#include "sparseops/host_device.h"
 
 namespace sparseops::scalar {
 

@@ -12,13 +12,11 @@ sparseops_library(sparseops_engine
     fingerprints.cc
     import.cc
     lookup.cc
-    machine.cc
     placement.cc
     program.cc
     replay.cc
     rows.cc
     snapshotter.cc
     step_check.cc
-    thread_pool.cc
     update.cc
-  LINK sparseops_tables sparseops_cpu spdlog::spdlog Threads::Threads)
+  LINK sparseops_durability sparseops_cpu spdlog::spdlog)

@@ -1,8 +1,8 @@
 // Changing a table's settings.
 #pragma once
 
-#include "server/engine/requests.h"
-#include "server/tables/commit.h"
+#include "common/api/requests.h"
+#include "server/durability/commit.h"
 
 namespace sparseops {
 

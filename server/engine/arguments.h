@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "server/engine/requests.h"
+#include "common/api/requests.h"
 
 namespace sparseops {
 

@@ -3,9 +3,10 @@
 #include <span>
 #include <vector>
 
+#include "common/api/requests.h"
 #include "kernels/core/flat_batch.h"
-#include "server/engine/requests.h"
 #include "server/tables/streams.h"
+#include "server/tables/table.h"
 
 namespace sparseops {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <forward_list>
 
-#include "kernels/core/call_scope.h"
-#include "kernels/core/memory_meter.h"
+#include "kernels/base/call_scope.h"
+#include "kernels/base/memory_meter.h"
 #include "kernels/ops/registry.h"
 #include "server/engine/fingerprints.h"
 #include "server/engine/lookup.h"

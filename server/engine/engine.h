@@ -5,18 +5,18 @@
 #include <string>
 #include <vector>
 
+#include "common/api/requests.h"
+#include "kernels/base/thread_pool.h"
 #include "kernels/core/shard.h"
+#include "server/durability/commit.h"
 #include "server/engine/eviction.h"
 #include "server/engine/export.h"
 #include "server/engine/import.h"
 #include "server/engine/pacer.h"
 #include "server/engine/placement.h"
 #include "server/engine/replay.h"
-#include "server/engine/requests.h"
 #include "server/engine/snapshotter.h"
-#include "server/engine/thread_pool.h"
 #include "server/storage/stats.h"
-#include "server/tables/commit.h"
 
 namespace sparseops {
 

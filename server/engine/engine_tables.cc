@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "kernels/core/call_scope.h"
-#include "kernels/core/memory_meter.h"
-#include "kernels/core/work_scope.h"
+#include "kernels/base/call_scope.h"
+#include "kernels/base/memory_meter.h"
+#include "kernels/base/work_scope.h"
 #include "server/engine/alter.h"
 #include "server/engine/batch.h"
 #include "server/engine/engine.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/tables/commit.h"
+#include "server/durability/commit.h"
 
 namespace sparseops {
 

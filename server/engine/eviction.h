@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "absl/synchronization/notification.h"
+#include "server/durability/store.h"
 #include "server/engine/placement.h"
-#include "server/tables/store.h"
 
 namespace sparseops {
 

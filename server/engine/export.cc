@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "kernels/core/memory_meter.h"
+#include "kernels/base/memory_meter.h"
 #include "server/engine/batch.h"
 #include "server/tables/locks.h"
 

@@ -8,9 +8,9 @@
 
 #include <span>
 
-#include "server/engine/requests.h"
+#include "common/api/requests.h"
+#include "server/durability/ledger.h"
 #include "server/engine/transfer.h"
-#include "server/tables/ledger.h"
 
 namespace sparseops {
 

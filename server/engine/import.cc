@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "server/tables/record_check.h"
+#include "server/rows/record_check.h"
 
 namespace sparseops {
 namespace {

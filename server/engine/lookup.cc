@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/core/work_scope.h"
+#include "kernels/base/work_scope.h"
 #include "kernels/ops/cast.h"
 
 namespace sparseops {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/core/hash_map.h"
-#include "kernels/core/work_scope.h"
+#include "kernels/base/hash_map.h"
+#include "kernels/base/work_scope.h"
 #include "kernels/ops/registry.h"
 #include "server/engine/arguments.h"
 #include "server/engine/lookup.h"

@@ -4,9 +4,9 @@
 #include <string_view>
 #include <vector>
 
+#include "common/api/requests.h"
 #include "kernels/ops/op.h"
 #include "server/engine/lookup.h"
-#include "server/engine/requests.h"
 #include "server/engine/update.h"
 #include "server/tables/catalog.h"
 

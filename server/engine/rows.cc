@@ -1,6 +1,6 @@
 #include "server/engine/rows.h"
 
-#include "kernels/core/memory_meter.h"
+#include "kernels/base/memory_meter.h"
 #include "kernels/core/unique.h"
 #include "server/engine/batch.h"
 

@@ -3,9 +3,9 @@
 
 #include <memory>
 
+#include "common/api/requests.h"
 #include "kernels/ops/op.h"
-#include "server/engine/requests.h"
-#include "server/tables/commit.h"
+#include "server/durability/commit.h"
 
 namespace sparseops {
 

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "kernels/core/magnitude.h"
-#include "server/tables/record_check.h"
+#include "server/rows/record_check.h"
 
 namespace sparseops {
 namespace {

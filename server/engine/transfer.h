@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "common/api/table_spec.h"
 #include "kernels/core/tensor.h"
-#include "server/tables/spec.h"
 
 namespace sparseops {
 

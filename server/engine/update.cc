@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/base/memory_meter.h"
 #include "kernels/core/magnitude.h"
-#include "kernels/core/memory_meter.h"
 #include "kernels/ops/scales.h"
 #include "server/engine/step_check.h"
 

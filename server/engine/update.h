@@ -4,10 +4,10 @@
 #include <span>
 #include <vector>
 
-#include "kernels/core/hash_map.h"
+#include "kernels/base/hash_map.h"
 #include "kernels/ops/step.h"
+#include "server/durability/commit.h"
 #include "server/engine/batch.h"
-#include "server/tables/commit.h"
 
 namespace sparseops {
 

@@ -1,2 +1,2 @@
 sparseops_library(sparseops_net SOURCES acceptor.cc address.cc listener.cc
-  LINK sparseops_proto spdlog::spdlog)
+  LINK sparseops_wire spdlog::spdlog)

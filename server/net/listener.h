@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/region.h"
+#include "common/wire/region.h"
 #include "server/net/address.h"
 
 namespace sparseops {

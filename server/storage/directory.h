@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 namespace sparseops {
 

@@ -12,7 +12,7 @@
 
 #include <optional>
 
-#include "kernels/core/buffer.h"
+#include "kernels/base/buffer.h"
 #include "server/storage/record.h"
 
 namespace sparseops {

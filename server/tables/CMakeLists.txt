@@ -1,27 +1,14 @@
 sparseops_library(sparseops_tables
   SOURCES
     admission.cc
-    arena.cc
     catalog.cc
-    commit.cc
     cut.cc
-    forgotten_ids.cc
-    format.cc
     index_cut.cc
-    initializer.cc
-    key_index.cc
-    ledger.cc
     locks.cc
     mutexes.cc
     recency.cc
-    record_check.cc
-    records.cc
-    recovery.cc
     snapshot_cut.cc
-    spec.cc
-    store.cc
     table.cc
     table_changes.cc
-    table_file.cc
     table_upkeep.cc
-  LINK sparseops_ops sparseops_storage absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::synchronization PkgConfig::xxhash)
+  LINK sparseops_rows absl::cleanup absl::flat_hash_map absl::flat_hash_set)

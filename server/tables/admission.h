@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "kernels/core/buffer.h"
+#include "kernels/base/buffer.h"
 #include "server/tables/index_cut.h"
 
 namespace sparseops {

@@ -7,7 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/synchronization/mutex.h"
-#include "kernels/core/hash_map.h"
+#include "kernels/base/hash_map.h"
 #include "server/tables/table.h"
 
 namespace sparseops {

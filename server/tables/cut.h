@@ -3,7 +3,7 @@
 #include <memory>
 #include <span>
 
-#include "kernels/core/hash_map.h"
+#include "kernels/base/hash_map.h"
 #include "server/tables/table.h"
 
 namespace sparseops {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/core/hash_map.h"
-#include "server/tables/key_index.h"
+#include "kernels/base/hash_map.h"
+#include "server/rows/key_index.h"
 #include "server/tables/mutexes.h"
 
 namespace sparseops {

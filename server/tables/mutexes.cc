@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "kernels/core/work_scope.h"
+#include "kernels/base/work_scope.h"
 
 namespace sparseops {
 

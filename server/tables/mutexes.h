@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "absl/synchronization/mutex.h"
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 namespace sparseops {
 

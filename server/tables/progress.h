@@ -5,16 +5,9 @@
 
 #include <cstdint>
 
-#include "kernels/core/high_water.h"
+#include "kernels/base/high_water.h"
 
 namespace sparseops {
-
-// What a call says of a table. service.proto describes it.
-struct Expectation {
-  uint64_t tag = 0;  // 0 expects nothing
-  int64_t confirmed = 0;
-  bool any_name = false;
-};
 
 // Counts of a table's changes. An import is one, and neither a creation nor an eviction is.
 struct TableProgress {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 namespace sparseops {
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <span>
 
-#include "kernels/core/buffer.h"
-#include "server/tables/key_index.h"
+#include "kernels/base/buffer.h"
+#include "server/rows/key_index.h"
 
 namespace sparseops {
 

@@ -1,9 +1,9 @@
 #include "server/tables/snapshot_cut.h"
-#include "kernels/core/hash_map.h"
+#include "kernels/base/hash_map.h"
 
 #include <algorithm>
 
-#include "server/tables/row_entry.h"
+#include "server/rows/row_entry.h"
 
 namespace sparseops {
 namespace {

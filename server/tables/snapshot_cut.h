@@ -3,7 +3,7 @@
 #include <atomic>
 #include <vector>
 
-#include "kernels/core/hash_map.h"
+#include "kernels/base/hash_map.h"
 #include "server/tables/table.h"
 
 namespace sparseops {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "kernels/backend/device.h"
-#include "kernels/core/work_scope.h"
+#include "kernels/base/work_scope.h"
 
 namespace sparseops {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <random>
 
+#include "kernels/base/work_scope.h"
 #include "kernels/core/unique.h"
-#include "kernels/core/work_scope.h"
-#include "server/tables/row_entry.h"
+#include "server/rows/row_entry.h"
 
 namespace sparseops {
 namespace {

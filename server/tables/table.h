@@ -9,15 +9,16 @@
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
+#include "common/api/expectation.h"
 #include "kernels/core/shard.h"
 #include "kernels/ops/finite.h"
+#include "server/rows/arena.h"
+#include "server/rows/key_index.h"
+#include "server/rows/records.h"
 #include "server/tables/admission.h"
-#include "server/tables/arena.h"
-#include "server/tables/key_index.h"
 #include "server/tables/mutexes.h"
 #include "server/tables/progress.h"
 #include "server/tables/recency.h"
-#include "server/tables/records.h"
 
 namespace sparseops {
 

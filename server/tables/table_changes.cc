@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <set>
 
-#include "kernels/core/memory_meter.h"
-#include "kernels/core/work_scope.h"
-#include "server/tables/row_entry.h"
+#include "kernels/base/memory_meter.h"
+#include "kernels/base/work_scope.h"
+#include "server/rows/row_entry.h"
 #include "server/tables/table.h"
 
 namespace sparseops {

@@ -1,7 +1,7 @@
 // Which rows of a keyed table are due to go, and giving their memory back.
 #include <algorithm>
 
-#include "server/tables/row_entry.h"
+#include "server/rows/row_entry.h"
 #include "server/tables/table.h"
 
 namespace sparseops {

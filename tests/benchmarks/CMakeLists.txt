@@ -22,6 +22,6 @@ function(add_benchmark_module name)
 endfunction()
 
 add_benchmark_module(engine sparseops_engine sparseops_cuda)
-add_benchmark_module(client sparseops_client_base sparseops_proto sparseops_static_grpc)
-add_benchmark_module(bare sparseops_proto sparseops_static_grpc)
+add_benchmark_module(client sparseops_client_base sparseops_static_grpc)
+add_benchmark_module(bare sparseops_wire sparseops_static_grpc)
 set_source_files_properties(bare_module.cc PROPERTIES COMPILE_OPTIONS -O3)

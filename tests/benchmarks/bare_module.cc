@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 
 #include "absl/synchronization/mutex.h"
-#include "proto/slices.h"
+#include "common/wire/slices.h"
 #include "tests/benchmarks/native.h"
 
 namespace sparseops {

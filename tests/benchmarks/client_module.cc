@@ -1,6 +1,6 @@
 // Makes and times a workload's calls with the C++ client. Python is not involved while they run.
 
-#include "client/cpp/client.h"
+#include "sparseops/client.h"
 #include "tests/benchmarks/native.h"
 
 namespace sparseops {

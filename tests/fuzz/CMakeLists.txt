@@ -6,7 +6,7 @@ if(SPARSEOPS_SANITIZER)
   add_compile_options(-O1 -fno-sanitize=fuzzer-no-link)
 endif()
 
-add_library(sparseops_history OBJECT ../server/history.cc)
+add_library(sparseops_history OBJECT ../server/durability/history.cc)
 target_link_libraries(sparseops_history PUBLIC sparseops_test_support sparseops_engine)
 
 # A library of wrap.h's wrappers.
@@ -41,20 +41,20 @@ sparseops_sanitized(sanitized-server LINK sparseops_main sparseops_cuda ${grpc_w
 sparseops_sanitized(stress_tests
   SOURCES stress_test.cc LINK sparseops_history sparseops_cuda GTest::gtest_main)
 if(SPARSEOPS_SANITIZER)
-  foreach(tests backend_tests server_tests proto_tests)
+  foreach(tests backend_tests server_tests wire_tests)
     target_link_libraries(${tests} PRIVATE sparseops_wrappers)
   endforeach()
 endif()
 
 sparseops_library(sparseops_fuzz
   SOURCES data_directory.cc fuzzer.cc message_mutator.cc
-  LINK sparseops_engine sparseops_cuda sparseops_proto sparseops_test_support)
+  LINK sparseops_engine sparseops_cuda sparseops_wire sparseops_test_support)
 foreach(target files log requests snapshot)
   sparseops_sanitized(fuzz_${target} SOURCES fuzz_${target}.cc LINK sparseops_fuzz sparseops_history)
   target_link_options(fuzz_${target} PRIVATE -fsanitize=fuzzer)
 endforeach()
-target_link_libraries(fuzz_files PRIVATE sparseops_rpc)
-target_link_libraries(fuzz_requests PRIVATE sparseops_rpc)
+target_link_libraries(fuzz_files PRIVATE sparseops_server)
+target_link_libraries(fuzz_requests PRIVATE sparseops_server)
 target_sources(fuzz_requests PRIVATE request_seeds.cc)
 target_compile_definitions(fuzz_requests PRIVATE CASES="${PROJECT_SOURCE_DIR}/tests/cases")
 

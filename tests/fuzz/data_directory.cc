@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "server/storage/record_file.h"
-#include "tests/server/history.h"
+#include "tests/server/durability/history.h"
 #include "tests/support/tensors.h"
 
 namespace sparseops::fuzz {

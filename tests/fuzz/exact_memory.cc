@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "kernels/core/memory.h"
+#include "kernels/base/memory.h"
 #include "kernels/core/tensor.h"
 #include "tests/fuzz/wrap.h"
 

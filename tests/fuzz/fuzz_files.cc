@@ -3,13 +3,13 @@
 #include <fstream>
 
 #include "absl/strings/str_replace.h"
-#include "proto/checkpoint/export_writer.h"
-#include "proto/checkpoint/shares.h"
-#include "proto/checkpoint/table_reader.h"
-#include "server/rpc/load.h"
-#include "server/rpc/messages.h"
+#include "common/checkpoint/export_writer.h"
+#include "common/checkpoint/shares.h"
+#include "common/checkpoint/table_reader.h"
+#include "server/preload.h"
+#include "server/protocols/native/messages.h"
 #include "tests/fuzz/message_mutator.h"
-#include "tests/server/history.h"
+#include "tests/server/durability/history.h"
 #include "tests/support/tensors.h"
 
 namespace sparseops::fuzz {

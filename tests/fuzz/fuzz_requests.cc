@@ -2,9 +2,9 @@
 #include <google/protobuf/text_format.h>
 
 #include "absl/strings/str_replace.h"
-#include "kernels/core/memory_meter.h"
-#include "proto/codec.h"
-#include "server/rpc/kserve/methods.h"
+#include "common/wire/codec.h"
+#include "kernels/base/memory_meter.h"
+#include "server/protocols/open_inference/methods.h"
 #include "tests/fuzz/message_mutator.h"
 #include "tests/fuzz/request_seeds.h"
 #include "tests/support/tensors.h"

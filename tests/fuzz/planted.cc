@@ -2,7 +2,7 @@
 #include <thread>
 
 #include "absl/synchronization/mutex.h"
-#include "kernels/core/memory.h"
+#include "kernels/base/memory.h"
 #include "kernels/core/tensor.h"
 
 namespace sparseops {

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "server/engine/engine.h"
-#include "tests/server/history.h"
+#include "tests/server/durability/history.h"
 #include "tests/support/faulty_disk.h"
 #include "tests/support/tensors.h"
 

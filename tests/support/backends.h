@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "kernels/backend/device.h"
-#include "kernels/core/attribute.h"
+#include "sparseops/attribute.h"
 
 namespace sparseops {
 

@@ -3,9 +3,9 @@
 #include <nanobind/stl/string.h>
 
 #include "absl/strings/str_join.h"
-#include "client/cpp/hash_key.h"
 #include "client/python/native/results.h"
-#include "kernels/core/buffer.h"
+#include "kernels/base/buffer.h"
+#include "sparseops/hash_key.h"
 
 namespace sparseops::python {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "client/cpp/types.h"
+#include "sparseops/types.h"
 
 namespace sparseops::python {
 

@@ -2,7 +2,6 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 
-#include "client/cpp/client.h"
 #include "client/python/native/arguments.h"
 #include "client/python/native/pending.h"
 #include "client/python/native/programs.h"
@@ -10,6 +9,7 @@
 #include "client/python/native/transfers.h"
 #include "client/python/native/wait.h"
 #include "kernels/core/shard.h"
+#include "sparseops/client.h"
 
 namespace sparseops::python {
 namespace {

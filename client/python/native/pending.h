@@ -6,8 +6,8 @@
 #include <functional>
 #include <string>
 
-#include "client/cpp/client.h"
 #include "client/python/native/wait.h"
+#include "sparseops/client.h"
 
 namespace sparseops::python {
 

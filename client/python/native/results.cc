@@ -7,8 +7,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "client/cpp/request_id.h"
-#include "kernels/core/text.h"
+#include "kernels/base/text.h"
+#include "sparseops/request_id.h"
 
 namespace sparseops::python {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "client/cpp/types.h"
+#include "sparseops/types.h"
 
 namespace sparseops::python {
 

@@ -4,9 +4,9 @@
 
 #include <deque>
 
-#include "client/cpp/progress.h"
 #include "client/python/native/arguments.h"
 #include "client/python/native/wait.h"
+#include "sparseops/progress.h"
 
 namespace sparseops::python {
 namespace {

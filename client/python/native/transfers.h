@@ -2,7 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "client/cpp/client.h"
+#include "sparseops/client.h"
 
 namespace sparseops::python {
 

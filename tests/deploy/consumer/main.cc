@@ -1,8 +1,8 @@
 // Usage: consumer ADDRESS. Uses the installed library for an update, and prints a lookup.
 #include <iostream>
 
-#include "client/cpp/client.h"
-#include "client/cpp/progress.h"
+#include "sparseops/client.h"
+#include "sparseops/progress.h"
 
 namespace sparseops::client {
 

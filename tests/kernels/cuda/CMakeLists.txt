@@ -13,6 +13,7 @@ if(SPARSEOPS_HAVE_CUDA)
       add_test(NAME CudaKernelsDoNotSpill/${family}_${architecture}
         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/no_spills.sh ${CMAKE_CUDA_COMPILER} -std=c++17
           ${SPARSEOPS_NVCC_OPTIONS} -arch=${architecture} -I${PROJECT_SOURCE_DIR}
+          -I${PROJECT_SOURCE_DIR}/kernels/core/include
           ${PROJECT_SOURCE_DIR}/kernels/cuda/${family}.cu)
     endforeach()
   endforeach()

@@ -1,7 +1,7 @@
 // NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
 #pragma once
 
-#include "kernels/core/half.h"
+#include "sparseops/half.h"
 
 using __half = sparseops::Float16;
 

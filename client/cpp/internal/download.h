@@ -1,0 +1,55 @@
+// An export from every shard, as that of one server.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "client/cpp/internal/stream.h"
+#include "common/checkpoint/block.h"
+#include "sparseops/v1/service.pb.h"
+
+namespace sparseops::client {
+
+// For one thread.
+class Download {
+ public:
+  static absl::StatusOr<std::shared_ptr<Download>> Begin(Transfer& transfer, const Endpoint& from,
+                                                         const v1::ExportRequest& request);
+
+  // Of the whole tables.
+  std::span<const v1::TableHeader> headers() const { return headers_; }
+
+  // Of one shard's shares.
+  std::span<const v1::TableHeader> headers(int shard) const { return cursors_[shard].headers; }
+
+  // The table's next entries in the order of their keys, and none after its last. Tables are read
+  // one after the other.
+  absl::StatusOr<Block> Next(int table);
+
+ private:
+  // Where one shard's export stands.
+  struct Cursor {
+    // Makes sure that `block` has an entry at `position`, unless the export is over.
+    absl::Status Fill();
+    bool Has(int wanted_table, bool candidates) const;
+
+    std::shared_ptr<MessageStream> stream;
+    std::vector<v1::TableHeader> headers;
+    int table = 0;
+    Block block;
+    int64_t position = 0;
+    int64_t entries_done = 0;  // of this table
+  };
+
+  Download() = default;
+
+  absl::Status AddShare(const v1::TablesPart& first, const v1::TablesPart& share);
+  absl::StatusOr<Block> Merge(int table, bool candidates);
+  int64_t KeyAt(size_t shard) const;
+
+  std::vector<v1::TableHeader> headers_;
+  std::vector<Cursor> cursors_;  // by shard
+};
+
+}  // namespace sparseops::client

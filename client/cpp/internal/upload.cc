@@ -1,0 +1,279 @@
+#include "client/cpp/internal/upload.h"
+
+#include <cmath>
+#include <set>
+
+#include "client/cpp/internal/fan_out.h"
+#include "client/cpp/internal/messages.h"
+#include "common/checkpoint/shares.h"
+#include "common/wire/codec.h"
+
+namespace sparseops::client {
+namespace {
+
+constexpr int kBlocksInFlight = 8;
+constexpr size_t kHeaderBytesPerMessage = 512 << 10;
+
+using Identity = v1::ImportRequest::Identity;
+
+// The import of one shard.
+class Lane {
+ public:
+  Lane(int shard, std::shared_ptr<MessageStream> stream)
+      : shard_(shard), stream_(std::move(stream)) {}
+
+  int shard() const { return shard_; }
+  bool applied() const { return applied_; }
+  // The last that was not empty.
+  const v1::ImportReply& reply() const { return reply_; }
+
+  absl::Status Send(const v1::ImportRequest& message, const Block& block = {}) {
+    if (message.commit()) stream_->MayApply();
+    ASSIGN_OR_RETURN(const bool open,
+                     stream_->Write(Encode(message, block), /*last=*/message.commit()));
+    if (!block.empty()) ++unacknowledged_;
+    return open ? absl::OkStatus() : ReadWhile([] { return true; });
+  }
+
+  absl::Status AwaitBlocks(int allowed) {
+    return ReadWhile([&] { return unacknowledged_ > allowed; });
+  }
+  absl::Status AwaitPrepared() {
+    return ReadWhile([&] { return !reply_.prepared(); });
+  }
+
+  absl::Status Finish() {
+    while (!ended_) RETURN_IF_ERROR(ReadReply());
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status ReadWhile(absl::FunctionRef<bool()> waiting) {
+    while (!ended_ && waiting()) RETURN_IF_ERROR(ReadReply());
+    return ended_ ? absl::InternalError("the server ended the import early") : absl::OkStatus();
+  }
+
+  absl::Status ReadReply() {
+    ASSIGN_OR_RETURN(const auto buffer, stream_->Read());
+    ended_ = !buffer;
+    --unacknowledged_;
+    if (!buffer || buffer->Length() == 0) return absl::OkStatus();
+    reply_.Clear();
+    RETURN_IF_ERROR(DecodeReply(*buffer, reply_).status());
+    applied_ = !reply_.tables().empty();
+    return absl::OkStatus();
+  }
+
+  int shard_;
+  std::shared_ptr<MessageStream> stream_;
+  bool ended_ = false;
+  bool applied_ = false;
+  int64_t unacknowledged_ = 0;
+  v1::ImportReply reply_;
+};
+
+// One attempt.
+class Upload {
+ public:
+  Upload(std::string origin, const ImportOptions& options, std::string request_id,
+         const Restoration* restoration)
+      : origin_(std::move(origin)),
+        options_(options),
+        request_id_(std::move(request_id)),
+        restoration_(restoration) {}
+
+  absl::StatusOr<Imported> Run(Transfer& transfer, const Endpoint& to, std::span<Source> sources) {
+    shards_ = to.cluster->shards();
+    std::vector<v1::TableHeader> headers;
+    for (const Source& source : sources) headers.push_back(source.header);
+    for (int shard = 0; shard < shards_; ++shard) {
+      if (restoration_ != nullptr && shard != restoration_->shard) continue;
+      ASSIGN_OR_RETURN(auto stream, Within(origin_, transfer.Start(to, shard, Method::kImport)));
+      RETURN_IF_ERROR(Of(shard, SendHeaders(lanes_.emplace_back(shard, stream), headers)));
+    }
+    Meter meter(options_.progress, headers);
+    for (size_t table = 0; table < sources.size(); ++table) {
+      RETURN_IF_ERROR(SendTable(static_cast<int>(table), sources[table], meter));
+    }
+
+    // Every source has now passed its final checks.
+    for (Lane& lane : lanes_) RETURN_IF_ERROR(Of(lane.shard(), lane.AwaitBlocks(0)));
+    if (shards_ > 1) RETURN_IF_ERROR(Prepare());
+    for (const Source& source : sources) {
+      if (source.confirm) RETURN_IF_ERROR(source.confirm());
+    }
+    RETURN_IF_ERROR(Commit());
+    return Within(origin_, Result(sources.size()));
+  }
+
+  void AddApplied(std::set<int>& shards) const {
+    for (const Lane& lane : lanes_) {
+      if (lane.applied()) shards.insert(lane.shard());
+    }
+  }
+
+ private:
+  absl::Status Of(int shard, const absl::Status& status) const {
+    const ShardStatus statuses[] = {{shard, status}};
+    return Within(origin_, FirstFailure(statuses, shards_));
+  }
+
+  absl::Status SendHeaders(Lane& lane, std::span<const v1::TableHeader> headers) const {
+    v1::ImportRequest part;
+    part.set_estimated(shards_ > 1);
+    part.set_replace(options_.replace);
+    part.set_device(options_.device);
+    part.set_request_id(request_id_);
+    size_t bytes = 0;
+    for (const v1::TableHeader& header : headers) {
+      if (bytes > kHeaderBytesPerMessage) {
+        part.set_more_headers(true);
+        RETURN_IF_ERROR(lane.Send(std::exchange(part, {})));
+        bytes = 0;
+      }
+      bytes += (*part.add_headers() = ShareOf(header, {lane.shard(), shards_})).ByteSizeLong();
+    }
+    return lane.Send(part);
+  }
+
+  absl::Status SendTable(int table, const Source& source, Meter& meter) {
+    v1::ImportRequest part;
+    part.set_table(table);
+    BlockDealer dealer(source.header, shards_);
+    while (true) {
+      ASSIGN_OR_RETURN(const Block block, source.next());
+      if (block.empty()) return absl::OkStatus();
+      ASSIGN_OR_RETURN(const std::vector<Block> shares, Within(origin_, dealer.Deal(block)));
+      for (Lane& lane : lanes_) {
+        RETURN_IF_ERROR(Of(lane.shard(), lane.Send(part, shares[lane.shard()])));
+        RETURN_IF_ERROR(Of(lane.shard(), lane.AwaitBlocks(kBlocksInFlight - 1)));
+      }
+      meter.Add(block);
+    }
+  }
+
+  absl::Status Prepare() {
+    v1::ImportRequest prepare;
+    prepare.set_prepare(true);
+    for (Lane& lane : lanes_) RETURN_IF_ERROR(Of(lane.shard(), lane.Send(prepare)));
+    for (Lane& lane : lanes_) RETURN_IF_ERROR(Of(lane.shard(), lane.AwaitPrepared()));
+    return absl::OkStatus();
+  }
+
+  v1::ImportRequest FirstCommit() const {
+    v1::ImportRequest commit;
+    commit.set_commit(true);
+    if (restoration_ != nullptr) {
+      commit.set_role(v1::ImportRequest::ROLE_RESTORE);
+      commit.mutable_identities()->Add(restoration_->identities.begin(),
+                                       restoration_->identities.end());
+      return commit;
+    }
+    // The new version is above that of every shard, even if the first has lost the table.
+    for (const Lane& lane : lanes_) {
+      for (int table = 0; table < lane.reply().versions_size(); ++table) {
+        if (table == commit.identities_size()) commit.add_identities()->set_origin(NewOrigin());
+        Identity& identity = *commit.mutable_identities(table);
+        identity.set_version(std::max(identity.version(), lane.reply().versions(table) + 1));
+        identity.set_changes(1);
+      }
+    }
+    return commit;
+  }
+
+  // The first shard puts rival imports in one order, and the others take its identities.
+  absl::Status Commit() {
+    Lane& leader = lanes_.front();
+    v1::ImportRequest commit = FirstCommit();
+    RETURN_IF_ERROR(Of(leader.shard(), leader.Send(commit)));
+    RETURN_IF_ERROR(Of(leader.shard(), leader.Finish()));
+    commit.set_role(v1::ImportRequest::ROLE_FOLLOW);
+    for (int table = 0; table < std::min(commit.identities_size(), leader.reply().tables_size());
+         ++table) {
+      const v1::TableInfo& info = leader.reply().tables(table).info();
+      commit.mutable_identities(table)->set_origin(info.origin());
+      commit.mutable_identities(table)->set_version(info.version());
+    }
+
+    std::vector<ShardStatus> statuses;
+    for (Lane& lane : std::span(lanes_).subspan(1))
+      statuses.push_back({lane.shard(), lane.Send(commit)});
+    for (auto& [shard, status] : statuses) {
+      if (status.ok()) status = lanes_[shard].Finish();
+      if (absl::IsCancelled(status)) break;  // the caller does not want to wait for the others
+    }
+    return Within(origin_, FirstFailure(statuses, shards_));
+  }
+
+  absl::StatusOr<Imported> Result(size_t tables) const {
+    Imported imported = {std::vector<Imported::Table>(tables), request_id_, true};
+    for (const Lane& lane : lanes_) {
+      const v1::ImportReply& reply = lane.reply();
+      if (static_cast<size_t>(reply.tables_size()) != tables) {
+        return absl::InternalError(
+            Cat("the server's reply has ", reply.tables_size(), " tables, not ", tables));
+      }
+      imported.repeated &= reply.repeated();
+      for (int i = 0; i < reply.tables_size(); ++i) {
+        const v1::ImportReply::Table& share = reply.tables(i);
+        Imported::Table& whole = imported.tables[i];
+        ASSIGN_OR_RETURN(const TableInfo info, FromMessage(share.info()));
+        AddShare(whole.info, info);
+        whole.max_error = std::max(whole.max_error, share.max_error());
+        const double weight = static_cast<double>(info.size) /
+                              static_cast<double>(std::max<int64_t>(whole.info.size, 1));
+        whole.rms_error = std::hypot(std::sqrt(1 - weight) * whole.rms_error,
+                                     std::sqrt(weight) * share.rms_error());
+      }
+    }
+    return imported;
+  }
+
+  const std::string origin_;
+  const ImportOptions& options_;
+  const std::string request_id_;
+  const Restoration* const restoration_;
+  int shards_ = 0;
+  std::vector<Lane> lanes_;
+};
+
+}  // namespace
+
+Meter::Meter(const Progress& progress, std::span<const v1::TableHeader> headers)
+    : progress_(progress) {
+  for (const v1::TableHeader& header : headers) {
+    for (const v1::TableHeader::Column& column : header.columns()) {
+      const auto dtype = static_cast<DType>(column.dtype());
+      if (std::ranges::count(kDTypes, dtype) == 0) continue;
+      total_ += ByteSize(dtype, Shape(column.shape().begin(), column.shape().end())).value_or(0);
+    }
+  }
+  Add({});
+}
+
+void Meter::Add(const Block& block) {
+  for (const NamedTensor& column : block) done_ += column.tensor.bytes();
+  if (progress_) progress_(done_, total_);
+}
+
+absl::StatusOr<Imported> Import(const Endpoint& to, const std::string& origin,
+                                const OpenSources& open, const ImportOptions& options,
+                                const Restoration* restoration) {
+  RETURN_IF_ERROR(CheckReplicable(*to.cluster, /*read_only=*/false));
+  const std::string id = options.request_id.empty() ? NewRequestId() : options.request_id;
+  absl::StatusOr<Imported> imported;
+  std::set<int> applied;
+  Transfer transfer(to.options);
+  const absl::Status status = transfer.Run(origin, [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(std::vector<Source> sources, open(transfer));
+    Upload upload(origin, options, id, restoration);
+    imported = upload.Run(transfer, to, sources);
+    upload.AddApplied(applied);
+    return imported.status();
+  });
+  if (status.ok()) return imported;
+  return WithRequestId(
+      PartlyApplied(status, {applied.begin(), applied.end()}, to.cluster->shards()), id);
+}
+
+}  // namespace sparseops::client

@@ -1,0 +1,3 @@
+add_subdirectory(api)
+add_subdirectory(wire)
+add_subdirectory(checkpoint)

@@ -1,0 +1,5 @@
+sparseops_library(sparseops_api
+  SOURCES
+    initializer.cc
+    table_spec.cc
+  LINK sparseops_ops)

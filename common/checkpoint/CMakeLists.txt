@@ -1,0 +1,19 @@
+sparseops_library(sparseops_checkpoint
+  SOURCES
+    block_cutter.cc
+    checkpoint.cc
+    export_writer.cc
+    ids.cc
+    input_file.cc
+    line_reader.cc
+    manifest.cc
+    matrices.cc
+    npy.cc
+    output_file.cc
+    safetensors.cc
+    shares.cc
+    table_reader.cc
+    text_row.cc
+    vector_layout.cc
+    vector_reader.cc
+  LINK sparseops_wire nlohmann_json::nlohmann_json PkgConfig::xxhash)

@@ -1,0 +1,8 @@
+# It uses only gRPC's headers. Each program chooses between gRPC's shared and static libraries.
+sparseops_library(sparseops_wire
+  SOURCES
+    codec.cc
+    convert.cc
+    envelope.cc
+    region.cc
+  LINK sparseops_core sparseops_proto)

@@ -1,0 +1,33 @@
+// Abseil's hash containers are left broken if an allocation throws, so the server uses these. Their
+// memory is counted as any other is.
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "kernels/base/memory_meter.h"
+
+namespace sparseops {
+
+template <typename T>
+struct NoThrowAllocator : std::allocator<T> {
+  using std::allocator<T>::allocator;
+
+  T* allocate(size_t count) {  // NOLINT(readability-identifier-naming)
+    const MemoryMeter::NoThrow no_throw;
+    return std::allocator<T>::allocate(count);
+  }
+};
+
+template <typename Key, typename Hash = typename absl::flat_hash_set<Key>::hasher,
+          typename Equal = typename absl::flat_hash_set<Key>::key_equal>
+using HashSet = absl::flat_hash_set<Key, Hash, Equal, NoThrowAllocator<Key>>;
+
+template <typename Key, typename Value>
+using HashMap =
+    absl::flat_hash_map<Key, Value, typename HashSet<Key>::hasher, typename HashSet<Key>::key_equal,
+                        NoThrowAllocator<std::pair<const Key, Value>>>;
+
+}  // namespace sparseops

@@ -1,0 +1,98 @@
+#include "kernels/base/large_blocks.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <limits>
+#include <list>
+#include <mutex>
+
+#include "kernels/base/memory_meter.h"
+
+namespace sparseops {
+namespace {
+
+struct Block {
+  Memory memory;
+  int64_t bytes;
+};
+
+class Blocks {
+ public:
+  // Never destroyed, since blocks may be freed at exit.
+  static Blocks& Get() {
+    static Blocks* const blocks = [] {
+      // A forked child must not inherit the lock from a thread that it lacks.
+      const auto unlock = [] { Get().mutex_.unlock(); };
+      pthread_atfork([] { Get().mutex_.lock(); }, unlock, unlock);
+      return new Blocks;
+    }();
+    return *blocks;
+  }
+
+  absl::StatusOr<Block> Take(int64_t bytes) {
+    {
+      const std::lock_guard lock(mutex_);
+      const auto spare = std::ranges::find_if(spares_, [bytes](const Block& block) {
+        return bytes <= block.bytes && block.bytes < 2 * bytes;
+      });
+      if (spare != spares_.end()) {
+        Block block = std::move(*spare);
+        spares_.erase(spare);
+        spare_bytes_ -= block.bytes;
+        return block;
+      }
+    }
+    const MemoryMeter::Unmetered admitted_already;
+    ASSIGN_OR_RETURN(Memory memory, MapPages(bytes, unlimited_));
+    return Block{std::move(memory), bytes};
+  }
+
+  void Give(Block block) {
+    if (block.bytes > limit_) return;
+    std::list<Block> oldest;  // unmapped after the lock is released
+    const std::lock_guard lock(mutex_);
+    spare_bytes_ += block.bytes;
+    spares_.push_front(std::move(block));
+    while (spare_bytes_ > limit_) {
+      spare_bytes_ -= spares_.back().bytes;
+      oldest.splice(oldest.end(), spares_, std::prev(spares_.end()));
+    }
+  }
+
+  void Limit(int64_t bytes) { limit_ = std::min(bytes, kSpareBlockBytes); }
+
+  void FreeSpares() {
+    std::list<Block> all;
+    const std::lock_guard lock(mutex_);
+    all.swap(spares_);
+    spare_bytes_ = 0;
+  }
+
+ private:
+  // The meter of the call that takes a block counts it.
+  MemoryBudget unlimited_{std::numeric_limits<int64_t>::max(), ""};
+  std::atomic<int64_t> limit_ = kSpareBlockBytes;
+  std::mutex mutex_;
+  std::list<Block> spares_;  // newest first
+  int64_t spare_bytes_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<Memory> AllocateLargeBlock(int64_t bytes) {
+  RETURN_IF_ERROR(MemoryMeter::Admit(bytes));
+  ASSIGN_OR_RETURN(Block block, Blocks::Get().Take(bytes));
+  MemoryMeter::Count(block.bytes);
+  void* const data = block.memory.get();
+  return Memory(data, [block = std::move(block)](void* /*data*/) mutable {
+    MemoryMeter::Count(-block.bytes);
+    Blocks::Get().Give(std::move(block));
+  });
+}
+
+void LimitSpareBlocks(int64_t bytes) { Blocks::Get().Limit(bytes); }
+
+void FreeSpareBlocks() { Blocks::Get().FreeSpares(); }
+
+}  // namespace sparseops

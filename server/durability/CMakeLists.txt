@@ -1,0 +1,10 @@
+sparseops_library(sparseops_durability
+  SOURCES
+    commit.cc
+    forgotten_ids.cc
+    format.cc
+    ledger.cc
+    recovery.cc
+    store.cc
+    table_file.cc
+  LINK sparseops_tables sparseops_storage absl::btree PkgConfig::xxhash)

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "kernels/base/hash_map.h"
+#include "kernels/base/memory.h"
+
+namespace sparseops {
+
+// The request ids that the ledger has no room for any more. It cannot say what they changed, only
+// that they must not be applied again. Not thread-safe.
+//
+// Of the clients' ids it keeps the highest count of each process. Any other id has a number, and
+// it keeps runs of those numbers, so "batch-1" to "batch-1000000" take the memory of one id.
+class ForgottenIds {
+ public:
+  // These two are stored as they are.
+  struct Process {
+    uint64_t process;
+    int64_t count;
+    int64_t time;
+  };
+  struct Run {
+    uint64_t first;
+    uint64_t last;
+  };
+
+  struct Contents {
+    std::vector<Process> processes;
+    int64_t time = -1;  // the latest of the processes that it has dropped as well
+    std::vector<Run> runs;
+  };
+
+  // Ids that differ only in their last decimal number get numbers that differ by as much.
+  static uint64_t NumberOf(std::string_view id);
+
+  // Runs are counted against `budget`, which outlives it.
+  ForgottenIds(size_t max_processes, MemoryBudget& budget)
+      : max_processes_(max_processes), budget_(budget) {}
+  ForgottenIds(const ForgottenIds&) = delete;
+  ~ForgottenIds() { budget_.Release(charged_); }
+
+  bool Contains(const Process& id) const;
+  bool Contains(uint64_t number) const;
+
+  // Refuses once there is no memory for more runs.
+  absl::Status Reserve();
+  void Add(const Process& id);
+  void Add(Run run);
+
+  Contents Copy() const;
+  void Add(const Contents& contents);
+
+ private:
+  const size_t max_processes_;
+  MemoryBudget& budget_;
+  int64_t charged_ = 0;
+  HashMap<uint64_t, Process> processes_;
+  int64_t time_ = -1;
+  absl::btree_map<uint64_t, uint64_t> runs_;  // from first to last
+};
+
+}  // namespace sparseops

@@ -1,0 +1,191 @@
+#include "server/durability/store.h"
+
+#include "absl/cleanup/cleanup.h"
+#include "kernels/base/hash_map.h"
+#include "server/storage/codec.h"
+
+namespace sparseops {
+namespace {
+
+bool IsStored(const Table& table) { return table.history().id != 0; }
+
+bool HasCurrentFile(const Table& table) {
+  const TableHistory& history = table.history();
+  return history.file != 0 && history.file_sequence == history.sequence;
+}
+
+stored::Progress ProgressOf(const Table& table) {
+  return {table.progress().applied.get(), table.progress().confirmed.get()};
+}
+
+stored::SnapshotTable Describe(const Table& table, int64_t file) {
+  return {table.history().id,       file,
+          table.version(),          table.Clock(),
+          table.counters().lookups, table.counters().misses,
+          table.origin(),           table.history().imported,
+          ProgressOf(table),        table.history().renamed};
+}
+
+}  // namespace
+
+Store::Store(std::shared_ptr<Directory> directory, Shard shard, Catalog& catalog,
+             RequestLedger& ledger, StorageStats& stats)
+    : directory_(std::move(directory)),
+      shard_(shard),
+      catalog_(catalog),
+      ledger_(ledger),
+      stats_(stats),
+      log_(*directory_, stats) {}
+
+absl::StatusOr<Store::TableFile> Store::Write(const TablePtr& table, const Pause& pause,
+                                              bool sync) {
+  const int64_t number = NewNumber();
+  ASSIGN_OR_RETURN(const std::unique_ptr<RecordWriter> file,
+                   RecordWriter::Create(*directory_, NumberedName(stored::kTableFile, number)));
+  SnapshotCut cut(table, held_bytes_);
+  RETURN_IF_ERROR(WriteTable(*file, *table, cut, pause));
+  if (const absl::Status status = sync ? file->Publish() : file->PublishUnsynced(); !status.ok()) {
+    RemoveTableFile(number);  // it may have got its name
+    return status;
+  }
+  const absl::MutexLock lock(&mutex_);
+  stats_.snapshot_bytes += file_bytes_[number] = file->size();
+  return TableFile{number, cut.summary().sequence};
+}
+
+absl::Status Store::Write(std::vector<TablePtr> tables, const Pause& pause, OnWritten on_written) {
+  constexpr size_t kMaxSyncedInTurn = 64;
+  const bool in_turn = tables.size() <= kMaxSyncedInTurn;
+  for (TablePtr& table : tables) {
+    ASSIGN_OR_RETURN(const TableFile file, Write(table, pause, in_turn));
+    on_written(std::exchange(table, nullptr), file);
+  }
+  return in_turn ? absl::OkStatus() : directory_->SyncAll();
+}
+
+void Store::RemoveTableFile(int64_t number) {
+  directory_->Remove(NumberedName(stored::kTableFile, number)).IgnoreError();  // or at start-up
+  const absl::MutexLock lock(&mutex_);
+  kept_files_.erase(number);
+  if (const auto file = file_bytes_.extract(number)) stats_.snapshot_bytes -= file.mapped();
+}
+
+absl::Status Store::Save(std::span<const TablePtr> tables, const Pause& pause) {
+  return Write({tables.begin(), tables.end()}, pause,
+               [](const TablePtr& table, TableFile file) { table->history().file = file.number; });
+}
+
+void Store::Keep(const Table& table) {
+  const absl::MutexLock lock(&mutex_);
+  kept_files_.insert(table.history().file);
+}
+
+void Store::Discard(const Table& table) {
+  absl::ReleasableMutexLock lock(&mutex_);
+  const int64_t file = table.history().file;
+  lock.Release();
+  if (file != 0) RemoveTableFile(file);
+}
+
+absl::Status Store::Tick(std::span<const TablePtr> tables) {
+  stored::LogRecord record;
+  for (const TablePtr& table : tables) {
+    record.actions.push_back(
+        {table->history().id, table->Clock(), stored::Tick(), ProgressOf(*table)});
+  }
+  const absl::ReaderMutexLock no_snapshot_starts(&gate_);
+  return log_.Append(ToRecord(record)).status();
+}
+
+absl::Status Store::Snapshot(const Pause& pause) {
+  stored::Snapshot snapshot = {shard_.index, shard_.count};
+  std::vector<TablePtr> tables;
+  HashMap<int64_t, std::string> names;  // by id; the log has any later renaming
+  RequestLedger::Contents ledger;
+  std::set<int64_t> outdated;
+  {
+    const absl::MutexLock between_changes(&gate_);
+    ASSIGN_OR_RETURN(snapshot.sequence, log_.EndFile());
+    tables = catalog_.List(IsStored);
+    for (const TablePtr& table : tables) names[table->history().id] = table->name();
+    ledger = ledger_.Copy();
+    const absl::MutexLock lock(&mutex_);
+    outdated = kept_files_;
+  }
+
+  std::vector<TablePtr> changed;
+  for (const TablePtr& table : std::exchange(tables, {})) {
+    if (HasCurrentFile(*table)) {
+      snapshot.tables.push_back(Describe(*table, table->history().file));
+    } else {
+      changed.push_back(table);
+    }
+  }
+  std::vector<std::pair<std::weak_ptr<Table>, TableFile>> written;
+  absl::Cleanup remove_written = [&] {
+    for (const auto& [table, file] : written) RemoveTableFile(file.number);
+  };
+  RETURN_IF_ERROR(Write(std::move(changed), pause, [&](const TablePtr& table, TableFile file) {
+    written.emplace_back(table, file);
+    snapshot.tables.push_back(Describe(*table, file.number));
+  }));
+  // The files hold later changes, which must be whole, and which the log must not lose.
+  RETURN_IF_ERROR(log_.health());
+  RETURN_IF_ERROR(log_.Sync());
+
+  for (stored::SnapshotTable& table : snapshot.tables) table.name = names[table.id];
+  snapshot.next_number = next_number_;
+  snapshot.requests = ledger.applied;
+  snapshot.forgotten_processes = ledger.forgotten.processes;
+  snapshot.forgotten_time = ledger.forgotten.time;
+  snapshot.forgotten_runs = ledger.forgotten.runs;
+  ASSIGN_OR_RETURN(const auto snapshot_file,
+                   RecordWriter::Create(*directory_, stored::kSnapshotFile));
+  RETURN_IF_ERROR(snapshot_file->Append(ToRecord(snapshot)));
+  const absl::Status status = snapshot_file->Publish();
+  // After an error, a power loss may leave either snapshot, so both keep their files.
+  if (snapshot_file->published()) {
+    std::move(remove_written).Cancel();
+    const absl::MutexLock lock(&mutex_);
+    for (const auto& [table, file] : written) kept_files_.insert(file.number);
+  }
+  RETURN_IF_ERROR(status);
+
+  for (const auto& [maybe_table, file] : written) {
+    if (const TablePtr table = maybe_table.lock()) {
+      const absl::MutexLock lock(&mutex_);
+      table->history().file = file.number;
+      table->history().file_sequence = file.sequence;
+    }
+  }
+  log_.RemoveThrough(snapshot.sequence);
+  for (const stored::SnapshotTable& table : snapshot.tables) outdated.erase(table.file);
+  for (const int64_t file : outdated) RemoveTableFile(file);
+  return absl::OkStatus();
+}
+
+absl::Status Store::LastSnapshot() {
+  RETURN_IF_ERROR(Snapshot([] { return absl::OkStatus(); }));
+  log_.RemoveAll();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Store::Usage> Store::Measure() const {
+  Usage usage = {static_cast<int64_t>(ledger_.size() * sizeof(RequestLedger::Entry)),
+                 stats_.log_bytes};
+  ASSIGN_OR_RETURN(usage.free_bytes, directory_->FreeBytes());
+  HashSet<int64_t> in_use;
+  for (const TablePtr& table : catalog_.List(IsStored)) {
+    in_use.insert(table->history().file);
+    if (HasCurrentFile(*table)) continue;
+    const int64_t key_bytes = table->keyed() ? sizeof(Recency::Entry) : 0;
+    usage.snapshot_bytes += table->size() * (table->layout().record_bytes + key_bytes);
+  }
+  const absl::MutexLock lock(&mutex_);
+  for (const int64_t file : kept_files_) {
+    if (!in_use.contains(file)) usage.outdated_bytes += file_bytes_.at(file);
+  }
+  return usage;
+}
+
+}  // namespace sparseops

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "kernels/base/status.h"
+
+namespace sparseops {
+
+// The whole of a regular file of secrets or certificates. An error names the path.
+absl::StatusOr<std::string> ReadSmallFile(const std::string& path);
+
+}  // namespace sparseops

@@ -1,1 +1,0 @@
-sparseops_test(load_tests SOURCES load_test.cc LINK sparseops_load)

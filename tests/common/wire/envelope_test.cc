@@ -1,0 +1,86 @@
+#include "common/wire/envelope.h"
+
+#include <random>
+
+#include "common/wire/codec.h"
+#include "tests/common/wire/buffers.h"
+
+namespace sparseops {
+namespace {
+
+using namespace std::string_literals;
+
+Region NewRegion(int64_t size) {
+  const auto bytes = std::make_shared<std::vector<std::byte>>(size);
+  return {{bytes, bytes->data()}, size};
+}
+
+// 3 bytes, none, and 20,000, which end at byte 20,064 of a region.
+grpc::ByteBuffer ThreeTensors() {
+  v1::CallOpRequest request;
+  request.set_op("where");
+  return Encode(request, {{{"a", Tensor::Of<uint8_t>({1, 2, 3})},
+                           {"b", Tensor::Of<float>({})},
+                           {"c", Tensor::Of(std::vector<int32_t>(5000, 7), {50, 100})}}});
+}
+
+std::string Canonical(const grpc::ByteBuffer& buffer) {
+  v1::CallOpRequest request;
+  EXPECT_TRUE(request.ParseFromString(Flattened(buffer)));
+  return request.SerializeAsString();
+}
+
+TEST(Envelope, WrapsAsProtobufWould) {
+  v1::SessionRequest envelope;
+  envelope.set_method("Read");
+  const std::string wrapped = Flattened(Wrap(envelope, Sliced(std::string(300, 'x'), 7)));
+  envelope.set_message(std::string(300, 'x'));
+  EXPECT_EQ(wrapped, envelope.SerializeAsString());
+}
+
+TEST(Envelope, WhatItAcceptsOfDamagedInputProtobufReadsTheSame) {
+  const google::protobuf::LogSilencer silencer;
+  // The message comes twice, between the other fields.
+  const std::string whole = "\x7a\x03old\x0a\x04Read\x7a\x0csome message\x18\x01\x22\x03\x0a\x01k"s;
+  std::mt19937 random(1);
+  int accepted = 0;
+  for (int trial = 0; trial < 5000; ++trial) {
+    std::string bytes = whole;
+    bytes[random() % bytes.size()] = static_cast<char>(random() % 128);
+    if (trial % 4 == 0) bytes.resize(random() % bytes.size());
+    v1::SessionRequest envelope;
+    const auto message = Unwrap(Sliced(bytes, 1 + trial % 9), envelope);
+    if (!message.ok()) continue;
+    ++accepted;
+    v1::SessionRequest expected;
+    ASSERT_TRUE(expected.ParseFromString(bytes));
+    envelope.set_message(Flattened(*message));
+    ASSERT_EQ(envelope.SerializeAsString(), expected.SerializeAsString());
+  }
+  EXPECT_GT(accepted, 500);
+  EXPECT_LT(accepted, 4500);
+}
+
+TEST(Envelope, TensorsPassThroughARegionUnchanged) {
+  const Region region = NewRegion(1 << 15);
+  grpc::ByteBuffer message = ThreeTensors();
+  SharedTensors shared;
+  MoveToRegion(region, message, shared);
+  EXPECT_EQ(Flattened(message), "\x0a\x05where");
+  EXPECT_EQ(region.data.get()[64], std::byte{7});
+  ASSERT_TRUE(TakeFromRegion(region, shared, message).ok());
+  EXPECT_EQ(Canonical(message), Canonical(ThreeTensors()));
+}
+
+TEST(Envelope, TensorsThatDoNotFitStayInTheMessage) {
+  for (const int64_t size : {0, 20'000, 20'063}) {
+    grpc::ByteBuffer message = ThreeTensors();
+    SharedTensors shared;
+    MoveToRegion(NewRegion(size), message, shared);
+    EXPECT_TRUE(shared.empty());
+    EXPECT_EQ(Flattened(message), Flattened(ThreeTensors()));
+  }
+}
+
+}  // namespace
+}  // namespace sparseops
