@@ -26,8 +26,9 @@ TIDY = [
     f"--header-filter=^{re.escape(str(ROOT))}/(client|common|kernels|server|tests)/",
     # Highway compiles a kernel once for each SIMD target, and one copy is enough to check.
     "--extra-arg=-DHWY_COMPILE_ONLY_STATIC",
-    # Warnings are GCC's job, and some of its flags are unknown to Clang.
-    "--extra-arg=-w",
+    # Warnings are GCC's job, except that only Clang checks which lock guards what.
+    "--extra-arg=-Wno-everything",
+    "--extra-arg=-Wthread-safety",
     "--extra-arg=-ferror-limit=0",
 ]
 Unit = dict[str, str]

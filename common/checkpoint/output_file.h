@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/wire/region.h"
+#include "kernels/base/descriptor.h"
 #include "kernels/base/status.h"
 
 namespace sparseops {

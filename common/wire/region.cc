@@ -91,10 +91,6 @@ absl::StatusOr<Region> MapSealed(const Descriptor& file) {
 
 }  // namespace
 
-Descriptor::~Descriptor() {
-  if (number_ >= 0) close(number_);
-}
-
 absl::StatusOr<Region> ShareRegion(int64_t size, std::string_view socket, std::string_view ticket) {
   const Descriptor file(memfd_create("sparseops", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (file.get() < 0 || TEMP_FAILURE_RETRY(fallocate(file.get(), 0, 0, size)) != 0) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "kernels/base/descriptor.h"
 #include "kernels/base/status.h"
 
 namespace sparseops {
@@ -22,19 +23,6 @@ struct Region {
 
 // For the client. Makes a region, and sends it to the offer that has this socket and ticket.
 absl::StatusOr<Region> ShareRegion(int64_t size, std::string_view socket, std::string_view ticket);
-
-// An open file, which this closes.
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  ~Descriptor();
-
-  int get() const { return number_; }
-
- private:
-  int number_;
-};
 
 // For the server: a socket that waits for one region. Any process can find the socket, but only the
 // client knows the ticket.

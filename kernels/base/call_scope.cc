@@ -3,8 +3,6 @@
 namespace sparseops {
 namespace {
 
-constexpr char kMomentary[] = "sparseops/momentary";
-
 thread_local CallScope* current = nullptr;
 
 }  // namespace
@@ -19,12 +17,5 @@ void CallScope::BeginWaiting() {
 bool CallScope::OthersHold(const MemoryBudget& budget, int64_t bytes) {
   return current != nullptr && bytes <= current->HeldByOthers(budget);
 }
-
-absl::Status Momentary(absl::Status status) {
-  status.SetPayload(kMomentary, {});
-  return status;
-}
-
-bool IsMomentary(const absl::Status& status) { return status.GetPayload(kMomentary).has_value(); }
 
 }  // namespace sparseops

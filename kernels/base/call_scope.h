@@ -3,8 +3,6 @@
 
 #include <cstdint>
 
-#include "kernels/base/status.h"
-
 namespace sparseops {
 
 class MemoryBudget;
@@ -28,9 +26,5 @@ class CallScope {
   virtual void OnWaiting() = 0;
   virtual int64_t HeldByOthers(const MemoryBudget& budget) const = 0;
 };
-
-// Marks a refusal as one that the same call may not meet a moment later. `Within` keeps the mark.
-absl::Status Momentary(absl::Status status);
-bool IsMomentary(const absl::Status& status);
 
 }  // namespace sparseops

@@ -15,7 +15,7 @@ absl::Status MemoryBudget::Reserve(int64_t bytes) {
     if (bytes > limit_ - used) {
       const absl::Status status = absl::ResourceExhaustedError(Cat(
           "needs ", bytes, " more bytes, but ", used, " of ", limit_, " are in use (", flag_, ")"));
-      return CallScope::OthersHold(*this, bytes - (limit_ - used)) ? Momentary(status) : status;
+      return CallScope::OthersHold(*this, bytes - (limit_ - used)) ? Retryable(status) : status;
     }
   } while (!used_.compare_exchange_weak(used, used + bytes));
   return absl::OkStatus();

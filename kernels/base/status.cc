@@ -21,4 +21,13 @@ absl::Status Within(std::string_view context, const absl::Status& status) {
   return result;
 }
 
+constexpr char kRetryable[] = "sparseops/retryable";
+
+absl::Status Retryable(absl::Status status) {
+  status.SetPayload(kRetryable, {});
+  return status;
+}
+
+bool IsRetryable(const absl::Status& status) { return status.GetPayload(kRetryable).has_value(); }
+
 }  // namespace sparseops

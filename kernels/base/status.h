@@ -62,4 +62,8 @@ absl::StatusOr<T> Within(std::string_view context, absl::StatusOr<T> result) {
   return result;
 }
 
+// Marks a refusal that the same call may not meet a moment later. `Within` keeps the mark.
+absl::Status Retryable(absl::Status status);
+bool IsRetryable(const absl::Status& status);
+
 }  // namespace sparseops

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "kernels/base/call_scope.h"
 #include "kernels/base/memory_meter.h"
 #include "kernels/base/work_scope.h"
 #include "server/engine/alter.h"
@@ -77,7 +76,7 @@ absl::StatusOr<TablePtr> Engine::CreateTable(const CreateTableRequest& request) 
 absl::Status Engine::Alter(RequestLedger::Claim& claim, const TablePtr& table,
                            const AlterTableRequest& request, AlterChange& alter) {
   absl::Status refusal = Commit(claim, alter, {&table, 1});
-  if (!absl::IsResourceExhausted(refusal) || IsMomentary(refusal) || alter.has_reserved() ||
+  if (!absl::IsResourceExhausted(refusal) || IsRetryable(refusal) || alter.has_reserved() ||
       table->spec()->retention.evicts()) {
     return refusal;
   }

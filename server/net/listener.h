@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "common/wire/region.h"
+#include "kernels/base/descriptor.h"
+#include "kernels/base/status.h"
 #include "server/net/address.h"
 
 namespace sparseops {

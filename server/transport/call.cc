@@ -14,7 +14,7 @@ grpc::ByteBuffer Dispatcher::Call::EmptyMessage() {
 
 std::optional<uint32_t> Dispatcher::Call::PushbackMs(const absl::Status& status,
                                                      JobQueue::Duration wait) {
-  if (!IsMomentary(status)) return std::nullopt;
+  if (!IsRetryable(status)) return std::nullopt;
   const int64_t pushback = std::chrono::ceil<std::chrono::milliseconds>(wait / 2).count();
   return std::clamp<int64_t>(pushback, 10, 1000);
 }
@@ -103,7 +103,7 @@ absl::Status Dispatcher::Call::OpenStream() {
   const int64_t limit = dispatcher_.options_.max_streams;
   if (open_stream_.emplace(route_->open_streams).place() <= limit) return absl::OkStatus();
   open_stream_.reset();
-  return Momentary(absl::ResourceExhaustedError(
+  return Retryable(absl::ResourceExhaustedError(
       Cat(limit, " such streams are open, which is the limit (--max-streams)")));
 }
 

@@ -9,8 +9,8 @@
 #include <sstream>
 #include <utility>
 
-#include "kernels/base/call_scope.h"
 #include "kernels/base/large_blocks.h"
+#include "kernels/base/status.h"
 #include "kernels/base/thread_pool.h"
 
 namespace sparseops {
@@ -126,7 +126,7 @@ absl::Status CallMemory::Charge::Borrow(int64_t bytes) {
   const absl::Status status = absl::ResourceExhaustedError(
       Cat("the call needs at least ", bytes, " bytes, but other calls hold ", others, " of the ",
           room, " that tables leave of ", memory_.shares_.limit, " (--memory-limit)"));
-  return bytes <= room ? Momentary(status) : status;
+  return bytes <= room ? Retryable(status) : status;
 }
 
 int64_t CallMemory::Charge::BorrowedByOthers(const MemoryBudget& budget) const {

@@ -41,7 +41,7 @@ class CallMemory {
     void set_bulk(bool bulk) { bulk_ = bulk; }
     // Whether the charge is for a request that still lies in the transport's buffers.
     void set_buffered(bool buffered);
-    // The error is momentary if other calls are in the way.
+    // The error is retryable if other calls are in the way.
     absl::Status GrowTo(int64_t bytes);
     void ShrinkTo(int64_t bytes);
 

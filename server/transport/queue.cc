@@ -1,11 +1,11 @@
 #include "server/transport/queue.h"
 
-#include "kernels/base/call_scope.h"
+#include "kernels/base/status.h"
 
 namespace sparseops {
 
 absl::Status JobQueue::Full() const {
-  return Momentary(absl::ResourceExhaustedError(
+  return Retryable(absl::ResourceExhaustedError(
       Cat("the queue of ", name_, " is full, with ", limit_, " calls (--max-queue)")));
 }
 
@@ -16,7 +16,7 @@ absl::Status JobQueue::CheckRoom(Duration time_left) const {
   const Duration expected = wait();
   if (size == 0 || expected <= time_left / 2) return absl::OkStatus();
   const auto milliseconds = [](Duration time) { return static_cast<double>(time.count()) / 1e6; };
-  return Momentary(absl::ResourceExhaustedError(
+  return Retryable(absl::ResourceExhaustedError(
       Cat("the queue of ", name_, " would take ", milliseconds(expected), " ms on ", threads_,
           " threads (--threads), but the deadline is in ", milliseconds(time_left), " ms")));
 }

@@ -33,7 +33,7 @@ class JobQueue {
   JobQueue(const char* name, int threads, int64_t limit)
       : name_(name), threads_(threads), limit_(limit) {}
 
-  // Errors are momentary.
+  // Errors are retryable.
   absl::Status Full() const;
   absl::Status CheckRoom(Duration time_left) const;
   absl::Status Push(Job& job, Duration time_left);
@@ -85,7 +85,7 @@ class Lane {
   bool IsStuck(const void* lock);
   // Says that it has. Returns whether the caller is first, as it is if there was no line.
   bool MarkStuck(const void* lock, bool is_first);
-  // `job` is not running. The error is momentary.
+  // `job` is not running. The error is retryable.
   absl::Status Park(const void* lock, Job& job);
   // For the first in line.
   void LeaveLine(const void* lock);

@@ -222,7 +222,7 @@ absl::Status Dispatcher::RequestCall::CheckRoomToSend(int64_t bytes) const {
   const CallMemory::Usage used = dispatcher_.memory_.usage();
   const int64_t free = shares.calls + shares.tables - used.calls - used.tables;
   if (unsent + bytes <= (bytes < kMaxSmallBytes ? 3 : 1) * free) return absl::OkStatus();
-  return Momentary(absl::ResourceExhaustedError(
+  return Retryable(absl::ResourceExhaustedError(
       Cat("this connection has ", unsent, " bytes of replies that it has not read, and only ", free,
           " are free (--memory-limit)")));
 }

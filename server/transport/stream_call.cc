@@ -53,7 +53,7 @@ class Dispatcher::StreamCall final : public Call, private ByteStream {
     try {
       thread_ = std::jthread([this] { End(Run()); });
     } catch (const std::system_error& error) {
-      return Momentary(absl::ResourceExhaustedError(
+      return Retryable(absl::ResourceExhaustedError(
           Cat("the system refused a thread: ", error.what(), " (see --max-streams)")));
     }
     return absl::OkStatus();

@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "common/wire/region.h"
+#include "kernels/base/descriptor.h"
 #include "kernels/base/status.h"
 
 namespace sparseops::kserve {

@@ -4,7 +4,7 @@
 
 #include <latch>
 
-#include "kernels/base/call_scope.h"
+#include "kernels/base/status.h"
 
 namespace sparseops {
 namespace {
@@ -25,7 +25,7 @@ TEST(JobQueue, RefusesWhatItCouldOnlyAnswerLate) {
   int admitted = 0;
   while (queue.Push(job, milliseconds(102)).ok()) ++admitted;
   EXPECT_EQ(admitted, 11);  // the last has 50 ms ahead of it
-  EXPECT_TRUE(IsMomentary(Within("lookup", queue.CheckRoom(milliseconds(102)))));
+  EXPECT_TRUE(IsRetryable(Within("lookup", queue.CheckRoom(milliseconds(102)))));
   EXPECT_TRUE(queue.CheckRoom(kNoDeadline).ok());
 }
 
@@ -87,7 +87,7 @@ TEST(Lane, ParkedJobsRunInOrderAsEachLeavesTheLine) {
   EXPECT_FALSE(lane.MarkStuck(&lock, /*is_first=*/false));
   EXPECT_TRUE(lane.Park(&lock, jobs[0]).ok());
   EXPECT_TRUE(lane.Park(&lock, jobs[1]).ok());
-  EXPECT_TRUE(IsMomentary(lane.Park(&lock, jobs[2])));
+  EXPECT_TRUE(IsRetryable(lane.Park(&lock, jobs[2])));
   lane.LeaveLine(&lock);
   done.wait();
   EXPECT_EQ(order, (std::vector{0, 1}));
