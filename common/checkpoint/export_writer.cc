@@ -63,9 +63,11 @@ std::string ExportWriter::Header() {
 }
 
 absl::StatusOr<std::unique_ptr<ExportWriter>> ExportWriter::Create(
-    const std::filesystem::path& path, std::span<const v1::TableHeader> headers) {
+    const std::filesystem::path& path, std::span<const v1::TableHeader> headers,
+    std::span<const uint64_t> origins) {
   std::unique_ptr<ExportWriter> writer(new ExportWriter);
   RETURN_IF_ERROR(writer->LayOut(headers));
+  for (size_t t = 0; t < origins.size(); ++t) writer->tables_[t].origin = origins[t];
   writer->data_start_ = std::ssize(writer->Header());
   if (writer->data_start_ > kMaxSafetensorsHeaderBytes) {
     return Invalid("cannot write ", Quoted(path.native()), ": ", headers.size(),

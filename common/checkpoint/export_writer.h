@@ -15,8 +15,10 @@ namespace sparseops {
 // nothing is left of it. For one thread. Errors name the path.
 class ExportWriter {
  public:
+  // `origins` has the identity of each table, or is empty.
   static absl::StatusOr<std::unique_ptr<ExportWriter>> Create(
-      const std::filesystem::path& path, std::span<const v1::TableHeader> headers);
+      const std::filesystem::path& path, std::span<const v1::TableHeader> headers,
+      std::span<const uint64_t> origins = {});
 
   // Of the columns, for showing progress.
   int64_t bytes() const { return bytes_; }

@@ -40,6 +40,7 @@ absl::StatusOr<std::vector<ManifestTable>> Parse(const std::string& text) {
     ManifestTable& table = tables.emplace_back();
     entry.at("tensors").get_to(table.tensors);
     entry.at("checksums").get_to(table.checksums);
+    if (entry.contains("origin")) table.origin = entry.at("origin").get<uint64_t>();
     const bool parsed =
         google::protobuf::util::JsonStringToMessage(entry.at("header").dump(), &table.header).ok();
     if (!parsed || std::ssize(table.tensors) != table.header.columns_size() ||
@@ -66,6 +67,7 @@ Metadata ToMetadata(const std::vector<ManifestTable>& tables) {
     manifest["tables"].push_back({{"header", Json::parse(header)},
                                   {"tensors", table.tensors},
                                   {"checksums", table.checksums}});
+    if (table.origin) manifest["tables"].back()["origin"] = *table.origin;
   }
   const std::string text = manifest.dump();
   return {{kManifestKey, text}, {kChecksumKey, ChecksumOf(text)}};

@@ -36,6 +36,8 @@ struct ManifestTable {
   // For each of its columns:
   std::vector<std::string> tensors;
   std::vector<std::string> checksums;
+  // The identity of the table that was exported. Files of release 0.3.0 have none.
+  std::optional<uint64_t> origin;
 };
 
 Metadata ToMetadata(const std::vector<ManifestTable>& tables);

@@ -85,6 +85,7 @@ absl::StatusOr<std::optional<std::vector<TableReader>>> TableReader::OfExport(
   for (const ManifestTable& table : *manifest) {
     TableReader& reader = readers.emplace_back(TableReader());
     reader.header_ = table.header;
+    reader.origin_ = table.origin;
     for (int i = 0; i < table.header.columns_size(); ++i) {
       const StoredTensor* stored = by_name[table.tensors[i]];
       if (stored == nullptr || !Matches(*stored, table.header.columns(i))) {

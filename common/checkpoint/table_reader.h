@@ -35,6 +35,8 @@ class TableReader {
 
   // Its name and spec may be changed.
   v1::TableHeader& header() { return header_; }
+  // The identity of the table that was exported, if the file records it.
+  std::optional<uint64_t> origin() const { return origin_; }
   // Leaves the optimizer's slots out, for a table that gets another kind. Before the first block.
   void DropSlots();
 
@@ -65,6 +67,7 @@ class TableReader {
   absl::StatusOr<Block> NextOf(bool candidates);
 
   v1::TableHeader header_;
+  std::optional<uint64_t> origin_;
   std::vector<Source> sources_;
   std::optional<VectorReader> vectors_;  // in place of the sources
 };

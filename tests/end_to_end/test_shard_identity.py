@@ -139,6 +139,19 @@ def test_a_restore_takes_only_an_export_of_that_table(shards, client, refused, t
         many.restore_shard(1, tmp_path / "other")
 
 
+def test_a_restore_refuses_an_earlier_table_of_the_same_name(shards, refused, tmp_path):
+    client = shards.connect()
+    train(client, 1)
+    client.export_tables("t", tmp_path / "earlier")
+    client.drop_table("t")
+    train(client, 2)
+    shards.restart(1, shutil.rmtree)
+    with refused("an export of another table that was named 't'"):
+        client.restore_shard(1, tmp_path / "earlier")
+    client.import_table("t", tmp_path / "earlier", replace=True)
+    assert (rows(client) == 1).all()
+
+
 def test_a_table_that_never_changed_is_completed(shards):
     shards.connect().create_table("t", **SPEC, init=so.Normal(1))
     before = rows(shards.connect())

@@ -64,7 +64,9 @@ absl::StatusOr<std::shared_ptr<Download>> Download::Begin(Transfer& transfer, co
     v1::TablesPart& first = firsts[shard];
     ASSIGN_OR_RETURN(const auto buffer, cursor.stream->Read());
     if (buffer) RETURN_IF_ERROR(DecodeReply(*buffer, first).status());
-    if (first.headers_size() != request.tables_size()) return Malformed();
+    if (first.headers_size() != request.tables_size() ||
+        first.origins_size() > first.headers_size())
+      return Malformed();
     RETURN_IF_ERROR(CheckReplicable(*from.cluster, first.read_only()));
     if (first.shards() > shards && !request.keys_only()) {
       return absl::FailedPreconditionError(
@@ -74,6 +76,7 @@ absl::StatusOr<std::shared_ptr<Download>> Download::Begin(Transfer& transfer, co
     if (shard == 0) download->headers_ = cursor.headers;
     if (shard > 0) RETURN_IF_ERROR(download->AddShare(firsts[0], first));
   }
+  download->origins_.assign(firsts[0].origins().begin(), firsts[0].origins().end());
   return download;
 }
 

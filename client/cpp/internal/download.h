@@ -19,6 +19,7 @@ class Download {
 
   // Of the whole tables.
   std::span<const v1::TableHeader> headers() const { return headers_; }
+  std::span<const uint64_t> origins() const { return origins_; }
 
   // Of one shard's shares.
   std::span<const v1::TableHeader> headers(int shard) const { return cursors_[shard].headers; }
@@ -49,6 +50,7 @@ class Download {
   int64_t KeyAt(size_t shard) const;
 
   std::vector<v1::TableHeader> headers_;
+  std::vector<uint64_t> origins_;
   std::vector<Cursor> cursors_;  // by shard
 };
 

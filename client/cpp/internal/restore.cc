@@ -12,7 +12,8 @@ namespace sparseops::client {
 namespace {
 
 // Whether the exported table can be an earlier state of the live one.
-absl::Status CheckFits(const v1::TableHeader& exported, const v1::TableInfo& live) {
+absl::Status CheckFits(const v1::TableHeader& exported, std::optional<uint64_t> origin,
+                       const v1::TableInfo& live) {
   // These are the settings that cannot be altered.
   const auto fixed_part = [](v1::TableSpec spec) {
     spec.clear_max_rows();
@@ -27,9 +28,15 @@ absl::Status CheckFits(const v1::TableHeader& exported, const v1::TableInfo& liv
     return Invalid("it is not an export of table ", Quoted(live.name()),
                    ": its dim, rows, dtype, init or kind of optimizer differs");
   }
-  if (exported.step() <= live.step()) return absl::OkStatus();
-  return Invalid("it has table ", Quoted(live.name()), " at step ", exported.step(),
-                 ", but the other shards are only at ", live.step());
+  if (exported.step() > live.step()) {
+    return Invalid("it has table ", Quoted(live.name()), " at step ", exported.step(),
+                   ", but the other shards are only at ", live.step());
+  }
+  if (origin && *origin != live.origin()) {
+    return Invalid("it is an export of another table that was named ", Quoted(live.name()),
+                   "; import it with replace to put it on all shards");
+  }
+  return absl::OkStatus();
 }
 
 // The tables that `shard` has lost: those of `names`, or without names all.
@@ -68,7 +75,7 @@ absl::StatusOr<std::vector<Source>> OpenExport(const std::filesystem::path& path
     }
     const auto reader = std::make_shared<TableReader>(std::move(*by_name[live->name()]));
     v1::TableHeader header = reader->header();
-    RETURN_IF_ERROR(Within(file, CheckFits(header, *live)));
+    RETURN_IF_ERROR(Within(file, CheckFits(header, reader->origin(), *live)));
     restored.push_back({live->name(), header.step(), live->step()});
     *header.mutable_spec() = live->spec();
     header.set_step(live->step());

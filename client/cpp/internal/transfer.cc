@@ -259,7 +259,8 @@ absl::StatusOr<int64_t> Client::ExportTables(const std::vector<std::string>& nam
   RETURN_IF_ERROR(transfer.Run(file, [&]() -> absl::Status {
     ASSIGN_OR_RETURN(const auto download,
                      Within(file, BeginDownload(transfer, {cluster_, options_}, ExportOf(names))));
-    ASSIGN_OR_RETURN(const auto writer, ExportWriter::Create(path, download->headers()));
+    ASSIGN_OR_RETURN(const auto writer,
+                     ExportWriter::Create(path, download->headers(), download->origins()));
     bytes = writer->bytes();
     Meter meter(progress, download->headers());
     for (int table = 0; table < std::ssize(names);) {
