@@ -11,7 +11,7 @@ set(families
   top_k
 )
 
-set(host_sources device.cc rows.cc runtime/arena.cc runtime/context.cc runtime/slot.cc
+set(host_sources device.cc rows.cc runtime/arena.cc runtime/context.cc runtime/workspace.cc
   runtime/staging.cc)
 foreach(family IN LISTS families)
   list(APPEND host_sources ${family}.cc)

@@ -7,15 +7,15 @@
 
 namespace sparseops::cuda {
 
-absl::StatusOr<Launches> PrepareCopy(const CopyJob& job, Slot& slot) {
+absl::StatusOr<Launches> PrepareCopy(const CopyJob& job, Workspace& workspace) {
   CopyArgs args = {
       .rows = job.from.size(),
       .bytes = job.bytes,
       .alignment = std::min(Alignment(job.from, job.bytes), Alignment(job.to, job.bytes))};
-  Parcel parcel;
-  AddRows(job.from, parcel, &args.from);
-  AddRows(job.to, parcel, &args.to);
-  RETURN_IF_ERROR(slot.Upload(parcel));
+  UploadList uploads;
+  AddRows(job.from, uploads, &args.from);
+  AddRows(job.to, uploads, &args.to);
+  RETURN_IF_ERROR(workspace.Upload(uploads));
   return Launches{std::bind_front(LaunchCopy, args)};
 }
 

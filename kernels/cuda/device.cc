@@ -16,30 +16,31 @@ namespace {
 
 class CudaStream final : public Stream {
  public:
-  CudaStream(Context& context, Slot& slot, std::function<void()> give_back)
-      : context_(context), slot_(slot), give_back_(std::move(give_back)) {}
+  CudaStream(Context& context, Workspace& workspace, std::function<void()> give_back)
+      : context_(context), workspace_(workspace), give_back_(std::move(give_back)) {}
 
   ~CudaStream() override {
-    context_.Enter().IgnoreError();  // a lost device's slot goes back too, to wake those who wait
-    slot_.Reset();
+    context_.Enter()
+        .IgnoreError();  // a lost device's workspace goes back too, to wake those who wait
+    workspace_.Reset();
     give_back_();
   }
 
   absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) override {
     RETURN_IF_ERROR(context_.Enter());
-    return slot_.Allocate(dtype, std::move(shape));
+    return workspace_.Allocate(dtype, std::move(shape));
   }
   absl::StatusOr<Tensor> Import(const Tensor& tensor) override {
     RETURN_IF_ERROR(context_.Enter());
-    return slot_.Import(tensor);
+    return workspace_.Import(tensor);
   }
   absl::StatusOr<Tensor> Export(const Tensor& tensor) override {
     RETURN_IF_ERROR(context_.Enter());
-    return slot_.Export(tensor);
+    return workspace_.Export(tensor);
   }
   absl::Status Finish() override {
     RETURN_IF_ERROR(context_.Enter());
-    return slot_.Finish();
+    return workspace_.Finish();
   }
 
   absl::Status Copy(const CopyJob& job) override { return Run(PrepareCopy, job); }
@@ -59,11 +60,11 @@ class CudaStream final : public Stream {
   template <typename Prepare, typename Job>
   absl::Status Run(Prepare prepare, const Job& job) {
     RETURN_IF_ERROR(context_.Enter());
-    return slot_.Run(prepare(job, slot_));
+    return workspace_.Run(prepare(job, workspace_));
   }
 
   Context& context_;
-  Slot& slot_;
+  Workspace& workspace_;
   std::function<void()> give_back_;
 };
 
@@ -75,7 +76,7 @@ class CudaDevice final : public Device {
         rows_budget_(limit - std::min(limit / 8, int64_t{2} << 30),
                      "the tables' share of --device-memory-limit") {}
 
-  ~CudaDevice() override { stream_pool_stats.streams -= std::ssize(slots_); }
+  ~CudaDevice() override { stream_pool_stats.streams -= std::ssize(workspaces_); }
 
   absl::Status Start(const CudaOptions& options) {
     const int64_t share = context_.memory_limit() / options.streams;
@@ -85,8 +86,8 @@ class CudaDevice final : public Device {
     ASSIGN_OR_RETURN(zeroing_stream_, context_.CreateStream());
     for (int i = 0; i < options.streams; ++i) {
       ASSIGN_OR_RETURN(Staging staging, Staging::Create(context_, buffer_bytes));
-      idle_.push_back(
-          &slots_.emplace_back(context_, std::move(staging), arena, [this] { FreeIdleMemory(); }));
+      idle_.push_back(&workspaces_.emplace_back(context_, std::move(staging), arena,
+                                                [this] { FreeIdleMemory(); }));
       ++stream_pool_stats.streams;
     }
     return absl::OkStatus();
@@ -112,14 +113,15 @@ class CudaDevice final : public Device {
 
   absl::StatusOr<std::unique_ptr<Stream>> Lease() override {
     RETURN_IF_ERROR(Health());
-    Slot& slot = TakeSlot();
-    auto stream = std::make_unique<CudaStream>(context_, slot, [this, &slot] { GiveBack(slot); });
+    Workspace& workspace = TakeWorkspace();
+    auto stream = std::make_unique<CudaStream>(context_, workspace,
+                                               [this, &workspace] { GiveBack(workspace); });
     RETURN_IF_ERROR(Health());
     return stream;
   }
 
  private:
-  // Uses no slot, because the caller may already hold the last one.
+  // Uses no workspace, because the caller may already hold the last one.
   absl::StatusOr<Memory> AllocateZeroed(int64_t bytes) {
     absl::StatusOr<Memory> memory = context_.Allocate(bytes);
     if (absl::IsResourceExhausted(memory.status())) {
@@ -134,41 +136,41 @@ class CudaDevice final : public Device {
     return memory;
   }
 
-  // The slot used last goes out first, since its scratch is likeliest to fit.
-  Slot& TakeSlot() {
+  // The workspace used last goes out first, since its scratch is likeliest to fit.
+  Workspace& TakeWorkspace() {
     std::unique_lock lock(mutex_);
     if (idle_.empty()) {
       const auto start = std::chrono::steady_clock::now();
-      slot_returned_.wait(lock, [this] { return !idle_.empty(); });
+      workspace_returned_.wait(lock, [this] { return !idle_.empty(); });
       stream_pool_stats.wait_nanoseconds +=
           std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
     }
     ++stream_pool_stats.in_use;
-    Slot* slot = idle_.back();
+    Workspace* workspace = idle_.back();
     idle_.pop_back();
-    return *slot;
+    return *workspace;
   }
 
-  void GiveBack(Slot& slot) {
+  void GiveBack(Workspace& workspace) {
     const std::lock_guard lock(mutex_);
-    idle_.push_back(&slot);
+    idle_.push_back(&workspace);
     --stream_pool_stats.in_use;
-    slot_returned_.notify_one();
+    workspace_returned_.notify_one();
   }
 
   void FreeIdleMemory() {
     const std::lock_guard lock(mutex_);
-    for (Slot* slot : idle_) slot->FreeUnused();
+    for (Workspace* workspace : idle_) workspace->FreeUnused();
   }
 
   Context context_;
   MemoryBudget rows_budget_;
   StreamHandle zeroing_stream_;
-  std::deque<Slot> slots_;
+  std::deque<Workspace> workspaces_;
 
   std::mutex mutex_;
-  std::condition_variable slot_returned_;
-  std::vector<Slot*> idle_;
+  std::condition_variable workspace_returned_;
+  std::vector<Workspace*> idle_;
 };
 
 template <typename... Pieces>

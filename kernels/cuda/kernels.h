@@ -5,19 +5,19 @@
 #include <span>
 
 #include "kernels/backend/device.h"
-#include "kernels/cuda/runtime/slot.h"
+#include "kernels/cuda/runtime/workspace.h"
 
 namespace sparseops::cuda {
 
-absl::StatusOr<Launches> PrepareCopy(const CopyJob& job, Slot& slot);
-absl::StatusOr<Launches> PrepareMap(const MapJob& job, Slot& slot);
-absl::StatusOr<Launches> PreparePool(std::span<const PoolJob> jobs, Slot& slot);
-absl::StatusOr<Launches> PrepareStep(std::span<const StepJob> jobs, Slot& slot);
-absl::StatusOr<Launches> PrepareBagBackward(const BagBackwardJob& job, Slot& slot);
-absl::StatusOr<Launches> PrepareDequantize(const DequantizeJob& job, Slot& slot);
-absl::StatusOr<Launches> PrepareQuantize(const QuantizeJob& job, Slot& slot);
-absl::StatusOr<Launches> PrepareReduce(const ReduceJob& job, Slot& slot);
-absl::StatusOr<Launches> PrepareSplice(const SpliceJob& job, Slot& slot);
-absl::StatusOr<Launches> PrepareTopK(const TopKJob& job, Slot& slot);
+absl::StatusOr<Launches> PrepareCopy(const CopyJob& job, Workspace& workspace);
+absl::StatusOr<Launches> PrepareMap(const MapJob& job, Workspace& workspace);
+absl::StatusOr<Launches> PreparePool(std::span<const PoolJob> jobs, Workspace& workspace);
+absl::StatusOr<Launches> PrepareStep(std::span<const StepJob> jobs, Workspace& workspace);
+absl::StatusOr<Launches> PrepareBagBackward(const BagBackwardJob& job, Workspace& workspace);
+absl::StatusOr<Launches> PrepareDequantize(const DequantizeJob& job, Workspace& workspace);
+absl::StatusOr<Launches> PrepareQuantize(const QuantizeJob& job, Workspace& workspace);
+absl::StatusOr<Launches> PrepareReduce(const ReduceJob& job, Workspace& workspace);
+absl::StatusOr<Launches> PrepareSplice(const SpliceJob& job, Workspace& workspace);
+absl::StatusOr<Launches> PrepareTopK(const TopKJob& job, Workspace& workspace);
 
 }  // namespace sparseops::cuda

@@ -4,7 +4,7 @@
 
 namespace sparseops::cuda {
 
-absl::StatusOr<Launches> PrepareMap(const MapJob& job, Slot& /*slot*/) {
+absl::StatusOr<Launches> PrepareMap(const MapJob& job, Workspace& /*workspace*/) {
   const auto array = [](const MapJob::Array& from) {
     return MapArgs::Array{reinterpret_cast<int64_t>(from.data), from.dtype};
   };

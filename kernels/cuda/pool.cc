@@ -29,7 +29,7 @@ int64_t ThreadsPerBag(const PoolJob& job, PoolPath path) {
   return wide ? job.dim * SizeOf(job.dtype) / kWideBytes : job.dim;
 }
 
-void AddTask(const PoolJob& job, TaskList<PoolTask>& tasks, Parcel& parcel) {
+void AddTask(const PoolJob& job, TaskList<PoolTask>& tasks, UploadList& uploads) {
   const PoolPath path = ChoosePath(job);
   const int64_t threads_per_bag = ThreadsPerBag(job, path);
   PoolTask& task = tasks.Add(job.bags.size() * threads_per_bag);
@@ -39,25 +39,25 @@ void AddTask(const PoolJob& job, TaskList<PoolTask>& tasks, Parcel& parcel) {
   task.threads_per_bag = threads_per_bag;
   task.path = path;
   task.wide_out = Alignment(job.out, 0) == kWideBytes;
-  AddRows(job.rows, parcel, &task.rows);
-  AddBags(job.bags, parcel, &task.bags);
+  AddRows(job.rows, uploads, &task.rows);
+  AddBags(job.bags, uploads, &task.bags);
   const int64_t number_bytes = SizeOf(Widen(job.dtype));
-  parcel.AddBytes(job.weights, job.rows.size() * number_bytes, &task.weights);
-  parcel.AddBytes(job.divisors, job.bags.size() * number_bytes, &task.divisors);
+  uploads.AddBytes(job.weights, job.rows.size() * number_bytes, &task.weights);
+  uploads.AddBytes(job.divisors, job.bags.size() * number_bytes, &task.divisors);
 }
 
 }  // namespace
 
-absl::StatusOr<Launches> PreparePool(std::span<const PoolJob> jobs, Slot& slot) {
+absl::StatusOr<Launches> PreparePool(std::span<const PoolJob> jobs, Workspace& workspace) {
   std::map<PoolKind, TaskList<PoolTask>> kernels;
-  Parcel parcel;
+  UploadList uploads;
   for (const PoolJob& job : jobs) {
     if (job.bags.size() == 0 || job.dim == 0) continue;
     const PoolKind kind = {job.dtype, job.code_bits, job.reduction};
-    AddTask(job, kernels.try_emplace(kind, jobs.size()).first->second, parcel);
+    AddTask(job, kernels.try_emplace(kind, jobs.size()).first->second, uploads);
   }
-  for (auto& [kind, tasks] : kernels) tasks.AddTo(parcel);
-  RETURN_IF_ERROR(slot.Upload(parcel));
+  for (auto& [kind, tasks] : kernels) tasks.AddTo(uploads);
+  RETURN_IF_ERROR(workspace.Upload(uploads));
 
   Launches launches;
   for (const auto& [kind, tasks] : kernels) {

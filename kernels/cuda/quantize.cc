@@ -4,11 +4,11 @@
 
 namespace sparseops::cuda {
 
-absl::StatusOr<Launches> PrepareQuantize(const QuantizeJob& job, Slot& /*slot*/) {
+absl::StatusOr<Launches> PrepareQuantize(const QuantizeJob& job, Workspace& /*workspace*/) {
   return Launches{std::bind_front(LaunchQuantize, job)};
 }
 
-absl::StatusOr<Launches> PrepareDequantize(const DequantizeJob& job, Slot& /*slot*/) {
+absl::StatusOr<Launches> PrepareDequantize(const DequantizeJob& job, Workspace& /*workspace*/) {
   return Launches{std::bind_front(LaunchDequantize, job)};
 }
 

@@ -4,7 +4,7 @@
 
 namespace sparseops::cuda {
 
-absl::StatusOr<Launches> PrepareReduce(const ReduceJob& job, Slot& /*slot*/) {
+absl::StatusOr<Launches> PrepareReduce(const ReduceJob& job, Workspace& /*workspace*/) {
   return Launches{std::bind_front(LaunchReduce, job)};
 }
 

@@ -11,15 +11,15 @@ int LowestBit(uint64_t bits) { return 1 << std::countr_zero(bits | kWideBytes); 
 
 }  // namespace
 
-void AddRows(const RowList& rows, Parcel& parcel, DeviceRows* on_device) {
+void AddRows(const RowList& rows, UploadList& uploads, DeviceRows* on_device) {
   on_device->layout = rows.layout();
-  parcel.Add(rows.ids(), rows.size(), &on_device->ids);
+  uploads.Add(rows.ids(), rows.size(), &on_device->ids);
 }
 
-void AddBags(const Bags& bags, Parcel& parcel, DeviceBags* on_device) {
+void AddBags(const Bags& bags, UploadList& uploads, DeviceBags* on_device) {
   on_device->origin = bags.origin();
   on_device->size = bags.size();
-  parcel.Add(bags.offsets().data(), bags.size() + 1, &on_device->offsets);
+  uploads.Add(bags.offsets().data(), bags.size() + 1, &on_device->offsets);
 }
 
 int Alignment(Strided layout, int64_t bytes) {

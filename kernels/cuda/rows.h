@@ -4,13 +4,13 @@
 #include "kernels/core/offsets.h"
 #include "kernels/core/row_list.h"
 #include "kernels/cuda/device_rows.h"
-#include "kernels/cuda/runtime/parcel.h"
+#include "kernels/cuda/runtime/upload_list.h"
 
 namespace sparseops::cuda {
 
 // `on_device` is complete once the parcel has been uploaded, and must not move until then.
-void AddRows(const RowList& rows, Parcel& parcel, DeviceRows* on_device);
-void AddBags(const Bags& bags, Parcel& parcel, DeviceBags* on_device);
+void AddRows(const RowList& rows, UploadList& uploads, DeviceRows* on_device);
+void AddBags(const Bags& bags, UploadList& uploads, DeviceBags* on_device);
 
 // The largest power of two, up to kWideBytes, that divides `bytes` and the address of every row.
 int Alignment(Strided layout, int64_t bytes);

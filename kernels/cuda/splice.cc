@@ -4,11 +4,11 @@
 
 namespace sparseops::cuda {
 
-absl::StatusOr<Launches> PrepareSplice(const SpliceJob& job, Slot& slot) {
+absl::StatusOr<Launches> PrepareSplice(const SpliceJob& job, Workspace& workspace) {
   SpliceArgs args = {job, job.size()};
-  Parcel parcel;
-  parcel.Add(job.runs, job.run_count, &args.job.runs);
-  RETURN_IF_ERROR(slot.Upload(parcel));
+  UploadList uploads;
+  uploads.Add(job.runs, job.run_count, &args.job.runs);
+  RETURN_IF_ERROR(workspace.Upload(uploads));
   return Launches{std::bind_front(LaunchSplice, args)};
 }
 

@@ -47,7 +47,7 @@ Buffer<uint64_t> Salts(const StepJob& job) {
 }
 
 void AddTask(const StepJob& job, std::span<const uint64_t> salts, TaskList<StepTask>& tasks,
-             Parcel& parcel) {
+             UploadList& uploads) {
   const bool wide = IsWide(job);
   const int64_t threads_per_row = ThreadsPerRow(job, wide);
   StepTask& task = tasks.Add(job.rows.size() * threads_per_row);
@@ -59,26 +59,26 @@ void AddTask(const StepJob& job, std::span<const uint64_t> salts, TaskList<StepT
   task.row_dtype = job.row_dtype();
   task.wide = wide;
   task.in_order = job.in_order;
-  AddRows(job.rows, parcel, &task.rows);
-  AddBags(job.groups, parcel, &task.groups);
-  AddRows(job.gradients, parcel, &task.gradients);
-  parcel.AddBytes(job.scales, job.gradients.size() * SizeOf(job.dtype), &task.scales);
-  parcel.Add(salts.data(), std::ssize(salts), &task.salts);
+  AddRows(job.rows, uploads, &task.rows);
+  AddBags(job.groups, uploads, &task.groups);
+  AddRows(job.gradients, uploads, &task.gradients);
+  uploads.AddBytes(job.scales, job.gradients.size() * SizeOf(job.dtype), &task.scales);
+  uploads.Add(salts.data(), std::ssize(salts), &task.salts);
 }
 
 }  // namespace
 
-absl::StatusOr<Launches> PrepareStep(std::span<const StepJob> jobs, Slot& slot) {
+absl::StatusOr<Launches> PrepareStep(std::span<const StepJob> jobs, Workspace& workspace) {
   std::map<std::pair<DType, StepRule>, TaskList<StepTask>> kernels;
   std::vector<Buffer<uint64_t>> salts;
-  Parcel parcel;
+  UploadList uploads;
   for (const StepJob& job : jobs) {
     if (job.rows.size() == 0 || job.dim == 0) continue;
     AddTask(job, salts.emplace_back(Salts(job)),
-            kernels.try_emplace({job.dtype, job.rule}, jobs.size()).first->second, parcel);
+            kernels.try_emplace({job.dtype, job.rule}, jobs.size()).first->second, uploads);
   }
-  for (auto& [kind, tasks] : kernels) tasks.AddTo(parcel);
-  RETURN_IF_ERROR(slot.Upload(parcel));
+  for (auto& [kind, tasks] : kernels) tasks.AddTo(uploads);
+  RETURN_IF_ERROR(workspace.Upload(uploads));
 
   Launches launches;
   for (const auto& [kind, tasks] : kernels) {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "kernels/cuda/grid.h"
-#include "kernels/cuda/runtime/parcel.h"
+#include "kernels/cuda/runtime/upload_list.h"
 
 namespace sparseops::cuda {
 
@@ -21,7 +21,7 @@ class TaskList {
     return tasks_.back();
   }
 
-  void AddTo(Parcel& parcel) { parcel.Add(tasks_.data(), grid_.count, &grid_.tasks); }
+  void AddTo(UploadList& uploads) { uploads.Add(tasks_.data(), grid_.count, &grid_.tasks); }
 
   // Complete once the parcel has been uploaded.
   const TaskGrid<Task>& grid() const { return grid_; }

@@ -6,7 +6,7 @@
 
 namespace sparseops::cuda {
 
-absl::StatusOr<Launches> PrepareTopK(const TopKJob& job, Slot& slot) {
+absl::StatusOr<Launches> PrepareTopK(const TopKJob& job, Workspace& workspace) {
   Launches launches;
   const int64_t lists = job.view.outer * job.view.inner;
   if (job.k == 0 || lists == 0) return launches;
@@ -23,8 +23,10 @@ absl::StatusOr<Launches> PrepareTopK(const TopKJob& job, Slot& slot) {
     if (length <= merged) break;
 
     if (values[turn] == nullptr) {
-      ASSIGN_OR_RETURN(values[turn], slot.Scratch(lists * pass.out_length * SizeOf(job.dtype)));
-      ASSIGN_OR_RETURN(positions[turn], slot.Scratch(lists * pass.out_length * sizeof(int64_t)));
+      ASSIGN_OR_RETURN(values[turn],
+                       workspace.Scratch(lists * pass.out_length * SizeOf(job.dtype)));
+      ASSIGN_OR_RETURN(positions[turn],
+                       workspace.Scratch(lists * pass.out_length * sizeof(int64_t)));
     }
     pass.job.values = values[turn];
     pass.job.indices = static_cast<int64_t*>(positions[turn]);

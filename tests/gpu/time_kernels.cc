@@ -88,16 +88,16 @@ class Model {
     return stream->Finish();
   }
 
-  absl::StatusOr<cuda::Launches> PrepareLookup(cuda::Slot& slot) {
-    ASSIGN_OR_RETURN(const Tensor out, slot.Allocate(DType::kFloat32, gradient_.shape()));
+  absl::StatusOr<cuda::Launches> PrepareLookup(cuda::Workspace& workspace) {
+    ASSIGN_OR_RETURN(const Tensor out, workspace.Allocate(DType::kFloat32, gradient_.shape()));
     ASSIGN_OR_RETURN(const std::vector<PoolJob> jobs, PoolJobs(out));
-    return cuda::PreparePool(jobs, slot);
+    return cuda::PreparePool(jobs, workspace);
   }
 
-  absl::StatusOr<cuda::Launches> PrepareUpdate(cuda::Slot& slot) {
-    ASSIGN_OR_RETURN(const Tensor gradient, slot.Import(gradient_));
+  absl::StatusOr<cuda::Launches> PrepareUpdate(cuda::Workspace& workspace) {
+    ASSIGN_OR_RETURN(const Tensor gradient, workspace.Import(gradient_));
     ASSIGN_OR_RETURN(const std::vector<StepJob> jobs, StepJobs(gradient));
-    return cuda::PrepareStep(jobs, slot);
+    return cuda::PrepareStep(jobs, workspace);
   }
 
  private:
@@ -167,21 +167,21 @@ absl::StatusOr<double> TimeCall(int64_t repeats, absl::FunctionRef<absl::Status(
   });
 }
 
-// Times the launches alone, between two events on a slot of its own.
+// Times the launches alone, between two events on a workspace of its own.
 absl::StatusOr<double> TimeKernels(
-    int64_t repeats, absl::FunctionRef<absl::StatusOr<cuda::Launches>(cuda::Slot&)> prepare) {
+    int64_t repeats, absl::FunctionRef<absl::StatusOr<cuda::Launches>(cuda::Workspace&)> prepare) {
   cuda::Context context(0, INT64_MAX);
   const auto check = [&](cudaError_t error) { return context.Require(error, "timing a kernel"); };
   RETURN_IF_ERROR(context.Enter());
   ASSIGN_OR_RETURN(cuda::Staging staging, cuda::Staging::Create(context, 1 << 20));
-  cuda::Slot slot(context, std::move(staging), cuda::Arena(context, 0, true), [] {});
-  ASSIGN_OR_RETURN(const cuda::Launches launches, prepare(slot));
+  cuda::Workspace workspace(context, std::move(staging), cuda::Arena(context, 0, true), [] {});
+  ASSIGN_OR_RETURN(const cuda::Launches launches, prepare(workspace));
   ASSIGN_OR_RETURN(const cuda::EventHandle start, context.CreateEvent(cudaEventDefault));
   ASSIGN_OR_RETURN(const cuda::EventHandle end, context.CreateEvent(cudaEventDefault));
   return Median(repeats, [&]() -> absl::StatusOr<double> {
-    RETURN_IF_ERROR(check(cudaEventRecord(start.get(), slot.stream())));
-    RETURN_IF_ERROR(slot.Run(launches));
-    RETURN_IF_ERROR(check(cudaEventRecord(end.get(), slot.stream())));
+    RETURN_IF_ERROR(check(cudaEventRecord(start.get(), workspace.stream())));
+    RETURN_IF_ERROR(workspace.Run(launches));
+    RETURN_IF_ERROR(check(cudaEventRecord(end.get(), workspace.stream())));
     RETURN_IF_ERROR(check(cudaEventSynchronize(end.get())));
     float milliseconds = 0;
     RETURN_IF_ERROR(check(cudaEventElapsedTime(&milliseconds, start.get(), end.get())));

@@ -10,10 +10,10 @@ namespace {
 constexpr unsigned kSleepingWait = cudaEventBlockingSync | cudaEventDisableTiming;
 
 // Writes bytes [first, first + count) of the parcel's block, leaving the gaps between its arrays.
-void Pack(const Parcel& parcel, int64_t first, int64_t count, std::byte* out) {
-  const auto end_of = [](const Parcel::Item& item) { return item.offset + item.bytes; };
-  for (auto item = std::ranges::upper_bound(parcel.items(), first, {}, end_of);
-       item != parcel.items().end() && item->offset < first + count; ++item) {
+void Pack(const UploadList& uploads, int64_t first, int64_t count, std::byte* out) {
+  const auto end_of = [](const UploadList::Item& item) { return item.offset + item.bytes; };
+  for (auto item = std::ranges::upper_bound(uploads.items(), first, {}, end_of);
+       item != uploads.items().end() && item->offset < first + count; ++item) {
     const int64_t begin = std::max(first, item->offset);
     const int64_t end = std::min(first + count, end_of(*item));
     std::memcpy(out + (begin - first),
@@ -34,9 +34,9 @@ absl::StatusOr<Staging> Staging::Create(Context& context, int64_t buffer_bytes) 
   return staging;
 }
 
-absl::Status Staging::Upload(const Parcel& parcel, void* device) {
-  for (int64_t sent = 0; sent < parcel.bytes();) {
-    const int64_t count = std::min(parcel.bytes() - sent, buffer_bytes_);
+absl::Status Staging::Upload(const UploadList& uploads, void* device) {
+  for (int64_t sent = 0; sent < uploads.bytes();) {
+    const int64_t count = std::min(uploads.bytes() - sent, buffer_bytes_);
     if (count > buffer_bytes_ - filled_) {
       RETURN_IF_ERROR(Record(buffers_[current_]));
       current_ = (current_ + 1) % kBuffers;
@@ -44,7 +44,7 @@ absl::Status Staging::Upload(const Parcel& parcel, void* device) {
       RETURN_IF_ERROR(Await(buffers_[current_]));
     }
     std::byte* staged = buffers_[current_].data + filled_;
-    Pack(parcel, sent, count, staged);
+    Pack(uploads, sent, count, staged);
     RETURN_IF_ERROR(
         context_->Require(cudaMemcpyAsync(static_cast<std::byte*>(device) + sent, staged, count,
                                           cudaMemcpyHostToDevice, stream()),

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "kernels/cuda/runtime/context.h"
-#include "kernels/cuda/runtime/parcel.h"
+#include "kernels/cuda/runtime/upload_list.h"
 
 namespace sparseops::cuda {
 
@@ -20,7 +20,7 @@ class Staging {
   cudaStream_t stream() const { return stream_.get(); }
 
   // Returns once the host's arrays have been read.
-  absl::Status Upload(const Parcel& parcel, void* device);
+  absl::Status Upload(const UploadList& uploads, void* device);
   // Returns once the bytes have arrived.
   absl::Status Download(const void* device, int64_t bytes, void* host);
   // Waits for all the work given to the stream.

@@ -14,11 +14,11 @@ using Launches = std::vector<std::function<cudaError_t(cudaStream_t)>>;
 
 // What one call holds of the GPU: a stream, pinned staging and device scratch. Used by one thread
 // at a time, which has entered the context.
-class Slot {
+class Workspace {
  public:
-  // `free_idle_memory` is called before the slot gives up for lack of memory.
-  Slot(Context& context, Staging staging, const Arena& empty_arena,
-       std::function<void()> free_idle_memory)
+  // `free_idle_memory` is called before the workspace gives up for lack of memory.
+  Workspace(Context& context, Staging staging, const Arena& empty_arena,
+            std::function<void()> free_idle_memory)
       : context_(context),
         staging_(std::move(staging)),
         tensors_(empty_arena),
@@ -35,12 +35,12 @@ class Slot {
 
   // For preparing launches. The memory lasts until the kernels of the next Run are done.
   absl::StatusOr<void*> Scratch(int64_t bytes) { return Take(scratch_, bytes); }
-  absl::Status Upload(const Parcel& parcel);
+  absl::Status Upload(const UploadList& uploads);
 
   // A failure after the first launch loses the device, since the call may be half applied.
   absl::Status Run(const absl::StatusOr<Launches>& launches);
 
-  // Waits for the stream, and makes the slot ready for another call.
+  // Waits for the stream, and makes the workspace ready for another call.
   void Reset();
   // The stream must be idle.
   void FreeUnused();

@@ -8,7 +8,7 @@
 namespace sparseops::cuda {
 
 // Host arrays that travel to the device together, as one block.
-class Parcel {
+class UploadList {
  public:
   struct Item {
     const void* data;
@@ -17,8 +17,8 @@ class Parcel {
     std::function<void(const void*)> tell_address;
   };
 
-  // Slot::Upload sets `*on_device` to where the array will be, before it reads any array. So an
-  // array in the parcel may itself hold such pointers. A null or empty array is left out.
+  // Workspace::Upload sets `*on_device` to where the array will be, before it reads any array. So
+  // an array in the parcel may itself hold such pointers. A null or empty array is left out.
   template <typename T>
   void Add(const T* array, int64_t count, const T** on_device) {
     AddBytes(array, count * static_cast<int64_t>(sizeof(T)), on_device);

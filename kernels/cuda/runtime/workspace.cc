@@ -1,27 +1,27 @@
-#include "kernels/cuda/runtime/slot.h"
+#include "kernels/cuda/runtime/workspace.h"
 
 #include <utility>
 
 namespace sparseops::cuda {
 
-absl::StatusOr<Tensor> Slot::Allocate(DType dtype, Shape shape) {
+absl::StatusOr<Tensor> Workspace::Allocate(DType dtype, Shape shape) {
   ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(dtype, shape));
   ASSIGN_OR_RETURN(void* data, Take(tensors_, bytes));
   return Tensor(dtype, std::move(shape), {std::shared_ptr<void>(), data}, Location::kDevice);
 }
 
-absl::StatusOr<Tensor> Slot::Import(const Tensor& tensor) {
+absl::StatusOr<Tensor> Workspace::Import(const Tensor& tensor) {
   if (!tensor.on_host()) return tensor;
   ASSIGN_OR_RETURN(Tensor imported, Allocate(tensor.dtype(), tensor.shape()));
-  Parcel parcel;
+  UploadList uploads;
   const void* unused = nullptr;
-  parcel.AddBytes<void>(tensor.data(), tensor.bytes(), &unused);
+  uploads.AddBytes<void>(tensor.data(), tensor.bytes(), &unused);
   busy_ = true;
-  RETURN_IF_ERROR(staging_.Upload(parcel, imported.data()));
+  RETURN_IF_ERROR(staging_.Upload(uploads, imported.data()));
   return imported;
 }
 
-absl::StatusOr<Tensor> Slot::Export(const Tensor& tensor) {
+absl::StatusOr<Tensor> Workspace::Export(const Tensor& tensor) {
   if (tensor.on_host()) {
     RETURN_IF_ERROR(Finish());
     return tensor;
@@ -32,20 +32,20 @@ absl::StatusOr<Tensor> Slot::Export(const Tensor& tensor) {
   return exported;
 }
 
-absl::Status Slot::Finish() {
+absl::Status Workspace::Finish() {
   return std::exchange(busy_, false) ? staging_.Finish() : absl::OkStatus();
 }
 
-absl::Status Slot::Upload(const Parcel& parcel) {
-  ASSIGN_OR_RETURN(void* block, Scratch(parcel.bytes()));
-  for (const Parcel::Item& item : parcel.items()) {
+absl::Status Workspace::Upload(const UploadList& uploads) {
+  ASSIGN_OR_RETURN(void* block, Scratch(uploads.bytes()));
+  for (const UploadList::Item& item : uploads.items()) {
     item.tell_address(static_cast<std::byte*>(block) + item.offset);
   }
   busy_ = true;
-  return staging_.Upload(parcel, block);
+  return staging_.Upload(uploads, block);
 }
 
-absl::Status Slot::Run(const absl::StatusOr<Launches>& launches) {
+absl::Status Workspace::Run(const absl::StatusOr<Launches>& launches) {
   // Whatever uses the scratch next is behind these kernels in the stream.
   scratch_.Rewind();
   RETURN_IF_ERROR(launches.status());
@@ -58,7 +58,7 @@ absl::Status Slot::Run(const absl::StatusOr<Launches>& launches) {
   return absl::OkStatus();
 }
 
-void Slot::Reset() {
+void Workspace::Reset() {
   Finish().IgnoreError();  // Health() keeps it
   for (Arena* arena : {&tensors_, &scratch_}) {
     arena->Rewind();
@@ -66,12 +66,12 @@ void Slot::Reset() {
   }
 }
 
-void Slot::FreeUnused() {
+void Workspace::FreeUnused() {
   tensors_.FreeUnused();
   scratch_.FreeUnused();
 }
 
-absl::StatusOr<void*> Slot::Take(Arena& arena, int64_t bytes) {
+absl::StatusOr<void*> Workspace::Take(Arena& arena, int64_t bytes) {
   absl::StatusOr<void*> memory = arena.Allocate(bytes);
   if (!absl::IsResourceExhausted(memory.status())) return memory;
   RETURN_IF_ERROR(Finish());
