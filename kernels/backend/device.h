@@ -5,7 +5,6 @@
 #include <span>
 #include <string>
 
-#include "kernels/backend/bag_backward_job.h"
 #include "kernels/backend/jobs.h"
 #include "kernels/backend/map_job.h"
 #include "kernels/backend/tensor_jobs.h"

@@ -15,7 +15,7 @@
 namespace sparseops {
 
 // An optional array, from its entry `count` on.
-inline const void* Skip(const void* array, DType dtype, int64_t count) {
+inline const void* AdvanceOrNull(const void* array, DType dtype, int64_t count) {
   return array == nullptr ? nullptr : static_cast<const char*>(array) + count * SizeOf(dtype);
 }
 
@@ -40,11 +40,28 @@ struct PoolJob {
     PoolJob slice = *this;
     slice.bags = bags.Slice(first, count);
     slice.rows = rows.Slice(bags.start(first), slice.bags.total());
-    slice.weights = Skip(weights, Widen(dtype), bags.start(first));
-    slice.divisors = Skip(divisors, Widen(dtype), first);
+    slice.weights = AdvanceOrNull(weights, Widen(dtype), bags.start(first));
+    slice.divisors = AdvanceOrNull(divisors, Widen(dtype), first);
     slice.out = out.Shifted(first * out.stride);
     return slice;
   }
+};
+
+// The parts of pooling's backward pass that read the pooled rows. Each gives an out row for each
+// of `rows`. Gradients and the output have the type Widen(dtype); see jobs.h for what is where.
+struct BagBackwardJob {
+  enum class Kind : uint8_t {
+    kMaxShare,  // the bag's gradient in the columns where this row won, and 0 in the others
+    kDot,       // one number: the row's dot product with the bag's gradient
+  };
+
+  Kind kind;
+  RowList rows;  // bags.total() of them, with ids
+  Bags bags;
+  DType dtype;  // a float type
+  int64_t dim;
+  Strided gradients;  // one a bag
+  Strided out;
 };
 
 // Rows that are stored in 16 bits, stepped in float32 and rounded back stochastically.
@@ -78,7 +95,7 @@ struct StepJob {
     slice.rows = rows.Slice(first, count);
     slice.groups = groups.Slice(first, count);
     slice.gradients = gradients.Slice(groups.start(first), slice.groups.total());
-    slice.scales = Skip(scales, dtype, groups.start(first));
+    slice.scales = AdvanceOrNull(scales, dtype, groups.start(first));
     if (narrow) slice.narrow->keys += first;
     return slice;
   }

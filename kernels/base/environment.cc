@@ -10,22 +10,22 @@ namespace sparseops {
 namespace {
 
 // Whether that many characters left out, added, changed or swapped make one text of the other.
-bool IsWithin(int edits, std::string_view a, std::string_view b) {
+bool IsWithinEdits(int edits, std::string_view a, std::string_view b) {
   const size_t same = std::ranges::mismatch(a, b).in1 - a.begin();
   a.remove_prefix(same);
   b.remove_prefix(same);
   if (a.empty() || b.empty()) return std::ssize(a) + std::ssize(b) <= edits;
   if (edits-- == 0) return false;
   const bool swapped = a.size() > 1 && b.size() > 1 && a[0] == b[1] && a[1] == b[0];
-  return IsWithin(edits, a.substr(1), b) || IsWithin(edits, a, b.substr(1)) ||
-         IsWithin(edits, a.substr(1), b.substr(1)) ||
-         (swapped && IsWithin(edits, a.substr(2), b.substr(2)));
+  return IsWithinEdits(edits, a.substr(1), b) || IsWithinEdits(edits, a, b.substr(1)) ||
+         IsWithinEdits(edits, a.substr(1), b.substr(1)) ||
+         (swapped && IsWithinEdits(edits, a.substr(2), b.substr(2)));
 }
 
 bool IsMisspelling(std::string_view name, std::string_view known) {
   // Two edits can make a short name into an unrelated word.
   const bool is_long = known.size() >= std::size(kVariablePrefix) + 8;
-  return IsWithin(is_long ? 2 : 1, name, known);
+  return IsWithinEdits(is_long ? 2 : 1, name, known);
 }
 
 }  // namespace

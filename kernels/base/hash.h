@@ -22,8 +22,8 @@ class SlotHash {
     seed_ = Mix(++state);
   }
 
-  uint64_t operator()(int64_t key, uint64_t slots) const {
-    return static_cast<uint64_t>((__uint128_t{Mix(key ^ seed_)} * slots) >> 64);
+  uint64_t operator()(int64_t key, uint64_t buckets) const {
+    return static_cast<uint64_t>((__uint128_t{Mix(key ^ seed_)} * buckets) >> 64);
   }
 
  private:

@@ -17,15 +17,15 @@ struct Block {
   int64_t bytes;
 };
 
-class Blocks {
+class BlockCache {
  public:
   // Never destroyed, since blocks may be freed at exit.
-  static Blocks& Get() {
-    static Blocks* const blocks = [] {
+  static BlockCache& Get() {
+    static BlockCache* const blocks = [] {
       // A forked child must not inherit the lock from a thread that it lacks.
       const auto unlock = [] { Get().mutex_.unlock(); };
       pthread_atfork([] { Get().mutex_.lock(); }, unlock, unlock);
-      return new Blocks;
+      return new BlockCache;
     }();
     return *blocks;
   }
@@ -43,12 +43,12 @@ class Blocks {
         return block;
       }
     }
-    const MemoryMeter::Unmetered admitted_already;
+    const MemoryMeter::Unmetered counted_by_caller;
     ASSIGN_OR_RETURN(Memory memory, MapPages(bytes, unlimited_));
     return Block{std::move(memory), bytes};
   }
 
-  void Give(Block block) {
+  void Return(Block block) {
     if (block.bytes > limit_) return;
     std::list<Block> oldest;  // unmapped after the lock is released
     const std::lock_guard lock(mutex_);
@@ -82,17 +82,17 @@ class Blocks {
 
 absl::StatusOr<Memory> AllocateLargeBlock(int64_t bytes) {
   RETURN_IF_ERROR(MemoryMeter::Admit(bytes));
-  ASSIGN_OR_RETURN(Block block, Blocks::Get().Take(bytes));
+  ASSIGN_OR_RETURN(Block block, BlockCache::Get().Take(bytes));
   MemoryMeter::Count(block.bytes);
   void* const data = block.memory.get();
   return Memory(data, [block = std::move(block)](void* /*data*/) mutable {
     MemoryMeter::Count(-block.bytes);
-    Blocks::Get().Give(std::move(block));
+    BlockCache::Get().Return(std::move(block));
   });
 }
 
-void LimitSpareBlocks(int64_t bytes) { Blocks::Get().Limit(bytes); }
+void LimitSpareBlocks(int64_t bytes) { BlockCache::Get().Limit(bytes); }
 
-void FreeSpareBlocks() { Blocks::Get().FreeSpares(); }
+void FreeSpareBlocks() { BlockCache::Get().FreeSpares(); }
 
 }  // namespace sparseops

@@ -38,20 +38,20 @@ void ThreadPool::Schedule(std::function<void()> task) {
 
 void ThreadPool::Work() {
   absl::CondVar wake;
-  absl::Duration patience = absl::InfiniteDuration();
+  absl::Duration idle_timeout = absl::InfiniteDuration();
   mutex_.Lock();
   while (!tasks_.empty() || !stopping_) {
     std::function<void()> task;
     if (tasks_.empty()) {
       idle_.push_back(&wake);
-      wake.WaitWithTimeout(&mutex_, patience);
+      wake.WaitWithTimeout(&mutex_, idle_timeout);
       if (std::erase(idle_, &wake) == 0) continue;  // whoever wakes it takes it off the list
       task = ReturnIdleMemory;
-      patience = absl::InfiniteDuration();
+      idle_timeout = absl::InfiniteDuration();
     } else {
       task = std::move(tasks_.front());
       tasks_.pop_front();
-      patience = absl::FromChrono(kIdleTime);
+      idle_timeout = absl::FromChrono(kIdleTime);
     }
     mutex_.Unlock();
     std::exchange(task, nullptr)();

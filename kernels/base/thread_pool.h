@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
 #include "kernels/base/workers.h"
 
@@ -17,15 +18,16 @@ class ThreadPool {
   explicit ThreadPool(int threads);
   ~ThreadPool();
 
-  void Schedule(std::function<void()> task);
+  void Schedule(std::function<void()> task) ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
-  void Work();
+  void Work() ABSL_LOCKS_EXCLUDED(mutex_);
 
   absl::Mutex mutex_;
-  std::vector<absl::CondVar*> idle_;  // the last to fall idle, whose caches are warm, wakes first
-  std::deque<std::function<void()>> tasks_;
-  bool stopping_ = false;
+  std::vector<absl::CondVar*> idle_
+      ABSL_GUARDED_BY(mutex_);  // the last to fall idle, whose caches are warm, wakes first
+  std::deque<std::function<void()>> tasks_ ABSL_GUARDED_BY(mutex_);
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::jthread> threads_;
 };
 

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kMaxFeatures = 1 << 16;
 
-absl::StatusOr<Offsets> CutKeys(const FlatBatch::Args& args) {
+absl::StatusOr<Offsets> SplitKeysIntoBags(const FlatBatch::Args& args) {
   const ListSize list = {"keys", args.keys.size()};
   if (args.lengths && args.offsets) return Invalid("give lengths or offsets, not both");
   if (args.lengths) return Offsets::FromLengths("lengths", *args.lengths, list);
@@ -20,7 +20,7 @@ absl::StatusOr<Offsets> CutKeys(const FlatBatch::Args& args) {
   return Invalid("with ", args.features, " features, lengths or offsets is required");
 }
 
-absl::StatusOr<Offsets> CutBags(const FlatBatch::Args& args, int64_t bags) {
+absl::StatusOr<Offsets> SplitBagsIntoFeatures(const FlatBatch::Args& args, int64_t bags) {
   if (args.bags) {
     RETURN_IF_ERROR(CheckShape("bags", *args.bags, {args.features}));
     return Offsets::FromLengths("bags", *args.bags, {"lengths", bags});
@@ -46,8 +46,9 @@ absl::StatusOr<FlatBatch> FlatBatch::Check(const Args& args) {
     RETURN_IF_ERROR(CheckDType("weights", *args.weights, {DType::kFloat32}));
     RETURN_IF_ERROR(CheckShape("weights", *args.weights, args.keys.shape()));
   }
-  ASSIGN_OR_RETURN(batch.offsets, CutKeys(args));
-  ASSIGN_OR_RETURN(batch.bags_of_features, CutBags(args, batch.offsets.bags().size()));
+  ASSIGN_OR_RETURN(batch.offsets, SplitKeysIntoBags(args));
+  ASSIGN_OR_RETURN(batch.bags_of_features,
+                   SplitBagsIntoFeatures(args, batch.offsets.bags().size()));
   return batch;
 }
 

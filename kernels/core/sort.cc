@@ -19,15 +19,15 @@ absl::StatusOr<Buffer<KeyPosition>> SortKeys(std::span<const int64_t> keys, int6
   const int passes = (key_bits + widest - 1) / widest;
   const int digit_bits = (key_bits + passes - 1) / passes;
   const int64_t buckets = int64_t{1} << digit_bits;
-  Buffer<KeyPosition> spare(count);
+  Buffer<KeyPosition> scratch(count);
   for (int shift = 0; shift < key_bits; shift += digit_bits) {
     RETURN_IF_ERROR(WorkScope::Check());
     const KeyPosition* from = sorted.data();
-    KeyPosition* to = spare.data();
+    KeyPosition* to = scratch.data();
     CountingSort(
         count, buckets, [=](int64_t i) { return (from[i].key >> shift) & (buckets - 1); },
         [=](int64_t i, int64_t position) { to[position] = from[i]; });
-    sorted.swap(spare);
+    sorted.swap(scratch);
   }
   return sorted;
 }

@@ -54,6 +54,14 @@ absl::StatusOr<Tensor> Tensor::Allocate(DType dtype, Shape shape) {
   return Tensor(dtype, std::move(shape), {owner, std::align(kAlignment, bytes, data, space)});
 }
 
+Shape PositionOf(const Tensor& tensor, int64_t index) {
+  Shape position(tensor.rank());
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    position[axis] = index / tensor.size(axis + 1) % tensor.dim(axis);
+  }
+  return position;
+}
+
 absl::Status CheckRank(std::string_view name, const Tensor& tensor, int rank) {
   if (tensor.rank() == rank) return absl::OkStatus();
   return Invalid(name, " has shape ", tensor.shape(), ", but must be ", rank, "-D");
@@ -85,11 +93,7 @@ absl::Status CheckFinite(std::string_view name, const Tensor& tensor) {
   if (carries >> 31 == 0) return absl::OkStatus();
 
   const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
-  Shape position(tensor.shape().size());
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    position[axis] = (bad - values.begin()) / tensor.size(axis + 1) % tensor.dim(axis);
-  }
-  return Invalid(name, position, " = ", *bad, " is not finite");
+  return Invalid(name, PositionOf(tensor, bad - values.begin()), " = ", *bad, " is not finite");
 }
 
 }  // namespace sparseops

@@ -15,6 +15,9 @@ inline Strided RowsOf(const Tensor& tensor) {
   return Strided::Over(tensor.data(), tensor.size(1) * SizeOf(tensor.dtype()));
 }
 
+// The coordinates of the element at `index` in row-major order, for error messages.
+Shape PositionOf(const Tensor& tensor, int64_t index);
+
 // Errors name the tensor and what it has.
 absl::Status CheckRank(std::string_view name, const Tensor& tensor, int rank);
 absl::Status CheckShape(std::string_view name, const Tensor& tensor, const Shape& shape);

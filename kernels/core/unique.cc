@@ -11,7 +11,7 @@ namespace {
 
 // `Entry` holds 1 + a position in `values`, or 0 for a free slot.
 template <typename Entry>
-absl::StatusOr<UniqueKeys> UniqueWith(std::span<const int64_t> keys, size_t slots) {
+absl::StatusOr<UniqueKeys> UniqueWith(std::span<const int64_t> keys, size_t buckets) {
   constexpr size_t kAhead = sizeof(Entry) > 2 ? 32 : 16;
   constexpr size_t kKeysPerCheck = 1 << 18;
   const size_t size = keys.size();
@@ -19,9 +19,9 @@ absl::StatusOr<UniqueKeys> UniqueWith(std::span<const int64_t> keys, size_t slot
   int64_t* const values = unique.values.data();
   uint32_t* const inverse = unique.inverse.data();
 
-  std::vector<Entry> table(slots);
+  std::vector<Entry> table(buckets);
   const SlotHash hash;
-  for (size_t i = 0; i < size; ++i) inverse[i] = hash(keys[i], slots);
+  for (size_t i = 0; i < size; ++i) inverse[i] = hash(keys[i], buckets);
 
   // Whether a key is new is unpredictable in real traffic, so only a collision takes a branch:
   // each key is put in the next free position, where it finds itself if its slot is free.
@@ -35,11 +35,11 @@ absl::StatusOr<UniqueKeys> UniqueWith(std::span<const int64_t> keys, size_t slot
     }
     const int64_t key = keys[i];
     values[found] = key;
-    for (size_t slot = inverse[i];; slot = slot + 1 < slots ? slot + 1 : 0) {
-      const uint32_t is_new = table[slot] == 0;
-      const uint32_t entry = table[slot] | ((found + 1) & -is_new);
+    for (size_t bucket = inverse[i];; bucket = bucket + 1 < buckets ? bucket + 1 : 0) {
+      const uint32_t is_new = table[bucket] == 0;
+      const uint32_t entry = table[bucket] | ((found + 1) & -is_new);
       if (values[entry - 1] == key) [[likely]] {
-        table[slot] = static_cast<Entry>(entry);
+        table[bucket] = static_cast<Entry>(entry);
         inverse[i] = entry - 1;
         found += is_new;
         break;
@@ -56,7 +56,7 @@ absl::StatusOr<UniqueKeys> UniqueWith(std::span<const int64_t> keys, size_t slot
 }  // namespace
 
 UniqueKeys Unique(std::span<const int64_t> keys) {
-  const WorkScope::Uninterruptible whole;
+  const WorkScope::Uninterruptible uninterruptible;
   return *TryUnique(keys);
 }
 

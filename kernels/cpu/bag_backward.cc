@@ -29,7 +29,7 @@ struct ProductValues : RunValues {
 };
 
 // Whether there is a vector loop for the job.
-bool BagByVectors(const BagBackwardJob& job, int64_t bag) {
+bool TryBagByVectors(const BagBackwardJob& job, int64_t bag) {
   if (job.dtype != DType::kFloat32 || job.dim < kLanes<Floats>) return false;
   const int64_t begin = job.bags.start(bag);
   const int64_t end = job.bags.start(bag + 1);
@@ -58,7 +58,7 @@ bool BagByVectors(const BagBackwardJob& job, int64_t bag) {
 
 #else
 
-bool BagByVectors(const BagBackwardJob& /*job*/, int64_t /*bag*/) { return false; }
+bool TryBagByVectors(const BagBackwardJob& /*job*/, int64_t /*bag*/) { return false; }
 
 #endif
 }  // namespace
@@ -69,7 +69,7 @@ HWY_AFTER_NAMESPACE();
 namespace sparseops::cpu {
 namespace {
 
-HWY_EXPORT(BagByVectors);
+HWY_EXPORT(TryBagByVectors);
 
 template <typename T>
 void BagByScalars(const BagBackwardJob& job, int64_t bag) {
@@ -102,7 +102,7 @@ void BagBackward(const BagBackwardJob& job, Workers& workers) {
   const int64_t ahead = RowsAhead(row_bytes);
   workers.ParallelFor(
       job.bags.size(), job.rows.size() * row_bytes, [&](int64_t begin, int64_t end) {
-        const auto by_vectors = HWY_DYNAMIC_DISPATCH(BagByVectors);
+        const auto by_vectors = HWY_DYNAMIC_DISPATCH(TryBagByVectors);
         for (int64_t bag = begin; bag < end; ++bag) {
           if (job.bags.length(bag) == 0) continue;
           const int64_t last = std::min(job.bags.start(bag + 1) + ahead, job.rows.size());

@@ -10,8 +10,6 @@
 #include "kernels/rules/reduce-inl.h"
 // clang-format on
 
-inline constexpr hn::DFromV<Floats> kFloats;
-
 // Consecutive floats, spread over the lanes.
 struct RunValues {
   Floats seed;  // what is left after the whole vectors, padded with `neutral`

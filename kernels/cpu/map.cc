@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/map_tiles.h"
+#include "kernels/cpu/prefetch.h"
 #include "kernels/rules/map.h"
 
 namespace sparseops::cpu {
@@ -15,11 +16,10 @@ constexpr int64_t kTileBytes = 4096;  // of the widest dtype in a job
 // A job that touches this much memory would only push its own operands out of the cache, so its
 // result is written past it.
 constexpr int64_t kStreamedBytes = 32 << 20;
-constexpr int64_t kLineBytes = 64;
 
 // With a spare line, so that it can be filled in whole lines.
-struct alignas(kLineBytes) TileBuffer {
-  std::byte bytes[kTileBytes + kLineBytes];
+struct alignas(kCacheLine) TileBuffer {
+  std::byte bytes[kTileBytes + kCacheLine];
 };
 
 TileFunction Conversion(DType from, DType to) {
@@ -62,13 +62,13 @@ class OperandReader {
  public:
   void Open(const MapJob& job, int operand, DType dtype) {
     const MapJob::Array& array = job.operands[operand];
-    const DType stored = array.data != nullptr ? array.dtype : job.dtype;
+    stored_ = array.data != nullptr ? array.dtype : job.dtype;
     layout_ = &job.broadcast.layout();
     operand_ = operand;
     data_ = static_cast<const std::byte*>(
         array.data != nullptr ? array.data : static_cast<const void*>(&job.constant));
-    width_ = SizeOf(stored);
-    convert_ = stored == dtype ? nullptr : Conversion(stored, dtype);
+    width_ = SizeOf(stored_);
+    convert_ = stored_ == dtype ? nullptr : Conversion(stored_, dtype);
     period_ = layout_->size;
     for (int axis = layout_->rank - 1; axis >= 0 && stride(axis) == 0; --axis) {
       period_ /= layout_->dims[axis];
@@ -81,7 +81,7 @@ class OperandReader {
     if (phase == phase_ && count <= count_) return values_;
     phase_ = phase;
     count_ = count;
-    values_ = Stored(first, count);
+    values_ = ReadStored(first, count);
     if (convert_ != nullptr) {
       convert_(&values_, &converted_, count, false);
       values_ = &converted_;
@@ -92,17 +92,14 @@ class OperandReader {
  private:
   int64_t stride(int axis) const { return layout_->strides[operand_][axis]; }
 
-  const void* Stored(int64_t first, int64_t count) {
+  const void* ReadStored(int64_t first, int64_t count) {
     if (layout_->sizes[operand_] == layout_->size) return data_ + first * width_;
     const int64_t column = first % layout_->dims[0];
     const Cursor cursor(*layout_, operand_, first / layout_->dims[0]);
     if (stride(0) == 1 && column + count <= layout_->dims[0]) {
       return data_ + (cursor.offset() + column) * width_;
     }
-    if (width_ == 1) Gather<uint8_t>(cursor, column, count);
-    if (width_ == 2) Gather<uint16_t>(cursor, column, count);
-    if (width_ == 4) Gather<uint32_t>(cursor, column, count);
-    if (width_ == 8) Gather<uint64_t>(cursor, column, count);
+    VisitWidth(stored_, [&]<typename Bits>(Bits) { Gather<Bits>(cursor, column, count); });
     return &gathered_;
   }
 
@@ -116,12 +113,12 @@ class OperandReader {
       const int64_t run = std::min(count, row_size - column);
       const std::byte* const row = data + cursor.offset() * sizeof(Bits);
       if (repeats) {
-        Bits line[kLineBytes / sizeof(Bits)];
+        Bits line[kCacheLine / sizeof(Bits)];
         Bits value;
         memcpy(&value, row, sizeof(value));
         std::ranges::fill(line, value);
-        for (size_t i = 0; i < run * sizeof(Bits); i += kLineBytes)
-          memcpy(to + i, line, kLineBytes);
+        for (size_t i = 0; i < run * sizeof(Bits); i += kCacheLine)
+          memcpy(to + i, line, kCacheLine);
       } else {
         memcpy(to, row + column * sizeof(Bits), run * sizeof(Bits));
       }
@@ -133,6 +130,7 @@ class OperandReader {
   const BroadcastLayout* layout_;
   int operand_;
   const std::byte* data_;
+  DType stored_;
   int64_t width_;
   TileFunction convert_;
   int64_t period_;  // the operand's values repeat after this many elements of the result

@@ -26,7 +26,6 @@ namespace {
 #include "kernels/cpu/map_loop-inl.h"
 // clang-format on
 
-constexpr hn::DFromV<Floats> kFloats;
 constexpr hn::RebindToSigned<decltype(kFloats)> kInts;
 
 // Two vectors a step: one long formula at a time would leave the processor waiting.

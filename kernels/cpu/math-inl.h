@@ -16,7 +16,7 @@ inline constexpr float kRounder = 0x1.8p23f;
 HWY_INLINE Floats All(float value) { return Splat<Floats>(value); }
 HWY_INLINE Ints BitsOf(Floats x) { return hn::BitCast(hn::DFromV<Ints>(), x); }
 HWY_INLINE Floats FromBits(Ints x) { return hn::BitCast(hn::DFromV<Floats>(), x); }
-HWY_INLINE bool Every(FloatMask mask) { return hn::AllTrue(hn::DFromV<Floats>(), mask); }
+HWY_INLINE bool AllLanes(FloatMask mask) { return hn::AllTrue(hn::DFromV<Floats>(), mask); }
 
 // x86 returns the second operand if either is NaN.
 HWY_INLINE Floats AtMost(Floats x, Floats limit) { return hn::Min(limit, x); }
@@ -24,8 +24,8 @@ HWY_INLINE Floats AtLeast(Floats x, Floats limit) { return hn::Max(limit, x); }
 
 // `result` in the `ordinary` lanes, and the C library's answer in the rare others.
 template <auto kFunction, typename... Arguments>
-HWY_INLINE Floats OrLibrary(FloatMask ordinary, Floats result, Arguments... arguments) {
-  if (HWY_LIKELY(Every(ordinary))) return result;
+HWY_INLINE Floats WithLibmFallback(FloatMask ordinary, Floats result, Arguments... arguments) {
+  if (HWY_LIKELY(AllLanes(ordinary))) return result;
   float lanes[sizeof...(arguments)][kLanes<Floats>];
   int next = 0;
   (StoreTo(lanes[next++], arguments), ...);
@@ -113,7 +113,7 @@ HWY_INLINE Floats Log(Floats x) {
   const Floats high = Polynomial(f, -0.16577585f, 0.14914767f, -0.14267486f, 0.087004356f);
   const Floats y = MulAdd(exponent, All(0.6931472f), MulAdd(f2, MulAdd(high, f2 * f2, low), f));
   const FloatMask ordinary = hn::And(x > All(0), x < All(kInfinity));
-  if (HWY_LIKELY(Every(ordinary))) return y;
+  if (HWY_LIKELY(AllLanes(ordinary))) return y;
   const Floats special = IfThenElse(x < All(0), All(kNaN), x);
   return IfThenElse(ordinary, y, IfThenElse(x == All(0), All(-kInfinity), special));
 }
@@ -136,14 +136,14 @@ HWY_INLINE Floats Sin(Floats x) {
   const Floats angle = Abs(x);
   const Floats turns = MulAdd(angle, All(kInversePi), All(kRounder));
   const Floats y = SinOfRemainder(angle, turns - All(kRounder), turns);
-  return OrLibrary<sinf>(angle < All(kLargestAngle), hn::Xor(y, hn::Xor(x, angle)), x);
+  return WithLibmFallback<sinf>(angle < All(kLargestAngle), hn::Xor(y, hn::Xor(x, angle)), x);
 }
 
 HWY_INLINE Floats Cos(Floats x) {
   const Floats angle = Abs(x);
   const Floats turns = MulAdd(angle, All(kInversePi), All(0.5f)) + All(kRounder);
   const Floats y = SinOfRemainder(angle, turns - All(kRounder) - All(0.5f), turns);
-  return OrLibrary<cosf>(angle < All(kLargestAngle), AtMost(y, All(1)), x);
+  return WithLibmFallback<cosf>(angle < All(kLargestAngle), AtMost(y, All(1)), x);
 }
 
 // Fitted on [0, 9.02]; tanh rounds to 1 from there on.
@@ -197,10 +197,10 @@ HWY_INLINE Floats PowOfPositive(Floats x, Floats y) {
 
 HWY_INLINE Floats Pow(Floats x, Floats y) {
   const FloatMask square = y == All(2);
-  if (Every(square)) return x * x;
+  if (AllLanes(square)) return x * x;
   Floats result = IfThenElse(square, x * x, PowOfPositive(Abs(x), y));
   const FloatMask finite = hn::And(Abs(x) < All(kInfinity), Abs(y) < All(kInfinity));
-  if (HWY_LIKELY(Every(hn::And(finite, x > All(0))))) return result;
+  if (HWY_LIKELY(AllLanes(hn::And(finite, x > All(0))))) return result;
 
   const Floats of_zero =
       IfThenElse(y < All(0), All(kInfinity), hn::IfThenElseZero(y == All(0), All(1)));
@@ -209,7 +209,7 @@ HWY_INLINE Floats Pow(Floats x, Floats y) {
   const FloatMask odd = hn::AndNot(hn::Round(y * All(0.5f)) == y * All(0.5f), integer);
   result = IfThenElse(odd, hn::CopySignToAbs(result, x), result);
   result = IfThenElse(hn::AndNot(integer, x < All(0)), All(kNaN), result);
-  return OrLibrary<powf>(hn::Or(finite, square), result, x, y);
+  return WithLibmFallback<powf>(hn::Or(finite, square), result, x, y);
 }
 
 // Exact. A quotient below 2^23 is right or one too large, and either way the remainder fits a
@@ -219,5 +219,6 @@ HWY_INLINE Floats Fmod(Floats x, Floats y) {
   const Floats quotient = hn::Trunc(Abs(x) / divisor);
   const Floats rest = hn::NegMulAdd(quotient, divisor, Abs(x));
   const Floats result = hn::CopySign(IfThenElse(rest < All(0), rest + divisor, rest), x);
-  return OrLibrary<fmodf>(hn::And(quotient < All(0x1p23f), divisor < All(kInfinity)), result, x, y);
+  return WithLibmFallback<fmodf>(hn::And(quotient < All(0x1p23f), divisor < All(kInfinity)), result,
+                                 x, y);
 }

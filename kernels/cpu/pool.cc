@@ -85,7 +85,7 @@ constexpr Number Identity() {
 
 // Stops the compiler from keeping each constant distance from `row + offset` in a register.
 template <typename T>
-HWY_INLINE T* BlockAt(T* row, int64_t offset) {
+HWY_INLINE T* OpaqueOffset(T* row, int64_t offset) {
   row += offset;
   asm("" : "+r"(row));
   return row;
@@ -139,7 +139,8 @@ HWY_INLINE void ReduceColumns(const Bag<Format>& bag, std::array<int64_t, 2> col
   int64_t i = 0;
   do {
     PrefetchLaterRows<Rule, 2 * kRunBytes>(bag.format, bag.rows + i, offsets[0], last_byte);
-    const char* const runs[] = {BlockAt(bag.rows[i], offsets[0]), BlockAt(bag.rows[i], offsets[1])};
+    const char* const runs[] = {OpaqueOffset(bag.rows[i], offsets[0]),
+                                OpaqueOffset(bag.rows[i], offsets[1])};
     const auto header = bag.format.ReadHeader(bag.rows[i]);
 #pragma GCC unroll 16
     for (int k = 0; k < 2 * kCount; ++k) {
@@ -156,7 +157,7 @@ HWY_INLINE void ReduceColumns(const Bag<Format>& bag, std::array<int64_t, 2> col
       for (V& value : result) value = divisor == 0 ? Splat<V>(0) : value / Splat<V>(divisor);
     }
   }
-  Number* const outs[] = {BlockAt(bag.out, columns[0]), BlockAt(bag.out, columns[1])};
+  Number* const outs[] = {OpaqueOffset(bag.out, columns[0]), OpaqueOffset(bag.out, columns[1])};
 #pragma GCC unroll 16
   for (int k = 0; k < 2 * kCount; ++k) {
     StoreTo(outs[k / kCount] + k % kCount * kLanes<V>, result[k]);
@@ -170,14 +171,15 @@ HWY_NOINLINE void ReduceBags(const PoolJob& shared_job, RowQueue& queue) {
   constexpr int64_t kOutputsAhead = 4;
   constexpr int64_t kWidth = sizeof(Number);
   constexpr int64_t kRun = kCount * kLanes<V>;
-  constexpr bool kPairs = Format::kBits == 4 && kLanes<V> != 1;
+  constexpr bool kPackedPairs = Format::kBits == 4 && kLanes<V> != 1;
   // A local copy can stay in registers: no store through `out` can change it.
   const PoolJob job = shared_job;
   const Format format(job.dim);
   const auto* weights = static_cast<const Number*>(job.weights);
   const auto* divisors = static_cast<const Number*>(job.divisors);
-  const int64_t last_run = (kPairs ? job.dim & ~1 : job.dim) - kRun;
-  const bool gaps = job.out.stride != job.dim * kWidth;  // which the hardware does not follow
+  const int64_t last_run = (kPackedPairs ? job.dim & ~1 : job.dim) - kRun;
+  const bool out_has_gaps =
+      job.out.stride != job.dim * kWidth;  // which the hardware does not follow
   for (int64_t b = 0; b < job.bags.size(); ++b) {
     const int64_t length = job.bags.length(b);
     const Bag<Format> bag = {.format = format,
@@ -196,14 +198,14 @@ HWY_NOINLINE void ReduceBags(const PoolJob& shared_job, RowQueue& queue) {
     int64_t second;
     do {
       second = std::min(column + kRun, last_run);
-      if (gaps) {
+      if (out_has_gaps) {
         PrefetchBytes<2 * kRun * kWidth>(job.out.Row<char>(b + kOutputsAhead), column * kWidth,
                                          (second + kRun) * kWidth - 1);
       }
       ReduceColumns<Rule, kWeighted, V, kCount>(bag, {column, second});
       column = std::min(column + 2 * kRun, last_run);
     } while (second < last_run);
-    if (kPairs && job.dim % 2 != 0) {
+    if (kPackedPairs && job.dim % 2 != 0) {
       ReduceColumns<Rule, kWeighted, Number, 1>(bag, {job.dim - 1, job.dim - 1});
     }
   }
@@ -258,10 +260,10 @@ HWY_NOINLINE void ReduceRuns(const PoolJob& shared_job) {
 // fetched fastest in one go, even if a few of the results do not fit in registers.
 template <typename Rule, bool kWeighted, typename Format, int kCount, int... kLonger>
 void PoolVectors(const PoolJob& job, RowQueue& queue) {
-  constexpr int64_t kMostColumns = 128;
+  constexpr int64_t kMaxColumns = 128;
   constexpr int64_t kColumns = 2 * kCount * kLanes<Floats>;
-  if constexpr (sizeof...(kLonger) > 0 && kColumns < kMostColumns) {
-    const int64_t passes = (job.dim + kMostColumns - 1) / kMostColumns;
+  if constexpr (sizeof...(kLonger) > 0 && kColumns < kMaxColumns) {
+    const int64_t passes = (job.dim + kMaxColumns - 1) / kMaxColumns;
     if (passes * kColumns < job.dim) {
       return PoolVectors<Rule, kWeighted, Format, kLonger...>(job, queue);
     }
@@ -327,7 +329,7 @@ namespace sparseops::cpu {
 HWY_EXPORT(PoolJobs);
 
 void Pool(std::span<const PoolJob> jobs, Workers& workers) {
-  Split(jobs, workers, HWY_DYNAMIC_DISPATCH(PoolJobs));
+  SplitJobs(jobs, workers, HWY_DYNAMIC_DISPATCH(PoolJobs));
 }
 
 }  // namespace sparseops::cpu

@@ -37,16 +37,16 @@ HWY_INLINE Range RangeOf(const float* x, int64_t dim) {
   Floats low = values.seed;
   Floats high = low;
   const Floats zero = hn::Zero(kFloats);
-  Floats poison = low * zero;  // NaN once a value is not finite
+  Floats nan_if_not_finite = low * zero;  // NaN once a value is not finite
   const float* const end = x + values.count * kLanes<Floats>;
   for (const float* next = x; next < end; next += 2 * kLanes<Floats>) {
     const Floats a = LoadAs<Floats>(next);
     const Floats b = LoadAs<Floats>(std::min(next + kLanes<Floats>, end - kLanes<Floats>));
     low = hn::Min(low, hn::Min(a, b));
     high = hn::Max(high, hn::Max(a, b));
-    poison = hn::MulAdd(hn::MulAdd(a, zero, b), zero, poison);
+    nan_if_not_finite = hn::MulAdd(hn::MulAdd(a, zero, b), zero, nan_if_not_finite);
   }
-  if (HWY_UNLIKELY(!hn::AllFalse(kFloats, IsNaN(poison)))) return {NAN, NAN};
+  if (HWY_UNLIKELY(!hn::AllFalse(kFloats, IsNaN(nan_if_not_finite)))) return {NAN, NAN};
   return {hn::GetLane(values.Across<LowerRule>(low)), hn::GetLane(values.Across<HigherRule>(high))};
 }
 

@@ -98,7 +98,7 @@ HWY_NOINLINE void ReduceColumns(const float* x, int64_t length, int64_t stride, 
 }
 
 // Whether there is a vector loop for the job.
-bool ReduceVectors(const ReduceJob& job, int64_t begin, int64_t end) {
+bool TryReduceVectors(const ReduceJob& job, int64_t begin, int64_t end) {
   if (job.dtype != DType::kFloat32) return false;
   if (job.view.inner == 1) {
     VisitReduceRule(job.rule, [](auto rule) { return ReduceRuns<rule()>; })(job, begin, end);
@@ -113,7 +113,9 @@ bool ReduceVectors(const ReduceJob& job, int64_t begin, int64_t end) {
 
 #else
 
-bool ReduceVectors(const ReduceJob& /*job*/, int64_t /*begin*/, int64_t /*end*/) { return false; }
+bool TryReduceVectors(const ReduceJob& /*job*/, int64_t /*begin*/, int64_t /*end*/) {
+  return false;
+}
 
 #endif
 }  // namespace
@@ -124,7 +126,7 @@ HWY_AFTER_NAMESPACE();
 namespace sparseops::cpu {
 namespace {
 
-HWY_EXPORT(ReduceVectors);
+HWY_EXPORT(TryReduceVectors);
 
 template <typename T>
 using PlainLoop = void (*)(const T* x, int64_t length, int64_t stride, T* out, int64_t columns);
@@ -157,7 +159,7 @@ void Reduce(const ReduceJob& job, Workers& workers) {
   const int64_t tiles = outer * job.pieces() * HWY_NAMESPACE::TilesInRow(job);
   const int64_t bytes = outer * (length + 1) * inner * SizeOf(job.dtype);
   workers.ParallelFor(tiles, bytes, [&](int64_t begin, int64_t end) {
-    if (HWY_DYNAMIC_DISPATCH(ReduceVectors)(job, begin, end)) return;
+    if (HWY_DYNAMIC_DISPATCH(TryReduceVectors)(job, begin, end)) return;
     VisitDType(job.dtype, [&]<typename T>(T) {
       if constexpr (std::is_arithmetic_v<T>) ReduceScalars<T>(job, begin, end);
     });

@@ -11,7 +11,7 @@ namespace sparseops::cpu {
 
 // Calls `kernel` on slices of `jobs` that together cover every output row once.
 template <typename Job, typename Kernel>
-void Split(std::span<const Job> jobs, Workers& workers, Kernel kernel) {
+void SplitJobs(std::span<const Job> jobs, Workers& workers, Kernel kernel) {
   int64_t rows = 0;
   int64_t bytes = 0;
   for (const Job& job : jobs) {

@@ -27,7 +27,7 @@ namespace {
 template <typename T, typename Fn>
 HWY_INLINE void ForColumns(int64_t dim, Fn fn) {
   int64_t column = 0;
-  if constexpr (std::is_same_v<T, float> && kLanes < Floats >> 4) {
+  if constexpr (std::is_same_v<T, float> && 4 < kLanes<Floats>) {
     for (; column + kLanes<Floats> <= dim; column += kLanes<Floats>) fn(Floats{}, column);
     for (; column + 4 <= dim; column += 4) fn(FourFloats{}, column);
   }
@@ -84,11 +84,11 @@ struct Operands {
   const T* gradient;
 };
 
-template <int kSlots, typename T>
+template <int kColumnSlots, typename T>
 HWY_INLINE void PrefetchColumn(const Operands<T>& row, int64_t column) {
   __builtin_prefetch(row.weights + column);
 #pragma GCC unroll 2
-  for (int k = 0; k < kSlots; ++k) __builtin_prefetch(row.slots[k] + column);
+  for (int k = 0; k < kColumnSlots; ++k) __builtin_prefetch(row.slots[k] + column);
   __builtin_prefetch(row.gradient + column);
 }
 
@@ -96,17 +96,17 @@ HWY_INLINE void PrefetchColumn(const Operands<T>& row, int64_t column) {
 template <typename Rule, typename T>
 HWY_INLINE void StepRow(Rule /*rule*/, const StepConstants<T>& constants, int64_t dim,
                         Operands<T> row, Operands<T> near) {
-  if (dim % (kCacheLine / sizeof(T)) != 0) PrefetchColumn<Rule::kSlots>(near, 0);
+  if (dim % (kCacheLine / sizeof(T)) != 0) PrefetchColumn<Rule::kColumnSlots>(near, 0);
   ForColumns<T>(dim, [&]<typename V>(V /*type*/, int64_t column) SPARSEOPS_LAMBDA {
-    PrefetchColumn<Rule::kSlots>(near, column + kLanes<V> - 1);
+    PrefetchColumn<Rule::kColumnSlots>(near, column + kLanes<V> - 1);
     V w = LoadAs<V>(row.weights + column);
     V s[kMaxSlots];
 #pragma GCC unroll 2
-    for (int k = 0; k < Rule::kSlots; ++k) s[k] = LoadAs<V>(row.slots[k] + column);
+    for (int k = 0; k < Rule::kColumnSlots; ++k) s[k] = LoadAs<V>(row.slots[k] + column);
     Rule::Step(constants, LoadAs<V>(row.gradient + column), w, s);
     StoreTo(row.weights + column, w);
 #pragma GCC unroll 2
-    for (int k = 0; k < Rule::kSlots; ++k) StoreTo(row.slots[k] + column, s[k]);
+    for (int k = 0; k < Rule::kColumnSlots; ++k) StoreTo(row.slots[k] + column, s[k]);
   });
 }
 
@@ -180,10 +180,7 @@ class Stepper {
         widened_(job.narrow ? sums_.size() : 0) {
     VisitStepRule(job.rule, [this]<typename Rule>(Rule /*rule*/) {
       step_run_ = StepRun<Rule, T>;
-      if constexpr (!std::is_same_v<Rule, RowwiseAdagradRule>) {
-        slots_ = Rule::kSlots;
-        packs_ = job_.dim < std::min<int64_t>(kLanes<Floats>, 4) && std::is_same_v<T, float>;
-      }
+      column_slots_ = Rule::kColumnSlots;
     });
   }
 
@@ -280,9 +277,9 @@ class Stepper {
   }
 
   void StepWide(const Run<T>& run) {
-    if (!packs_) return step_run_(constants_, job_.dim, run);
+    if (!transposes_) return step_run_(constants_, job_.dim, run);
     // Rows too short for a vector are stepped a column at a time, with a row in each lane.
-    const int slots = slots_;
+    const int slots = column_slots_;
     T columns[2 + kMaxSlots][kMaxTileRows];
     Operands<T> packed = {columns[0], {columns[2], columns[3]}, columns[1]};
     for (int64_t c = 0; c < job_.dim; ++c) {
@@ -312,8 +309,9 @@ class Stepper {
   Buffer<T> sums_;
   Buffer<T> widened_;
   decltype(&StepRun<SgdRule, T>) step_run_;
-  int slots_ = 0;  // that hold a number for each column
-  bool packs_ = false;
+  int column_slots_ = 0;  // that hold a number for each column
+  const bool transposes_ = std::is_same_v<T, float> && job_.rule != StepRule::kRowwiseAdagrad &&
+                           job_.dim < std::min<int64_t>(kLanes<Floats>, 4);
 };
 
 }  // namespace
@@ -334,7 +332,7 @@ namespace sparseops::cpu {
 HWY_EXPORT(StepJobs);
 
 void Step(std::span<const StepJob> jobs, Workers& workers) {
-  Split(jobs, workers, HWY_DYNAMIC_DISPATCH(StepJobs));
+  SplitJobs(jobs, workers, HWY_DYNAMIC_DISPATCH(StepJobs));
 }
 
 }  // namespace sparseops::cpu

@@ -23,11 +23,9 @@ namespace {
 
 #include "kernels/cpu/vector-inl.h"
 
-constexpr hn::DFromV<Floats> kFloats;
-
 // A number that at least k of `sign * x` reach: the k-th largest of the maxima of about 2k groups.
 // Few more than k values reach it, unless many are equal.
-float Floor(std::span<const float> x, float sign, int64_t k, Buffer<float>& maxima) {
+float FindThreshold(std::span<const float> x, float sign, int64_t k, Buffer<float>& maxima) {
   constexpr int64_t kN = kLanes<Floats>;
   const int64_t groups = (2 * k + kN - 1) / kN * kN;
   if (std::ssize(x) < 2 * groups) return -INFINITY;
@@ -45,21 +43,21 @@ float Floor(std::span<const float> x, float sign, int64_t k, Buffer<float>& maxi
     return maxima[k - 1];
   }
   // Comparing all with all has no branch to mispredict.
-  Floats floor = Splat<Floats>(-INFINITY);
+  Floats threshold = Splat<Floats>(-INFINITY);
   for (int64_t group = 0; group < groups; group += kN) {
     const Floats own = LoadAs<Floats>(&maxima[group]);
     Floats reaching = hn::Zero(kFloats);
     for (const float other : maxima) {
       reaching += hn::IfThenElseZero(Splat<Floats>(other) >= own, Splat<Floats>(1));
     }
-    floor = IfThenElse(reaching >= Splat<Floats>(k), hn::Max(floor, own), floor);
+    threshold = IfThenElse(reaching >= Splat<Floats>(k), hn::Max(threshold, own), threshold);
   }
-  return hn::GetLane(hn::MaxOfLanes(kFloats, floor));
+  return hn::GetLane(hn::MaxOfLanes(kFloats, threshold));
 }
 
-// Lists the positions where `sign * x` is NaN or reaches `floor`, and returns how many there are.
-// `found` has room for all of x.
-int64_t Reaching(std::span<const float> x, float sign, float floor, int32_t* found) {
+// Lists the positions where `sign * x` is NaN or reaches `threshold`, and returns how many there
+// are. `found` has room for all of x.
+int64_t FindCandidates(std::span<const float> x, float sign, float threshold, int32_t* found) {
   constexpr int64_t kWord = 64;
   int64_t count = 0;
   int64_t i = 0;
@@ -67,7 +65,7 @@ int64_t Reaching(std::span<const float> x, float sign, float floor, int32_t* fou
     uint64_t below = 0;
 #pragma GCC unroll 8
     for (int64_t j = 0; j < kWord; j += kLanes<Floats>) {
-      const auto mask = LoadAs<Floats>(&x[i + j]) * Splat<Floats>(sign) < Splat<Floats>(floor);
+      const auto mask = LoadAs<Floats>(&x[i + j]) * Splat<Floats>(sign) < Splat<Floats>(threshold);
       uint8_t bytes[8] = {};
       hn::StoreMaskBits(kFloats, mask, bytes);
       below |= uint64_t(bytes[0] | bytes[1] << 8) << j;
@@ -78,7 +76,7 @@ int64_t Reaching(std::span<const float> x, float sign, float floor, int32_t* fou
   }
   for (; i < std::ssize(x); ++i) {
     found[count] = static_cast<int32_t>(i);
-    count += !(x[i] * sign < floor);
+    count += !(x[i] * sign < threshold);
   }
   return count;
 }
@@ -91,8 +89,8 @@ HWY_AFTER_NAMESPACE();
 namespace sparseops::cpu {
 namespace {
 
-HWY_EXPORT(Floor);
-HWY_EXPORT(Reaching);
+HWY_EXPORT(FindThreshold);
+HWY_EXPORT(FindCandidates);
 
 struct Entry {
   uint64_t rank;
@@ -109,7 +107,7 @@ class Selector {
  public:
   explicit Selector(const TopKJob& job) : job_(job) {
     // Growing by steps would take three times as much for a moment.
-    if (job.k > kStretch) kept_.reserve(std::min(job.view.length, 2 * job.k + kStretch));
+    if (job.k > kChunk) kept_.reserve(std::min(job.view.length, 2 * job.k + kChunk));
   }
 
   // In order, and good until the next call. Empty if the call has been interrupted.
@@ -126,7 +124,7 @@ class Selector {
   }
 
  private:
-  static constexpr int64_t kStretch = 16384;  // stays in cache
+  static constexpr int64_t kChunk = 16384;  // stays in cache
   static constexpr size_t kManyEntries = 128;
 
   static constexpr int64_t kLongRun = 1 << 18;  // takes some milliseconds
@@ -172,61 +170,62 @@ class Selector {
     const int ignored_bits =
         std::max<int>(std::bit_width(differing), 2 * digit_bits) - 2 * digit_bits;
     const int64_t buckets = int64_t{1} << digit_bits;
-    spare_.resize(kept_.size());
+    scratch_.resize(kept_.size());
     for (const int shift : {ignored_bits, ignored_bits + digit_bits}) {
       if (ShouldStop(std::ssize(kept_))) break;
       const Entry* from = kept_.data();
-      Entry* to = spare_.data();
+      Entry* to = scratch_.data();
       CountingSort(
           std::ssize(kept_), buckets,
           [=](int64_t i) { return ~from[i].rank >> shift & (buckets - 1); },
           [=](int64_t i, int64_t position) { to[position] = from[i]; });
-      kept_.swap(spare_);
+      kept_.swap(scratch_);
     }
     return ignored_bits;
   }
 
   // Of at least k entries keeps the first k, the last of them at the back.
-  void CutBack() {
+  void KeepFirstK() {
     std::nth_element(kept_.begin(), kept_.begin() + job_.k - 1, kept_.end());
     kept_.resize(job_.k);
   }
 
   template <typename T>
   void Collect(const T* x) {
-    const int64_t room = 2 * job_.k + 16;
-    uint64_t floor = 0;
+    const int64_t capacity = 2 * job_.k + 16;
+    uint64_t threshold = 0;
     for (int64_t start = 0; start < job_.view.length; start += kLongRun) {
       if (ShouldStop(start)) return;
       for (int64_t i = start, end = std::min(start + kLongRun, job_.view.length); i < end; ++i) {
         const uint64_t rank = RankOf(x[i * job_.view.inner], job_.largest);
-        if (rank < floor) continue;
+        if (rank < threshold) continue;
         kept_.push_back({rank, i});
-        if (std::ssize(kept_) < room) continue;
-        CutBack();
-        floor = kept_.back().rank;
+        if (std::ssize(kept_) < capacity) continue;
+        KeepFirstK();
+        threshold = kept_.back().rank;
       }
     }
-    CutBack();
+    KeepFirstK();
   }
 
   void CollectByVectors(const float* x) {
     const int64_t length = job_.view.length;
     const float sign = job_.largest ? 1 : -1;
-    const std::span head(x, std::min(length, std::max(kStretch, 64 * job_.k)));
-    float floor = HWY_DYNAMIC_DISPATCH(Floor)(head, sign, job_.k, maxima_);
-    found_.resize(std::min(length, kStretch));
-    for (int64_t start = 0; start < length; start += kStretch) {
+    const std::span head(x, std::min(length, std::max(kChunk, 64 * job_.k)));
+    float threshold = HWY_DYNAMIC_DISPATCH(FindThreshold)(head, sign, job_.k, maxima_);
+    found_.resize(std::min(length, kChunk));
+    for (int64_t start = 0; start < length; start += kChunk) {
       if (ShouldStop(start)) return;
-      const std::span stretch(x + start, std::min(kStretch, length - start));
-      const int64_t count = HWY_DYNAMIC_DISPATCH(Reaching)(stretch, sign, floor, found_.data());
+      const std::span chunk(x + start, std::min(kChunk, length - start));
+      const int64_t count =
+          HWY_DYNAMIC_DISPATCH(FindCandidates)(chunk, sign, threshold, found_.data());
       kept_.resize(kept_.size() + count);
       std::transform(found_.begin(), found_.begin() + count, kept_.end() - count, [&](int32_t i) {
-        return Entry{RankOf(stretch[i], job_.largest), start + i};
+        return Entry{RankOf(chunk[i], job_.largest), start + i};
       });
       if (std::ssize(kept_) < 2 * job_.k) continue;
-      CutBack();
-      floor = sign * x[kept_.back().index];
+      KeepFirstK();
+      threshold = sign * x[kept_.back().index];
     }
     // Memory shared with a client may have changed since the floor was found.
     if (std::ssize(kept_) < job_.k) Collect(x);
@@ -235,7 +234,7 @@ class Selector {
   const TopKJob& job_;
   bool stopped_ = false;
   Buffer<Entry> kept_;
-  Buffer<Entry> spare_;
+  Buffer<Entry> scratch_;
   Buffer<float> maxima_;
   Buffer<int32_t> found_;
 };

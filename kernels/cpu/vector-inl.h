@@ -30,6 +30,7 @@ requires std::is_arithmetic_v<V>
 inline constexpr int64_t kLanes<V> = 1;
 
 using Floats = hn::Vec<hn::ScalableTag<float>>;
+inline constexpr hn::DFromV<Floats> kFloats;
 using FourFloats = hn::Vec<hn::CappedTag<float, 4>>;
 
 // Reads kLanes<V> stored values, widening 16-bit floats.

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <chrono>
-#include <condition_variable>
 #include <deque>
-#include <mutex>
 
+#include "absl/base/thread_annotations.h"
+#include "absl/synchronization/mutex.h"
 #include "kernels/cuda/copy.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/runtime/pool_stats.h"
@@ -16,14 +16,14 @@ namespace {
 
 class CudaStream final : public Stream {
  public:
-  CudaStream(Context& context, Workspace& workspace, std::function<void()> give_back)
-      : context_(context), workspace_(workspace), give_back_(std::move(give_back)) {}
+  CudaStream(Context& context, Workspace& workspace, std::function<void()> release)
+      : context_(context), workspace_(workspace), release_(std::move(release)) {}
 
   ~CudaStream() override {
     context_.Enter()
         .IgnoreError();  // a lost device's workspace goes back too, to wake those who wait
     workspace_.Reset();
-    give_back_();
+    release_();
   }
 
   absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) override {
@@ -65,7 +65,7 @@ class CudaStream final : public Stream {
 
   Context& context_;
   Workspace& workspace_;
-  std::function<void()> give_back_;
+  std::function<void()> release_;
 };
 
 class CudaDevice final : public Device {
@@ -86,6 +86,7 @@ class CudaDevice final : public Device {
     ASSIGN_OR_RETURN(zeroing_stream_, context_.CreateStream());
     for (int i = 0; i < options.streams; ++i) {
       ASSIGN_OR_RETURN(Staging staging, Staging::Create(context_, buffer_bytes));
+      const absl::MutexLock lock(&mutex_);
       idle_.push_back(&workspaces_.emplace_back(context_, std::move(staging), arena,
                                                 [this] { FreeIdleMemory(); }));
       ++stream_pool_stats.streams;
@@ -113,9 +114,9 @@ class CudaDevice final : public Device {
 
   absl::StatusOr<std::unique_ptr<Stream>> Lease() override {
     RETURN_IF_ERROR(Health());
-    Workspace& workspace = TakeWorkspace();
+    Workspace& workspace = Acquire();
     auto stream = std::make_unique<CudaStream>(context_, workspace,
-                                               [this, &workspace] { GiveBack(workspace); });
+                                               [this, &workspace] { Release(workspace); });
     RETURN_IF_ERROR(Health());
     return stream;
   }
@@ -137,11 +138,11 @@ class CudaDevice final : public Device {
   }
 
   // The workspace used last goes out first, since its scratch is likeliest to fit.
-  Workspace& TakeWorkspace() {
-    std::unique_lock lock(mutex_);
+  Workspace& Acquire() ABSL_LOCKS_EXCLUDED(mutex_) {
+    const absl::MutexLock lock(&mutex_);
     if (idle_.empty()) {
       const auto start = std::chrono::steady_clock::now();
-      workspace_returned_.wait(lock, [this] { return !idle_.empty(); });
+      while (idle_.empty()) workspace_returned_.Wait(&mutex_);
       stream_pool_stats.wait_nanoseconds +=
           std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
     }
@@ -151,15 +152,15 @@ class CudaDevice final : public Device {
     return *workspace;
   }
 
-  void GiveBack(Workspace& workspace) {
-    const std::lock_guard lock(mutex_);
+  void Release(Workspace& workspace) ABSL_LOCKS_EXCLUDED(mutex_) {
+    const absl::MutexLock lock(&mutex_);
     idle_.push_back(&workspace);
     --stream_pool_stats.in_use;
-    workspace_returned_.notify_one();
+    workspace_returned_.Signal();
   }
 
-  void FreeIdleMemory() {
-    const std::lock_guard lock(mutex_);
+  void FreeIdleMemory() ABSL_LOCKS_EXCLUDED(mutex_) {
+    const absl::MutexLock lock(&mutex_);
     for (Workspace* workspace : idle_) workspace->FreeUnused();
   }
 
@@ -168,9 +169,9 @@ class CudaDevice final : public Device {
   StreamHandle zeroing_stream_;
   std::deque<Workspace> workspaces_;
 
-  std::mutex mutex_;
-  std::condition_variable workspace_returned_;
-  std::vector<Workspace*> idle_;
+  absl::Mutex mutex_;
+  absl::CondVar workspace_returned_;
+  std::vector<Workspace*> idle_ ABSL_GUARDED_BY(mutex_);
 };
 
 template <typename... Pieces>

@@ -13,22 +13,15 @@
 namespace sparseops::cuda {
 namespace {
 
-// The slots that hold a number for each column.
-int FullSlots(StepRule rule) {
-  return scalar::VisitStepRule(rule, []<typename Rule>(Rule /*rule*/) {
-    if constexpr (std::is_same_v<Rule, scalar::RowwiseAdagradRule>) {
-      return 0;
-    } else {
-      return Rule::kSlots;
-    }
-  });
+int ColumnSlots(StepRule rule) {
+  return scalar::VisitStepRule(rule, [](auto chosen) { return chosen.kColumnSlots; });
 }
 
 bool IsWide(const StepJob& job) {
   const int64_t bytes = job.dim * SizeOf(job.dtype);
   const int row_alignment = Alignment(job.rows, job.dim * SizeOf(job.row_dtype()));
   int alignment = std::min(row_alignment * (job.narrow ? 2 : 1), Alignment(job.gradients, bytes));
-  for (int s = 0; s < FullSlots(job.rule); ++s) {
+  for (int s = 0; s < ColumnSlots(job.rule); ++s) {
     alignment = std::min(alignment, Alignment(job.slots[s], job.rows, bytes));
   }
   return alignment == kWideBytes;

@@ -91,7 +91,8 @@ __device__ __forceinline__ void StepPiece(const StepTask& task, int64_t row, int
   const Weights<T, N> stored = {task, row, task.rows.layout.Address(id), piece * N};
   Piece<T, N> slots[kMaxSlots] = {};
 #pragma unroll
-  for (int s = 0; s != Rule::kSlots; ++s) slots[s] = Load<T, N>(task.slots[s].Address(id) + offset);
+  for (int s = 0; s != Rule::kColumnSlots; ++s)
+    slots[s] = Load<T, N>(task.slots[s].Address(id) + offset);
 
   ForEachStep(task, row, [&](int64_t begin, int64_t end) {
     Piece<T, N> weights = stored.Read();
@@ -109,7 +110,7 @@ __device__ __forceinline__ void StepPiece(const StepTask& task, int64_t row, int
   });
 
 #pragma unroll
-  for (int s = 0; s != Rule::kSlots; ++s) Store(task.slots[s].Address(id) + offset, slots[s]);
+  for (int s = 0; s != Rule::kColumnSlots; ++s) Store(task.slots[s].Address(id) + offset, slots[s]);
 }
 
 // Calls `fn(column)` on the pieces of a row that belong to a lane. A lane has the same columns

@@ -11,7 +11,7 @@ namespace sparseops::cuda {
 template <typename Task>
 class TaskList {
  public:
-  explicit TaskList(size_t most_tasks) { tasks_.reserve(most_tasks); }
+  explicit TaskList(size_t max_tasks) { tasks_.reserve(max_tasks); }
 
   // The task stays where it is, for the caller to fill in.
   Task& Add(int64_t threads) {

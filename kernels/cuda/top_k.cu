@@ -26,17 +26,17 @@ __global__ void __launch_bounds__(kBlockThreads) MergeKernel(MergeArgs args) {
   const int64_t merged = args.list_length * MergeArgs::kListsMerged;
   const int64_t group = own / merged;
   const int64_t end = AtMost((group + 1) * merged, length);
-  int64_t place = 0;
+  int64_t position = 0;
   for (int64_t start = group * merged; start < end; start += args.list_length) {
-    place += CountWhile(AtMost(args.list_length, end - start), [&](int64_t i) {
+    position += CountWhile(AtMost(args.list_length, end - start), [&](int64_t i) {
       const uint64_t other = RankOf(x[(start + i) * inner], job.largest);
       return other > rank || (other == rank && start + i < own);
     });
-    if (place >= job.k) return;
+    if (position >= job.k) return;
   }
 
-  place += outer * args.out_length + group * AtMost(merged, job.k);
-  const int64_t to = place * inner + element % inner;
+  position += outer * args.out_length + group * AtMost(merged, job.k);
+  const int64_t to = position * inner + element % inner;
   static_cast<T*>(job.values)[to] = x[own * inner];
   job.indices[to] = args.positions != nullptr ? args.positions[element] : own;
 }

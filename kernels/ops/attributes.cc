@@ -27,7 +27,7 @@ bool HasType(const Attribute& value, AttributeType type) {
 }
 
 // What the value should have been, or nothing if it is in range.
-std::string_view Violation(double value, Range range) {
+std::string_view UnmetRequirement(double value, Range range) {
   if (range == Range::kAny) return "";
   if (!std::isfinite(value)) return "finite";
   if (range == Range::kPositive && value <= 0) return "above 0";
@@ -44,7 +44,7 @@ absl::Status Check(const AttributeSpec& spec, const Attribute& value) {
   if (!HasType(value, spec.type)) return refuse(Cat("of type ", spec.type));
   if (spec.type == AttributeType::kBool) return absl::OkStatus();
   if (spec.type != AttributeType::kString) {
-    const std::string_view wanted = Violation(AsDouble(value), spec.range);
+    const std::string_view wanted = UnmetRequirement(AsDouble(value), spec.range);
     return wanted.empty() ? absl::OkStatus() : refuse(wanted);
   }
   if (std::ranges::count(spec.choices, std::get<std::string>(value)) > 0) return absl::OkStatus();

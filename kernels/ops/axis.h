@@ -7,11 +7,9 @@ namespace sparseops {
 
 // An axis that may count from the end, as one that does not. `name` is for the error.
 template <typename... Pieces>
-absl::StatusOr<int> ResolveAxis(int64_t axis, int rank, const Pieces&... name) {
-  if (axis < -rank || axis >= rank) {
-    return Invalid(name..., " = ", axis, " is not in [", -rank, ", ", rank, ")");
-  }
-  return static_cast<int>(axis < 0 ? axis + rank : axis);
+absl::StatusOr<int64_t> ResolveIndex(int64_t index, int64_t size, const Pieces&... name) {
+  if (index >= -size && index < size) return index < 0 ? index + size : index;
+  return Invalid(name..., " = ", index, " is not in [", -size, ", ", size, ")");
 }
 
 inline AxisView ViewAlong(const Shape& shape, int axis) {

@@ -26,10 +26,7 @@ absl::Status CheckDivisor(const OpCall& call, const Broadcast& broadcast) {
     return b.size();
   });
   if (zero == b.size()) return absl::OkStatus();
-  Shape position(b.rank());
-  for (int axis = 0; axis < b.rank(); ++axis) {
-    position[axis] = zero / b.size(axis + 1) % b.dim(axis);
-  }
+  const Shape position = PositionOf(b, zero);
   return Invalid("b", b.rank() == 0 ? "" : ToString(position), " = 0: integer division by zero");
 }
 

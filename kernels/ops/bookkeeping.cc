@@ -35,7 +35,7 @@ absl::StatusOr<Tensors> Cumsum(OpCall& call) {
     }
     ++shape.back();
   }
-  RETURN_IF_ERROR(call.Admit(x.dtype(), shape));
+  RETURN_IF_ERROR(call.ReserveOutput(x.dtype(), shape));
   ASSIGN_OR_RETURN(const Tensor y, Tensor::Allocate(x.dtype(), shape));
   if (y.size() == 0) return Tensors{y};
 
@@ -84,12 +84,12 @@ absl::StatusOr<Tensors> UniqueOp(OpCall& call) {
   if (x.size() > kMaxUniqueKeys) {
     return Invalid("x has ", x.size(), " elements; the limit is ", kMaxUniqueKeys);
   }
-  RETURN_IF_ERROR(call.Admit(DType::kInt64, x.shape()));
+  RETURN_IF_ERROR(call.ReserveOutput(DType::kInt64, x.shape()));
   const auto unique_of = [&]<typename T>(T) { return UniqueOf(x.span<const T>()); };
   ASSIGN_OR_RETURN(UniqueKeys unique, VisitDType(x.dtype(), unique_of));
   const Shape shape = {std::ssize(unique.values)};
-  RETURN_IF_ERROR(call.Admit(x.dtype(), shape));
-  RETURN_IF_ERROR(call.Admit(DType::kInt64, shape));
+  RETURN_IF_ERROR(call.ReserveOutput(x.dtype(), shape));
+  RETURN_IF_ERROR(call.ReserveOutput(DType::kInt64, shape));
 
   ASSIGN_OR_RETURN(const Tensor values, Tensor::Allocate(x.dtype(), shape));
   ASSIGN_OR_RETURN(const Tensor inverse, Tensor::Allocate(DType::kInt64, x.shape()));

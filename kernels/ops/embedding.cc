@@ -10,7 +10,7 @@ absl::StatusOr<Tensors> EmbeddingBag(OpCall& call) {
   ASSIGN_OR_RETURN(const int64_t num_bags, CheckBagShapes(call));
   const DType dtype = call.Input("weight").dtype();
   const Shape shape = {num_bags, call.Input("weight").dim(1)};
-  RETURN_IF_ERROR(call.Admit(dtype, shape));
+  RETURN_IF_ERROR(call.ReserveOutput(dtype, shape));
   ASSIGN_OR_RETURN(const CallBags bags, ReadBags(call));
 
   ASSIGN_OR_RETURN(const Tensor weight, call.OnDevice("weight"));

@@ -149,10 +149,10 @@ absl::StatusOr<Tensors> EmbeddingBagBackward(OpCall& call) {
   ASSIGN_OR_RETURN(const CallBags bags, ReadBags(call));
   RETURN_IF_ERROR(CheckIndices({"indices"}, bags.set.keys(), weight.dim(0)));
   ASSIGN_OR_RETURN(RowGroups groups, GroupByRow(bags.set.keys(), weight.dim(0)));
-  RETURN_IF_ERROR(call.Admit(indices.dtype(), {std::ssize(groups.rows)}));
-  RETURN_IF_ERROR(call.Admit(weight.dtype(), {std::ssize(groups.rows), weight.dim(1)}));
+  RETURN_IF_ERROR(call.ReserveOutput(indices.dtype(), {std::ssize(groups.rows)}));
+  RETURN_IF_ERROR(call.ReserveOutput(weight.dtype(), {std::ssize(groups.rows), weight.dim(1)}));
   const bool weighted = call.Has("per_sample_weights");
-  if (weighted) RETURN_IF_ERROR(call.Admit(weight.dtype(), indices.shape()));
+  if (weighted) RETURN_IF_ERROR(call.ReserveOutput(weight.dtype(), indices.shape()));
 
   ASSIGN_OR_RETURN(const Tensor grad, Cast(call.stream(), call.Input("grad"), bags.set.number()));
   Tensors outputs(weighted ? 3 : 2);

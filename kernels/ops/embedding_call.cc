@@ -1,5 +1,6 @@
 #include "kernels/ops/embedding_call.h"
 
+#include "kernels/ops/axis.h"
 #include "kernels/ops/cast.h"
 
 namespace sparseops {
@@ -17,16 +18,6 @@ absl::StatusOr<Offsets> ReadOffsets(const OpCall& call) {
   return call.attributes().Bool("include_last_offset")
              ? Offsets::FromBoundaries("offsets", offsets, list)
              : Offsets::FromStarts("offsets", offsets, list);
-}
-
-absl::StatusOr<std::optional<int64_t>> ReadPadding(const OpCall& call) {
-  if (!call.attributes().Has("padding_idx")) return std::nullopt;
-  const int64_t padding = call.attributes().Int("padding_idx");
-  const int64_t rows = call.Input("weight").dim(0);
-  if (padding < -rows || padding >= rows) {
-    return Invalid("padding_idx = ", padding, " is not in [", -rows, ", ", rows, ")");
-  }
-  return padding < 0 ? padding + rows : padding;
 }
 
 }  // namespace
@@ -61,9 +52,12 @@ absl::StatusOr<CallBags> ReadBags(const OpCall& call) {
                                   : mode == "mean" ? Pooling::kMean
                                                    : Pooling::kMax,
                        .number = Widen(weight.dtype())};
-  ASSIGN_OR_RETURN(args.padding_key, ReadPadding(call));
-  // Taking padding out moves the indices, so a bad one is reported first.
-  if (args.padding_key) RETURN_IF_ERROR(CheckIndices({"indices"}, args.keys, weight.dim(0)));
+  if (call.attributes().Has("padding_idx")) {
+    const int64_t padding = call.attributes().Int("padding_idx");
+    ASSIGN_OR_RETURN(args.padding_key, ResolveIndex(padding, weight.dim(0), "padding_idx"));
+    // Taking padding out moves the indices, so a bad one is reported first.
+    RETURN_IF_ERROR(CheckIndices({"indices"}, args.keys, weight.dim(0)));
+  }
   Tensor weights;
   if (call.Has("per_sample_weights")) {
     weights = call.Input("per_sample_weights");

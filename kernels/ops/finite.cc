@@ -40,9 +40,9 @@ void StepRecord(const StepConstants<float>& constants, std::span<const float> gr
   } else {
     for (size_t i = 0; i < dim; ++i) {
       float slots[kMaxSlots];
-      for (int s = 0; s < Rule::kSlots; ++s) slots[s] = record[(s + 1) * dim + i];
+      for (int s = 0; s < Rule::kColumnSlots; ++s) slots[s] = record[(s + 1) * dim + i];
       Rule::Step(constants, gradient[i], record[i], slots);
-      for (int s = 0; s < Rule::kSlots; ++s) record[(s + 1) * dim + i] = slots[s];
+      for (int s = 0; s < Rule::kColumnSlots; ++s) record[(s + 1) * dim + i] = slots[s];
     }
   }
 }
@@ -115,21 +115,21 @@ std::optional<Bounds> BoundSteps(const StepPlan& plan, int64_t dim, double gradi
                                  Bounds before) {
   if (std::isinf(before.weight)) return std::nullopt;
   const StepConstants<double> c = plan.constants.As<float>().As<double>();
-  const double push = c.lr * gradient;
+  const double descent = c.lr * gradient;
   const double square = gradient * gradient;
   Bounds after = {.weight = FLT_MAX, .velocity = before.velocity};
   bool proven = false;
   switch (plan.rule) {
     case StepRule::kSgd:
-      proven = AreHarmless({gradient, push});
+      proven = AreHarmless({gradient, descent});
       break;
     case StepRule::kMomentum:
     case StepRule::kNesterov:
-      after.velocity = PowerOfTwoFrom(std::max(before.velocity, push * 0x1p26));
+      after.velocity = PowerOfTwoFrom(std::max(before.velocity, descent * 0x1p26));
       proven = c.momentum <= 1 && AreHarmless({gradient});
       break;
     case StepRule::kAdagrad:  // a weight moves by at most 2 * lr
-      proven = c.eps >= kLeastEps && AreHarmless({square, push, c.lr});
+      proven = c.eps >= kLeastEps && AreHarmless({square, descent, c.lr});
       break;
     case StepRule::kRowwiseAdagrad: {
       // A weight whose decay is twice the gradient grows by at most 2 * lr * sqrt(dim). In a

@@ -33,7 +33,7 @@ absl::StatusOr<Tensors> JaggedToPaddedDense(OpCall& call) {
   Shape shape = values.shape();
   shape[0] = max_length;
   shape.insert(shape.begin(), bags.size());
-  RETURN_IF_ERROR(call.Admit(values.dtype(), shape));
+  RETURN_IF_ERROR(call.ReserveOutput(values.dtype(), shape));
 
   const int64_t width = values.size(1);
   Runs runs(bags.size());
@@ -62,7 +62,7 @@ absl::StatusOr<Tensors> DenseToJagged(OpCall& call) {
   const Bags bags = offsets.bags();
   Shape shape(dense.shape().begin() + 1, dense.shape().end());
   shape[0] = sized ? list.size : bags.offsets().back();
-  RETURN_IF_ERROR(call.Admit(dense.dtype(), shape));
+  RETURN_IF_ERROR(call.ReserveOutput(dense.dtype(), shape));
 
   const int64_t width = dense.size(2);
   Runs runs(bags.size() + 2);
@@ -90,7 +90,7 @@ absl::StatusOr<Tensors> Permute2dSparseData(OpCall& call) {
   ASSIGN_OR_RETURN(const Tensor lengths, call.OnHost("lengths"));
   const int64_t batch = lengths.dim(1);
   const Shape lengths_shape = {permute.size(), batch};
-  RETURN_IF_ERROR(call.Admit(lengths.dtype(), lengths_shape));
+  RETURN_IF_ERROR(call.ReserveOutput(lengths.dtype(), lengths_shape));
   RETURN_IF_ERROR(CheckIndices({"permute"}, permute.span<int64_t>(), lengths.dim(0)));
   ASSIGN_OR_RETURN(const Offsets offsets,
                    Offsets::FromLengths("lengths", lengths.Reshaped({lengths.size()}),
@@ -115,7 +115,7 @@ absl::StatusOr<Tensors> Permute2dSparseData(OpCall& call) {
   ASSIGN_OR_RETURN(outputs[0], Splice(call, "lengths", length_runs, lengths_shape));
   for (const std::string_view input : {"values", "weights"}) {
     if (!call.Has(input)) continue;
-    RETURN_IF_ERROR(call.Admit(call.Input(input).dtype(), {total}));
+    RETURN_IF_ERROR(call.ReserveOutput(call.Input(input).dtype(), {total}));
     ASSIGN_OR_RETURN(outputs.emplace_back(), Splice(call, input, value_runs, {total}));
   }
   return outputs;

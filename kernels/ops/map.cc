@@ -7,14 +7,14 @@ namespace {
 
 std::vector<InputSpec> InputSpecs(const RuleTraits& rule, const MapOpSpec& spec) {
   std::vector<InputSpec> inputs;
-  std::string_view leader;
+  std::string_view first_typed;
   for (std::string_view name : spec.inputs) {
     if (spec.typing == Typing::kCondition && inputs.empty()) {
       inputs.push_back({name, {DType::kBool}});
       continue;
     }
-    inputs.push_back({name, rule.dtypes, leader});
-    if (leader.empty() && spec.typing != Typing::kExponent) leader = name;
+    inputs.push_back({name, rule.dtypes, first_typed});
+    if (first_typed.empty() && spec.typing != Typing::kExponent) first_typed = name;
   }
   return inputs;
 }

@@ -11,7 +11,7 @@ size_t InputPosition(const OpDef& op, std::string_view name) {
   return std::ranges::find(op.inputs, name, &InputSpec::name) - op.inputs.begin();
 }
 
-absl::StatusOr<std::vector<std::optional<Tensor>>> PlaceInputs(const OpDef& op,
+absl::StatusOr<std::vector<std::optional<Tensor>>> OrderInputs(const OpDef& op,
                                                                std::span<const NamedTensor> given) {
   std::vector<std::optional<Tensor>> inputs(op.inputs.size());
   for (const auto& [name, tensor] : given) {
@@ -44,10 +44,10 @@ absl::Status OutputBudget::Admit(DType dtype, const Shape& shape) {
 
 absl::StatusOr<OpCall> OpCall::Bind(const OpDef& op, std::span<const NamedTensor> inputs,
                                     Attributes attributes, std::string_view device) {
-  ASSIGN_OR_RETURN(Inputs placed, Within(op.name, PlaceInputs(op, inputs)));
+  ASSIGN_OR_RETURN(Inputs ordered, Within(op.name, OrderInputs(op, inputs)));
   ASSIGN_OR_RETURN(BoundAttributes bound,
                    Within(op.name, BoundAttributes::Bind(op.attributes, std::move(attributes))));
-  OpCall call(op, std::move(placed), std::move(bound));
+  OpCall call(op, std::move(ordered), std::move(bound));
   RETURN_IF_ERROR(call.CheckDTypes(device));
   return call;
 }
@@ -86,7 +86,7 @@ absl::StatusOr<Tensors> OpCall::Run(Stream& stream, OutputBudget& budget) {
   return Within(op_->name, op_->run(*this));
 }
 
-absl::Status OpCall::Admit(DType dtype, const Shape& shape) const {
+absl::Status OpCall::ReserveOutput(DType dtype, const Shape& shape) const {
   RETURN_IF_ERROR(budget_->Admit(dtype, shape));
   return WorkScope::Check(*ByteSize(dtype, shape));
 }
@@ -109,7 +109,7 @@ absl::StatusOr<Tensor> OpCall::Indices(std::string_view name) const {
 }
 
 absl::StatusOr<Tensor> OpCall::NewOutput(DType dtype, const Shape& shape) const {
-  RETURN_IF_ERROR(Admit(dtype, shape));
+  RETURN_IF_ERROR(ReserveOutput(dtype, shape));
   return stream_->Allocate(dtype, shape);
 }
 

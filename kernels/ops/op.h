@@ -74,7 +74,7 @@ class OpCall {
   absl::StatusOr<Tensor> Indices(std::string_view name) const;
 
   // Call one of these for each output, before doing work in proportion to its size.
-  absl::Status Admit(DType dtype, const Shape& shape) const;
+  absl::Status ReserveOutput(DType dtype, const Shape& shape) const;
   absl::StatusOr<Tensor> NewOutput(DType dtype, const Shape& shape) const;
 
  private:

@@ -135,9 +135,9 @@ absl::StatusOr<Optimizer> Optimizer::Make(std::string_view name, Attributes sett
   return optimizer;
 }
 
-absl::StatusOr<Optimizer> Optimizer::With(Attributes changes) const {
-  changes.insert(settings_.values().begin(), settings_.values().end());
-  return Make(def_->name, std::move(changes));
+absl::StatusOr<Optimizer> Optimizer::With(Attributes overrides) const {
+  overrides.insert(settings_.values().begin(), settings_.values().end());
+  return Make(def_->name, std::move(overrides));
 }
 
 absl::StatusOr<StepPlan> Optimizer::PlanAtRate(int64_t step, std::optional<double> lr) const {

@@ -49,7 +49,7 @@ class Optimizer {
   const BoundAttributes& settings() const { return settings_; }
 
   // The same optimizer with these settings in place of its own. The others stay.
-  absl::StatusOr<Optimizer> With(Attributes changes) const;
+  absl::StatusOr<Optimizer> With(Attributes overrides) const;
 
   // A step exactly as the optimizer's framework takes it. `lr` replaces its own for this step.
   absl::StatusOr<StepPlan> Plan(int64_t step, std::optional<double> lr = std::nullopt) const;

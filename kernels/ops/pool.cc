@@ -23,7 +23,7 @@ struct Pieces {
   Tensor results;
 };
 
-absl::StatusOr<Pieces> CutBags(Stream& stream, const PoolJob& job) {
+absl::StatusOr<Pieces> SplitLongBags(Stream& stream, const PoolJob& job) {
   Buffer<int64_t> lengths;
   Buffer<int64_t> counts(job.size());
   for (int64_t bag = 0; bag < job.size(); ++bag) {
@@ -113,8 +113,8 @@ absl::Status PoolRows(Stream& stream, std::span<const PoolJob> jobs) {
   std::vector<Pieces> storage;
   for (PoolJob& job : first_pass) {
     if (!HasLongBag(job)) continue;
-    ASSIGN_OR_RETURN(Pieces cut, CutBags(stream, job));
-    const Pieces& pieces = storage.emplace_back(std::move(cut));
+    ASSIGN_OR_RETURN(Pieces split, SplitLongBags(stream, job));
+    const Pieces& pieces = storage.emplace_back(std::move(split));
     const Strided results = RowsOf(pieces.results);
 
     PoolJob& over_pieces = second_pass.emplace_back(job);

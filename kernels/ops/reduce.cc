@@ -29,8 +29,8 @@ absl::StatusOr<Axes> ReadAxes(const OpCall& call) {
     RETURN_IF_ERROR(CheckRank("axes", call.Input("axes"), 1));
     ASSIGN_OR_RETURN(const Tensor axes, call.Indices("axes"));
     for (int64_t i = 0; i < axes.size(); ++i) {
-      ASSIGN_OR_RETURN(const int axis, ResolveAxis(axes.span<int64_t>()[i], call.Input("x").rank(),
-                                                   "axes[", i, "]"));
+      ASSIGN_OR_RETURN(const int axis, ResolveIndex(axes.span<int64_t>()[i], call.Input("x").rank(),
+                                                    "axes[", i, "]"));
       reduced.set(axis);
     }
   }
@@ -53,7 +53,7 @@ DType KernelDType(const ReduceSpec& spec, DType dtype) {
 
 // A shape as dims that are kept, at even positions, between dims that are reduced. There is at
 // least one of the latter, if only of size 1.
-Shape Alternating(const Shape& shape, Axes axes) {
+Shape MergeAxes(const Shape& shape, Axes axes) {
   Shape dims = {1};
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) continue;
@@ -90,8 +90,8 @@ absl::StatusOr<Tensor> ReduceInPasses(Stream& stream, ReduceRule rule, Tensor x,
 }
 
 // `count` values went into each of `totals`.
-absl::StatusOr<Tensor> Finished(Stream& stream, Finish finish, const Tensor& totals, int64_t count,
-                                DType dtype) {
+absl::StatusOr<Tensor> ApplyFinish(Stream& stream, Finish finish, const Tensor& totals,
+                                   int64_t count, DType dtype) {
   if (finish == Finish::kNothing) return Cast(stream, totals, dtype);
   ASSIGN_OR_RETURN(Tensor y, stream.Allocate(dtype, totals.shape()));
   RETURN_IF_ERROR(stream.Map({.rule = finish == Finish::kSqrt  ? kMapRule<scalar::SqrtRule>
@@ -109,15 +109,15 @@ absl::StatusOr<Tensors> RunReduce(const ReduceSpec& spec, OpCall& call) {
   const Tensor& input = call.Input("x");
   ASSIGN_OR_RETURN(const Axes axes, ReadAxes(call));
   const Shape shape = ReducedShape(input.shape(), axes, call.attributes().Bool("keepdims"));
-  RETURN_IF_ERROR(call.Admit(input.dtype(), shape));
+  RETURN_IF_ERROR(call.ReserveOutput(input.dtype(), shape));
   ASSIGN_OR_RETURN(const int64_t size, ByteSize(DType::kUInt8, shape));
 
   Stream& stream = call.stream();
-  const Shape dims = input.size() == 0 ? Shape{1, 0, size} : Alternating(input.shape(), axes);
+  const Shape dims = input.size() == 0 ? Shape{1, 0, size} : MergeAxes(input.shape(), axes);
   ASSIGN_OR_RETURN(Tensor y, Cast(stream, input, KernelDType(spec, input.dtype())));
   ASSIGN_OR_RETURN(y, ReduceInPasses(stream, spec.rule, y, dims));
   const int64_t count = input.size() / std::max<int64_t>(size, 1);
-  ASSIGN_OR_RETURN(y, Finished(stream, spec.finish, y, count, input.dtype()));
+  ASSIGN_OR_RETURN(y, ApplyFinish(stream, spec.finish, y, count, input.dtype()));
   return Tensors{y.Reshaped(shape)};
 }
 

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "kernels/base/hash.h"
+#include "kernels/ops/attributes.h"
 #include "kernels/rules/aligned_layout.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -131,7 +132,7 @@ constexpr std::array<FormatDef, 5> kFormats = {{{"float32", DType::kFloat32, 0},
 const FormatDef& DefOf(RowFormat format) { return kFormats[static_cast<size_t>(format)]; }
 
 // Why TryEncode refused the row.
-absl::Status Unfit(RowFormat format, std::span<const float> row) {
+absl::Status EncodingError(RowFormat format, std::span<const float> row) {
   const bool quantized = DefOf(format).code_bits != 0;
   for (size_t column = 0; column < row.size(); ++column) {
     const float x = row[column];
@@ -154,12 +155,9 @@ absl::Status Unfit(RowFormat format, std::span<const float> row) {
 std::string ToString(RowFormat format) { return std::string(DefOf(format).name); }
 
 absl::StatusOr<RowFormat> ParseRowFormat(std::string_view name) {
-  std::string known;
-  for (size_t i = 0; i < kFormats.size(); ++i) {
-    if (kFormats[i].name == name) return static_cast<RowFormat>(i);
-    known += Cat(i == 0 ? "" : ", ", kFormats[i].name);
-  }
-  return Invalid("there is no row type ", Quoted(name), "; there are: ", known);
+  const auto found = std::ranges::find(kFormats, name, &FormatDef::name);
+  if (found != kFormats.end()) return static_cast<RowFormat>(found - kFormats.begin());
+  return Invalid("there is no row type ", Quoted(name), "; there are: ", ListNames(kFormats));
 }
 
 int64_t RowBytes(RowFormat format, int64_t dim) {
@@ -170,7 +168,7 @@ int64_t RowBytes(RowFormat format, int64_t dim) {
 
 absl::Status EncodeRow(RowFormat format, std::span<const float> row, std::byte* out) {
   const bool fits = HWY_DYNAMIC_DISPATCH(TryEncode)(format, row, reinterpret_cast<uint8_t*>(out));
-  return fits ? absl::OkStatus() : Unfit(format, row);
+  return fits ? absl::OkStatus() : EncodingError(format, row);
 }
 
 void DecodeRow(RowFormat format, const std::byte* row, std::span<float> out) {

@@ -26,7 +26,7 @@ absl::StatusOr<Tensors> SegmentSumCsr(OpCall& call) {
       Offsets::FromScaledBoundaries("csr_seg", csr_seg, call.attributes().Int("batch_size"),
                                     {"values", call.Input("values").size()}));
   const Bags segments = offsets.bags();
-  RETURN_IF_ERROR(call.Admit(dtype, {segments.size()}));
+  RETURN_IF_ERROR(call.ReserveOutput(dtype, {segments.size()}));
 
   ASSIGN_OR_RETURN(const Tensor values, call.OnDevice("values"));
   const RowList all = RowList::Consecutive(RowsOf(values.Reshaped({values.size()})), values.size());
@@ -52,7 +52,7 @@ absl::StatusOr<Tensors> SegmentReduce(OpCall& call) {
   if (shape.empty()) return Invalid("data has shape [], but needs at least one dim");
   ASSIGN_OR_RETURN(const Offsets offsets, ReadSegments(call));
   shape[0] = offsets.bags().size();
-  RETURN_IF_ERROR(call.Admit(dtype, shape));
+  RETURN_IF_ERROR(call.ReserveOutput(dtype, shape));
 
   const std::string& reduce = call.attributes().String("reduce");
   const BagSet segments({.bags = offsets.bags(),
@@ -83,7 +83,7 @@ absl::StatusOr<Shape> UnsortedSumShape(const OpCall& call) {
 absl::StatusOr<Tensors> UnsortedSegmentSum(OpCall& call) {
   const DType dtype = call.Input("data").dtype();
   ASSIGN_OR_RETURN(const Shape shape, UnsortedSumShape(call));
-  RETURN_IF_ERROR(call.Admit(dtype, shape));
+  RETURN_IF_ERROR(call.ReserveOutput(dtype, shape));
   ASSIGN_OR_RETURN(const Tensor segment_ids, call.Indices("segment_ids"));
   const auto ids = segment_ids.span<const int64_t>();
   const auto past =

@@ -49,7 +49,7 @@ absl::StatusOr<Tensors> SparseApply(const OptimizerDef& def, OpCall& call) {
   Tensors state;  // var, then the slots
   for (size_t i = 0; i <= def.slots.size(); ++i) {
     const Tensor& input = i == 0 ? var : call.Input(def.slots[i - 1]);
-    RETURN_IF_ERROR(call.Admit(input.dtype(), input.shape()));
+    RETURN_IF_ERROR(call.ReserveOutput(input.dtype(), input.shape()));
     ASSIGN_OR_RETURN(state.emplace_back(), CastCopy(stream, input, number));
   }
   ASSIGN_OR_RETURN(const Tensor grad, Cast(stream, call.Input("grad"), number));

@@ -29,7 +29,7 @@ struct GradientList {
     int64_t* to = addresses.data() + before;
     for (int64_t i = first; i < last; ++i) *to++ = gradients.layout().Address(gradients.id(i));
     if (job.scales == nullptr) return;
-    AppendScales(Skip(job.scales, job.dtype, first), (last - first) * SizeOf(job.dtype));
+    AppendScales(AdvanceOrNull(job.scales, job.dtype, first), (last - first) * SizeOf(job.dtype));
   }
 
   void AppendUnscaled(const StepJob& job, int64_t address) {
@@ -53,7 +53,7 @@ struct SplitGroups {
   Tensor sums;
 };
 
-absl::StatusOr<SplitGroups> Split(Stream& stream, const StepJob& job) {
+absl::StatusOr<SplitGroups> SplitLongGroups(Stream& stream, const StepJob& job) {
   Buffer<int64_t> short_lengths(job.size());
   Buffer<int64_t> long_lengths;
   Buffer<int64_t> long_rows;
@@ -99,19 +99,20 @@ absl::StatusOr<GradientGroups> GradientGroups::Collect(std::span<const BagGradie
   GradientGroups groups;
   groups.keys_ = std::move(unique.values);
   groups.offsets_ = Offsets::FromCounts(unique.counts);
-  Buffer<int64_t>& next_place = unique.counts;
-  std::copy_n(groups.groups().offsets().begin(), next_place.size(), next_place.begin());
+  Buffer<int64_t>& next_position = unique.counts;
+  std::copy_n(groups.groups().offsets().begin(), next_position.size(), next_position.begin());
   if (sources.front().bags->number() == DType::kFloat64) {
-    groups.Place<double>(sources, unique.inverse, next_place);
+    groups.Place<double>(sources, unique.inverse, next_position);
   } else {
-    groups.Place<float>(sources, unique.inverse, next_place);
+    groups.Place<float>(sources, unique.inverse, next_position);
   }
   return groups;
 }
 
 template <typename T>
 void GradientGroups::Place(std::span<const BagGradients> sources,
-                           std::span<const uint32_t> group_of_key, std::span<int64_t> next_place) {
+                           std::span<const uint32_t> group_of_key,
+                           std::span<int64_t> next_position) {
   const bool scaled =
       std::ranges::any_of(sources, [](const auto& source) { return source.bags->scaled(); });
   addresses_.resize(group_of_key.size());
@@ -125,10 +126,10 @@ void GradientGroups::Place(std::span<const BagGradients> sources,
     const Bags bags = source.bags->bags();
     for (int64_t bag = 0, i = 0; bag < bags.size(); ++bag) {
       for (const int64_t end = bags.start(bag + 1); i < end; ++i) {
-        if (last - group > kAhead) __builtin_prefetch(&next_place[group[kAhead]]);
-        const int64_t place = next_place[*group++]++;
-        addresses[place] = source.gradients.Address(bag);
-        if (scaled) scales[place] = source.bags->Scale<T>(bag, i);
+        if (last - group > kAhead) __builtin_prefetch(&next_position[group[kAhead]]);
+        const int64_t position = next_position[*group++]++;
+        addresses[position] = source.gradients.Address(bag);
+        if (scaled) scales[position] = source.bags->Scale<T>(bag, i);
       }
     }
   }
@@ -148,7 +149,7 @@ absl::Status StepRows(Stream& stream, std::span<const StepJob> jobs) {
   std::vector<SplitGroups> storage;
   for (StepJob& job : steps) {
     if (!HasLongGroup(job)) continue;
-    ASSIGN_OR_RETURN(SplitGroups made, Split(stream, job));
+    ASSIGN_OR_RETURN(SplitGroups made, SplitLongGroups(stream, job));
     const SplitGroups& split = storage.emplace_back(std::move(made));
     sums.push_back({.rows = split.long_groups.rows(),
                     .bags = split.long_groups.offsets.bags(),

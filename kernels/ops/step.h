@@ -31,7 +31,7 @@ class GradientGroups {
 
   template <typename T>
   void Place(std::span<const BagGradients> sources, std::span<const uint32_t> group_of_key,
-             std::span<int64_t> next_place);
+             std::span<int64_t> next_position);
 
   Buffer<int64_t> keys_;
   Offsets offsets_;

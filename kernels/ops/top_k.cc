@@ -8,7 +8,7 @@ namespace {
 absl::StatusOr<Tensors> TopK(OpCall& call) {
   const Tensor& input = call.Input("x");
   ASSIGN_OR_RETURN(const int axis,
-                   ResolveAxis(call.attributes().Int("axis"), input.rank(), "axis"));
+                   ResolveIndex(call.attributes().Int("axis"), input.rank(), "axis"));
   const int64_t k = call.attributes().Int("k");
   if (k > input.dim(axis)) {
     return Invalid("k = ", k, " is more than the ", input.dim(axis), " values along axis ", axis,

@@ -10,7 +10,7 @@ namespace {
 
 absl::StatusOr<Tensors> RunCast(OpCall& call) {
   const DType to = *ParseDType(call.attributes().String("to"));
-  RETURN_IF_ERROR(call.Admit(to, call.Input("x").shape()));
+  RETURN_IF_ERROR(call.ReserveOutput(to, call.Input("x").shape()));
   ASSIGN_OR_RETURN(Tensor y, CastCopy(call.stream(), call.Input("x"), to));
   return Tensors{std::move(y)};
 }
@@ -51,7 +51,7 @@ absl::StatusOr<Tensors> RunReshape(OpCall& call) {
   const Tensor& x = call.Input("x");
   ASSIGN_OR_RETURN(Shape shape, ResolveShape(x, Shape(asked.begin(), asked.end()),
                                              call.attributes().Bool("allowzero")));
-  RETURN_IF_ERROR(call.Admit(x.dtype(), shape));
+  RETURN_IF_ERROR(call.ReserveOutput(x.dtype(), shape));
   // An input may be borrowed from a request that the reply outlives, so only a GPU tensor is
   // shared.
   ASSIGN_OR_RETURN(const Tensor y, x.on_host() ? CastCopy(call.stream(), x, x.dtype()) : x);

@@ -21,8 +21,6 @@ struct ComplexRule {};
 
 template <typename... Rules>
 struct RuleList {
-  static constexpr int kSize = sizeof...(Rules);
-
   template <typename Rule>
   static constexpr int IndexOf() {
     static_assert((std::is_same_v<Rule, Rules> || ...), "add the rule to MapRules");

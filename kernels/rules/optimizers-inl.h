@@ -1,7 +1,7 @@
 // One optimizer step on weights `w`, their slots `s` and their summed gradient `g`.
 
 struct SgdRule {
-  static constexpr int kSlots = 0;
+  static constexpr int kColumnSlots = 0;
   template <typename V, typename T>
   static SPARSEOPS_HD void Step(const StepConstants<T>& c, V g, V& w, V* /*s*/) {
     w = w - Splat<V>(c.lr) * g;
@@ -11,18 +11,18 @@ struct SgdRule {
 // Keras's form, whose slot holds the velocity.
 template <bool kNesterov>
 struct MomentumRule {
-  static constexpr int kSlots = 1;
+  static constexpr int kColumnSlots = 1;
   template <typename V, typename T>
   static SPARSEOPS_HD void Step(const StepConstants<T>& c, V g, V& w, V* s) {
     const V momentum = Splat<V>(c.momentum);
-    const V push = Splat<V>(c.lr) * g;
-    s[0] = s[0] * momentum - push;
-    w = w + (kNesterov ? s[0] * momentum - push : s[0]);
+    const V descent = Splat<V>(c.lr) * g;
+    s[0] = s[0] * momentum - descent;
+    w = w + (kNesterov ? s[0] * momentum - descent : s[0]);
   }
 };
 
 struct AdagradRule {
-  static constexpr int kSlots = 1;
+  static constexpr int kColumnSlots = 1;
   template <typename V, typename T>
   static SPARSEOPS_HD void Step(const StepConstants<T>& c, V g, V& w, V* s) {
     s[0] = s[0] + g * g;
@@ -32,7 +32,7 @@ struct AdagradRule {
 
 // PyTorch's SparseAdam.
 struct AdamRule {
-  static constexpr int kSlots = 2;
+  static constexpr int kColumnSlots = 2;
   template <typename V, typename T>
   static SPARSEOPS_HD void Step(const StepConstants<T>& c, V g, V& w, V* s) {
     s[0] = s[0] + Splat<V>(c.m_rate) * (g - s[0]);
@@ -43,7 +43,7 @@ struct AdamRule {
 
 // TensorFlow's SparseApplyFtrlV2. The slots are accum and linear.
 struct FtrlRule {
-  static constexpr int kSlots = 2;
+  static constexpr int kColumnSlots = 2;
 
   template <typename V, typename T>
   static SPARSEOPS_HD V Power(const StepConstants<T>& c, V accum) {
@@ -83,7 +83,7 @@ struct FtrlRule {
 // moves every weight. This rule substitutes LinearFor into that one, and so steps from the weight
 // itself. While the settings stay the same, the two differ only in rounding.
 struct IncrementalFtrlRule {
-  static constexpr int kSlots = 2;
+  static constexpr int kColumnSlots = 2;
 
   template <typename V, typename T>
   static SPARSEOPS_HD void Step(const StepConstants<T>& c, V g, V& w, V* s) {
@@ -109,6 +109,7 @@ struct IncrementalFtrlRule {
 // FBGEMM's, with L2 weight decay. Its one slot holds a single number for the whole row, so a kernel
 // sums `Square` over the row, calls `Rate` once, and then calls `Step` on every weight.
 struct RowwiseAdagradRule {
+  static constexpr int kColumnSlots = 0;
   template <typename V, typename T>
   static SPARSEOPS_HD V Square(const StepConstants<T>& c, V g, V w) {
     const V decayed = g + Splat<V>(c.weight_decay) * w;

@@ -53,7 +53,7 @@ class Model {
  public:
   Model(Device& device, Workload workload) : device_(device), w_(std::move(workload)) {}
 
-  absl::Status Load() {
+  absl::Status Initialize() {
     ASSIGN_OR_RETURN(keys_, Read(w_.folder / "keys", DType::kInt64));
     ASSIGN_OR_RETURN(gradient_, Read(w_.folder / "gradient", DType::kFloat32));
     offsets_ = Offsets::Uniform(w_.batch, w_.bag);
@@ -62,8 +62,8 @@ class Model {
     ASSIGN_OR_RETURN(const Tensor pattern, Read(w_.folder / "pattern", DType::kFloat32));
     const int64_t period = pattern.size() / w_.dim;
     ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, device_.Lease());
-    ASSIGN_OR_RETURN(const Tensor imported, stream->Import(pattern));
-    const RowList from = RowList::Consecutive(Strided::Over(imported.data(), row_bytes()), period);
+    ASSIGN_OR_RETURN(const Tensor on_device, stream->Import(pattern));
+    const RowList from = RowList::Consecutive(Strided::Over(on_device.data(), row_bytes()), period);
     const RowList to = RowList::Consecutive(Table(0), w_.tables * w_.rows);
     for (int64_t first = 0; first < to.size(); first += period) {
       const int64_t count = std::min(period, to.size() - first);
@@ -202,7 +202,7 @@ absl::StatusOr<double> PeakBytesPerSecond() {
 absl::Status Run(const Workload& workload) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Device> device, OpenCudaDevice({}));
   Model model(*device, workload);
-  RETURN_IF_ERROR(model.Load());
+  RETURN_IF_ERROR(model.Initialize());
   ASSIGN_OR_RETURN(const Tensor before, model.Lookup());
   RETURN_IF_ERROR(Write(workload.folder / "before", before));
   RETURN_IF_ERROR(model.Update());

@@ -19,9 +19,9 @@ absl::StatusOr<void*> Arena::Allocate(int64_t bytes) {
   });
   if (block == blocks_.end()) {
     // Room to spare lets the block serve later calls of a similar size.
-    const auto roomy = static_cast<int64_t>(
-        std::bit_ceil<uint64_t>(std::max(bytes, std::min(kSmallestBlock, most_kept_ / 4))));
-    int64_t size = roomy <= most_kept_ ? roomy : bytes;
+    const auto rounded_up = static_cast<int64_t>(
+        std::bit_ceil<uint64_t>(std::max(bytes, std::min(kSmallestBlock, max_kept_bytes_ / 4))));
+    int64_t size = rounded_up <= max_kept_bytes_ ? rounded_up : bytes;
     absl::StatusOr<Memory> memory = context_.Allocate(size);
     if (absl::IsResourceExhausted(memory.status()) && size > bytes) {
       size = bytes;

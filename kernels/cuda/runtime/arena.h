@@ -12,8 +12,8 @@ namespace sparseops::cuda {
 class Arena {
  public:
   // With `exact`, each piece is a block of its own and none is kept.
-  Arena(Context& context, int64_t most_kept, bool exact)
-      : context_(context), most_kept_(exact ? 0 : most_kept), exact_(exact) {}
+  Arena(Context& context, int64_t max_kept_bytes, bool exact)
+      : context_(context), max_kept_bytes_(exact ? 0 : max_kept_bytes), exact_(exact) {}
 
   // Aligned to 256 bytes. Null for no bytes.
   absl::StatusOr<void*> Allocate(int64_t bytes);
@@ -21,7 +21,7 @@ class Arena {
   void Rewind();
 
   // These free blocks that hold no piece. No work in flight may still be using them.
-  void Trim() { TrimTo(most_kept_); }
+  void Trim() { TrimTo(max_kept_bytes_); }
   void FreeUnused() { TrimTo(0); }
 
  private:
@@ -34,7 +34,7 @@ class Arena {
   void TrimTo(int64_t bytes);
 
   Context& context_;
-  const int64_t most_kept_;
+  const int64_t max_kept_bytes_;
   const bool exact_;
   std::vector<Block> blocks_;  // smallest first
 };

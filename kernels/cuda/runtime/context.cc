@@ -22,8 +22,9 @@ auto Context::Deleter(cudaError_t (*destroy)(Handle)) {
   };
 }
 
-absl::StatusOr<Memory> Context::Charge(int64_t bytes, cudaError_t (*allocate)(void**, size_t),
-                                       cudaError_t (*release)(void*)) {
+absl::StatusOr<Memory> Context::AllocateInBudget(int64_t bytes,
+                                                 cudaError_t (*allocate)(void**, size_t),
+                                                 cudaError_t (*release)(void*)) {
   RETURN_IF_ERROR(Within(name_, budget_.Reserve(bytes)));
   void* data = nullptr;
   if (const cudaError_t error = allocate(&data, bytes); error != cudaSuccess) {
@@ -37,11 +38,11 @@ absl::StatusOr<Memory> Context::Charge(int64_t bytes, cudaError_t (*allocate)(vo
 }
 
 absl::StatusOr<Memory> Context::Allocate(int64_t bytes) {
-  return Charge(bytes, cudaMalloc, cudaFree);
+  return AllocateInBudget(bytes, cudaMalloc, cudaFree);
 }
 
 absl::StatusOr<Memory> Context::AllocatePinned(int64_t bytes) {
-  return Charge(bytes, cudaMallocHost, cudaFreeHost);
+  return AllocateInBudget(bytes, cudaMallocHost, cudaFreeHost);
 }
 
 absl::StatusOr<StreamHandle> Context::CreateStream() {
@@ -72,13 +73,13 @@ absl::Status Context::Attempt(cudaError_t error, std::string_view what) {
 
 absl::Status Context::Require(cudaError_t error, std::string_view what) {
   if (error == cudaSuccess) return absl::OkStatus();
-  std::call_once(losing_, [&] {
-    loss_ = absl::UnavailableError(Cat(name_, " is lost: ", what, ": ", Describe(error)));
+  std::call_once(lost_once_, [&] {
+    lost_status_ = absl::UnavailableError(Cat(name_, " is lost: ", what, ": ", Describe(error)));
     lost_ = true;
   });
-  return loss_;
+  return lost_status_;
 }
 
-absl::Status Context::Health() const { return lost_ ? loss_ : absl::OkStatus(); }
+absl::Status Context::Health() const { return lost_ ? lost_status_ : absl::OkStatus(); }
 
 }  // namespace sparseops::cuda

@@ -43,8 +43,8 @@ class Context {
   absl::Status Health() const;
 
  private:
-  absl::StatusOr<Memory> Charge(int64_t bytes, cudaError_t (*allocate)(void**, size_t),
-                                cudaError_t (*release)(void*));
+  absl::StatusOr<Memory> AllocateInBudget(int64_t bytes, cudaError_t (*allocate)(void**, size_t),
+                                          cudaError_t (*release)(void*));
   // A deleter that works on any thread.
   template <typename Handle>
   auto Deleter(cudaError_t (*destroy)(Handle));
@@ -53,8 +53,8 @@ class Context {
   const std::string name_;
   MemoryBudget budget_;
 
-  std::once_flag losing_;
-  absl::Status loss_;  // written once, before lost_
+  std::once_flag lost_once_;
+  absl::Status lost_status_;  // written once, before lost_
   std::atomic<bool> lost_ = false;
 };
 

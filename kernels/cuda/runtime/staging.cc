@@ -38,10 +38,10 @@ absl::Status Staging::Upload(const UploadList& uploads, void* device) {
   for (int64_t sent = 0; sent < uploads.bytes();) {
     const int64_t count = std::min(uploads.bytes() - sent, buffer_bytes_);
     if (count > buffer_bytes_ - filled_) {
-      RETURN_IF_ERROR(Record(buffers_[current_]));
+      RETURN_IF_ERROR(RecordEvent(buffers_[current_]));
       current_ = (current_ + 1) % kBuffers;
       filled_ = 0;
-      RETURN_IF_ERROR(Await(buffers_[current_]));
+      RETURN_IF_ERROR(AwaitEvent(buffers_[current_]));
     }
     std::byte* staged = buffers_[current_].data + filled_;
     Pack(uploads, sent, count, staged);
@@ -63,17 +63,17 @@ absl::Status Staging::Download(const void* device, int64_t bytes, void* host) {
   const auto size = [&](int64_t piece) {
     return std::min(buffer_bytes_, bytes - piece * buffer_bytes_);
   };
-  for (int64_t asked = 0, arrived = 0; arrived < pieces; ++arrived) {
-    for (; asked < std::min(pieces, arrived + kBuffers); ++asked) {
-      const Buffer& buffer = buffers_[asked % kBuffers];
-      const std::byte* from = static_cast<const std::byte*>(device) + asked * buffer_bytes_;
+  for (int64_t requested = 0, arrived = 0; arrived < pieces; ++arrived) {
+    for (; requested < std::min(pieces, arrived + kBuffers); ++requested) {
+      const PinnedBuffer& buffer = buffers_[requested % kBuffers];
+      const std::byte* from = static_cast<const std::byte*>(device) + requested * buffer_bytes_;
       RETURN_IF_ERROR(context_->Require(
-          cudaMemcpyAsync(buffer.data, from, size(asked), cudaMemcpyDeviceToHost, stream()),
+          cudaMemcpyAsync(buffer.data, from, size(requested), cudaMemcpyDeviceToHost, stream()),
           "copying from the GPU"));
-      RETURN_IF_ERROR(Record(buffer));
+      RETURN_IF_ERROR(RecordEvent(buffer));
     }
-    const Buffer& buffer = buffers_[arrived % kBuffers];
-    RETURN_IF_ERROR(Await(buffer));
+    const PinnedBuffer& buffer = buffers_[arrived % kBuffers];
+    RETURN_IF_ERROR(AwaitEvent(buffer));
     std::memcpy(static_cast<std::byte*>(host) + arrived * buffer_bytes_, buffer.data,
                 size(arrived));
   }
@@ -82,18 +82,18 @@ absl::Status Staging::Download(const void* device, int64_t bytes, void* host) {
 }
 
 absl::Status Staging::Finish() {
-  RETURN_IF_ERROR(Record(buffers_[current_]));
-  RETURN_IF_ERROR(Await(buffers_[current_]));
+  RETURN_IF_ERROR(RecordEvent(buffers_[current_]));
+  RETURN_IF_ERROR(AwaitEvent(buffers_[current_]));
   filled_ = 0;
   return absl::OkStatus();
 }
 
-absl::Status Staging::Record(const Buffer& buffer) {
+absl::Status Staging::RecordEvent(const PinnedBuffer& buffer) {
   return context_->Require(cudaEventRecord(buffer.done.get(), stream()), "recording an event");
 }
 
 // An event that was never recorded counts as reached.
-absl::Status Staging::Await(const Buffer& buffer) {
+absl::Status Staging::AwaitEvent(const PinnedBuffer& buffer) {
   return context_->Require(cudaEventSynchronize(buffer.done.get()), "waiting for a stream");
 }
 

@@ -27,7 +27,7 @@ class Staging {
   absl::Status Finish();
 
  private:
-  struct Buffer {
+  struct PinnedBuffer {
     std::byte* data;
     EventHandle done;  // follows the last copy that uses the buffer
   };
@@ -35,14 +35,14 @@ class Staging {
   Staging(Context& context, int64_t buffer_bytes)
       : context_(&context), buffer_bytes_(buffer_bytes) {}
 
-  absl::Status Record(const Buffer& buffer);
-  absl::Status Await(const Buffer& buffer);
+  absl::Status RecordEvent(const PinnedBuffer& buffer);
+  absl::Status AwaitEvent(const PinnedBuffer& buffer);
 
   Context* context_;
   int64_t buffer_bytes_;
   StreamHandle stream_;
   Memory pinned_;
-  std::array<Buffer, kBuffers> buffers_ = {};
+  std::array<PinnedBuffer, kBuffers> buffers_ = {};
   // Where the next upload goes.
   int current_ = 0;
   int64_t filled_ = 0;

@@ -14,7 +14,7 @@ class UploadList {
     const void* data;
     int64_t bytes;
     int64_t offset;  // in the block
-    std::function<void(const void*)> tell_address;
+    std::function<void(const void*)> set_device_address;
   };
 
   // Workspace::Upload sets `*on_device` to where the array will be, before it reads any array. So

@@ -6,19 +6,19 @@ namespace sparseops::cuda {
 
 absl::StatusOr<Tensor> Workspace::Allocate(DType dtype, Shape shape) {
   ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(dtype, shape));
-  ASSIGN_OR_RETURN(void* data, Take(tensors_, bytes));
+  ASSIGN_OR_RETURN(void* data, AllocateFrom(tensors_, bytes));
   return Tensor(dtype, std::move(shape), {std::shared_ptr<void>(), data}, Location::kDevice);
 }
 
 absl::StatusOr<Tensor> Workspace::Import(const Tensor& tensor) {
   if (!tensor.on_host()) return tensor;
-  ASSIGN_OR_RETURN(Tensor imported, Allocate(tensor.dtype(), tensor.shape()));
+  ASSIGN_OR_RETURN(Tensor on_device, Allocate(tensor.dtype(), tensor.shape()));
   UploadList uploads;
   const void* unused = nullptr;
   uploads.AddBytes<void>(tensor.data(), tensor.bytes(), &unused);
   busy_ = true;
-  RETURN_IF_ERROR(staging_.Upload(uploads, imported.data()));
-  return imported;
+  RETURN_IF_ERROR(staging_.Upload(uploads, on_device.data()));
+  return on_device;
 }
 
 absl::StatusOr<Tensor> Workspace::Export(const Tensor& tensor) {
@@ -26,10 +26,10 @@ absl::StatusOr<Tensor> Workspace::Export(const Tensor& tensor) {
     RETURN_IF_ERROR(Finish());
     return tensor;
   }
-  ASSIGN_OR_RETURN(Tensor exported, Tensor::Allocate(tensor.dtype(), tensor.shape()));
-  RETURN_IF_ERROR(staging_.Download(tensor.data(), tensor.bytes(), exported.data()));
+  ASSIGN_OR_RETURN(Tensor on_host_copy, Tensor::Allocate(tensor.dtype(), tensor.shape()));
+  RETURN_IF_ERROR(staging_.Download(tensor.data(), tensor.bytes(), on_host_copy.data()));
   busy_ = false;
-  return exported;
+  return on_host_copy;
 }
 
 absl::Status Workspace::Finish() {
@@ -39,7 +39,7 @@ absl::Status Workspace::Finish() {
 absl::Status Workspace::Upload(const UploadList& uploads) {
   ASSIGN_OR_RETURN(void* block, Scratch(uploads.bytes()));
   for (const UploadList::Item& item : uploads.items()) {
-    item.tell_address(static_cast<std::byte*>(block) + item.offset);
+    item.set_device_address(static_cast<std::byte*>(block) + item.offset);
   }
   busy_ = true;
   return staging_.Upload(uploads, block);
@@ -71,7 +71,7 @@ void Workspace::FreeUnused() {
   scratch_.FreeUnused();
 }
 
-absl::StatusOr<void*> Workspace::Take(Arena& arena, int64_t bytes) {
+absl::StatusOr<void*> Workspace::AllocateFrom(Arena& arena, int64_t bytes) {
   absl::StatusOr<void*> memory = arena.Allocate(bytes);
   if (!absl::IsResourceExhausted(memory.status())) return memory;
   RETURN_IF_ERROR(Finish());

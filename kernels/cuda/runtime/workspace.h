@@ -34,7 +34,7 @@ class Workspace {
   absl::Status Finish();
 
   // For preparing launches. The memory lasts until the kernels of the next Run are done.
-  absl::StatusOr<void*> Scratch(int64_t bytes) { return Take(scratch_, bytes); }
+  absl::StatusOr<void*> Scratch(int64_t bytes) { return AllocateFrom(scratch_, bytes); }
   absl::Status Upload(const UploadList& uploads);
 
   // A failure after the first launch loses the device, since the call may be half applied.
@@ -46,7 +46,7 @@ class Workspace {
   void FreeUnused();
 
  private:
-  absl::StatusOr<void*> Take(Arena& arena, int64_t bytes);
+  absl::StatusOr<void*> AllocateFrom(Arena& arena, int64_t bytes);
 
   Context& context_;
   Staging staging_;

@@ -19,8 +19,8 @@ enum class Fault : uint8_t {
   kHold,         // hold: a kernel launched now does not start until this is off again
 };
 
-// The fault strikes at every chance after the next `spared`, until it is cleared.
-void Inject(Fault fault, int spared = 0);
+// The fault strikes at every chance after the next `skipped`, until it is cleared.
+void Inject(Fault fault, int skipped = 0);
 void Clear(Fault fault);
 // Clears every fault and brings a lost device back.
 void Reset();

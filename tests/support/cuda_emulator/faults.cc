@@ -17,7 +17,7 @@ constexpr std::array kNames = {"no_driver",     "old_driver", "no_gpu", "old_gpu
                                "out_of_memory", "launch",     "sticky", "hold"};
 
 std::mutex mutex;
-std::array<std::optional<int>, kNames.size()> chances_spared;
+std::array<std::optional<int>, kNames.size()> checks_to_skip;
 
 std::optional<std::string> PathOf(std::string_view name) {
   const char* folder = std::getenv("CUDA_EMULATOR_FAULTS");
@@ -27,25 +27,25 @@ std::optional<std::string> PathOf(std::string_view name) {
 
 }  // namespace
 
-void Inject(Fault fault, int spared) {
+void Inject(Fault fault, int skipped) {
   const std::lock_guard lock(mutex);
-  chances_spared[static_cast<int>(fault)] = spared;
+  checks_to_skip[static_cast<int>(fault)] = skipped;
 }
 
 void Clear(Fault fault) {
   const std::lock_guard lock(mutex);
-  chances_spared[static_cast<int>(fault)].reset();
+  checks_to_skip[static_cast<int>(fault)].reset();
 }
 
 void ClearAllFaults() {
   const std::lock_guard lock(mutex);
-  chances_spared = {};
+  checks_to_skip = {};
 }
 
-bool Strikes(Fault fault) {
+bool ShouldFail(Fault fault) {
   const std::lock_guard lock(mutex);
-  if (std::optional<int>& spared = chances_spared[static_cast<int>(fault)]) {
-    return *spared == 0 || (*spared)-- == 0;
+  if (std::optional<int>& skipped = checks_to_skip[static_cast<int>(fault)]) {
+    return *skipped == 0 || (*skipped)-- == 0;
   }
   const std::optional<std::string> path = PathOf(kNames[static_cast<int>(fault)]);
   return path && access(path->c_str(), F_OK) == 0;
@@ -57,9 +57,9 @@ void Announce(std::string_view name) {
   }
 }
 
-void Enforce(bool kept, const char* complaint) {
-  if (kept) return;
-  std::fprintf(stderr, "CUDA emulator: %s\n", complaint);
+void Enforce(bool condition, const char* message) {
+  if (condition) return;
+  std::fprintf(stderr, "CUDA emulator: %s\n", message);
   std::abort();
 }
 

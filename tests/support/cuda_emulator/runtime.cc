@@ -80,7 +80,7 @@ cudaError_t Enqueue(cudaStream_t stream, Work work) {
 void WaitWhileHeld(Lock& lock) {
   ++counters.held_waits;
   Announce("held_waits");
-  while (Strikes(Fault::kHold) && sticky_error == cudaSuccess) {
+  while (ShouldFail(Fault::kHold) && sticky_error == cudaSuccess) {
     lock.unlock();
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
     lock.lock();
@@ -91,7 +91,7 @@ void WaitWhileHeld(Lock& lock) {
 // Runs the queue's work up to `position`, and no further.
 cudaError_t Drain(Lock& lock, Queue& queue, int64_t position) {
   while (queue.done < position && sticky_error == cudaSuccess) {
-    if (queue.pending.front().held && Strikes(Fault::kHold)) {
+    if (queue.pending.front().held && ShouldFail(Fault::kHold)) {
       WaitWhileHeld(lock);
       continue;
     }
@@ -110,7 +110,7 @@ cudaError_t Allocate(Heap& heap, void** data, size_t bytes) {
   CurrentDevice();
   if (sticky_error != cudaSuccess) return sticky_error;
   const bool fits = bytes <= static_cast<size_t>(kMemoryBytes - heap.live_bytes());
-  if (!fits || Strikes(Fault::kOutOfMemory)) return cudaErrorMemoryAllocation;
+  if (!fits || ShouldFail(Fault::kOutOfMemory)) return cudaErrorMemoryAllocation;
   ++counters.allocations;
   *data = bytes == 0 ? nullptr : heap.Allocate(bytes);
   DeviceHeap().Close();
@@ -159,19 +159,22 @@ const char* cudaGetErrorName(cudaError_t error) { return TextOf(error).name; }
 const char* cudaGetErrorString(cudaError_t error) { return TextOf(error).text; }
 
 cudaError_t cudaDriverGetVersion(int* version) {
-  *version = Strikes(Fault::kNoDriver) ? 0 : Strikes(Fault::kOldDriver) ? 11080 : CUDART_VERSION;
+  *version = ShouldFail(Fault::kNoDriver)    ? 0
+             : ShouldFail(Fault::kOldDriver) ? 11080
+                                             : CUDART_VERSION;
   return cudaSuccess;
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  if (Strikes(Fault::kNoDriver) || Strikes(Fault::kOldDriver)) return cudaErrorInsufficientDriver;
-  if (Strikes(Fault::kNoGpu)) return cudaErrorNoDevice;
+  if (ShouldFail(Fault::kNoDriver) || ShouldFail(Fault::kOldDriver))
+    return cudaErrorInsufficientDriver;
+  if (ShouldFail(Fault::kNoGpu)) return cudaErrorNoDevice;
   *count = kDevices;
   return cudaSuccess;
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
-  const bool old = Strikes(Fault::kOldGpu);
+  const bool old = ShouldFail(Fault::kOldGpu);
   *properties = {"Emulated GPU", old ? 7 : 9, old ? 5 : 0};
   return FindDevice(device);
 }
@@ -294,7 +297,7 @@ namespace sparseops::emulator {
 
 cudaError_t LoadKernel() {
   CurrentDevice();
-  return Strikes(Fault::kOldGpu) ? cudaErrorNoKernelImageForDevice : cudaSuccess;
+  return ShouldFail(Fault::kOldGpu) ? cudaErrorNoKernelImageForDevice : cudaSuccess;
 }
 
 cudaError_t LaunchKernel(Kernel kernel, dim3 grid, dim3 block, const void* parameters,
@@ -309,18 +312,18 @@ cudaError_t LaunchKernel(Kernel kernel, dim3 grid, dim3 block, const void* param
       !within(block.x, kMaxFibers)) {
     return cudaErrorInvalidConfiguration;
   }
-  if (Strikes(Fault::kLaunch)) return cudaErrorLaunchOutOfResources;
+  if (ShouldFail(Fault::kLaunch)) return cudaErrorLaunchOutOfResources;
 
   ++counters.launches;
   const auto* first = static_cast<const std::byte*>(parameters);
   auto run = [=, copy = std::vector(first, first + kernel.parameter_bytes)] {
-    if (Strikes(Fault::kSticky)) {
+    if (ShouldFail(Fault::kSticky)) {
       sticky_error = cudaErrorIllegalAddress;
     } else {
       RunGrid(kernel, copy.data(), grid, block);
     }
   };
-  return Enqueue(stream, {std::move(run), Strikes(Fault::kHold)});
+  return Enqueue(stream, {std::move(run), ShouldFail(Fault::kHold)});
 }
 
 void Reset() {
