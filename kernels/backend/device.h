@@ -1,4 +1,5 @@
-// The interface that a back end implements.
+// The interface that a back end (CPU or CUDA) implements. A Device owns memory and lends out
+// Streams, and a Stream runs kernels.
 #pragma once
 
 #include <memory>
@@ -14,29 +15,37 @@
 
 namespace sparseops {
 
-// One call's turn on a device, used by one thread. Work runs in the order given, perhaps later:
-// it is done when Finish or Export returns, or the stream is destroyed. Tensors on a GPU live as
-// long as the stream. On the CPU everything runs at once, and Import and Export copy nothing.
+// An ordered queue of work on one device, which a call leases for as long as it computes.
+//
+// On a GPU the methods only enqueue work. It is complete when Finish or Export returns, or when the
+// stream is destroyed. On the CPU each method does its work before it returns, and no tensor is
+// ever copied between host and device.
+//
+// A stream is used by one thread at a time. Tensors on a GPU are valid only until their stream is
+// destroyed.
 class Stream {
  public:
   virtual ~Stream() = default;
 
-  // An uninitialised tensor on this device.
+  // Returns an uninitialised tensor on this device.
   virtual absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) = 0;
-  // The tensor on this device. Keep the result until the work that reads it has been given.
+  // Returns the tensor on this device, and uploads it if it is not there yet. Keep the result alive
+  // until the kernels that read it have been enqueued.
   virtual absl::StatusOr<Tensor> Import(const Tensor& tensor) = 0;
-  // The tensor on the host, in memory of its own.
+  // Waits for the enqueued work and returns the tensor on the host. A tensor from a GPU is copied
+  // into memory that outlives the stream.
   virtual absl::StatusOr<Tensor> Export(const Tensor& tensor) = 0;
+  // Waits for the enqueued work.
   virtual absl::Status Finish() = 0;
 
-  // The kernels. An empty job launches nothing. After an error other than a lost device, the call
-  // has written nothing.
+  // The methods below run the kernels, which the job structs describe. An empty job launches
+  // nothing. If a method fails, it has written nothing, unless the device was lost.
 
-  // No bag is longer than kMaxBagLength, so the work is balanced and rounding errors stay small.
-  // ops/pool.h and ops/step.h cut longer ones.
+  // Pool takes no bag longer than this, which balances the work and keeps rounding errors small.
+  // PoolRows and StepRows in kernels/ops split longer ones.
   static constexpr int64_t kMaxBagLength = 512;
   virtual absl::Status Pool(std::span<const PoolJob> jobs) = 0;
-  // The same limit holds for groups, unless the job is `in_order`.
+  // kMaxBagLength also limits each group of gradients, unless the job is `in_order`.
   virtual absl::Status Step(std::span<const StepJob> jobs) = 0;
   virtual absl::Status Copy(const CopyJob& job) = 0;
   virtual absl::Status Map(const MapJob& job) = 0;
@@ -48,21 +57,23 @@ class Stream {
   virtual absl::Status TopK(const TopKJob& job) = 0;
 };
 
-// Thread-safe. Must outlive its streams and memory.
+// The CPU or one GPU. It is thread-safe, and must outlive the streams and the memory that it hands
+// out.
 class Device {
  public:
   virtual ~Device() = default;
 
-  // "cpu" or "cuda:N".
+  // Returns "cpu" or "cuda:N".
   virtual const std::string& name() const = 0;
 
-  // Zeroed memory for a table's rows, aligned to at least 64 bytes.
+  // Returns zeroed memory for a table's rows, aligned to at least 64 bytes.
   virtual absl::StatusOr<Memory> AllocateRows(int64_t bytes) = 0;
 
-  // Waits while all streams are in use. So hold at most one, and take it before any lock.
+  // Returns a stream, and waits if all of them are in use. To avoid deadlock, a thread must hold at
+  // most one stream of a device, and must lease it before it takes any lock.
   virtual absl::StatusOr<std::unique_ptr<Stream>> Lease() = 0;
 
-  // An error once the device is lost, with all that was on it.
+  // Returns an error once the device has been lost, together with all the data on it.
   virtual absl::Status Health() const { return absl::OkStatus(); }
 };
 

@@ -1,3 +1,4 @@
+// The arguments of the Map kernel, which runs every element-wise op and cast.
 #pragma once
 
 #include <array>
@@ -7,20 +8,21 @@
 
 namespace sparseops {
 
-// An element-wise op. The operands are converted to `dtype`, the rule is applied, and its result
-// is converted to the dtype of `out`. All the arrays are on the stream's device.
+// The operands are converted to `dtype`, the rule is applied to them, and its result is converted
+// to the dtype of `out`. The job owns none of its arrays, which are all on the stream's device.
 struct MapJob {
   struct Array {
     void* data = nullptr;
     DType dtype = DType::kFloat32;
   };
 
-  int rule;     // a kMapRule
-  DType dtype;  // one that the rule takes, and never a 16-bit float
+  int rule;     // kMapRule<Rule>, from kernels/rules/map.h
+  DType dtype;  // a dtype that the rule supports, but never a 16-bit float
   Broadcast broadcast;
   std::array<Array, kMaxOperands> operands;
-  Array out;              // apart from the operands
-  uint64_t constant = 0;  // starts with a `dtype` value, which stands for an operand without data
+  Array out;  // must not overlap an operand
+  // The value of any operand whose `data` is null, as a `dtype` in the first bytes.
+  uint64_t constant = 0;
 };
 
 }  // namespace sparseops

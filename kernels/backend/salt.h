@@ -5,7 +5,8 @@
 
 namespace sparseops {
 
-// What the rounding of a job's row is drawn from, on every back end.
+// Returns the seed for the stochastic rounding of one row of a job. Every back end calls this, so
+// that all of them round alike.
 inline uint64_t Salt(const NarrowRows& rows, int64_t row) {
   return Mix(rows.seed + rows.keys[row]);
 }

@@ -1,5 +1,6 @@
-// What the kernels over dense arrays take. The arrays are on the stream's device.
-// CUDA kernels take these structs as they are, so this file is C++17 and free of Abseil.
+// The arguments of the kernels that work on dense arrays. A job owns none of its arrays, which are
+// on the stream's device unless noted. CUDA kernels take these structs directly, so this file must
+// be valid C++17 and must not include Abseil.
 #pragma once
 
 #include <cstdint>
@@ -17,8 +18,9 @@ struct AxisView {
   int64_t inner;
 };
 
-// Cuts the axis into pieces and reduces each, giving [outer, pieces(), inner]. Short pieces balance
-// the work and keep rounding errors small; ops/reduce.cc goes on until one piece is left.
+// Splits the middle axis into pieces and reduces each one, so `out` has the shape [outer, pieces(),
+// inner]. Short pieces balance the work and keep rounding errors small. kernels/ops/reduce.cc
+// repeats the job until one piece is left.
 struct ReduceJob {
   ReduceRule rule;
   DType dtype;  // of `x` and `out`; one of KernelTypes(rule)
@@ -26,7 +28,7 @@ struct ReduceJob {
   const void* x;
   void* out;
 
-  // Rows longer than this compete for the same lines of a cache, so fewer are read side by side.
+  // Rows longer than this compete for the same cache lines, so fewer of them are read side by side.
   static constexpr int64_t kShortRow = 1024;
 
   // The last piece may be shorter, and an axis of length 0 has one empty piece.
@@ -38,8 +40,8 @@ struct ReduceJob {
   }
 };
 
-// The first k values along the axis by RankOf, the earlier of two equal ones first, and where they
-// stand. Both outputs are [outer, k, inner].
+// Finds the k values that rank highest along the middle axis (see RankOf), and their positions. Of
+// two equal values, the earlier comes first. Both outputs have the shape [outer, k, inner].
 struct TopKJob {
   DType dtype;  // any but bool
   AxisView view;
@@ -50,14 +52,16 @@ struct TopKJob {
   int64_t* indices;
 };
 
+// Encodes rows of float32 `values` as `packed` rows in the given layout.
 struct QuantizeJob {
   QuantizedLayout layout;
   int64_t rows;
   const float* values;
   uint8_t* packed;
-  uint8_t* unfit;  // a byte a row: 1 where RowEncoding::fits is false, and otherwise 0
+  uint8_t* unfit;  // an output with a byte for each row: 1 if it cannot be encoded, or else 0
 };
 
+// Decodes `packed` rows in the given layout to float32 `values`.
 struct DequantizeJob {
   QuantizedLayout layout;
   int64_t rows;
@@ -65,12 +69,13 @@ struct DequantizeJob {
   float* values;
 };
 
-// Fills `out` run after run: each is some consecutive elements of `x`, and then padding.
+// Fills `out` with one run after another. A run consists of some consecutive elements of `x`,
+// followed by padding.
 struct SpliceJob {
   struct Run {
-    int64_t from;    // in `x`
-    int64_t copied;  // at most the run's length
-    int64_t end;     // in `out`, where the next run starts
+    int64_t from;    // the position in `x` of the first element to copy
+    int64_t copied;  // how many elements to copy; the rest of the run is padding
+    int64_t end;     // the position in `out` where the next run starts
   };
 
   const Run* runs;  // on the host
@@ -78,7 +83,7 @@ struct SpliceJob {
   DType dtype;
   const void* x;
   void* out;
-  uint64_t padding = 0;  // starts with a `dtype` value
+  uint64_t padding = 0;  // holds a `dtype` value in its first bytes
 
   int64_t size() const { return run_count == 0 ? 0 : runs[run_count - 1].end; }
 };

@@ -1,3 +1,4 @@
+// Buffer, the vector for a call's scratch arrays.
 #pragma once
 
 #include <memory>
@@ -5,12 +6,13 @@
 
 namespace sparseops {
 
-// MemoryMeter::Require.
+// Calls MemoryMeter::Require. It is declared here to spare this header that include.
 void RequireMemory(size_t bytes);
 
 template <typename T>
 struct BufferAllocator : std::allocator<T> {
-  // A call may have thousands of small buffers, so one of any size can be refused.
+  // A call may hold thousands of small buffers, so even a small one is checked against the memory
+  // limit.
   T* allocate(size_t count) {  // NOLINT(readability-identifier-naming)
     RequireMemory(count * sizeof(T));
     return std::allocator<T>::allocate(count);
@@ -19,7 +21,8 @@ struct BufferAllocator : std::allocator<T> {
   void construct(U* /*element*/) {}  // NOLINT(readability-identifier-naming)
 };
 
-// A vector of plain values whose new elements are not zeroed, for arrays about to be filled.
+// A vector of plain values that leaves new elements uninitialised, for arrays that are about to be
+// filled. Growing it throws if the call is out of memory (see memory_meter.h).
 template <typename T>
 using Buffer = std::vector<T, BufferAllocator<T>>;
 

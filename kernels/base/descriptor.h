@@ -6,7 +6,8 @@
 
 namespace sparseops {
 
-// Owns a file descriptor, and closes it when destroyed. A negative number stands for no file.
+// Owns a file descriptor, and closes it when destroyed. A negative number stands for no file. Any
+// thread may call get(), but not while another moves or destroys the object.
 class Descriptor {
  public:
   explicit Descriptor(int number = -1) : number_(number) {}

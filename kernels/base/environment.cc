@@ -9,7 +9,8 @@
 namespace sparseops {
 namespace {
 
-// Whether that many characters left out, added, changed or swapped make one text of the other.
+// Returns whether at most `edits` edits turn `a` into `b`. An edit deletes, inserts or replaces a
+// character, or swaps two neighbours.
 bool IsWithinEdits(int edits, std::string_view a, std::string_view b) {
   const size_t same = std::ranges::mismatch(a, b).in1 - a.begin();
   a.remove_prefix(same);

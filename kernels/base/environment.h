@@ -1,4 +1,5 @@
-// The variables of the environment that a program does not read.
+// Finds environment variables that look like settings of sparseops but that the program does not
+// read.
 #pragma once
 
 #include <span>
@@ -11,8 +12,9 @@ namespace sparseops {
 
 inline constexpr char kVariablePrefix[] = "SPARSEOPS_";
 
-// The names that have our prefix but are not `known`, in order. Other programs and Kubernetes set
-// such variables too, so only one that is a misspelling of a known name is refused.
+// Returns the sorted names of the variables that start with kVariablePrefix but are not `known`.
+// Kubernetes and other programs set such variables too, so one is an error only if it looks like a
+// misspelling of a known name.
 absl::StatusOr<std::vector<std::string>> UnknownVariables(std::span<const std::string> known);
 
 }  // namespace sparseops

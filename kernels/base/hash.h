@@ -1,3 +1,4 @@
+// Hash functions for 64-bit keys.
 #pragma once
 
 #include <cstdint>
@@ -5,16 +6,18 @@
 
 namespace sparseops {
 
-// A bijection in which every input bit reaches every output bit (SplitMix64's constants).
-// Initial rows are drawn from it, so it must never change.
+// A bijection in which every input bit affects every output bit (the finalizer of SplitMix64).
+// Initial rows, stochastic rounding and the assignment of keys to shards derive from it, so it must
+// never change.
 inline uint64_t Mix(uint64_t x) {
   x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
   x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
   return x ^ (x >> 31);
 }
 
-// Spreads keys over the slots of a hash table. Each instance has its own secret seed, so no set of
-// keys, nor the order of another table, can make its probes long. No result depends on the seed.
+// Maps keys to the buckets of a hash table. Each instance has its own random seed, so neither
+// chosen keys nor keys in the order of another table can cause long probe sequences. No result of a
+// call depends on the seed. An instance is immutable, so threads may share it.
 class SlotHash {
  public:
   SlotHash() {

@@ -1,5 +1,6 @@
-// Abseil's hash containers are left broken if an allocation throws, so the server uses these. Their
-// memory is counted as any other is.
+// Hash containers for code that runs under a MemoryMeter. The meter refuses memory by throwing,
+// which would leave Abseil's containers corrupt. These aliases count their memory like any other,
+// but never throw a refusal.
 #pragma once
 
 #include <memory>

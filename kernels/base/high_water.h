@@ -5,7 +5,7 @@
 
 namespace sparseops {
 
-// A count that only grows. Thread-safe.
+// Holds the largest value that it has been given, starting from 0. It is thread-safe.
 class HighWater {
  public:
   void Raise(int64_t value) {

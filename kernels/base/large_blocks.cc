@@ -19,10 +19,11 @@ struct Block {
 
 class BlockCache {
  public:
-  // Never destroyed, since blocks may be freed at exit.
+  // The cache is never destroyed, since blocks may still be freed while the process exits.
   static BlockCache& Get() {
     static BlockCache* const blocks = [] {
-      // A forked child must not inherit the lock from a thread that it lacks.
+      // Holding the lock across a fork keeps the child from inheriting it from a thread that does
+      // not exist there.
       const auto unlock = [] { Get().mutex_.unlock(); };
       pthread_atfork([] { Get().mutex_.lock(); }, unlock, unlock);
       return new BlockCache;
@@ -70,9 +71,11 @@ class BlockCache {
   }
 
  private:
-  // The meter of the call that takes a block counts it.
+  // Blocks need no budget of their own, because the meter of the call that takes one counts it.
   MemoryBudget unlimited_{std::numeric_limits<int64_t>::max(), ""};
   std::atomic<int64_t> limit_ = kSpareBlockBytes;
+  // Guards the two members below. It is not an absl::Mutex, whose queue of waiting threads would
+  // survive into a forked child.
   std::mutex mutex_;
   std::list<Block> spares_;  // newest first
   int64_t spare_bytes_ = 0;

@@ -29,7 +29,7 @@ MachineShare WithinCgroup(MachineShare share, const std::filesystem::path& root,
   for (std::filesystem::path group = cgroup.relative_path();; group = group.parent_path()) {
     limit_cpus(number(root / group / "cpu.max"), number(root / group / "cpu.max", 1));
     limit_memory(number(root / group / "memory.max"));
-    // Version 1 has a tree for each controller.
+    // Version 1 of cgroups has a separate tree for each controller.
     limit_cpus(number(root / "cpu" / group / "cpu.cfs_quota_us"),
                number(root / "cpu" / group / "cpu.cfs_period_us"));
     limit_memory(number(root / "memory" / group / "memory.limit_in_bytes"));

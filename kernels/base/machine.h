@@ -1,4 +1,4 @@
-// How much of the machine this process may use.
+// Finds how many CPUs and how much memory this process may use.
 #pragma once
 
 #include <cstdint>
@@ -8,14 +8,15 @@ namespace sparseops {
 
 struct MachineShare {
   int cpus;
-  int64_t memory;
+  int64_t memory;  // in bytes
 };
 
-// The affinity mask and physical memory, cut down to the limits of this process's cgroup.
+// Returns the CPUs in the affinity mask and the physical memory, reduced to the limits of this
+// process's cgroup.
 MachineShare FindMachineShare();
 
-// `share`, cut down to the limits of `cgroup` and its parents, under the mount point `root`.
-// A fraction of a CPU is rounded up.
+// Reduces `share` to the limits of `cgroup` and its parents, whose files are under the mount point
+// `root`. A fraction of a CPU is rounded up.
 MachineShare WithinCgroup(MachineShare share, const std::filesystem::path& root,
                           const std::filesystem::path& cgroup);
 

@@ -1,4 +1,4 @@
-// Reading the numbers that people type: in flags, variables, settings and lists of keys.
+// Parses the numbers that people type in flags, environment variables, settings and lists of keys.
 #pragma once
 
 #include <charconv>
@@ -11,10 +11,11 @@
 
 namespace sparseops {
 
-// Without the white space around it.
+// Returns the text without leading and trailing white space.
 std::string_view Trim(std::string_view text);
 
-// All of the text as a number that T can hold. It is always decimal, even after a leading zero.
+// Parses the whole text as a T, or returns nothing. Numbers are always decimal, even with a leading
+// zero.
 template <typename T>
 std::optional<T> ToNumber(std::string_view text) {
   text = Trim(text);
@@ -25,10 +26,10 @@ std::optional<T> ToNumber(std::string_view text) {
   return value;
 }
 
-// An int64, or the int64 with the same bits as a uint64.
+// Parses an int64, or a uint64, which becomes the int64 with the same bits.
 std::optional<int64_t> ToKey(std::string_view text);
 
-// As ToNumber, within bounds. The error starts with `name`.
+// Like ToNumber, but also checks the bounds, and returns an error that starts with `name`.
 template <typename T>
 absl::StatusOr<T> ParseNumber(std::string_view name, std::string_view text,
                               T low = std::numeric_limits<T>::lowest(),
@@ -42,8 +43,8 @@ absl::StatusOr<T> ParseNumber(std::string_view name, std::string_view text,
                  bounded ? Cat(" in [", low, ", ", high, "]") : "");
 }
 
-// A number of bytes, such as "4096", "1.5GiB" or "2 GB". Units are powers of 1000, or with an "i"
-// of 1024. Their case does not matter, and the "B" may be left out.
+// Parses a number of bytes, such as "4096", "1.5GiB" or "2 GB". Units are powers of 1000, or of
+// 1024 if they contain an "i". Their case does not matter, and the "B" may be left out.
 absl::StatusOr<int64_t> ParseSize(std::string_view name, std::string_view text, int64_t low,
                                   int64_t high);
 

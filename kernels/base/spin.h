@@ -1,4 +1,4 @@
-// Waiting without sleeping, since waking from sleep is a large part of a small call.
+// Busy-waiting, for places where waking from sleep would be a large part of a small call's latency.
 #pragma once
 
 #include <algorithm>
@@ -8,8 +8,11 @@
 
 namespace sparseops {
 
-// Calls `poll` until it gives true or `end` has come. It gives up at once if another thread spins
-// in the same place, and lets any other work on its core go first.
+// Calls `poll` until it returns true or the time `end` is reached, and yields the core between
+// polls. It may return early, so the caller must be ready to wait by sleeping afterwards.
+//
+// It is thread-safe. The static state belongs to one type of `poll`, and so to one call site. Only
+// one thread spins there at a time, and the others return at once.
 template <typename Poll>
 void SpinUntil(std::chrono::steady_clock::time_point end, Poll poll) {
   using Clock = std::chrono::steady_clock;
@@ -23,7 +26,8 @@ void SpinUntil(std::chrono::steady_clock::time_point end, Poll poll) {
     std::this_thread::yield();
     now = Clock::now();
     if (now - before < milliseconds(1)) continue;
-    // A sleeper would have been woken ahead of so long a job. If it keeps happening, rest longer.
+    // Another thread kept the core for a long time. A sleeping thread would have been woken ahead
+    // of it, so stop spinning for a while, and for longer if this keeps happening.
     const bool again = before < backoff_end + milliseconds(50);
     backoff = again ? std::min(8 * backoff, milliseconds(5000)) : milliseconds(10);
     backoff_end = now + backoff;

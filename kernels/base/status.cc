@@ -7,7 +7,7 @@ namespace sparseops {
 
 std::string Quoted(std::string_view text) {
   constexpr size_t kMaxLength = 300;
-  // Cut between two characters.
+  // Move back so as not to cut a UTF-8 character in half.
   size_t length = kMaxLength;
   while (length < text.size() && length > kMaxLength - 3 && (text[length] & 0xc0) == 0x80) --length;
   const std::string escaped = absl::Utf8SafeCEscape(std::string(text.substr(0, length)));

@@ -28,7 +28,7 @@
 
 namespace sparseops {
 
-// Joins text, numbers and anything that has a ToString.
+// Concatenates strings, numbers and any value for which a ToString function exists.
 template <typename... Pieces>
 std::string Cat(const Pieces&... pieces) {
   std::string text;
@@ -45,15 +45,16 @@ std::string Cat(const Pieces&... pieces) {
   return text;
 }
 
+// Returns an INVALID_ARGUMENT error whose message is the concatenated pieces.
 template <typename... Pieces>
 [[gnu::cold, gnu::noinline]] absl::Status Invalid(const Pieces&... pieces) {
   return absl::InvalidArgumentError(Cat(pieces...));
 }
 
-// Users' text made safe for an error or a log line: quoted, escaped and of bounded length.
+// Quotes, escapes and truncates a user's text, so that it can appear in an error or a log line.
 std::string Quoted(std::string_view text);
 
-// Puts "context: " before an error's message.
+// Puts "context: " before an error's message. An OK status is returned unchanged.
 absl::Status Within(std::string_view context, const absl::Status& status);
 
 template <typename T>
@@ -62,7 +63,7 @@ absl::StatusOr<T> Within(std::string_view context, absl::StatusOr<T> result) {
   return result;
 }
 
-// Marks a refusal that the same call may not meet a moment later. `Within` keeps the mark.
+// Marks an error as temporary: the same call may succeed a moment later. Within keeps the mark.
 absl::Status Retryable(absl::Status status);
 bool IsRetryable(const absl::Status& status);
 

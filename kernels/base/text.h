@@ -1,4 +1,4 @@
-// Users' text, which may hold any bytes.
+// Checks and escapes text from users, which may contain any bytes.
 #pragma once
 
 #include <optional>
@@ -7,14 +7,14 @@
 
 namespace sparseops {
 
-// Removes one UTF-8 character from the front of a text that is not empty. If none starts there,
-// removes one byte and returns nothing.
+// Removes the first UTF-8 character from `text`, which must not be empty, and returns it. If the
+// text does not start with a valid character, removes one byte and returns nothing.
 std::optional<char32_t> TakeCharacter(std::string_view& text);
 
 bool IsUtf8(std::string_view text);
 
-// Writes as \uXXXX whatever could steer a terminal, break or reorder a line, or hide in it: control
-// characters, line separators and marks of direction. Bytes that are not UTF-8 become \ufffd.
+// Escapes as \uXXXX the characters that could control a terminal or disguise a log line: control
+// characters, line separators and direction marks. Bytes that are not UTF-8 become \ufffd.
 std::string Printable(std::string_view text);
 
 }  // namespace sparseops

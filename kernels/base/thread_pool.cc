@@ -7,7 +7,7 @@
 #include "kernels/base/large_blocks.h"
 #include "kernels/base/memory_meter.h"
 
-// Tests and sanitizer builds link no mimalloc.
+// These symbols are weak, because tests and sanitizer builds do not link mimalloc.
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 [[gnu::weak, gnu::visibility("default")]] void mi_collect(bool force);
@@ -45,7 +45,9 @@ void ThreadPool::Work() {
     if (tasks_.empty()) {
       idle_.push_back(&wake);
       wake.WaitWithTimeout(&mutex_, idle_timeout);
-      if (std::erase(idle_, &wake) == 0) continue;  // whoever wakes it takes it off the list
+      // A thread that signals this one also takes it off the list. If it is still listed, the wait
+      // timed out.
+      if (std::erase(idle_, &wake) == 0) continue;
       task = ReturnIdleMemory;
       idle_timeout = absl::InfiniteDuration();
     } else {
@@ -61,7 +63,7 @@ void ThreadPool::Work() {
 }
 
 void PooledWorkers::Run(int64_t tasks, absl::FunctionRef<void(int64_t)> fn) {
-  // A helper that arrives after the job is done touches only this.
+  // A helper may start after Run has returned. It then touches only this shared state.
   struct Progress {
     std::atomic<int64_t> taken = 0;
     std::atomic<int64_t> done = 0;
@@ -85,8 +87,8 @@ void PooledWorkers::Run(int64_t tasks, absl::FunctionRef<void(int64_t)> fn) {
 void ReturnIdleMemory() {
   FreeSpareBlocks();
   if (mi_collect == nullptr) return;
-  // mimalloc 2.0 gives back the free parts of a segment only once its thread has let go of it. Any
-  // thread can then also collect the blocks in it that are freed later.
+  // mimalloc 2.0 releases the free parts of a segment only after its thread has abandoned it. From
+  // then on, any thread can also collect the blocks in it that are freed later.
   mi_thread_done();
   mi_thread_init();
   mi_collect(true);

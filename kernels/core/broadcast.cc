@@ -7,7 +7,7 @@ namespace {
 
 static_assert(BroadcastLayout::kMaxAxes >= kMaxRank);
 
-// Counts from the last dim. Missing dims are 1.
+// Returns a dim, counting from the last one. Dims beyond the shape's rank are 1.
 int64_t DimFromEnd(const Shape& shape, size_t axis) {
   return axis < shape.size() ? shape[shape.size() - 1 - axis] : 1;
 }

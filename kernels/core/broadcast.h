@@ -8,7 +8,8 @@
 
 namespace sparseops {
 
-// Proof that some shapes broadcast, by NumPy's rule, and the plan for walking them together.
+// Shapes that have been checked to broadcast by NumPy's rule, with the shape of the result and the
+// layout for iterating over them together. It is an immutable value that borrows nothing.
 class Broadcast {
  public:
   struct Operand {
@@ -16,9 +17,10 @@ class Broadcast {
     const Shape* shape;
   };
 
-  // Takes at most kMaxOperands. The error names two operands that disagree, and their shapes.
+  // Takes at most kMaxOperands operands. An error names two operands that disagree, and their
+  // shapes.
   static absl::StatusOr<Broadcast> Of(std::span<const Operand> operands);
-  // One operand, which has `size` elements.
+  // Returns the broadcast of a single operand with `size` elements.
   static Broadcast Flat(int64_t size);
 
   const Shape& shape() const { return shape_; }

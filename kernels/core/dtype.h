@@ -10,15 +10,17 @@
 
 namespace sparseops {
 
-// The type that arithmetic on a stored type is done in.
+// The type in which arithmetic on a stored T is done: float for the 16-bit floats, and otherwise T.
 template <typename T>
 using Widened =
     std::conditional_t<std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>, float, T>;
 
+// The same as Widened, for a dtype that is known only at run time.
 constexpr DType Widen(DType dtype) {
   return dtype == DType::kFloat16 || dtype == DType::kBFloat16 ? DType::kFloat32 : dtype;
 }
 
+// An immutable set of dtypes, such as those that an op's input accepts.
 class DTypeSet {
  public:
   constexpr DTypeSet(std::initializer_list<DType> dtypes) {

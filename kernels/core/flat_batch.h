@@ -1,3 +1,5 @@
+// Validates the keys, bags and gradients of a lookup or an update. The server and the sharded
+// client both use it.
 #pragma once
 
 #include <optional>
@@ -8,17 +10,20 @@ namespace sparseops {
 
 absl::Status CheckFeatureCount(int64_t features);
 
-// The keys of a lookup or update in their bags, checked as far as is possible without the tables.
+// The keys of a lookup or an update, divided into bags and features. They have passed every check
+// that does not need the tables. The batch shares its tensors with the Args that it was made from,
+// and threads may read it concurrently.
 struct FlatBatch {
-  // In TorchRec's layout, on the host.
+  // Host tensors in TorchRec's layout: the keys of each bag, bag after bag and feature after
+  // feature.
   struct Args {
     int64_t features;
     Tensor keys;
     std::optional<Tensor> lengths;
     std::optional<Tensor> offsets;
     std::optional<Tensor> weights;
-    // How many bags each feature has, where they differ. Without lengths or offsets, each bag then
-    // has one key.
+    // The number of bags of each feature, for features that differ in it. If neither lengths nor
+    // offsets is given with it, each bag has one key.
     std::optional<Tensor> bags;
   };
 
@@ -28,7 +33,7 @@ struct FlatBatch {
     const Bags features = bags_of_features.bags();
     return offsets.bags().Slice(features.start(feature), features.length(feature));
   }
-  // Null without weights.
+  // Returns null if the batch has no weights.
   const float* WeightsOf(Bags bags) const {
     return weights ? weights->span<const float>().data() + bags.origin() : nullptr;
   }
@@ -38,13 +43,13 @@ struct FlatBatch {
 
   Tensor keys;  // int64
   std::optional<Tensor> weights;
-  Offsets offsets;
-  Offsets bags_of_features;
-  bool bagged = false;  // if not, there is one feature with one bag, which is not pooled
+  Offsets offsets;           // divides the keys into bags
+  Offsets bags_of_features;  // divides the bags into features
+  bool bagged = false;       // if false, there is one feature with one bag, which is not pooled
 };
 
-// Host gradients must be finite float32, of the shapes of their lookup's outputs. Gives a bound on
-// their magnitudes.
+// Checks that host gradients are finite float32 and have the `shapes` of their lookup's outputs.
+// Returns an upper bound on their magnitudes.
 absl::StatusOr<float> CheckGradients(std::span<const Tensor> grads, std::span<const Shape> shapes);
 
 }  // namespace sparseops

@@ -8,8 +8,8 @@
 namespace sparseops {
 
 float BoundMagnitude(std::span<const float> values) {
-  // Only the upper half of each float counts, because the maximum of 16-bit integers is one
-  // instruction on every CPU. Those of the lower halves are found alongside, and ignored.
+  // Only the upper 16 bits of each float are compared, because the maximum of 16-bit integers is
+  // one instruction on every CPU. The maxima of the lower halves are computed too, and ignored.
   using Halves = int16_t __attribute__((vector_size(16)));
   constexpr size_t kFloats = sizeof(Halves) / sizeof(float);
   Halves largest = {};

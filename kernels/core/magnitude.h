@@ -4,8 +4,8 @@
 
 namespace sparseops {
 
-// A number that no value exceeds in magnitude, and less than 1% above the largest of them.
-// It is infinity if a value is NaN or infinite.
+// Returns an upper bound on the magnitudes of the values, less than 1% above the largest. Returns
+// infinity if a value is NaN or infinite.
 float BoundMagnitude(std::span<const float> values);
 
 }  // namespace sparseops

@@ -6,7 +6,7 @@
 namespace sparseops {
 namespace {
 
-// The entries as int64, with room for one more.
+// Copies the entries as int64, and reserves capacity for one more.
 absl::StatusOr<Buffer<int64_t>> ReadEntries(std::string_view name, const Tensor& tensor) {
   RETURN_IF_ERROR(CheckRank(name, tensor, 1));
   RETURN_IF_ERROR(CheckDType(name, tensor, kIndexTypes));
@@ -21,10 +21,13 @@ absl::StatusOr<Buffer<int64_t>> ReadEntries(std::string_view name, const Tensor&
   return entries;
 }
 
+// Checks that the entries are not negative, never decrease, and stay within the list when
+// multiplied by `scale`.
 absl::Status CheckOrder(std::string_view name, std::span<const int64_t> entries, int64_t scale,
                         ListSize list) {
   const int64_t limit = scale == 0 ? INT64_MAX : list.size / scale;
-  // A negative entry or step has the sign bit. Without a branch, the loop vectorises.
+  // A negative entry or difference sets the sign bit. This loop has no branch, so it vectorises,
+  // and the slow loop below runs only to describe an error.
   uint64_t signs = 0;
   for (size_t i = 1; i < entries.size(); ++i) {
     signs |= entries[i] | (static_cast<uint64_t>(entries[i]) - entries[i - 1]);

@@ -4,8 +4,8 @@ namespace sparseops {
 
 absl::Status CheckIndices(IndexName name, std::span<const int64_t> indices, int64_t bound,
                           std::optional<int64_t> except) {
-  // An index is out of range when it, or its distance from the last row, has the sign bit.
-  // Without a branch, the loop vectorises.
+  // An index is out of range if it, or its distance from the last row, has the sign bit set. This
+  // loop has no branch, so it vectorises.
   const auto last = static_cast<uint64_t>(bound - 1);
   uint64_t signs = 0;
   for (uint64_t index : indices) signs |= index | (last - index);

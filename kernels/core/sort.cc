@@ -13,7 +13,8 @@ absl::StatusOr<Buffer<KeyPosition>> SortKeys(std::span<const int64_t> keys, int6
   for (int64_t i = 0; i < count; ++i) sorted[i] = {keys[i], i};
   if (count < 2 || bound < 2) return sorted;
 
-  // A digit at a time, from the lowest. Its buckets fit in cache, and do not outnumber the keys.
+  // This is a radix sort from the lowest digit up. Digits are narrow enough that their buckets fit
+  // in the cache and do not far outnumber the keys.
   const int key_bits = std::bit_width(static_cast<uint64_t>(bound - 1));
   const int widest = std::clamp<int>(std::bit_width(keys.size()), 4, 11);
   const int passes = (key_bits + widest - 1) / widest;

@@ -6,8 +6,9 @@
 
 namespace sparseops {
 
-// Where rows lie in a device's memory: row `id` starts at byte address `base + id * stride`.
-// With a stride of 1 the ids are themselves addresses, which is how scattered rows are named.
+// Locates rows in a device's memory, which it does not own: row `id` starts at the byte address
+// `base + id * stride`. With the default base and stride an id is itself an address, which is how
+// scattered rows are listed.
 struct Strided {
   int64_t base = 0;
   int64_t stride = 1;
@@ -22,7 +23,7 @@ struct Strided {
     return reinterpret_cast<T*>(Address(id));  // NOLINT(performance-no-int-to-ptr)
   }
 
-  // The same rows, starting `bytes` into each.
+  // Returns the same rows, starting `bytes` into each.
   SPARSEOPS_HD Strided Shifted(int64_t bytes) const { return {base + bytes, stride}; }
 };
 

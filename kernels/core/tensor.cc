@@ -13,7 +13,7 @@ namespace sparseops {
 std::string ToString(const Shape& shape) { return Cat("[", absl::StrJoin(shape, ", "), "]"); }
 
 absl::StatusOr<int64_t> ByteSize(DType dtype, const Shape& shape) {
-  // Leaves room to widen the elements and to add sizes without overflow.
+  // This is low enough that widening the elements and adding up sizes cannot overflow.
   constexpr int64_t kMaxElements = int64_t{1} << 56;
   if (shape.size() > kMaxRank) {
     return Invalid("a shape has ", shape.size(), " dims; the limit is ", kMaxRank);
@@ -87,7 +87,8 @@ absl::StatusOr<Tensor> AsInt64(std::string_view name, const Tensor& tensor) {
 
 absl::Status CheckFinite(std::string_view name, const Tensor& tensor) {
   const auto values = tensor.span<const float>();
-  // A full exponent carries into the sign bit. Without a branch, the loop vectorises.
+  // Adding 1 to an exponent of all ones carries into the sign bit. This loop has no branch, so it
+  // vectorises.
   uint32_t carries = 0;
   for (float value : values) carries |= (CopyBits<uint32_t>(value) & 0x7f800000) + 0x800000;
   if (carries >> 31 == 0) return absl::OkStatus();

@@ -10,23 +10,23 @@
 
 namespace sparseops {
 
-// A tensor of at least one dim, as rows along its first.
+// Views a tensor of at least one dim as rows along its first dim.
 inline Strided RowsOf(const Tensor& tensor) {
   return Strided::Over(tensor.data(), tensor.size(1) * SizeOf(tensor.dtype()));
 }
 
-// The coordinates of the element at `index` in row-major order, for error messages.
+// Returns the coordinates of the element at `index` in row-major order, for error messages.
 Shape PositionOf(const Tensor& tensor, int64_t index);
 
-// Errors name the tensor and what it has.
+// The errors of these checks give the tensor's `name`, what it has and what was expected.
 absl::Status CheckRank(std::string_view name, const Tensor& tensor, int rank);
 absl::Status CheckShape(std::string_view name, const Tensor& tensor, const Shape& shape);
 absl::Status CheckDType(std::string_view name, const Tensor& tensor, DTypeSet dtypes);
 
-// An int32 or int64 host tensor as int64; the latter is not copied.
+// Converts an int32 host tensor to int64. An int64 tensor is returned without a copy.
 absl::StatusOr<Tensor> AsInt64(std::string_view name, const Tensor& tensor);
 
-// Names the first NaN or infinity of a float32 host tensor.
+// Checks a float32 host tensor. The error names its first NaN or infinity.
 absl::Status CheckFinite(std::string_view name, const Tensor& tensor);
 
 }  // namespace sparseops

@@ -9,7 +9,8 @@
 namespace sparseops {
 namespace {
 
-// `Entry` holds 1 + a position in `values`, or 0 for a free slot.
+// Uses a hash table with linear probing. A bucket's `Entry` is 1 plus a position in `values`, or 0
+// if the bucket is free. `inverse` holds each key's first bucket until the key has been looked up.
 template <typename Entry>
 absl::StatusOr<UniqueKeys> UniqueWith(std::span<const int64_t> keys, size_t buckets) {
   constexpr size_t kAhead = sizeof(Entry) > 2 ? 32 : 16;
@@ -23,14 +24,15 @@ absl::StatusOr<UniqueKeys> UniqueWith(std::span<const int64_t> keys, size_t buck
   const SlotHash hash;
   for (size_t i = 0; i < size; ++i) inverse[i] = hash(keys[i], buckets);
 
-  // Whether a key is new is unpredictable in real traffic, so only a collision takes a branch:
-  // each key is put in the next free position, where it finds itself if its slot is free.
+  // In real traffic it is unpredictable whether a key is new, so only a collision takes a branch.
+  // Each key is first appended to `values`. A free bucket is read as pointing to that position, so
+  // a new key matches itself.
   uint32_t found = 0;
   for (size_t i = 0; i < size; ++i) {
     if (i + kAhead < size) __builtin_prefetch(&table[inverse[i + kAhead]]);
     if constexpr (sizeof(Entry) > 2) {
       if (i % kKeysPerCheck == 0) RETURN_IF_ERROR(WorkScope::Check());
-      // With so many keys the values, too, are beyond the cache.
+      // With this many keys, `values` does not fit in the cache either.
       if (i + kAhead < size) __builtin_prefetch(values + table[inverse[i + kAhead / 2]]);
     }
     const int64_t key = keys[i];

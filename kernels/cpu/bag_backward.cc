@@ -1,4 +1,4 @@
-// Float32 rows have vector loops for AVX2 and AVX-512.
+// The CPU's BagBackward kernel. Float32 rows have vector loops for AVX2 and AVX-512.
 #include "kernels/rules/bag_backward.h"
 
 #include "kernels/base/work_scope.h"
@@ -17,9 +17,10 @@ namespace {
 
 #if HWY_TARGET <= HWY_AVX2
 #include "kernels/cpu/fold-inl.h"
-// It builds on the files above.
+// This include depends on the one above, so the two must not be sorted together.
 #include "kernels/rules/bag_backward-inl.h"
 
+// The element-wise products of two arrays, as a list that Reduced can sum.
 struct ProductValues : RunValues {
   const float* second;
 
@@ -28,7 +29,7 @@ struct ProductValues : RunValues {
   }
 };
 
-// Whether there is a vector loop for the job.
+// Computes one bag and returns true, or returns false if the job has no vector loop.
 bool TryBagByVectors(const BagBackwardJob& job, int64_t bag) {
   if (job.dtype != DType::kFloat32 || job.dim < kLanes<Floats>) return false;
   const int64_t begin = job.bags.start(bag);
@@ -39,7 +40,7 @@ bool TryBagByVectors(const BagBackwardJob& job, int64_t bag) {
   if (job.kind == BagBackwardJob::Kind::kDot) {
     const Floats gradient_tail = RunValues::Of(gradient, job.dim, 0).seed;
     for (int64_t i = begin; i < end; ++i) {
-      if (i % 256 == 255 && WorkScope::ShouldStop()) break;  // one bag may be the whole job
+      if (i % 256 == 255 && WorkScope::ShouldStop()) break;  // ParallelFor checks only between bags
       ProductValues products = {RunValues::Of(rows.Row<float>(i), job.dim, 0), gradient};
       products.seed *= gradient_tail;
       *out.Row<float>(i) = hn::GetLane(Reduced<ReduceRule::kSum>(products));
@@ -47,7 +48,7 @@ bool TryBagByVectors(const BagBackwardJob& job, int64_t bag) {
     return true;
   }
   for (int64_t next = 0; next < job.dim; next += kLanes<Floats>) {
-    const int64_t column = std::min(next, job.dim - kLanes<Floats>);  // the last may overlap
+    const int64_t column = std::min(next, job.dim - kLanes<Floats>);  // overlaps at the row's end
     RouteToMax(
         begin, end, LoadAs<Floats>(gradient + column),
         [&](int64_t i) HWY_ATTR { return LoadAs<Floats>(rows.Row<float>(i) + column); },

@@ -1,3 +1,4 @@
+// The CPU's Copy kernel, which prefetches the rows that are listed by id.
 #include <cstring>
 
 #include "kernels/cpu/kernels.h"

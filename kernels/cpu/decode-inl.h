@@ -1,6 +1,6 @@
-// Reading the rows of a QuantizedLayout. Included after vector-inl.h.
+// Reads the rows of a QuantizedLayout with vectors. Include it after vector-inl.h.
 
-// kLanes<V> codes, from `column` on. For a vector of 4-bit codes, `column` is even.
+// Reads kLanes<V> codes from `column` on. For a vector of 4-bit codes, `column` must be even.
 template <int kBits, typename V>
 HWY_INLINE V LoadCodes(const uint8_t* row, int64_t column) {
   if constexpr (std::is_arithmetic_v<V>) {
@@ -26,7 +26,7 @@ HWY_INLINE V LoadCodes(const uint8_t* row, int64_t column) {
   }
 }
 
-// QuantizedLayout::ReadScale, in the form that is fastest for vectors.
+// Does what QuantizedLayout::ReadScale does, in the form that is fastest for vectors.
 template <int kBits>
 HWY_INLINE RowScale LoadScale(const uint8_t* row, int64_t dim) {
   const QuantizedLayout layout = {kBits, dim};

@@ -6,6 +6,7 @@
 namespace sparseops {
 namespace {
 
+// Runs each kernel to completion before it returns, so there is nothing to wait for or to copy.
 class CpuStream final : public Stream {
  public:
   explicit CpuStream(Workers& workers) : workers_(workers) {}

@@ -1,3 +1,4 @@
+// The CPU back end.
 #pragma once
 
 #include <memory>
@@ -6,7 +7,8 @@
 
 namespace sparseops {
 
-// Kernels run on the best SIMD target that the machine has. Both arguments must outlive the device.
+// Returns a device whose kernels use the best SIMD instructions that the machine has. Large jobs
+// are split over `workers`, and rows count against `budget`. Both must outlive the device.
 std::unique_ptr<Device> OpenCpuDevice(Workers& workers, MemoryBudget& budget);
 
 }  // namespace sparseops

@@ -1,5 +1,5 @@
-// rules/reduce-inl.h on vectors of floats, with all that it needs.
-// Included once for each x86 target from AVX2 up, inside its namespace.
+// Compiles rules/reduce-inl.h, and all that it needs, for vectors of floats. Include it inside the
+// namespace of each x86 target from AVX2 up.
 
 // Each file uses those before it.
 // clang-format off
@@ -10,9 +10,9 @@
 #include "kernels/rules/reduce-inl.h"
 // clang-format on
 
-// Consecutive floats, spread over the lanes.
+// Consecutive floats, read a vector at a time, in the form that rules/reduce-inl.h reduces.
 struct RunValues {
-  Floats seed;  // what is left after the whole vectors, padded with `neutral`
+  Floats seed;  // the values after the last whole vector, padded with `neutral`
   int64_t count;
   const float* first;
 
@@ -26,7 +26,7 @@ struct RunValues {
 
   HWY_INLINE Floats operator[](int64_t i) const {
     if (i * kLanes<Floats> % 16 == 0)
-      __builtin_prefetch(first + i * kLanes<Floats> + 512);  // once a line
+      __builtin_prefetch(first + i * kLanes<Floats> + 512);  // once for each cache line
     return LoadAs<Floats>(first + i * kLanes<Floats>);
   }
 

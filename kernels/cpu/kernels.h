@@ -1,4 +1,5 @@
-// The CPU kernels, each in the file of its name. See Stream for what they do.
+// The CPU kernels. Each is defined in the file of its name, splits its job over `workers`, and
+// returns when the job is done. The job structs in kernels/backend say what they compute.
 #pragma once
 
 #include <span>

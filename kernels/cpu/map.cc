@@ -1,5 +1,6 @@
-// The broadcast loop. It cuts the result into tiles, and hands each rule consecutive elements of
-// one dtype: an operand that is repeated, or stored as another dtype, goes through a buffer in L1.
+// The CPU's Map kernel. It splits the result into tiles, so that a rule's loop sees only
+// consecutive elements of one dtype. An operand that is broadcast, or stored as another dtype, is
+// first copied to a buffer that fits in the L1 cache.
 #include <algorithm>
 #include <cstring>
 
@@ -11,13 +12,13 @@
 namespace sparseops::cpu {
 namespace {
 
-constexpr int64_t kTileBytes = 4096;  // of the widest dtype in a job
+constexpr int64_t kTileBytes = 4096;  // the size of a tile in the job's widest dtype
 
-// A job that touches this much memory would only push its own operands out of the cache, so its
-// result is written past it.
+// In a job that touches this much memory, the result would only push the operands out of the cache.
+// It is therefore written with streaming stores, which bypass the cache.
 constexpr int64_t kStreamedBytes = 32 << 20;
 
-// With a spare line, so that it can be filled in whole lines.
+// It has a spare cache line at the end, so that it can be filled in whole lines.
 struct alignas(kCacheLine) TileBuffer {
   std::byte bytes[kTileBytes + kCacheLine];
 };
@@ -27,7 +28,7 @@ TileFunction Conversion(DType from, DType to) {
   return vector != nullptr ? vector : ScalarConversion(from, to);
 }
 
-// Where an operand is in its walk over the rows of the result, a row being axis 0.
+// Tracks the offset in one operand of each successive row of the result. A row runs along axis 0.
 class Cursor {
  public:
   Cursor(const BroadcastLayout& layout, int operand, int64_t row)
@@ -57,7 +58,8 @@ class Cursor {
   int64_t offset_ = 0;
 };
 
-// Gives one operand's values, a tile at a time.
+// Reads one operand a tile at a time, broadcast to the result's shape and converted to the rule's
+// dtype.
 class OperandReader {
  public:
   void Open(const MapJob& job, int operand, DType dtype) {
@@ -75,8 +77,10 @@ class OperandReader {
     }
   }
 
+  // Returns the values for `count` elements of the result from `first` on. They are valid until the
+  // next call.
   const void* Read(int64_t first, int64_t count) {
-    // A scalar or a short bias gives the same tile again and again.
+    // A scalar or a short bias yields the same tile again and again, so the last tile is reused.
     const int64_t phase = first < period_ ? first : first % period_;
     if (phase == phase_ && count <= count_) return values_;
     phase_ = phase;
@@ -92,6 +96,7 @@ class OperandReader {
  private:
   int64_t stride(int axis) const { return layout_->strides[operand_][axis]; }
 
+  // Like Read, but leaves the values in their stored dtype.
   const void* ReadStored(int64_t first, int64_t count) {
     if (layout_->sizes[operand_] == layout_->size) return data_ + first * width_;
     const int64_t column = first % layout_->dims[0];
@@ -135,7 +140,7 @@ class OperandReader {
   TileFunction convert_;
   int64_t period_;  // the operand's values repeat after this many elements of the result
 
-  // The last tile.
+  // These describe the tile that Read returned last.
   const void* values_ = nullptr;
   int64_t phase_ = 0;
   int64_t count_ = 0;
@@ -146,12 +151,13 @@ class OperandReader {
 
 // The loops that a job runs on each tile.
 struct Pipeline {
-  DType dtype;  // that `tile` reads
+  DType dtype;  // the dtype that `tile` reads
   Tile tile;
   TileFunction convert_result = nullptr;
 };
 
-// Whether every operand has the result's 16-bit dtype, and the constant would lose nothing in it.
+// Returns whether the result and all the operands have one 16-bit dtype, which also holds the
+// constant exactly.
 bool IsAllNarrow(const MapJob& job) {
   const DType dtype = job.out.dtype;
   if (dtype == Widen(dtype) || job.dtype != Widen(dtype)) return false;
@@ -164,12 +170,12 @@ bool IsAllNarrow(const MapJob& job) {
 }
 
 Pipeline PipelineOf(const MapJob& job) {
-  if (job.rule == kMapRule<scalar::CopyRule>) {  // in one pass instead of three
+  if (job.rule == kMapRule<scalar::CopyRule>) {  // converts in one pass instead of three
     const DType from = job.operands[0].dtype;
     return {from, {.function = Conversion(from, job.out.dtype), .arity = 1}};
   }
   Tile tile = ScalarRule(job.rule, job.dtype);
-  if (IsAllNarrow(job)) {  // likewise
+  if (IsAllNarrow(job)) {  // widens, computes and narrows in one pass
     if (const TileFunction vector = VectorRule(job.rule, job.out.dtype)) {
       return {job.out.dtype, {.function = vector, .arity = tile.arity}};
     }
@@ -227,7 +233,8 @@ void MapRange(const MapJob& job, const Pipeline& pipeline, int64_t first, int64_
 }  // namespace
 
 void Map(const MapJob& job, Workers& workers) {
-  // Threads share no cache line of the result, and no complex number.
+  // Ranges start at multiples of this, so threads share neither a cache line of the result nor a
+  // complex number.
   constexpr int64_t kGrain = 64;
   const int64_t size = job.broadcast.layout().size;
   const Pipeline pipeline = PipelineOf(job);

@@ -1,6 +1,6 @@
-// Included by map_scalar.cc, and once in each Highway target.
+// The Map kernel's plain loop. It is included by map_scalar.cc, and once in each Highway target.
 
-// A tile, one element at a time. The compiler vectorises it if it can.
+// Applies a rule to a tile one element at a time. The compiler vectorises the loop where it can.
 template <typename Rule, typename T, size_t... kOperand>
 void PlainLoop(const void* const* operands, void* out, int64_t count, bool /*stream*/) {
   using scalar::Convert;

@@ -1,3 +1,4 @@
+// The Map kernel's plain loops, which cover every rule and dtype on every CPU.
 #include <utility>
 
 #include "kernels/cpu/map_tiles.h"

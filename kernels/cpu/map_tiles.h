@@ -1,4 +1,5 @@
-// The inner loops of the Map kernel.
+// The inner loops of the CPU's Map kernel. Each computes a tile, which is a short run of the
+// result.
 #pragma once
 
 #include <cstdint>
@@ -7,8 +8,9 @@
 
 namespace sparseops::cpu {
 
-// Computes `count` consecutive elements from as many of each operand. `stream` allows it to write
-// past the caches: `out` and `count` are then multiples of kStreamAlignment.
+// Computes `count` consecutive elements of the result from `count` elements of each operand. If
+// `stream` is set it may use streaming stores, and the address `out` and `count` are multiples of
+// kStreamAlignment.
 using TileFunction = void (*)(const void* const* operands, void* out, int64_t count, bool stream);
 
 inline constexpr int64_t kStreamAlignment = 64;
@@ -19,14 +21,15 @@ void FinishStreaming();
 struct Tile {
   TileFunction function = nullptr;
   int arity = 0;
-  bool writes_bool = false;  // otherwise the dtype that it reads
+  bool writes_bool = false;  // if false, it writes the dtype that it reads
 };
 
-// Plain loops: for every dtype that the rule takes, 16-bit floats aside, and every conversion.
+// These return plain loops. There is one for every conversion, and for every dtype that a rule
+// supports except the 16-bit floats.
 Tile ScalarRule(int rule, DType dtype);
 TileFunction ScalarConversion(DType from, DType to);
 
-// Null where there is no faster loop than the plain one, or the machine cannot run it.
+// These return SIMD loops, or null if there is none that this machine can run.
 TileFunction VectorRule(int rule, DType dtype);
 TileFunction VectorConversion(DType from, DType to);
 

@@ -28,7 +28,8 @@ namespace {
 
 constexpr hn::RebindToSigned<decltype(kFloats)> kInts;
 
-// Two vectors a step: one long formula at a time would leave the processor waiting.
+// A step of the loop takes two vectors, since a single long chain of dependent instructions would
+// leave the processor waiting.
 constexpr int64_t kStep = 2 * kLanes<Floats>;
 
 template <typename T>
@@ -68,7 +69,7 @@ HWY_INLINE void Write(Float16* to, Floats x, bool stream) {
   Put(&to->bits, hn::BitCast(hn::Rebind<uint16_t, decltype(kFloats)>(), halves), stream);
 }
 
-// Highway's own conversion truncates.
+// Rounds to nearest even by hand, because Highway's own conversion truncates.
 HWY_INLINE void Write(BFloat16* to, Floats x, bool stream) {
   const hn::RebindToUnsigned<decltype(kFloats)> d;
   const hn::Rebind<uint16_t, decltype(d)> bits;
@@ -85,7 +86,7 @@ HWY_INLINE Complex<Floats> ReadPairs(const float* from) {
   return pairs;
 }
 
-// Runs a tile that is shorter than one step of its loop.
+// Runs a tile that is shorter than one step of its loop, by copying it to padded buffers.
 template <typename In, typename Out>
 HWY_NOINLINE void RunPadded(TileFunction function, int arity, const void* const* operands,
                             void* out, int64_t count) {
@@ -97,7 +98,8 @@ HWY_NOINLINE void RunPadded(TileFunction function, int arity, const void* const*
   memcpy(out, result, count * sizeof(Out));
 }
 
-// The last step overlaps the one before, so every element goes through the same instructions.
+// Applies a rule to a tile. The last step overlaps the one before it, so every element goes through
+// the same instructions.
 template <typename Rule, typename In, typename Out, size_t... kOperand>
 void ApplyRule(const void* const* operands, void* out, int64_t count, bool stream) {
   if (count < kStep) {

@@ -1,7 +1,9 @@
-// The functions of rules/math.h that Highway lacks, or has only for part of the range, on vectors
-// of floats. Each holds for every input, and a lane's result depends on that lane alone.
-// The coefficients are minimax fits of the relative error over the stated interval.
-// Included after vector-inl.h, in x86 targets from AVX2 up: it relies on a fused MulAdd.
+// The functions of rules/math.h that Highway lacks, or has for only part of their range, on vectors
+// of floats. Each is valid for every input, and a lane's result depends on that lane alone. The
+// coefficients are minimax fits of the relative error over the stated interval.
+//
+// Include it after vector-inl.h, and only in x86 targets from AVX2 up, since it relies on a fused
+// MulAdd.
 
 #include "kernels/rules/polynomial-inl.h"
 
@@ -10,7 +12,7 @@ using FloatMask = hn::Mask<hn::DFromV<Floats>>;
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 inline constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
-// Adding it rounds a small float to an integer, which is left in the low bits of the sum.
+// Adding this to a small float rounds it to an integer, which is left in the low bits of the sum.
 inline constexpr float kRounder = 0x1.8p23f;
 
 HWY_INLINE Floats All(float value) { return Splat<Floats>(value); }
@@ -18,11 +20,11 @@ HWY_INLINE Ints BitsOf(Floats x) { return hn::BitCast(hn::DFromV<Ints>(), x); }
 HWY_INLINE Floats FromBits(Ints x) { return hn::BitCast(hn::DFromV<Floats>(), x); }
 HWY_INLINE bool AllLanes(FloatMask mask) { return hn::AllTrue(hn::DFromV<Floats>(), mask); }
 
-// x86 returns the second operand if either is NaN.
+// These keep a NaN in `x`, because x86 returns the second operand if either is NaN.
 HWY_INLINE Floats AtMost(Floats x, Floats limit) { return hn::Min(limit, x); }
 HWY_INLINE Floats AtLeast(Floats x, Floats limit) { return hn::Max(limit, x); }
 
-// `result` in the `ordinary` lanes, and the C library's answer in the rare others.
+// Returns `result` in the `ordinary` lanes, and calls the C library's function for the rare others.
 template <auto kFunction, typename... Arguments>
 HWY_INLINE Floats WithLibmFallback(FloatMask ordinary, Floats result, Arguments... arguments) {
   if (HWY_LIKELY(AllLanes(ordinary))) return result;
@@ -39,7 +41,8 @@ HWY_INLINE Floats WithLibmFallback(FloatMask ordinary, Floats result, Arguments.
   return IfThenElse(ordinary, result, LoadAs<Floats>(lanes[0]));
 }
 
-// x - n ln(2), for the nearest integer n. `biased` gets n + kBias in its low bits.
+// Returns x - n ln(2), where n is the integer nearest to x / ln(2). Sets the low bits of `biased`
+// to n + kBias.
 template <int kBias>
 HWY_INLINE Floats ReduceByLn2(Floats x, Floats& biased) {
   biased = MulAdd(x, All(1.442695f), All(kRounder + kBias));
@@ -47,14 +50,14 @@ HWY_INLINE Floats ReduceByLn2(Floats x, Floats& biased) {
   return MulAdd(n, All(1.9046542e-9f), MulAdd(n, All(-0.6931472f), x));
 }
 
-// e^(x + correction) = 2^n e^r, for x in [-104, 89].
+// Returns e^(x + correction) for x in [-104, 89], computed as 2^n e^r.
 template <typename... Correction>
 HWY_INLINE Floats ExpInRange(Floats x, Correction... correction) {
   Floats biased;
   const Floats r = (ReduceByLn2<2 * 127>(x, biased) + ... + correction);
   const Floats exp_r =
       Polynomial(r, 1.0f, 1.0f, 0.49999994f, 0.1666652f, 0.041668393f, 0.008368781f, 0.0013814467f);
-  // 2^n as two factors, since it may itself be subnormal or overflow.
+  // 2^n is applied as two factors, since on its own it may be subnormal or overflow.
   const Ints half = hn::ShiftRight<1>(BitsOf(biased));
   return exp_r * FromBits(hn::ShiftLeft<23>(half)) *
          FromBits(hn::ShiftLeft<23>(BitsOf(biased) - half));
@@ -62,13 +65,14 @@ HWY_INLINE Floats ExpInRange(Floats x, Correction... correction) {
 
 HWY_INLINE Floats Exp(Floats x) { return ExpInRange(AtMost(AtLeast(x, All(-104)), All(89))); }
 
-// 2^64 e^x, for x in [-113, 18]. As a ratio it needs fewer steps, and its user's division serves
-// for both. The factor keeps it from being subnormal.
+// The quotient top / bottom, not yet divided.
 struct Ratio {
   Floats top;
   Floats bottom;
 };
 
+// Returns 2^64 e^x for x in [-113, 18]. A ratio takes fewer instructions than a polynomial, and the
+// callers have to divide anyway. The factor 2^64 keeps it from being subnormal.
 template <typename... Correction>
 HWY_INLINE Ratio ScaledExp(Floats x, Correction... correction) {
   Floats biased;
@@ -79,7 +83,7 @@ HWY_INLINE Ratio ScaledExp(Floats x, Correction... correction) {
           hn::NegMulAdd(r, odd, even)};
 }
 
-// For a in [0, 15].
+// Returns e^(-a^2 / 2) * top / bottom, for a in [0, 15].
 HWY_INLINE Floats BellTimes(Floats a, Floats top, Floats bottom) {
   const Floats minus_half = All(-0.5f) * a;
   const Floats exponent = minus_half * a;
@@ -92,7 +96,8 @@ HWY_INLINE Floats Sigmoid(Floats x) {
   return e.top / MulAdd(e.bottom, All(0x1p64f), e.top);
 }
 
-// A positive finite number as 2^exponent * (1 + fraction), the last in [sqrt(1/2), sqrt(2)).
+// A positive finite number as 2^exponent * (1 + fraction), where 1 + fraction is in [sqrt(1/2),
+// sqrt(2)).
 struct Decomposed {
   Floats exponent;
   Floats fraction;
@@ -118,7 +123,8 @@ HWY_INLINE Floats Log(Floats x) {
   return IfThenElse(ordinary, y, IfThenElse(x == All(0), All(-kInfinity), special));
 }
 
-// sin(x - n pi), which the caller has brought into [-1.6, 1.6], negated where `turns` is odd.
+// Returns sin(x - n pi), negated where `turns` is odd. The caller chooses n so that x - n pi is in
+// [-1.6, 1.6].
 HWY_INLINE Floats SinOfRemainder(Floats x, Floats n, Floats turns) {
   Floats r = MulAdd(n, All(-0x1.921fb6p1f), x);
   r = MulAdd(n, All(0x1.777a5cp-24f), r);
@@ -128,7 +134,7 @@ HWY_INLINE Floats SinOfRemainder(Floats x, Floats n, Floats turns) {
   return hn::Xor(MulAdd(rest, r2 * r, r), FromBits(hn::ShiftLeft<31>(BitsOf(turns))));
 }
 
-// Past this, three floats no longer hold enough of pi.
+// For larger angles, the three floats above do not hold enough digits of pi.
 inline constexpr float kLargestAngle = 0x1p17f;
 inline constexpr float kInversePi = 0.31830987f;
 
@@ -212,8 +218,8 @@ HWY_INLINE Floats Pow(Floats x, Floats y) {
   return WithLibmFallback<powf>(hn::Or(finite, square), result, x, y);
 }
 
-// Exact. A quotient below 2^23 is right or one too large, and either way the remainder fits a
-// float.
+// The result is exact. A quotient below 2^23 is either right or too large by one, and in both cases
+// the remainder fits in a float.
 HWY_INLINE Floats Fmod(Floats x, Floats y) {
   const Floats divisor = Abs(y);
   const Floats quotient = hn::Trunc(Abs(x) / divisor);

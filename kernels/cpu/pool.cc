@@ -1,5 +1,6 @@
-// Gather and reduce. A bag's running result stays in registers, a block of columns at a time,
-// while the rows of later bags are prefetched.
+// The CPU's Pool kernel, which gathers rows and reduces them. It works on a block of columns at a
+// time, so that a bag's running result stays in registers, and meanwhile prefetches the rows of
+// later bags.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/pool.cc"
 #include <hwy/foreach_target.h>
@@ -23,7 +24,8 @@ using scalar::MulAdd;
 #include "kernels/cpu/decode-inl.h"
 #include "kernels/rules/quantize-inl.h"
 
-// A format reads kLanes<V> values of a row: those `skipped` columns after the ones at `from`.
+// A format says how rows are stored. Its Read returns kLanes<V> values, starting `skipped` columns
+// after the address `from`. A Header is whatever else Read needs from the row.
 template <typename T>
 struct PlainFormat {
   using Number = Widened<T>;
@@ -62,7 +64,7 @@ struct QuantizedFormat {
   int64_t padded_dim;
 };
 
-// A bag that is not empty.
+// The inputs and the output of one bag, which is not empty.
 template <typename Format>
 struct Bag {
   using Number = typename Format::Number;
@@ -75,7 +77,7 @@ struct Bag {
   Number* out;
 };
 
-// Combining it with a value gives that value.
+// Returns the value that leaves any other unchanged when the rule combines them.
 template <typename Rule, typename Number>
 constexpr Number Identity() {
   constexpr Number kInfinite = std::numeric_limits<Number>::infinity();
@@ -83,7 +85,8 @@ constexpr Number Identity() {
   return std::is_same_v<Rule, MaxRule> ? -kInfinite : kInfinite;
 }
 
-// Stops the compiler from keeping each constant distance from `row + offset` in a register.
+// Returns `row + offset`, but hides the sum from the compiler, which would otherwise spend a
+// register on each constant distance from it.
 template <typename T>
 HWY_INLINE T* OpaqueOffset(T* row, int64_t offset) {
   row += offset;
@@ -91,8 +94,8 @@ HWY_INLINE T* OpaqueOffset(T* row, int64_t offset) {
   return row;
 }
 
-// Asks for the bytes from `first` to `last` of a row. They are more than half of kBytes, and at
-// most all, so going inwards from both ends covers them and nothing else.
+// Prefetches bytes `first` to `last` of a row. Their number is more than half of kBytes and at most
+// kBytes, so going inwards from both ends covers them and nothing else.
 template <int64_t kBytes>
 HWY_INLINE void PrefetchBytes(const char* row, int64_t first, int64_t last) {
   constexpr int64_t kLines = (kBytes + kCacheLine - 2) / kCacheLine + 1;
@@ -102,8 +105,9 @@ HWY_INLINE void PrefetchBytes(const char* row, int64_t first, int64_t last) {
   for (int64_t i = kLines / 2 - 1; i >= 0; --i) __builtin_prefetch(row + last - i * kCacheLine);
 }
 
-// Asks early for the first line, which walks the page tables, and later for all. A busy memory
-// system drops prefetches, so it pays to ask twice, except in a plain sum of long rows.
+// Prefetches the first cache line of a row far ahead, which starts the walk of the page tables, and
+// all the lines of nearer rows. A busy memory system drops prefetches, so it pays to prefetch those
+// twice, except in a plain sum of long rows.
 template <typename Rule, int64_t kBytes, typename Format>
 HWY_INLINE void PrefetchLaterRows(Format format, const char* const* rows, int64_t first,
                                   int64_t last) {
@@ -112,7 +116,8 @@ HWY_INLINE void PrefetchLaterRows(Format format, const char* const* rows, int64_
   constexpr int64_t kStep = kTimes == 2 ? 8 : std::max<int64_t>(48 * kCacheLine / kBytes, 8);
   constexpr int64_t kFar = (kTimes + (kBytes > 2 * kCacheLine ? 1 : 2)) * kStep;
   static_assert(kFar <= RowQueue::kLookahead);
-  // Rows that take many instructions go in bursts, or their page walks would not overlap.
+  // If a row takes many instructions, several are prefetched in a burst, or their page walks would
+  // not overlap.
   constexpr int64_t kBurst = !kPlainSum && kBytes * 8 / Format::kBits > 64 ? 4 : 1;
   if (reinterpret_cast<uintptr_t>(rows) / sizeof(*rows) % kBurst == 0) {
 #pragma GCC unroll 4
@@ -125,8 +130,8 @@ HWY_INLINE void PrefetchLaterRows(Format format, const char* const* rows, int64_
   }
 }
 
-// Reduces two runs of kCount values of type V, from the given columns on. A vector starts on a
-// whole byte.
+// Reduces two runs of columns over all the rows of a bag. Each run starts at one of `columns` and
+// has kCount values of type V. A vector must start on a whole byte.
 template <typename Rule, bool kWeighted, typename V, int kCount, typename Format>
 HWY_INLINE void ReduceColumns(const Bag<Format>& bag, std::array<int64_t, 2> columns) {
   using Number = typename Format::Number;
@@ -164,7 +169,8 @@ HWY_INLINE void ReduceColumns(const Bag<Format>& bag, std::array<int64_t, 2> col
   }
 }
 
-// A row is covered by pairs of runs, of which the last ones overlap so as to end with it.
+// Reduces every bag of a job. A row is covered by pairs of runs, and the last runs overlap so that
+// they end where the row does.
 template <typename Rule, bool kWeighted, typename Format, typename V, int kCount>
 HWY_NOINLINE void ReduceBags(const PoolJob& shared_job, RowQueue& queue) {
   using Number = typename Format::Number;
@@ -178,8 +184,8 @@ HWY_NOINLINE void ReduceBags(const PoolJob& shared_job, RowQueue& queue) {
   const auto* weights = static_cast<const Number*>(job.weights);
   const auto* divisors = static_cast<const Number*>(job.divisors);
   const int64_t last_run = (kPackedPairs ? job.dim & ~1 : job.dim) - kRun;
-  const bool out_has_gaps =
-      job.out.stride != job.dim * kWidth;  // which the hardware does not follow
+  // The hardware does not prefetch output rows that have gaps between them.
+  const bool out_has_gaps = job.out.stride != job.dim * kWidth;
   for (int64_t b = 0; b < job.bags.size(); ++b) {
     const int64_t length = job.bags.length(b);
     const Bag<Format> bag = {.format = format,
@@ -211,7 +217,8 @@ HWY_NOINLINE void ReduceBags(const PoolJob& shared_job, RowQueue& queue) {
   }
 }
 
-// Bags of consecutive single floats: here the lanes run along the bag instead of the row.
+// Reduces bags of consecutive single floats. Here a vector's lanes run along the bag instead of
+// along a row.
 template <typename Rule>
 HWY_NOINLINE void ReduceRuns(const PoolJob& shared_job) {
   const PoolJob job = shared_job;
@@ -256,8 +263,8 @@ HWY_NOINLINE void ReduceRuns(const PoolJob& shared_job) {
   }
 }
 
-// Takes the shortest runs that cover a row in as few passes as the longest ones do. A row is
-// fetched fastest in one go, even if a few of the results do not fit in registers.
+// Chooses the shortest runs that cover a row in as few passes as the longest runs would. A row is
+// fetched fastest in one pass, even if a few of the results then do not fit in registers.
 template <typename Rule, bool kWeighted, typename Format, int kCount, int... kLonger>
 void PoolVectors(const PoolJob& job, RowQueue& queue) {
   constexpr int64_t kMaxColumns = 128;
@@ -271,6 +278,7 @@ void PoolVectors(const PoolJob& job, RowQueue& queue) {
   ReduceBags<Rule, kWeighted, Format, Floats, kCount>(job, queue);
 }
 
+// Chooses the widest value type that fits in a row.
 template <typename Rule, bool kWeighted, typename Format>
 void PoolWidth(const PoolJob& job, RowQueue& queue) {
   if constexpr (Format::kVectors && kLanes<Floats> != 1) {

@@ -1,4 +1,5 @@
-// Row-wise quantization. AVX2 and AVX-512 take a row's whole vectors, and plain code the rest.
+// The CPU's Quantize and Dequantize kernels. With AVX2 or AVX-512, vectors handle as much of a row
+// as they can, and plain code handles the rest.
 #include <array>
 
 #include "kernels/cpu/kernels.h"
@@ -20,11 +21,11 @@ struct Range {
 
 #if HWY_TARGET <= HWY_AVX2
 #include "kernels/cpu/fold-inl.h"
-// These build on the files above.
+// These includes depend on the one above, so they must not be sorted with it.
 #include "kernels/cpu/decode-inl.h"
 #include "kernels/rules/quantize-inl.h"
 
-// The processor's own minimum and maximum, which may lose a NaN.
+// These two rules use the processor's own minimum and maximum, which may drop a NaN.
 struct LowerRule {
   static HWY_INLINE Floats Apply(Floats a, Floats b) { return hn::Min(a, b); }
 };
@@ -32,12 +33,13 @@ struct HigherRule {
   static HWY_INLINE Floats Apply(Floats a, Floats b) { return hn::Max(a, b); }
 };
 
+// Returns the least and the greatest value of a row, or NaNs if any value is not finite.
 HWY_INLINE Range RangeOf(const float* x, int64_t dim) {
   const RunValues values = RunValues::Of(x, dim, dim > 0 ? x[0] : 0);
   Floats low = values.seed;
   Floats high = low;
   const Floats zero = hn::Zero(kFloats);
-  Floats nan_if_not_finite = low * zero;  // NaN once a value is not finite
+  Floats nan_if_not_finite = low * zero;
   const float* const end = x + values.count * kLanes<Floats>;
   for (const float* next = x; next < end; next += 2 * kLanes<Floats>) {
     const Floats a = LoadAs<Floats>(next);
@@ -68,14 +70,15 @@ HWY_INLINE void StoreCodes(uint8_t* row, int64_t column, Floats codes) {
   }
 }
 
-// The same for a whole vector of bytes, which takes fewer shuffles for each. `codes(k)` gives the
-// k-th vector of codes.
+// Like StoreCodes, but stores four vectors of codes at once, which takes fewer shuffles for each.
+// `codes(k)` returns the k-th vector.
 template <int kBits, typename Codes>
 HWY_INLINE void StoreManyCodes(uint8_t* to, Codes codes) {
   constexpr hn::ScalableTag<uint32_t> kWords;
   constexpr hn::ScalableTag<uint8_t> kBytes;
   constexpr int kBlocks = kLanes<Floats> / 4;
-  // Byte k of each word comes from vector k. They are put in order in each block, and then across.
+  // Byte k of each word comes from vector k. The bytes are put in order within each 128-bit block,
+  // and then across the blocks.
   const auto words = (Rounded(codes(0)) & hn::Set(kWords, 255)) |
                      hn::ShiftLeft<8>(Rounded(codes(1))) | hn::ShiftLeft<16>(Rounded(codes(2))) |
                      hn::ShiftLeft<24>(Rounded(codes(3)));
@@ -98,7 +101,7 @@ HWY_INLINE void StoreManyCodes(uint8_t* to, Codes codes) {
   }
 }
 
-// These two return how many columns they have done.
+// EncodeVectors and DecodeVectors return how many columns they have converted.
 template <int kBits>
 HWY_INLINE int64_t EncodeVectors(const float* x, int64_t dim, RowEncoding encoding, uint8_t* row) {
   constexpr int64_t kAhead = 1024;
@@ -147,7 +150,7 @@ int64_t DecodeVectors(const uint8_t*, int64_t, RowScale, float*) {
 
 template <int kBits>
 void QuantizeRows(const QuantizeJob job, int64_t begin, int64_t end) {
-  // A row's encoding takes long to arrive, so those of several rows are worked out side by side.
+  // Computing a row's encoding has a long latency, so several rows are computed side by side.
   constexpr int64_t kRowsAtOnce = 8;
   const QuantizedLayout layout = {kBits, job.layout.dim};
   for (; begin < end; begin += kRowsAtOnce) {

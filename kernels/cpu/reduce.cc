@@ -1,5 +1,5 @@
-// Reducing the pieces of an axis. Float32 has vector loops for AVX2 and AVX-512: their lanes run
-// along the axis when it is the last one, and otherwise across neighbouring columns.
+// The CPU's Reduce kernel. Float32 has vector loops for AVX2 and AVX-512. Their lanes run along the
+// reduced axis if it is the last one, and otherwise across adjacent columns.
 #include <algorithm>
 
 #include "kernels/cpu/kernels.h"
@@ -14,12 +14,13 @@ HWY_BEFORE_NAMESPACE();
 namespace sparseops::cpu::HWY_NAMESPACE {
 namespace {
 
-// The output has a row for each piece, and is shared out in tiles of up to this many columns.
+// The output has a row for each piece. Threads divide it into tiles of up to this many columns.
 constexpr int64_t kTileColumns = 4096;
 
 int64_t TilesInRow(const ReduceJob& job) { return (job.view.inner - 1) / kTileColumns + 1; }
 
-// Calls `fn(x, length, out, columns)` for tiles [begin, end), with the first column of each.
+// Calls `fn(x, length, out, columns)` for each of the tiles [begin, end). `x` and `out` point to
+// the tile's first column.
 template <typename T, typename Fn>
 HWY_INLINE void ForEachTile(const ReduceJob& job, int64_t begin, int64_t end, Fn fn) {
   const auto [outer, length, inner] = job.view;
@@ -29,7 +30,7 @@ HWY_INLINE void ForEachTile(const ReduceJob& job, int64_t begin, int64_t end, Fn
   int64_t start = row % job.pieces() * piece_length;
   const T* x = static_cast<const T*>(job.x) + (row / job.pieces() * length + start) * inner;
   T* out = static_cast<T*>(job.out) + row * inner;
-  if (inner == 1 && job.pieces() == 1) {  // here a tile may be only a few instructions
+  if (inner == 1 && job.pieces() == 1) {  // tiles may be tiny here, so the loop must be cheap
     for (int64_t i = 0; i < end - begin; ++i) fn(x + i * length, length, out + i, 1);
     return;
   }
@@ -48,7 +49,7 @@ HWY_INLINE void ForEachTile(const ReduceJob& job, int64_t begin, int64_t end, Fn
 #if HWY_TARGET <= HWY_AVX2
 #include "kernels/cpu/fold-inl.h"
 
-// A vector's worth of neighbouring columns.
+// Adjacent columns, one in each lane, in the form that rules/reduce-inl.h reduces.
 struct ColumnValues {
   Floats seed;
   int64_t count;
@@ -80,7 +81,8 @@ HWY_NOINLINE void ReduceRuns(const ReduceJob& job, int64_t begin, int64_t end) {
 template <ReduceRule kRule>
 HWY_NOINLINE void ReduceColumns(const float* x, int64_t length, int64_t stride, float* out,
                                 int64_t columns) {
-  // Short rows are fetched a piece ahead, from end to end, and long ones further along each.
+  // For short rows, the whole next piece is prefetched in address order. Long rows are each
+  // prefetched further along.
   const bool short_rows = stride <= ReduceJob::kShortRow;
   for (int64_t column = 0; column < columns; column += kLanes<Floats>) {
     const float* ahead = short_rows ? x + length * (stride + column) : x + column + 64;
@@ -97,7 +99,7 @@ HWY_NOINLINE void ReduceColumns(const float* x, int64_t length, int64_t stride, 
   }
 }
 
-// Whether there is a vector loop for the job.
+// Computes the tiles [begin, end) and returns true, or returns false if the job has no vector loop.
 bool TryReduceVectors(const ReduceJob& job, int64_t begin, int64_t end) {
   if (job.dtype != DType::kFloat32) return false;
   if (job.view.inner == 1) {

@@ -9,15 +9,19 @@
 
 namespace sparseops::cpu {
 
-// The addresses of the rows of all jobs, in order. A kernel that takes a bag from it can look
-// kLookahead rows further, across bag and table boundaries, without a branch.
+// Yields the addresses of the rows of some Pool jobs, in order. A kernel that takes one bag's rows
+// may read kLookahead addresses further without a bounds check, so it can prefetch across bags and
+// tables.
+//
+// It lives on one thread's stack, and the jobs must outlive it.
 class RowQueue {
  public:
   static constexpr int64_t kLookahead = 32;
 
   explicit RowQueue(std::span<const PoolJob> jobs) : jobs_(jobs) {}
 
-  // Valid until the next call. `count` is at most Stream::kMaxBagLength.
+  // Returns the next `count` addresses, which are valid until the next call. `count` must be at
+  // most Stream::kMaxBagLength.
   [[gnu::always_inline]] const char* const* Take(int64_t count) {
     if (end_ - next_ < count + kLookahead) [[unlikely]] {
       Refill(count);
@@ -25,7 +29,7 @@ class RowQueue {
     return std::exchange(next_, next_ + count);
   }
 
-  // Passes over the rows of one of the jobs.
+  // Skips to the rows that follow those of `job`, which must be an element of the queue's jobs.
   void StartAfter(const PoolJob& job) {
     jobs_ = {&job + 1, jobs_.data() + jobs_.size()};
     queued_ = 0;
@@ -33,7 +37,7 @@ class RowQueue {
   }
 
  private:
-  // Few enough that the memory system stays busy with earlier prefetches meanwhile.
+  // A refill is short, so that earlier prefetches keep the memory system busy while it runs.
   static constexpr int64_t kRowsPerRefill = 128;
   static_assert(kRowsPerRefill <= Stream::kMaxBagLength);
 
@@ -52,13 +56,13 @@ class RowQueue {
       queued_ = last < rows.size() ? last : 0;
       if (last == rows.size()) jobs_ = jobs_.subspan(1);
     }
-    std::fill(to, full, reinterpret_cast<const char*>(this));  // cheap to prefetch
+    std::fill(to, full, reinterpret_cast<const char*>(this));  // pads with a cached address
     next_ = rows_.data();
     end_ = full;
   }
 
-  std::span<const PoolJob> jobs_;  // those with rows left to queue
-  int64_t queued_ = 0;             // of the first of them
+  std::span<const PoolJob> jobs_;  // the jobs that still have rows to queue
+  int64_t queued_ = 0;             // how many rows of the first job have been queued
   std::array<const char*, Stream::kMaxBagLength + kLookahead> rows_;
   const char** next_ = rows_.data();
   const char** end_ = rows_.data();

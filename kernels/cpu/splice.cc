@@ -1,3 +1,4 @@
+// The CPU's Splice kernel. Threads divide the output evenly, however long the runs are.
 #include <algorithm>
 #include <cstring>
 
@@ -6,7 +7,7 @@
 namespace sparseops::cpu {
 namespace {
 
-// Elements [at, end) of the output.
+// Writes the elements [at, end) of the output.
 template <typename Bits>
 void SpliceRange(const SpliceJob& job, int64_t at, int64_t end) {
   const auto* const x = static_cast<const Bits*>(job.x);

@@ -1,4 +1,4 @@
-// Splitting a list of row jobs over the workers.
+// Splits a list of Pool or Step jobs over threads.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,5 @@
-// The fused backward pass and optimizer step: each row and its slots are read and written once.
+// The CPU's Step kernel. It sums gradients and applies the optimizer in one pass, so each row and
+// its slots are read and written once.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/step.cc"
 #include <hwy/foreach_target.h>
@@ -34,7 +35,7 @@ HWY_INLINE void ForColumns(int64_t dim, Fn fn) {
   for (; column < dim; ++column) fn(T{}, column);
 }
 
-// The scaled sum of gradients [first, last), which is put in `sum`.
+// Writes the sum of the scaled gradients [first, last) to `sum`, and returns `sum`.
 template <typename T>
 HWY_NOINLINE const T* SumGradients(const StepJob& job, int64_t first, int64_t last, T* sum) {
   constexpr int64_t kAhead = 8;
@@ -60,6 +61,7 @@ HWY_NOINLINE void WidenRow(const Half* row, int64_t dim, float* out) {
                              SPARSEOPS_LAMBDA { StoreTo(out + column, LoadAs<V>(row + column)); });
 }
 
+// Rounds a float32 row stochastically to 16 bits.
 template <typename Half>
 HWY_NOINLINE void RoundRow(const float* HWY_RESTRICT row, int64_t dim, scalar::RowNoise noise,
                            Half* HWY_RESTRICT out) {
@@ -76,7 +78,7 @@ HWY_NOINLINE void RoundRow(const float* HWY_RESTRICT row, int64_t dim, scalar::R
   for (; column < dim; ++column) round.template operator()<1>(column);
 }
 
-// What a step reads.
+// The addresses of everything that one row's step reads or writes.
 template <typename T>
 struct Operands {
   T* weights;
@@ -92,7 +94,8 @@ HWY_INLINE void PrefetchColumn(const Operands<T>& row, int64_t column) {
   __builtin_prefetch(row.gradient + column);
 }
 
-// The `near` row is prefetched column by column, so that memory and arithmetic overlap.
+// Steps `row`. The `near` row is prefetched column by column, so that memory accesses overlap the
+// arithmetic.
 template <typename Rule, typename T>
 HWY_INLINE void StepRow(Rule /*rule*/, const StepConstants<T>& constants, int64_t dim,
                         Operands<T> row, Operands<T> near) {
@@ -110,6 +113,8 @@ HWY_INLINE void StepRow(Rule /*rule*/, const StepConstants<T>& constants, int64_
   });
 }
 
+// Row-wise Adagrad needs two passes. The first sums squares in the order that row_sum.h prescribes,
+// and the second steps the weights.
 template <typename T>
 HWY_INLINE void StepRow(RowwiseAdagradRule /*rule*/, const StepConstants<T>& constants, int64_t dim,
                         Operands<T> row, Operands<T> near) {
@@ -141,7 +146,8 @@ HWY_INLINE void StepRow(RowwiseAdagradRule /*rule*/, const StepConstants<T>& con
 
 #undef SPARSEOPS_LAMBDA
 
-// Rows to step, and for each a row to prefetch and one, still near, whose first line to ask for.
+// Some rows to step. While rows[i] is stepped, all of near[i] and the first cache line of far[i]
+// are prefetched.
 template <typename T>
 struct Run {
   int64_t size;
@@ -150,11 +156,13 @@ struct Run {
   const Operands<T>* far;
 };
 
-// The only code that is compiled for each rule.
+// Steps a run of rows. To keep the binary small, this is the only function that is compiled once
+// for each rule.
 template <typename Rule, typename T>
 HWY_NOINLINE void StepRun(const StepConstants<T>& shared_constants, int64_t dim, Run<T> run) {
-  const StepConstants<T> constants = shared_constants;  // no store to a row can change a copy
-  // Rows that take many instructions go in bursts, or their page walks would not overlap.
+  // A local copy can stay in registers, since no store to a row can modify it.
+  const StepConstants<T> constants = shared_constants;
+  // Long rows are prefetched in bursts, or their page walks would not overlap.
   constexpr int64_t kBurst = 4;
   for (int64_t i = 0; i < run.size; ++i) {
     if (dim <= 32) {
@@ -168,7 +176,8 @@ HWY_NOINLINE void StepRun(const StepConstants<T>& shared_constants, int64_t dim,
   }
 }
 
-// Works through a job a tile of rows at a time, with the next two tiles on their way from memory.
+// Runs one job on one thread. It steps a tile of rows at a time, while the next two tiles are being
+// prefetched.
 template <typename T>
 class Stepper {
  public:
@@ -214,7 +223,8 @@ class Stepper {
   static constexpr int64_t kMaxTileRows = 16;
   using Tile = std::array<Operands<T>, kMaxTileRows>;
 
-  // Past the end of the job, the last row stands in.
+  // Fills `tile` with the addresses of the rows from `first` on. Past the end of the job, it
+  // repeats the last row.
   HWY_NOINLINE void Locate(int64_t first, Operands<T>* HWY_RESTRICT tile) const {
     for (int64_t i = 0; i < tile_rows_; ++i) {
       const int64_t r = std::min(first + i, job_.size() - 1);
@@ -225,7 +235,7 @@ class Stepper {
     }
   }
 
-  // In these, `first` is the position in the job of the run's first row.
+  // In the methods below, `first` is the position in the job of the run's first row.
 
   void SumGroups(int64_t first, const Run<T>& run) {
     for (int64_t i = 0; i < run.size; ++i) {
@@ -309,7 +319,8 @@ class Stepper {
   Buffer<T> sums_;
   Buffer<T> widened_;
   decltype(&StepRun<SgdRule, T>) step_run_;
-  int column_slots_ = 0;  // that hold a number for each column
+  int column_slots_ = 0;
+  // Whether the rows are too short for a vector, so that StepWide puts one row in each lane.
   const bool transposes_ = std::is_same_v<T, float> && job_.rule != StepRule::kRowwiseAdagrad &&
                            job_.dim < std::min<int64_t>(kLanes<Floats>, 4);
 };

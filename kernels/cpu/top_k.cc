@@ -1,5 +1,6 @@
-// Selection. A list is read a stretch at a time: what can still make the first k is collected, and
-// then cut back to k. On consecutive floats, vectors pass over the rest without ranking it.
+// The CPU's TopK kernel. It reads a list a chunk at a time, collects the values that could still be
+// among the best k, and regularly discards all but the best k. For consecutive floats, vectors skip
+// the values below a threshold without ranking them.
 #include "kernels/rules/top_k.h"
 
 #include <algorithm>
@@ -23,8 +24,8 @@ namespace {
 
 #include "kernels/cpu/vector-inl.h"
 
-// A number that at least k of `sign * x` reach: the k-th largest of the maxima of about 2k groups.
-// Few more than k values reach it, unless many are equal.
+// Returns a threshold that at least k values of `sign * x` reach. It is the k-th largest of the
+// maxima of about 2k groups, so few more than k values reach it, unless many are equal.
 float FindThreshold(std::span<const float> x, float sign, int64_t k, Buffer<float>& maxima) {
   constexpr int64_t kN = kLanes<Floats>;
   const int64_t groups = (2 * k + kN - 1) / kN * kN;
@@ -42,7 +43,7 @@ float FindThreshold(std::span<const float> x, float sign, int64_t k, Buffer<floa
     std::nth_element(maxima.begin(), maxima.begin() + k - 1, maxima.end(), std::greater());
     return maxima[k - 1];
   }
-  // Comparing all with all has no branch to mispredict.
+  // For few groups, comparing every pair is faster, since it has no branch to mispredict.
   Floats threshold = Splat<Floats>(-INFINITY);
   for (int64_t group = 0; group < groups; group += kN) {
     const Floats own = LoadAs<Floats>(&maxima[group]);
@@ -55,8 +56,8 @@ float FindThreshold(std::span<const float> x, float sign, int64_t k, Buffer<floa
   return hn::GetLane(hn::MaxOfLanes(kFloats, threshold));
 }
 
-// Lists the positions where `sign * x` is NaN or reaches `threshold`, and returns how many there
-// are. `found` has room for all of x.
+// Writes to `found` the positions where `sign * x` is NaN or reaches `threshold`, and returns how
+// many there are. `found` must be as long as `x`.
 int64_t FindCandidates(std::span<const float> x, float sign, float threshold, int32_t* found) {
   constexpr int64_t kWord = 64;
   int64_t count = 0;
@@ -96,21 +97,23 @@ struct Entry {
   uint64_t rank;
   int64_t index;
 
-  // Whether it comes first.
+  // Returns whether this entry comes first in the result.
   bool operator<(const Entry& other) const {
     return rank > other.rank || (rank == other.rank && index < other.index);
   }
 };
 
-// Finds the first k of one list after another.
+// Finds the best k values of one list after another, and reuses its buffers. Each thread has its
+// own.
 class Selector {
  public:
   explicit Selector(const TopKJob& job) : job_(job) {
-    // Growing by steps would take three times as much for a moment.
+    // Letting a large vector grow by doubling would briefly take three times the memory.
     if (job.k > kChunk) kept_.reserve(std::min(job.view.length, 2 * job.k + kChunk));
   }
 
-  // In order, and good until the next call. Empty if the call has been interrupted.
+  // Returns the best k entries in order, or none if the call has been interrupted. They are valid
+  // until the next call.
   template <typename T>
   std::span<const Entry> Select(const T* x) {
     kept_.clear();
@@ -124,12 +127,13 @@ class Selector {
   }
 
  private:
-  static constexpr int64_t kChunk = 16384;  // stays in cache
+  static constexpr int64_t kChunk = 16384;  // this many values fit in the cache
   static constexpr size_t kManyEntries = 128;
 
-  static constexpr int64_t kLongRun = 1 << 18;  // takes some milliseconds
+  static constexpr int64_t kLongRun = 1 << 18;  // this many values take a few milliseconds
 
-  // One list may be the whole job. `size` is that of the work just done, or about to be.
+  // Checks for an interruption, since a single list may be the whole job. `size` is the amount of
+  // work just done or about to be done, and small amounts skip the check.
   bool ShouldStop(int64_t size) {
     return stopped_ = stopped_ || (size >= kLongRun && WorkScope::ShouldStop());
   }
@@ -143,7 +147,8 @@ class Selector {
     Sort(run.subspan(half));
   }
 
-  // Sorting by the ranks alone, or by their first bits, is much faster and leaves little to do.
+  // First sorts by the ranks alone, or by their leading bits, which is much faster than a full
+  // comparison. Then it sorts each run of entries that tied.
   void SortKept() {
     int ignored_bits = 0;
     if (kept_.size() < kManyEntries) {
@@ -162,7 +167,8 @@ class Selector {
     }
   }
 
-  // Sorts by the highest bits in which the ranks differ. Returns how many lie below those.
+  // Radix-sorts by the highest bits in which the ranks differ, and returns the number of lower bits
+  // that it ignored.
   int SortByTwoDigits() {
     uint64_t differing = 0;
     for (const Entry& entry : kept_) differing |= entry.rank ^ kept_[0].rank;
@@ -184,7 +190,7 @@ class Selector {
     return ignored_bits;
   }
 
-  // Of at least k entries keeps the first k, the last of them at the back.
+  // Keeps the best k entries, with the worst of them at the back. There must be at least k.
   void KeepFirstK() {
     std::nth_element(kept_.begin(), kept_.begin() + job_.k - 1, kept_.end());
     kept_.resize(job_.k);
@@ -227,7 +233,8 @@ class Selector {
       KeepFirstK();
       threshold = sign * x[kept_.back().index];
     }
-    // Memory shared with a client may have changed since the floor was found.
+    // A client may have rewritten its shared memory since the threshold was found, which can leave
+    // too few candidates.
     if (std::ssize(kept_) < job_.k) Collect(x);
   }
 

@@ -1,9 +1,9 @@
-// What the formulas in kernels/rules need from a Highway vector beyond Highway's own functions.
-// Included once for each target, inside its namespace.
+// The vector functions that the formulas in kernels/rules need and Highway lacks. Include it once
+// for each target, inside the target's namespace.
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// A formula also takes plain numbers here, for tails and for the rarer dtypes.
+// Formulas are also called with plain numbers here, for the ends of rows and for the rarer dtypes.
 using scalar::Abs;
 using scalar::CopySign;
 using scalar::ExactPow;

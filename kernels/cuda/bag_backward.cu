@@ -7,7 +7,9 @@
 namespace sparseops::cuda {
 namespace {
 
-// A thread for each column of each bag.
+// Thread map: one thread for each column of each bag, with consecutive threads on consecutive
+// columns. A thread reads its column in all the bag's rows to find the maximum, and then writes
+// each row's share of the gradient. Threads do not communicate.
 template <typename T>
 __global__ void __launch_bounds__(kBlockThreads) MaxShareKernel(BagBackwardArgs args) {
   using Number = Widened<T>;
@@ -20,7 +22,9 @@ __global__ void __launch_bounds__(kBlockThreads) MaxShareKernel(BagBackwardArgs 
       [&](int64_t i, Number share) { args.out.Row<Number>(i)[column] = share; });
 }
 
-// A team for each row.
+// Thread map: one team (1 to 32 lanes of a warp) for each row. Each lane finds the row's bag by
+// binary search, and multiplies the columns lane, lane + team size and so on. The team adds up by
+// shuffles, and lane 0 writes the result.
 template <typename T>
 __global__ void __launch_bounds__(kBlockThreads) DotKernel(BagBackwardArgs args) {
   using Number = Widened<T>;

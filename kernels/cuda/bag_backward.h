@@ -1,3 +1,4 @@
+// The arguments and launchers of the BagBackward kernels.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -7,6 +8,7 @@
 
 namespace sparseops::cuda {
 
+// A BagBackwardJob whose arrays are on the device.
 struct BagBackwardArgs {
   DeviceRows rows;
   int64_t row_count;

@@ -5,7 +5,8 @@
 namespace sparseops::cuda {
 namespace {
 
-// A thread for each kBytes of each row.
+// Thread map: one thread for each kBytes bytes of each row. Consecutive threads take consecutive
+// pieces of a row, and then of the next row. Threads do not communicate.
 template <int kBytes>
 __global__ void __launch_bounds__(kBlockThreads) CopyKernel(CopyArgs args) {
   const int64_t pieces = args.bytes / kBytes;

@@ -1,3 +1,4 @@
+// The arguments and launcher of the Copy kernel.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -6,12 +7,13 @@
 
 namespace sparseops::cuda {
 
+// A CopyJob whose arrays are on the device.
 struct CopyArgs {
   DeviceRows from;
   DeviceRows to;
   int64_t rows;
   int64_t bytes;
-  int alignment;  // of `bytes` and of every row
+  int alignment;  // divides `bytes` and the address of every row
 };
 
 cudaError_t LaunchCopy(const CopyArgs& args, cudaStream_t stream);

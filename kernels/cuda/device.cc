@@ -14,14 +14,16 @@ namespace sparseops {
 namespace cuda {
 namespace {
 
+// One call's lease of a Workspace. Each method first selects the GPU, because the calling thread
+// may have used another one since.
 class CudaStream final : public Stream {
  public:
   CudaStream(Context& context, Workspace& workspace, std::function<void()> release)
       : context_(context), workspace_(workspace), release_(std::move(release)) {}
 
+  // The workspace is released even if the device is lost, so that waiting threads wake up.
   ~CudaStream() override {
-    context_.Enter()
-        .IgnoreError();  // a lost device's workspace goes back too, to wake those who wait
+    context_.Enter().IgnoreError();
     workspace_.Reset();
     release_();
   }
@@ -68,9 +70,10 @@ class CudaStream final : public Stream {
   std::function<void()> release_;
 };
 
+// One GPU, with a fixed pool of workspaces that calls lease in turn. It is thread-safe.
 class CudaDevice final : public Device {
  public:
-  // Tables cannot take the whole budget, or no call could run on them.
+  // Tables get only part of the limit, since calls need the rest for their scratch memory.
   CudaDevice(int index, int64_t limit)
       : context_(index, limit),
         rows_budget_(limit - std::min(limit / 8, int64_t{2} << 30),
@@ -122,7 +125,7 @@ class CudaDevice final : public Device {
   }
 
  private:
-  // Uses no workspace, because the caller may already hold the last one.
+  // This uses a stream of its own, because the caller may already hold the last workspace.
   absl::StatusOr<Memory> AllocateZeroed(int64_t bytes) {
     absl::StatusOr<Memory> memory = context_.Allocate(bytes);
     if (absl::IsResourceExhausted(memory.status())) {
@@ -137,7 +140,8 @@ class CudaDevice final : public Device {
     return memory;
   }
 
-  // The workspace used last goes out first, since its scratch is likeliest to fit.
+  // Waits for an idle workspace. It takes the one that was released last, whose cached memory is
+  // the likeliest to fit the next call.
   Workspace& Acquire() ABSL_LOCKS_EXCLUDED(mutex_) {
     const absl::MutexLock lock(&mutex_);
     if (idle_.empty()) {
@@ -225,7 +229,7 @@ absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(const CudaOptions& option
   if (options.streams < 1) return Invalid("streams = ", options.streams, " must be at least 1");
   RETURN_IF_ERROR(cuda::FindGpu(options.index));
   ASSIGN_OR_RETURN(const int64_t free, cuda::StartGpu(options.index));
-  // The rest is for the driver, which loads each kernel when it is first launched.
+  // A tenth is left for the driver, which loads each kernel when it is first launched.
   const int64_t limit = options.memory_limit.value_or(free - free / 10);
   auto device = std::make_unique<cuda::CudaDevice>(options.index, limit);
   if (const absl::Status status = device->Start(options); !status.ok()) {

@@ -1,3 +1,4 @@
+// The CUDA back end. Other folders need only this header.
 #pragma once
 
 #include <cstdint>
@@ -9,11 +10,13 @@
 namespace sparseops {
 
 struct CudaOptions {
-  int index = 0;
-  int streams = 4;
-  // For tables, scratch and staging together. By default, most of what is free at the start.
+  int index = 0;    // the N of "cuda:N"
+  int streams = 4;  // how many calls can use the GPU at once
+  // The limit in bytes for tables, scratch and staging together. The default is 90% of the memory
+  // that is free when the device is opened.
   std::optional<int64_t> memory_limit;
-  // Slow: every tensor is an allocation of its own, so that a memory checker sees overruns.
+  // Gives every tensor an allocation of its own, so that a memory checker sees overruns. This is
+  // slow, and meant for tests.
   bool exact_allocations = false;
 };
 

@@ -1,4 +1,5 @@
-// A RowList and Bags as a kernel sees them, with their arrays on the device.
+// The forms of RowList and Bags that CUDA kernels read. Their arrays are on the device, in a
+// Workspace's scratch memory.
 #pragma once
 
 #include <cstdint>

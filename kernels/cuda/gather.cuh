@@ -1,4 +1,5 @@
-// The inner loop of both the lookup and the backward pass.
+// The inner loop that the Pool and Step kernels share: one thread reduces a few columns over a list
+// of rows.
 #pragma once
 
 #include "kernels/cuda/device_rows.h"
@@ -7,8 +8,8 @@
 
 namespace sparseops::cuda {
 
-// A reader takes kCount columns of a row: Fetch only loads, and Value only computes.
-// This one takes the N elements at byte `offset`.
+// A reader gets kCount columns of a row in two steps, so that loads can be issued early: Fetch only
+// loads, and Value only converts. This reader gets the N unquantized elements at byte `offset`.
 template <typename T, int N>
 struct PlainReader {
   using Number = Widened<T>;
@@ -23,9 +24,9 @@ struct PlainReader {
   }
 };
 
-// Reduces, in order, a reader's columns of rows [begin, end), of which there is at least one.
-// `weights` may be null. Several rows are requested before the first is used, because bandwidth
-// comes from the number of loads in flight.
+// Reduces the reader's columns over the rows [begin, end), in order. There must be at least one
+// row, and `weights` may be null. Several rows are fetched before the first is used, because a
+// GPU's bandwidth depends on the number of loads in flight.
 template <typename Rule, typename Reader, typename Number = typename Reader::Number,
           int N = Reader::kCount>
 __device__ __forceinline__ Piece<Number, N> Gather(Reader reader, DeviceRows rows,

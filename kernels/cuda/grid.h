@@ -1,5 +1,5 @@
-// How work is cut into blocks. Like every header that a .cu file includes, this is C++17 and free
-// of Abseil.
+// How work is divided into blocks of threads. Like every header that a .cu file includes, this one
+// must be valid C++17 and must not include Abseil.
 #pragma once
 
 #include <cstdint>
@@ -8,14 +8,15 @@ namespace sparseops::cuda {
 
 inline constexpr int kBlockThreads = 256;
 inline constexpr int kWarpThreads = 32;
-// The most that a thread can load at once, from an address that is a multiple of it.
+// The most bytes that a thread can load with one instruction. The address must be a multiple of
+// this.
 inline constexpr int kWideBytes = 16;
 
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t BlocksFor(int64_t threads) { return CeilDiv(threads, kBlockThreads); }
 
-// Several jobs in one launch. Each task has a `first_block`, and owns the blocks from there to the
-// next task's.
+// Lets one launch run several jobs, such as the lookups of many tables. A task is a job on the
+// device. It owns the blocks from its `first_block` up to that of the next task.
 template <typename Task>
 struct TaskGrid {
   const Task* tasks = nullptr;  // on the device

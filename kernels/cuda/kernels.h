@@ -1,5 +1,6 @@
-// The host's half of each kernel family. Each takes scratch and uploads the job's arrays, but
-// launches nothing, so running out of memory leaves the rows as they were.
+// The host side of each CUDA kernel. A Prepare function allocates scratch memory, uploads the job's
+// host arrays, and returns the launches for Workspace::Run. It launches nothing itself, so running
+// out of memory leaves every row unchanged.
 #pragma once
 
 #include <span>

@@ -1,4 +1,4 @@
-// The one way to start a kernel, and how its threads find their work.
+// Launches kernels, and tells their threads which work is theirs.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -18,11 +18,12 @@ cudaError_t Launch(void (*kernel)(Args), int64_t blocks, Args args, cudaStream_t
                           parameters, 0, stream);
 }
 
-// Counted from the first thread of `first_block`.
+// Returns this thread's index in the grid, counted from the first thread of `first_block`.
 __device__ __forceinline__ int64_t ThreadIndex(int64_t first_block = 0) {
   return (static_cast<int64_t>(blockIdx.x) - first_block) * kBlockThreads + threadIdx.x;
 }
 
+// Finds the task that owns this thread's block, by binary search.
 template <typename Task>
 __device__ __forceinline__ const Task& TaskOfBlock(const TaskGrid<Task>& grid) {
   int low = 0;

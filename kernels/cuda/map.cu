@@ -1,5 +1,6 @@
-// One kernel for each dtype holds every rule. All threads take the same branches to the rule and to
-// the operands' conversions, which costs little beside the memory traffic and keeps the code small.
+// The CUDA Map kernel. There is one kernel for each dtype, and it contains every rule. All threads
+// take the same branches to the rule and to the conversions, which costs little beside the memory
+// traffic and keeps the binary small.
 #include <utility>
 
 #include "kernels/cuda/launch.cuh"
@@ -13,14 +14,14 @@ namespace {
 using scalar::Convert;
 using scalar::ValueOf;
 
-// Whether N elements from `offset` on can be moved in the widest words.
+// Returns whether the N elements from `offset` on are aligned for the widest loads and stores.
 template <int N>
 __device__ __forceinline__ bool IsAligned(MapArgs::Array array, int64_t offset) {
   const int64_t width = SizeOf(array.dtype);
   return ((array.address + offset * width) & (width * N - 1) & (kWideBytes - 1)) == 0;
 }
 
-// Where an element of the result finds its value in an operand.
+// Returns the offset in an operand of the value that belongs to an element of the result.
 __device__ __forceinline__ int64_t Offset(const BroadcastLayout& layout, int operand,
                                           int64_t element) {
   if (layout.sizes[operand] == layout.size) return element;
@@ -34,7 +35,7 @@ __device__ __forceinline__ int64_t Offset(const BroadcastLayout& layout, int ope
   return offset + element * layout.strides[operand][layout.rank - 1];
 }
 
-// `offset` is aligned for N elements.
+// Loads N elements and converts them to V. IsAligned<N> must hold for `offset`.
 template <typename V, int N>
 __device__ __forceinline__ Piece<V, N> LoadAs(MapArgs::Array array, int64_t offset) {
   return VisitDType(array.dtype, [&](auto type) {
@@ -55,7 +56,7 @@ __device__ __forceinline__ Piece<V, N> Repeated(V value) {
   return values;
 }
 
-// An operand's values for N elements of the result.
+// Returns an operand's values for the N elements of the result from `first` on.
 template <typename V, int N>
 __device__ __forceinline__ Piece<V, N> Read(const MapArgs& args, int operand, int64_t first) {
   const MapArgs::Array array = args.operands[operand];
@@ -100,7 +101,7 @@ __device__ __forceinline__ void Write(const MapArgs& args, int64_t first, Piece<
   });
 }
 
-// A predicate's result is 0 or 1 until it is stored.
+// Applies the rule to N elements. A comparison's result is held as 0 or 1 until it is stored.
 template <typename Rule, typename T, typename V, int N, size_t... kOperand>
 __device__ __forceinline__ void Apply(const Piece<V, N>* in, Piece<V, N>& out,
                                       std::index_sequence<kOperand...> /*operands*/) {
@@ -117,7 +118,8 @@ __device__ __forceinline__ void Apply(const Piece<V, N>* in, Piece<V, N>& out,
   }
 }
 
-// A thread for each N neighbouring elements of the result.
+// Thread map: one thread for each N consecutive elements of the result, so a warp writes one
+// contiguous range. Threads do not communicate.
 template <typename T, int N, typename... Rules>
 __global__ void __launch_bounds__(kBlockThreads) MapKernel(MapArgs args) {
   using V = ValueOf<T>;
@@ -140,7 +142,7 @@ cudaError_t LaunchMapOf(RuleList<Rules...> /*rules*/, const MapArgs& args, cudaS
 
 }  // namespace
 
-// A thread takes 16 bytes of the result; of the operands, if the result has another type.
+// A thread handles 16 bytes of the result, or of the operands if the result has another type.
 cudaError_t LaunchMap(const MapArgs& args, cudaStream_t stream) {
   const DType stored = Widen(args.out.dtype) == args.dtype ? args.out.dtype : args.dtype;
   return VisitDType(stored, [&](auto type) {

@@ -1,3 +1,4 @@
+// The arguments and launcher of the Map kernel.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -7,10 +8,10 @@
 
 namespace sparseops::cuda {
 
-// A MapJob.
+// A MapJob, in a form that nvcc can compile.
 struct MapArgs {
   struct Array {
-    int64_t address;  // 0 for the constant
+    int64_t address;  // 0 if the operand is `constant`
     DType dtype;
   };
 

@@ -1,4 +1,4 @@
-// Loading and storing several elements with one instruction.
+// Loads and stores several adjacent elements with one instruction.
 #pragma once
 
 #include <cuda_fp16.h>
@@ -11,16 +11,18 @@
 
 namespace sparseops::cuda {
 
+// The number of elements in the widest load.
 template <typename T>
 inline constexpr int kWideCount = kWideBytes / sizeof(T);
 
-// N adjacent elements in registers. Index them only in unrolled loops, or they go to memory.
+// N adjacent elements in registers. Index them only in unrolled loops, or the compiler moves them
+// to local memory.
 template <typename T, int N>
 struct Piece {
   T at[N];
 };
 
-// The machine words that move `kBytes` bytes.
+// The widest machine word that evenly divides `kBytes` bytes.
 template <int kBytes>
 using Word = std::conditional_t<
     kBytes % 16 == 0, uint4,
@@ -28,13 +30,14 @@ using Word = std::conditional_t<
                        std::conditional_t<kBytes == 4, uint32_t,
                                           std::conditional_t<kBytes == 2, uint16_t, uint8_t>>>>;
 
-// The compiler cannot tell that an address made from an integer is in global memory.
+// Turns an address into a pointer, and tells the compiler that it points to global memory.
 template <typename T>
 __device__ __forceinline__ T* Global(int64_t address) {
   return static_cast<T*>(__cvta_global_to_generic(address));
 }
 
-// `address` is a multiple of the piece's size, or of kWideBytes if that is smaller.
+// For Load and Store, `address` must be a multiple of the piece's size, or of kWideBytes if that is
+// smaller.
 template <typename T, int N>
 __device__ __forceinline__ Piece<T, N> Load(int64_t address) {
   using W = Word<sizeof(T) * N>;

@@ -48,6 +48,7 @@ void AddTask(const PoolJob& job, TaskList<PoolTask>& tasks, UploadList& uploads)
 
 }  // namespace
 
+// Jobs that need the same kernel share one launch, and all their host arrays share one upload.
 absl::StatusOr<Launches> PreparePool(std::span<const PoolJob> jobs, Workspace& workspace) {
   std::map<PoolKind, TaskList<PoolTask>> kernels;
   UploadList uploads;

@@ -28,7 +28,7 @@ __device__ __forceinline__ Piece<Widened<T>, 1> ReduceRun(int64_t address, int64
   return {total};
 }
 
-// Takes N codes of a quantized row, with its scale and bias.
+// A reader (see gather.cuh) that gets N codes of a quantized row, with the row's scale and bias.
 template <int kBits, int N>
 struct CodeReader {
   using Number = float;
@@ -47,24 +47,26 @@ struct CodeReader {
     const auto codes = Load<uint32_t, kWords>(row + offset);
     if constexpr (sizeof(codes) == 2 * sizeof(Header)) {
       return {codes, Load<Header, 2>(row + code_bytes)};
-    } else {  // the row is not aligned for both at once
+    } else {  // the scale and the bias are not aligned for a single load
       const Header* header = Global<const Header>(row + code_bytes);
       return {codes, {{header[0], header[1]}}};
     }
   }
   static __device__ __forceinline__ float Value(const Fetched& fetched, int i) {
     const uint32_t code = (fetched.codes.at[i * kBits / 32] >> (i * kBits % 32)) % (1 << kBits);
-    // Converting from an integer is slow on a GPU. A code is also the low bits of 2^23 + code.
+    // Converting an integer to a float is slow on a GPU. Instead, the code is placed in the low
+    // bits of the float 2^23, which gives 2^23 + code.
     return scalar::Decode(CopyBits<float>(code | 0x4b000000) - 0x1p23f,
                           {ToWidened(fetched.header.at[0]), ToWidened(fetched.header.at[1])});
   }
 };
 
-// The type of the rows of a quantized table.
+// Stands for the element type of quantized rows.
 template <int kBits>
 struct Codes {};
 
-// Writes a reader's columns of a bag's result, which start at column Reader::kCount * piece.
+// Computes and writes one thread's columns of a bag's result. They start at column Reader::kCount *
+// piece.
 template <typename Rule, typename T, typename Reader>
 __device__ __forceinline__ void PoolPiece(const PoolTask& task, Reader reader, int64_t bag,
                                           int64_t piece) {
@@ -92,8 +94,8 @@ __device__ __forceinline__ void PoolPiece(const PoolTask& task, Reader reader, i
   }
 
   const int64_t out = task.out.Address(bag) + piece * sizeof(result);
-  const int64_t columns =
-      task.dim - piece * kCount;  // fewer than kCount where codes end in padding
+  // Fewer than kCount columns are left where a row's codes end in padding.
+  const int64_t columns = task.dim - piece * kCount;
   if (kCount == 1 || (task.wide_out && columns >= kCount)) {
     Store(out, result);
   } else {
@@ -123,8 +125,10 @@ __device__ __forceinline__ void PoolPart(Codes<kBits> /*type*/, const PoolTask& 
   }
 }
 
-// Each block serves one task. Within a task, consecutive threads take consecutive pieces of a
-// bag's result and then of the next bag's, so a warp reads whole rows. No thread needs another.
+// Thread map: each block belongs to one task, and each bag gets task.threads_per_bag threads. A
+// thread owns one piece of columns (see PoolPath), and reduces it over all the rows of its bag.
+// Consecutive threads own consecutive pieces, so a warp reads whole rows. Threads do not
+// communicate.
 template <typename Rule, typename T>
 __global__ void __launch_bounds__(kBlockThreads) PoolKernel(TaskGrid<PoolTask> grid) {
   const PoolTask& task = TaskOfBlock(grid);

@@ -4,7 +4,9 @@
 namespace sparseops::cuda {
 namespace {
 
-// A team for each row: it finds the row's range, and then its threads take turns with the bytes.
+// Thread map: one team (1 to 32 lanes of a warp) for each row. The team finds the row's minimum and
+// maximum by shuffles. Each lane then encodes the bytes lane, lane + team size and so on, and lane
+// 0 writes the scale and the bias.
 __global__ void __launch_bounds__(kBlockThreads) QuantizeKernel(QuantizeJob job) {
   const QuantizedLayout layout = job.layout;
   const Team team = Team::OfSize(TeamSize(layout.dim));
@@ -22,7 +24,7 @@ __global__ void __launch_bounds__(kBlockThreads) QuantizeKernel(QuantizeJob job)
   job.unfit[team.index] = !encoding.fits();
 }
 
-// A thread for each value.
+// Thread map: one thread for each value of the output, in order. Threads do not communicate.
 __global__ void __launch_bounds__(kBlockThreads) DequantizeKernel(DequantizeJob job) {
   const QuantizedLayout layout = job.layout;
   const int64_t i = ThreadIndex() / layout.dim;

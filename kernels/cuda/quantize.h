@@ -1,3 +1,4 @@
+// The launchers of the Quantize and Dequantize kernels.
 #pragma once
 
 #include <cuda_runtime.h>

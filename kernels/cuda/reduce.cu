@@ -4,12 +4,15 @@
 namespace sparseops::cuda {
 namespace {
 
-// Either way, neighbouring threads read neighbouring values.
+// A team shares a result only if the reduced axis is the last one. In both cases, consecutive
+// threads then read consecutive values.
 SPARSEOPS_HD int ThreadsPerResult(const ReduceJob& job) {
   return job.view.inner == 1 ? TeamSize(job.view.length) : 1;
 }
 
-// A team for each element of the output.
+// Thread map: one team of ThreadsPerResult lanes for each element of the output. The lanes take
+// turns with the values of its piece and combine their totals by shuffles, and lane 0 writes the
+// result.
 template <ReduceRule kRule, typename T>
 __global__ void __launch_bounds__(kBlockThreads) ReduceKernel(ReduceJob job) {
   const AxisView view = job.view;

@@ -1,3 +1,4 @@
+// The launcher of the Reduce kernel.
 #pragma once
 
 #include <cuda_runtime.h>

@@ -6,7 +6,8 @@
 
 namespace sparseops::cuda {
 
-// Binary search: how many of [0, count) `holds` is true for, given that those come first.
+// Returns how many of the indices in [0, count) satisfy `holds`, by binary search. Those that do
+// must all come first.
 template <typename Predicate>
 __device__ __forceinline__ int64_t CountWhile(int64_t count, Predicate holds) {
   int64_t low = 0;

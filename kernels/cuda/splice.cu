@@ -7,8 +7,9 @@ namespace {
 
 constexpr int64_t kBlockElements = 8 * kBlockThreads;
 
-// A block for each kBlockElements of the output, however long the runs are. Its threads take turns
-// with the elements, and search for a run only when they have left the last one.
+// Thread map: one block for each kBlockElements elements of the output, however long the runs are.
+// Thread t writes the block's elements t, t + kBlockThreads and so on. It searches for an element's
+// run only when it has left the previous run. Threads do not communicate.
 template <typename Bits>
 __global__ void __launch_bounds__(kBlockThreads) SpliceKernel(SpliceArgs args) {
   const SpliceJob& job = args.job;

@@ -1,3 +1,4 @@
+// The arguments and launcher of the Splice kernel.
 #pragma once
 
 #include <cuda_runtime.h>

@@ -17,6 +17,8 @@ int ColumnSlots(StepRule rule) {
   return scalar::VisitStepRule(rule, [](auto chosen) { return chosen.kColumnSlots; });
 }
 
+// Returns whether a thread can load a whole piece of each array with one instruction. A piece of a
+// 16-bit row has half the bytes, so it needs half the alignment.
 bool IsWide(const StepJob& job) {
   const int64_t bytes = job.dim * SizeOf(job.dtype);
   const int row_alignment = Alignment(job.rows, job.dim * SizeOf(job.row_dtype()));
@@ -61,6 +63,7 @@ void AddTask(const StepJob& job, std::span<const uint64_t> salts, TaskList<StepT
 
 }  // namespace
 
+// Jobs that need the same kernel share one launch, and all their host arrays share one upload.
 absl::StatusOr<Launches> PrepareStep(std::span<const StepJob> jobs, Workspace& workspace) {
   std::map<std::pair<DType, StepRule>, TaskList<StepTask>> kernels;
   std::vector<Buffer<uint64_t>> salts;

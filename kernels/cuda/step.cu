@@ -18,7 +18,8 @@ __device__ __forceinline__ const StepConstants<T>& ConstantsOf(const StepTask& t
   }
 }
 
-// Calls `step(begin, end)` on each run of gradients that the row takes one step with.
+// Calls `step(begin, end)` once for each optimizer step of the row, with the range of gradients to
+// sum for that step.
 template <typename Fn>
 __device__ __forceinline__ void ForEachStep(const StepTask& task, int64_t row, Fn step) {
   const int64_t begin = task.groups.Start(row);
@@ -34,8 +35,8 @@ __device__ __forceinline__ Piece<T, N> SumGradients(const StepTask& task, int64_
                                  static_cast<const T*>(task.scales), begin, end);
 }
 
-// N weights of a row. Whether they are stored in 16 bits is the same for a whole block, so a branch
-// costs little and saves two more kernels for each rule.
+// Reads and writes N weights of a row. All the threads of a block agree on whether rows are stored
+// in 16 bits, so a branch costs little, and it saves two more kernels for each rule.
 template <typename T, int N>
 struct Weights {
   const StepTask& task;
@@ -113,8 +114,8 @@ __device__ __forceinline__ void StepPiece(const StepTask& task, int64_t row, int
   for (int s = 0; s != Rule::kColumnSlots; ++s) Store(task.slots[s].Address(id) + offset, slots[s]);
 }
 
-// Calls `fn(column)` on the pieces of a row that belong to a lane. A lane has the same columns
-// whatever N is: those of kWideCount<T> of the kRowSums<T> partial sums.
+// Calls `fn(column)` for each piece of a row that belongs to a lane. A lane owns kWideCount<T> of
+// the partial sums that row_sum.h describes, and so has the same columns whatever N is.
 template <typename T, int N, typename Fn>
 __device__ __forceinline__ void ForEachPiece(const StepTask& task, int lane, Fn fn) {
   static_assert(kRowSums<T> == kWarpThreads * kWideCount<T>);
@@ -124,8 +125,9 @@ __device__ __forceinline__ void ForEachPiece(const StepTask& task, int lane, Fn 
   }
 }
 
-// The lanes of a row are in one warp. They add up their squares, the first lane turns the sum into
-// a rate, and all step their own columns, whose gradients are by then in the cache.
+// Steps a row with row-wise Adagrad. The row's lanes, which are in one warp, add up their squares
+// by shuffles. Lane 0 turns the sum into a rate and broadcasts it. Then each lane steps its own
+// columns, whose gradients are by now in the cache.
 template <typename T, int N>
 __device__ __forceinline__ void StepRowwise(const StepTask& task, int64_t row, int lane) {
   constexpr int kSums = kWideCount<T>;
@@ -185,9 +187,13 @@ __device__ __forceinline__ void StepPart(const StepTask& task, int64_t row, int6
   }
 }
 
-// Each block serves one task. Within a task, consecutive threads take consecutive parts of a row
-// and then of the next row. Rows are distinct, so every number has one owner and needs no atomics.
-// Asking for few resident blocks stops ptxas from spilling to fit one more.
+// Thread map: each block belongs to one task, and each row gets task.threads_per_row consecutive
+// threads. A thread owns a piece of the row's columns: it sums the gradients there, and steps those
+// weights and their slots. Only row-wise Adagrad communicates (see StepRowwise). Rows are distinct,
+// so every number has one owner and no atomics are needed.
+//
+// The launch bounds ask for few resident blocks, which stops ptxas from spilling registers to fit
+// one more.
 template <typename Rule, typename T>
 __global__ void __launch_bounds__(kBlockThreads, sizeof(T) == 4 ? 3 : 2)
     StepKernel(TaskGrid<StepTask> grid) {

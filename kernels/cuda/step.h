@@ -1,3 +1,4 @@
+// The arguments and launcher of the Step kernel.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -8,7 +9,7 @@
 
 namespace sparseops::cuda {
 
-// A StepJob on the device.
+// A StepJob whose arrays are on the device.
 struct StepTask {
   int64_t first_block;
   DeviceRows rows;
@@ -17,13 +18,13 @@ struct StepTask {
   DeviceBags groups;
   DeviceRows gradients;
   const void* scales;
-  const uint64_t* salts;  // one a row, for 16-bit rows
+  const uint64_t* salts;  // for 16-bit rows, the seed of each row's rounding
   StepConstants<float> float_constants;
   StepConstants<double> double_constants;
-  // For row-wise Adagrad, a power of two that is at most kWarpThreads.
+  // For row-wise Adagrad, this is a power of two and at most kWarpThreads.
   int64_t threads_per_row;
   DType row_dtype;
-  bool wide;  // the columns of kWideBytes of a gradient can be read at once, in rows and slots too
+  bool wide;  // rows, slots and gradients are aligned for pieces of kWideCount columns
   bool in_order;
 };
 

@@ -7,13 +7,15 @@
 
 namespace sparseops::cuda {
 
-// The jobs that share one launch. It must not move while a parcel points into it.
+// Builds the TaskGrid for the jobs that share one launch. It is used by one thread, and must not
+// move while an UploadList points into it.
 template <typename Task>
 class TaskList {
  public:
   explicit TaskList(size_t max_tasks) { tasks_.reserve(max_tasks); }
 
-  // The task stays where it is, for the caller to fill in.
+  // Adds a task of `threads` threads, for the caller to fill in. The reference stays valid as long
+  // as no more than `max_tasks` are added.
   Task& Add(int64_t threads) {
     tasks_.push_back({.first_block = grid_.blocks});
     grid_.blocks += BlocksFor(threads);
@@ -23,7 +25,7 @@ class TaskList {
 
   void AddTo(UploadList& uploads) { uploads.Add(tasks_.data(), grid_.count, &grid_.tasks); }
 
-  // Complete once the parcel has been uploaded.
+  // The grid is complete once the list that was passed to AddTo has been uploaded.
   const TaskGrid<Task>& grid() const { return grid_; }
 
  private:

@@ -11,7 +11,8 @@ absl::StatusOr<Launches> PrepareTopK(const TopKJob& job, Workspace& workspace) {
   const int64_t lists = job.view.outer * job.view.inner;
   if (job.k == 0 || lists == 0) return launches;
 
-  // Passes write to these in turn. None writes more than the one before.
+  // The passes write to these two pairs of buffers in turn. No pass writes more than the one before
+  // it, so each buffer is allocated only once.
   void* values[2] = {};
   void* positions[2] = {};
   MergeArgs pass = {.job = job, .positions = nullptr, .list_length = 1};

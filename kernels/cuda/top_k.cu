@@ -9,8 +9,9 @@ namespace {
 
 using scalar::AtMost;
 
-// A thread for each value. Its place in the merged list is the number of values that come before
-// it, which a binary search of each list gives.
+// Thread map: one thread for each input value. By a binary search of each list in its group, the
+// thread counts the values that come before its own. That count is the value's position in the
+// merged list, and the thread writes it there if it is below k. Threads do not communicate.
 template <typename T>
 __global__ void __launch_bounds__(kBlockThreads) MergeKernel(MergeArgs args) {
   const TopKJob& job = args.job;

@@ -1,3 +1,4 @@
+// The arguments and launcher of the kernel behind TopK.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -6,15 +7,16 @@
 
 namespace sparseops::cuda {
 
-// One pass of a merge sort that keeps only the first k of each sorted list. The axis holds lists of
-// `list_length` values, the last perhaps fewer, and each kListsMerged of them become one.
+// Describes one pass of a merge sort that keeps only the best k values of each sorted list. The
+// axis holds sorted lists of `list_length` values, of which the last may be shorter. The pass
+// merges every kListsMerged of them into one.
 struct MergeArgs {
   static constexpr int64_t kListsMerged = 8;
 
   TopKJob job;
-  const int64_t* positions;  // of the values of job.x; null in the first pass
+  const int64_t* positions;  // the original positions of job.x's values; null in the first pass
   int64_t list_length;
-  int64_t out_length;  // of the outputs' axis
+  int64_t out_length;  // the length of the axis in the outputs
 };
 
 cudaError_t LaunchMerge(const MergeArgs& args, cudaStream_t stream);

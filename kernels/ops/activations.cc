@@ -11,7 +11,7 @@ absl::Status CheckSlope(const OpCall& call, const Broadcast& broadcast) {
   return Invalid("b has shape ", call.Input("b").shape(), ", but must broadcast to a's ", shape);
 }
 
-// A gradient's inputs do not broadcast.
+// Makes the entry for an activation's gradient, whose inputs must have equal shapes.
 template <typename Rule>
 OpDef Gradient(MapOpSpec spec) {
   spec.output = "dx";

@@ -26,7 +26,8 @@ bool HasType(const Attribute& value, AttributeType type) {
   return std::holds_alternative<int64_t>(value) || std::holds_alternative<double>(value);
 }
 
-// What the value should have been, or nothing if it is in range.
+// Returns a description of the requirement that the value fails, or an empty string if it is in
+// range.
 std::string_view UnmetRequirement(double value, Range range) {
   if (range == Range::kAny) return "";
   if (!std::isfinite(value)) return "finite";

@@ -1,4 +1,5 @@
-// Declaring attributes, and checking given ones against the declaration.
+// Attributes are the named scalar settings of an op or an optimizer. This file declares them, and
+// checks a caller's values against the declarations.
 #pragma once
 
 #include <optional>
@@ -12,25 +13,30 @@
 
 namespace sparseops {
 
-// kNumber keeps an integer exact and a float a float.
+// kFloat and kNumber both accept an integer or a float. A kNumber is used as given, so a large
+// integer stays exact.
 enum class AttributeType : uint8_t { kBool, kInt, kFloat, kNumber, kString };
 
 // The values that a numeric attribute may take. All but kAny exclude NaN and infinity.
 enum class Range : uint8_t { kAny, kFinite, kPositive, kNonNegative, kNonPositive, kFraction };
 
+// Declares one attribute. It is required unless it has a default or is `optional`.
 struct AttributeSpec {
   std::string_view name;
   AttributeType type;
-  std::optional<Attribute> default_value;  // without one it is required, unless `optional`
+  std::optional<Attribute> default_value;
   Range range = Range::kFinite;
-  std::vector<std::string_view> choices;  // for a string
+  std::vector<std::string_view> choices;  // the values that a string may take
   bool optional = false;
 };
 
 std::string ToString(AttributeType type);
+// Formats a value for an error message.
 std::string Describe(const Attribute& value);
 
-// Attributes that match their specs, with the defaults filled in. Only declared names may be read.
+// Attribute values that have been checked against their specs, with the defaults filled in. It owns
+// the values and is immutable, so threads may share it. Read an attribute only as its declared
+// type, and an optional one only if Has returns true.
 class BoundAttributes {
  public:
   static absl::StatusOr<BoundAttributes> Bind(std::span<const AttributeSpec> specs,
@@ -53,7 +59,7 @@ class BoundAttributes {
   Attributes values_;
 };
 
-// The `name` of each item, for an error that lists what is known.
+// Joins the `name` of each item with commas, for an error that lists the valid names.
 template <typename Items>
 std::string ListNames(const Items& items) {
   std::string names;

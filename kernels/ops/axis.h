@@ -1,3 +1,4 @@
+// Helpers for ops that work along an axis.
 #pragma once
 
 #include "kernels/backend/tensor_jobs.h"
@@ -5,7 +6,8 @@
 
 namespace sparseops {
 
-// An axis that may count from the end, as one that does not. `name` is for the error.
+// Converts an index in [-size, size), where negative values count from the end, to one in [0,
+// size). The pieces of `name` start the error message.
 template <typename... Pieces>
 absl::StatusOr<int64_t> ResolveIndex(int64_t index, int64_t size, const Pieces&... name) {
   if (index >= -size && index < size) return index < 0 ? index + size : index;

@@ -13,6 +13,7 @@ std::string_view SubtractionAdvice(std::span<const DType> dtypes) {
   return bools == 1 ? "to invert a bool tensor, use logical_not" : "";
 }
 
+// Refuses an integer divisor that contains a zero.
 absl::Status CheckDivisor(const OpCall& call, const Broadcast& broadcast) {
   if (!kIntegerTypes.contains(call.Input("b").dtype()) || broadcast.layout().size == 0) {
     return absl::OkStatus();

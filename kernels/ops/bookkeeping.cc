@@ -1,4 +1,5 @@
-// Ops that prepare indices and offsets. Those are read on the host, so these run there.
+// The ops that prepare indices and offsets: unique and cumsum. Their results are read on the host,
+// so they always run there.
 #include "kernels/core/unique.h"
 #include "kernels/ops/registry.h"
 #include "kernels/rules/map.h"
@@ -55,7 +56,8 @@ absl::StatusOr<Tensors> Cumsum(OpCall& call) {
   return Tensors{y};
 }
 
-// Equal for values that compare equal: the two zeros share a key, and each NaN has its own.
+// Maps values to keys that are equal exactly when the values compare equal. The two zeros share a
+// key, and each NaN gets its own.
 template <typename T>
 int64_t KeyOf(T value, int64_t position) {
   if constexpr (kFloatTypes.contains(kDTypeOf<T>)) {
@@ -97,7 +99,7 @@ absl::StatusOr<Tensors> UniqueOp(OpCall& call) {
     const auto from = x.span<const T>();
     const auto to = values.span<T>();
     const auto places = inverse.span<int64_t>();
-    // Backwards, so that the first occurrence is the one that stays.
+    // Going backwards leaves the first occurrence of each value, which decides the sign of a zero.
     for (size_t i = from.size(); i-- > 0;) to[places[i] = unique.inverse[i]] = Convert<T>(from[i]);
   });
   return Tensors{values, inverse, Tensor::Of(std::move(unique.counts))};

@@ -7,7 +7,8 @@ namespace sparseops {
 absl::StatusOr<Tensor> CastCopy(Stream& stream, const Tensor& x, DType dtype) {
   ASSIGN_OR_RETURN(const Tensor from, stream.Import(x));
   ASSIGN_OR_RETURN(Tensor to, stream.Allocate(dtype, x.shape()));
-  // A plain copy of 16-bit floats moves bytes, since a trip through float32 can change a NaN.
+  // 16-bit floats are copied as bytes, since converting to float32 and back can change a NaN's
+  // bits.
   const bool as_bytes = x.dtype() == dtype && dtype != Widen(dtype);
   const DType from_dtype = as_bytes ? DType::kUInt8 : x.dtype();
   RETURN_IF_ERROR(stream.Map({.rule = kMapRule<scalar::CopyRule>,

@@ -1,13 +1,15 @@
+// Converts tensors to another dtype on a stream's device.
 #pragma once
 
 #include "kernels/backend/device.h"
 
 namespace sparseops {
 
-// A new tensor on the stream's device with the values of `x`, wherever that is, as `dtype`.
+// Returns a new tensor on the stream's device that holds the values of `x` as `dtype`. `x` may be
+// on the host or on the device.
 absl::StatusOr<Tensor> CastCopy(Stream& stream, const Tensor& x, DType dtype);
 
-// The same, but `x` itself, on the stream's device, when it already has that dtype.
+// Like CastCopy, but makes no copy if `x` is already on the device with that dtype.
 inline absl::StatusOr<Tensor> Cast(Stream& stream, const Tensor& x, DType dtype) {
   return x.dtype() == dtype ? stream.Import(x) : CastCopy(stream, x, dtype);
 }

@@ -7,7 +7,8 @@
 
 namespace sparseops {
 
-// A number for a job: its first bytes hold the value, converted to `dtype` as by `cast`.
+// Converts a number to `dtype` as the `cast` op does, and returns it in the first bytes of a
+// uint64. Jobs carry constants in this form.
 inline uint64_t BitsAs(DType dtype, const Attribute& number) {
   const auto* const integer = std::get_if<int64_t>(&number);
   return VisitDType(dtype, [&]<typename T>(T) {

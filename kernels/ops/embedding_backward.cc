@@ -1,4 +1,5 @@
-// The gradients of PyTorch's embedding_bag. A row's gradient is a Pool over the keys that name it.
+// The gradients of PyTorch's embedding_bag. A row's gradient is the sum over all the keys that
+// refer to the row, so the Pool kernel computes it.
 #include <algorithm>
 
 #include "kernels/core/sort.h"
@@ -9,10 +10,11 @@
 namespace sparseops {
 namespace {
 
-// The keys of a call, grouped by row. Rows ascend, and a group keeps the order of the input.
+// The keys of a call, grouped by row. The rows are in ascending order, and the keys of a group are
+// in the order of the input.
 struct RowGroups {
   Buffer<int64_t> rows;
-  Buffer<int64_t> positions;  // of the keys, group after group
+  Buffer<int64_t> positions;  // the keys' positions in the input, group after group
   Offsets offsets;
 };
 
@@ -32,7 +34,8 @@ absl::StatusOr<RowGroups> GroupByRow(std::span<const int64_t> keys, int64_t num_
   return groups;
 }
 
-// For sum and mean: each key brings its bag's gradient, scaled.
+// Computes the row gradients for the modes sum and mean. Each key contributes its bag's gradient,
+// times its scale.
 template <typename T>
 absl::Status SumGradients(const OpCall& call, const BagSet& set, const RowGroups& groups,
                           const Tensor& grad, const Tensor& out) {
@@ -59,8 +62,9 @@ absl::Status SumGradients(const OpCall& call, const BagSet& set, const RowGroups
   return PoolRows(call.stream(), {&job, 1});
 }
 
-// For max: each key brings its share of its bag's gradient. The shares are made some columns at a
-// time, since all of them could be far larger than the inputs and the result.
+// Computes the row gradients for the mode max. Each key contributes its bag's gradient in the
+// columns where its row was the maximum. These shares are computed a few columns at a time, since
+// together they could be far larger than the inputs and the result.
 absl::Status SumMaxShares(const OpCall& call, const BagSet& set, const RowGroups& groups,
                           const Tensor& grad, const Tensor& out) {
   constexpr int64_t kShareCount = 1 << 21;

@@ -9,7 +9,8 @@ namespace {
 absl::StatusOr<Offsets> ReadOffsets(const OpCall& call) {
   const Tensor& indices = call.Input("indices");
   if (!call.Has("offsets")) {
-    // With nothing to read or write, the bags are not even listed: there may be very many.
+    // An empty input can describe a huge number of bags. If the output is empty too, they are not
+    // listed.
     if (indices.size() == 0 && call.Input("weight").dim(1) == 0) return Offsets();
     return Offsets::Uniform(indices.dim(0), indices.dim(1));
   }
@@ -55,7 +56,8 @@ absl::StatusOr<CallBags> ReadBags(const OpCall& call) {
   if (call.attributes().Has("padding_idx")) {
     const int64_t padding = call.attributes().Int("padding_idx");
     ASSIGN_OR_RETURN(args.padding_key, ResolveIndex(padding, weight.dim(0), "padding_idx"));
-    // Taking padding out moves the indices, so a bad one is reported first.
+    // Removing the padding shifts the indices, so they are checked first, while an error can still
+    // give the right position.
     RETURN_IF_ERROR(CheckIndices({"indices"}, args.keys, weight.dim(0)));
   }
   Tensor weights;

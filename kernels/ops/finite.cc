@@ -7,12 +7,13 @@
 namespace sparseops {
 namespace {
 
-// The proofs rest on rounding. Adding less than 2^103 to a finite float32 leaves it finite, and
-// more generally, adding less than B / 2^25 cannot take it past a power of two B. So an accumulator
-// needs no bound, and the other bounds do not creep up from one step to the next.
+// The proofs in BoundSteps rely on rounding. Adding less than 2^103 to a finite float32 leaves it
+// finite. More generally, adding less than B / 2^25 cannot take it past a power of two B. So an
+// accumulator needs no bound, and the other bounds do not grow from one step to the next.
 constexpr double kHarmless = 0x1p100;
 
-// This is also the least gradient whose square overflows, so no accepted one takes Adam past it.
+// This is also the smallest gradient whose square overflows, so no accepted gradient takes Adam's
+// velocity past it.
 constexpr double kMaxVelocity = 0x1p64;
 
 double PowerOfTwoFrom(double x) { return std::exp2(std::ceil(std::log2(x))); }
@@ -47,6 +48,7 @@ void StepRecord(const StepConstants<float>& constants, std::span<const float> gr
   }
 }
 
+// Returns an error that names the first bad value. There must be one.
 absl::Status RefuseFirst(std::span<const float> values, bool (*is_bad)(float),
                          std::string_view why) {
   const auto bad = std::ranges::find_if(values, is_bad);
@@ -132,8 +134,9 @@ std::optional<Bounds> BoundSteps(const StepPlan& plan, int64_t dim, double gradi
       proven = c.eps >= kLeastEps && AreHarmless({square, descent, c.lr});
       break;
     case StepRule::kRowwiseAdagrad: {
-      // A weight whose decay is twice the gradient grows by at most 2 * lr * sqrt(dim). In a
-      // smaller one the two may cancel, and the rate may then be as high as lr / eps.
+      // If a weight's decay term is at least twice the gradient, the weight grows by at most 2 * lr
+      // * sqrt(dim). For a smaller weight the two may cancel, and the rate may then be as high as
+      // lr / eps.
       const double decay = c.weight_decay;
       const double rate = c.lr / std::max(c.eps, kLeastEps);
       const double cancelled = decay > 0 ? 4 * gradient * (1 / decay + rate) : 0;

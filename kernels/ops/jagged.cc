@@ -9,7 +9,7 @@ namespace {
 
 using Runs = Buffer<SpliceJob::Run>;
 
-// An output of `shape`, already admitted, made from runs of an input.
+// Builds an output of `shape` from runs of an input. The caller has already reserved the output.
 absl::StatusOr<Tensor> Splice(const OpCall& call, std::string_view input, const Runs& runs,
                               const Shape& shape, uint64_t padding = 0) {
   ASSIGN_OR_RETURN(const Tensor x, call.OnDevice(input));

@@ -19,7 +19,8 @@ std::vector<InputSpec> InputSpecs(const RuleTraits& rule, const MapOpSpec& spec)
   return inputs;
 }
 
-// The dtype to compute in. Only an exponent can differ from its base.
+// Returns the dtype to compute in. The two differ only for pow, whose exponent may have its own
+// dtype.
 DType CommonDType(DType a, DType b) {
   if (Widen(a) == Widen(b)) return Widen(a);
   return kIntegerTypes.contains(a) && kIntegerTypes.contains(b) ? DType::kInt64 : DType::kFloat64;

@@ -1,4 +1,4 @@
-// Makes a registry entry from an element-wise rule.
+// Makes a registry entry from an element-wise rule. docs/adding-an-op.md shows how to use it.
 #pragma once
 
 #include <optional>
@@ -10,14 +10,14 @@
 
 namespace sparseops {
 
-// Which inputs share a dtype.
+// Says which inputs must have the same dtype.
 enum class Typing : uint8_t {
   kAllAlike,
   kCondition,  // all but the first, which is bool
-  kExponent,   // none; the result has the first one's
+  kExponent,   // no two need match; the result has the dtype of the first
 };
 
-// The fields that an OpDef has too mean the same here.
+// Describes an element-wise op. The fields that OpDef also has mean the same as there.
 struct MapOpSpec {
   std::string_view name;
   std::string_view summary;
@@ -25,13 +25,14 @@ struct MapOpSpec {
   std::optional<AttributeSpec> constant;         // a number that is the rule's last argument
   std::string_view output = "y";
   Typing typing = Typing::kAllAlike;
-  bool same_shapes = false;  // instead of broadcasting
-  // What else must hold, once the shapes are known to broadcast.
+  bool same_shapes = false;  // requires equal shapes instead of broadcasting
+  // An optional further check, which runs once the shapes are known to broadcast.
   absl::Status (*check)(const OpCall&, const Broadcast&) = nullptr;
   std::string_view notes;
   std::string_view (*dtype_advice)(std::span<const DType>) = nullptr;
 };
 
+// What MapOp needs to know about a rule, as values, so that it is compiled only once.
 struct RuleTraits {
   int number;
   DTypeSet dtypes;

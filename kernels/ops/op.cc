@@ -11,6 +11,7 @@ size_t InputPosition(const OpDef& op, std::string_view name) {
   return std::ranges::find(op.inputs, name, &InputSpec::name) - op.inputs.begin();
 }
 
+// Puts the given inputs in the order in which the op declares them, and checks their names.
 absl::StatusOr<std::vector<std::optional<Tensor>>> OrderInputs(const OpDef& op,
                                                                std::span<const NamedTensor> given) {
   std::vector<std::optional<Tensor>> inputs(op.inputs.size());

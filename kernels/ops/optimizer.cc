@@ -176,7 +176,8 @@ void Optimizer::StartSlots(std::span<const float> weights, float* slots) const {
   const int64_t width = SlotWidth(std::ssize(weights));
   std::fill_n(slots, width * def_->slots.size(), initial_accumulator_);
   if (!ftrl_) return;
-  // This is the linear slot that TensorFlow would need to go on from these weights.
+  // FTRL derives the weights from the linear slot, so that slot is set to the value from which
+  // TensorFlow would derive these weights.
   const StepConstants<float> constants = *ftrl_;
   const float power = std::min(scalar::FtrlRule::Power(constants, initial_accumulator_), FLT_MAX);
   for (int64_t i = 0; i < width; ++i) {

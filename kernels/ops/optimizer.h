@@ -1,4 +1,5 @@
-// The optimizers: their settings, their slots, and the constants of a step.
+// The host side of the optimizers: their settings, their slots, and the constants for each step.
+// Their formulas are in kernels/rules/optimizers-inl.h.
 #pragma once
 
 #include <optional>
@@ -12,22 +13,24 @@
 
 namespace sparseops {
 
-// A table takes a smaller `eps` as this, which is about the root of the least float32. It stands in
-// for a gradient whose square is too small to hold, and it keeps 0 from being divided by 0.
+// Tables raise a smaller `eps` to this, which is about the square root of the smallest float32. It
+// stands in for a gradient whose square underflows, and prevents dividing 0 by 0.
 inline constexpr double kLeastEps = 0x1p-74;
 
+// The formula and the constants that a StepJob needs for one step.
 struct StepPlan {
   StepRule rule;
   StepConstants<double> constants;
 };
 
+// Declares one kind of optimizer. The definitions are constant, and live as long as the process.
 struct OptimizerDef {
   std::string_view name;
   std::vector<AttributeSpec> settings;
   std::vector<std::string_view> slots;
-  // `step` counts from 1.
+  // Computes the constants for a step. `step` counts from 1.
   StepPlan (*plan)(const BoundAttributes& settings, double lr, int64_t step);
-  bool rowwise = false;       // a slot holds one number a row, not one a weight
+  bool rowwise = false;       // whether a slot has one number for each row, not for each weight
   std::string_view squares;   // the slot that sums or averages squares, if any
   std::string_view velocity;  // the slot that goes on moving a weight without a gradient, if any
 };
@@ -40,7 +43,8 @@ struct OptimizerSettings {
   Attributes settings;
 };
 
-// An optimizer with valid settings.
+// An optimizer whose settings have been checked. It is an immutable value, so threads may share it.
+// The state of training is in the slots of the rows, not here.
 class Optimizer {
  public:
   static absl::StatusOr<Optimizer> Make(std::string_view name, Attributes settings);
@@ -48,17 +52,20 @@ class Optimizer {
   const OptimizerDef& def() const { return *def_; }
   const BoundAttributes& settings() const { return settings_; }
 
-  // The same optimizer with these settings in place of its own. The others stay.
+  // Returns a copy in which `overrides` replace the settings of the same names.
   absl::StatusOr<Optimizer> With(Attributes overrides) const;
 
-  // A step exactly as the optimizer's framework takes it. `lr` replaces its own for this step.
+  // Plans a step exactly as the framework that defines the optimizer takes it. `lr`, if given,
+  // replaces the learning rate for this step.
   absl::StatusOr<StepPlan> Plan(int64_t step, std::optional<double> lr = std::nullopt) const;
-  // The same step in a form that never divides by zero, and in which no setting moves a row.
+  // Plans the same step in the form that tables use. That form never divides by zero, and altering
+  // a setting does not by itself move a row.
   absl::StatusOr<StepPlan> PlanForTable(int64_t step, std::optional<double> lr) const;
 
+  // Returns how many numbers each slot holds for a row of `dim` weights.
   int64_t SlotWidth(int64_t dim) const { return def_->rowwise ? 1 : dim; }
 
-  // Fills in the slots, one after the other, of a row that starts afresh from `weights`.
+  // Writes the initial slots, one after the other, for a row that starts from `weights`.
   void StartSlots(std::span<const float> weights, float* slots) const;
 
   bool operator==(const Optimizer& other) const;

@@ -16,7 +16,8 @@ bool HasLongBag(const PoolJob& job) {
   return job.bags.total() > Stream::kMaxBagLength && job.bags.Longest() > Stream::kMaxBagLength;
 }
 
-// A job's bags cut into short pieces, and the results of those.
+// A job's bags, split into pieces of at most kMaxBagLength rows, and a tensor for the result of
+// each piece.
 struct Pieces {
   Offsets rows_of_piece;
   Offsets pieces_of_bag;

@@ -8,7 +8,7 @@
 namespace sparseops {
 namespace {
 
-// The attribute, once it and the rank of x are known to be right.
+// Checks the attribute `bits` and the rank of x, and returns the attribute.
 absl::StatusOr<int> ReadBits(const OpCall& call) {
   if (call.Input("x").rank() == 0) return Invalid("x has shape [], but needs at least one dim");
   const int64_t bits = call.attributes().Int("bits");
@@ -23,7 +23,8 @@ Shape WithLastDim(Shape shape, int64_t dim) {
 
 int64_t CountRows(const Tensor& x) { return ViewAlong(x.shape(), x.rank() - 1).outer; }
 
-// Names the first row that the kernel could not encode, and why.
+// If the kernel flagged a row that it could not encode, returns an error that names the first one
+// and the reason.
 absl::Status CheckFit(Stream& stream, const Tensor& x, const Tensor& flags, int bits) {
   ASSIGN_OR_RETURN(const Tensor unfit, stream.Export(flags));
   const auto* const first = static_cast<const uint8_t*>(unfit.data());

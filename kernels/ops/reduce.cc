@@ -12,7 +12,7 @@ namespace {
 
 using Axes = std::bitset<kMaxRank>;
 
-// What is done to each reduced value at the end.
+// The function that is applied to each total once the reduction is done.
 enum class Finish : uint8_t { kNothing, kDivideByCount, kSqrt, kLog };
 
 struct ReduceSpec {
@@ -51,8 +51,8 @@ DType KernelDType(const ReduceSpec& spec, DType dtype) {
   return fractional && kIntegerTypes.contains(dtype) ? DType::kFloat64 : Widen(dtype);
 }
 
-// A shape as dims that are kept, at even positions, between dims that are reduced. There is at
-// least one of the latter, if only of size 1.
+// Merges adjacent dims that are both kept or both reduced. In the result, kept dims are at even
+// positions and reduced dims at odd ones. There is always a reduced dim, if only of size 1.
 Shape MergeAxes(const Shape& shape, Axes axes) {
   Shape dims = {1};
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -64,7 +64,8 @@ Shape MergeAxes(const Shape& shape, Axes axes) {
   return dims;
 }
 
-// The position of the longest reduced dim. Taking it first leaves the least for later passes.
+// Returns the position of the longest reduced dim. Reducing it first leaves the least work for
+// later passes.
 int LongestReduced(const Shape& dims) {
   size_t longest = 1;
   for (size_t i = 3; i < dims.size(); i += 2) {
@@ -89,7 +90,8 @@ absl::StatusOr<Tensor> ReduceInPasses(Stream& stream, ReduceRule rule, Tensor x,
   return x;
 }
 
-// `count` values went into each of `totals`.
+// Applies `finish` to the totals, and converts them to `dtype`. `count` is the number of values in
+// each total.
 absl::StatusOr<Tensor> ApplyFinish(Stream& stream, Finish finish, const Tensor& totals,
                                    int64_t count, DType dtype) {
   if (finish == Finish::kNothing) return Cast(stream, totals, dtype);

@@ -1,3 +1,5 @@
+// The registry of all ops. It is built on first use and then never modified or destroyed, so any
+// thread may read it.
 #pragma once
 
 #include <span>
@@ -8,12 +10,13 @@
 
 namespace sparseops {
 
-// Every op, family by family.
+// Returns every op, family by family.
 std::span<const OpDef> AllOps();
 
 absl::StatusOr<const OpDef*> FindOp(std::string_view name);
 
-// The families, each in the file of its name.
+// Each of these returns one family of ops, and is defined in the file of that name. A new family
+// must also be listed in AllOps.
 std::vector<OpDef> ActivationOps();
 std::vector<OpDef> BinaryOps();
 std::vector<OpDef> EmbeddingOps();

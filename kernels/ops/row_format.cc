@@ -19,8 +19,8 @@ HWY_BEFORE_NAMESPACE();
 namespace sparseops::HWY_NAMESPACE {
 namespace {
 
-// Turns the bits of a float into an integer of the same order, and back. Unlike floats, integers
-// may be compared in any order, and NaNs lie beyond the infinities.
+// Maps the bits of a float to an integer with the same order, and is its own inverse. The compiler
+// can vectorise a minimum of integers, unlike one of floats, and NaNs end up beyond the infinities.
 HWY_INLINE int32_t Ordered(int32_t bits) { return bits ^ ((bits >> 31) & INT32_MAX); }
 
 template <typename T>
@@ -122,7 +122,7 @@ struct FormatDef {
   int code_bits;
 };
 
-// In the order of RowFormat.
+// The entries are in the order of RowFormat.
 constexpr std::array<FormatDef, 5> kFormats = {{{"float32", DType::kFloat32, 0},
                                                 {"float16", DType::kFloat16, 0},
                                                 {"bfloat16", DType::kBFloat16, 0},
@@ -131,7 +131,7 @@ constexpr std::array<FormatDef, 5> kFormats = {{{"float32", DType::kFloat32, 0},
 
 const FormatDef& DefOf(RowFormat format) { return kFormats[static_cast<size_t>(format)]; }
 
-// Why TryEncode refused the row.
+// Returns the reason why TryEncode refused the row.
 absl::Status EncodingError(RowFormat format, std::span<const float> row) {
   const bool quantized = DefOf(format).code_bits != 0;
   for (size_t column = 0; column < row.size(); ++column) {

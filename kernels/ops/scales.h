@@ -6,8 +6,8 @@
 
 namespace sparseops {
 
-// For an update with finite float32 weights. Those of a bag can cancel, and leave it a tiny
-// divisor.
+// Checks that the factor on each key's gradient is finite. Finite float32 weights are not enough,
+// because those of a bag can cancel and leave it a tiny divisor.
 inline absl::Status CheckScales(const BagSet& set) {
   const Bags bags = set.bags();
   bool finite = true;

@@ -9,7 +9,7 @@
 namespace sparseops {
 namespace {
 
-// Runs `job` into a new output, already admitted.
+// Runs `job` into a new output, which the caller has already reserved.
 absl::StatusOr<Tensors> PoolInto(Stream& stream, PoolJob job, DType dtype, const Shape& shape) {
   ASSIGN_OR_RETURN(Tensor output, stream.Allocate(Widen(job.dtype), shape));
   job.out = RowsOf(output);
@@ -95,7 +95,7 @@ absl::StatusOr<Tensors> UnsortedSegmentSum(OpCall& call) {
                                            dtype == DType::kUInt8 ? DType::kInt32 : dtype));
   const int64_t dim = data.size(segment_ids.rank());
   const Strided rows = Strided::Over(data.data(), dim * SizeOf(data.dtype()));
-  // With no columns the segments are not even listed: there may be very many.
+  // An empty output can have a huge number of segments, so they are not listed.
   if (dim == 0) return PoolInto(call.stream(), {.dtype = dtype, .dim = 0}, dtype, shape);
 
   // The rows of negative ids go to a first group, which is left out.

@@ -7,7 +7,7 @@
 namespace sparseops {
 namespace {
 
-// TensorFlow's name for a setting.
+// Returns TensorFlow's name for an optimizer's setting.
 std::string_view AttributeName(std::string_view setting) {
   if (setting == "eps") return "epsilon";
   if (setting == "nesterov") return "use_nesterov";

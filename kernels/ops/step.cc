@@ -13,7 +13,7 @@ bool HasLongGroup(const StepJob& job) {
          job.groups.Longest() > Stream::kMaxBagLength;
 }
 
-// Groups of gradients, taken from a job.
+// The addresses and scales of some of a job's gradients, divided into groups.
 struct GradientList {
   Buffer<int64_t> addresses;
   Buffer<std::byte> scales;
@@ -45,8 +45,8 @@ struct GradientList {
   }
 };
 
-// The gradients of a very frequent key are summed beforehand, as a long bag is. Among the short
-// groups, the sum takes their place.
+// The gradients of a very frequent key form a long group, which is summed beforehand by PoolRows.
+// In `short_groups`, that sum takes the place of the group's gradients.
 struct SplitGroups {
   GradientList long_groups;
   GradientList short_groups;

@@ -1,4 +1,5 @@
-// The one backward pass and optimizer step behind table updates and the sparse_apply ops.
+// The host side of the backward pass and the optimizer step, which table updates and the
+// sparse_apply ops share.
 #pragma once
 
 #include <span>
@@ -8,19 +9,21 @@
 
 namespace sparseops {
 
-// Bags, and the gradient of each on the device.
+// Some bags, and one row of gradient for each of them on the device. It owns neither.
 struct BagGradients {
   const BagSet* bags;
   Strided gradients;
 };
 
-// For each distinct key, the gradients that reach it, in the order of the input.
+// Groups gradients by key: for each distinct key, it lists the gradients of the bags that contain
+// the key, in the order of the input. It is immutable. It holds the addresses of the gradients,
+// which must outlive it.
 class GradientGroups {
  public:
-  // The sources, of which there is at least one, share a number type.
+  // There must be at least one source, and all must have the same BagSet::number().
   static absl::StatusOr<GradientGroups> Collect(std::span<const BagGradients> sources);
 
-  // In order of first occurrence.
+  // Returns the distinct keys, in order of first occurrence.
   std::span<const int64_t> keys() const { return keys_; }
   Bags groups() const { return offsets_.bags(); }
   RowList gradients() const { return RowList::At(addresses_); }
@@ -39,9 +42,9 @@ class GradientGroups {
   Buffer<std::byte> scales_;
 };
 
-// Stream::Step for groups of any length. On an error no row has changed.
+// Like Stream::Step, but for groups of any length. If it fails, no row has been modified.
 absl::Status StepRows(Stream& stream, std::span<const StepJob> jobs);
-// The most that StepRows allocates for a float32 job with these groups of gradients.
+// Returns an upper bound on the memory that StepRows allocates for a float32 job with these groups.
 int64_t StepScratchBytes(Bags groups, int64_t dim);
 
 }  // namespace sparseops

@@ -52,8 +52,8 @@ absl::StatusOr<Tensors> RunReshape(OpCall& call) {
   ASSIGN_OR_RETURN(Shape shape, ResolveShape(x, Shape(asked.begin(), asked.end()),
                                              call.attributes().Bool("allowzero")));
   RETURN_IF_ERROR(call.ReserveOutput(x.dtype(), shape));
-  // An input may be borrowed from a request that the reply outlives, so only a GPU tensor is
-  // shared.
+  // A host input may be borrowed from a request that the reply outlives, so it is copied. A tensor
+  // on a GPU can be shared.
   ASSIGN_OR_RETURN(const Tensor y, x.on_host() ? CastCopy(call.stream(), x, x.dtype()) : x);
   return Tensors{y.Reshaped(std::move(shape))};
 }

@@ -68,19 +68,20 @@ struct TanhGradRule {
   }
 };
 
-// The standard normal distribution at a distance `a` from its mean. Working from the tail avoids
-// the cancellation in 1 + erf(x).
+// Helpers for the standard normal distribution at a distance `a` from its mean. Computing the tail
+// directly avoids the cancellation in 1 + erf(x).
 struct Normal {
-  // |x|, cut off where the density has become 0.
+  // Returns |x|, clamped at the point where the density has underflowed to 0.
   template <typename V>
   static SPARSEOPS_HD V Distance(V x) {
     return AtMost(Abs(x), Splat<V>(std::is_same_v<V, double> ? 40 : 15));
   }
 
-  // P(X > a), in double.
+  // Returns P(X > a) in double precision.
   static SPARSEOPS_HD double Tail(double a) { return erfc(a * 0.7071067811865476) / 2; }
 
-  // In float, P(X > a) is BellTimes(a, Top(a), Bottom(a)): a minimax fit on [0, 14.5].
+  // In single precision, P(X > a) is BellTimes(a, Top(a), Bottom(a)). The coefficients are a
+  // minimax fit on [0, 14.5].
   template <typename V>
   static SPARSEOPS_HD V Top(V a) {
     return Polynomial(a, 0.5f, 0.43759495f, 0.18269013f, 0.040441807f, 0.0040856004f);
@@ -96,7 +97,7 @@ struct GeluRule {
   template <typename V>
   static SPARSEOPS_HD V Apply(V x) {
     const V a = Normal::Distance(x);
-    V shortfall;  // from relu
+    V shortfall;  // relu(x) - gelu(x)
     if constexpr (std::is_same_v<V, double>) {
       shortfall = a * Normal::Tail(a);
     } else {

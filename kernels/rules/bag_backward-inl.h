@@ -1,5 +1,5 @@
-// The backward pass of max pooling, on one column of the bag [begin, end), which is not empty.
-// The first of the largest values takes the whole gradient, and NaN counts as the largest.
+// Computes the backward pass of max pooling for one column of the bag [begin, end), which must not
+// be empty. The first of the largest values gets the whole gradient, and NaN counts as the largest.
 template <typename V, typename Read, typename Write>
 SPARSEOPS_HD void RouteToMax(int64_t begin, int64_t end, V gradient, Read read, Write write) {
   V max = read(begin);

@@ -1,3 +1,4 @@
+// Compiles bag_backward-inl.h for plain numbers, on the host and in CUDA threads.
 #pragma once
 
 #include "kernels/rules/pooling.h"

@@ -5,7 +5,7 @@
 
 namespace sparseops::scalar {
 
-// What arithmetic sees of a stored type.
+// The type in which a rule sees a stored T.
 template <typename T>
 using ValueOf = std::conditional_t<std::is_same_v<T, BoolByte>, bool, Widened<T>>;
 
@@ -14,8 +14,9 @@ inline constexpr T kLowest = std::numeric_limits<T>::lowest();
 template <typename T>
 inline constexpr T kHighest = std::numeric_limits<T>::max();
 
-// To an integer, an integer wraps, and a float is truncated and saturates, with NaN giving 0.
-// To bool, all but zero is true. To a 16-bit float, the value is first rounded to float32.
+// Converts one value, as the `cast` op does. An integer wraps to a narrower integer. A float is
+// truncated to an integer and saturates, and NaN becomes 0. Every value but zero becomes true. A
+// conversion to a 16-bit float first rounds to float32.
 template <typename To, typename From>
 SPARSEOPS_HD To Convert(From x) {
   if constexpr (std::is_same_v<From, BoolByte>) {

@@ -2,7 +2,7 @@
 
 #include "kernels/rules/binary-inl.h"
 #include "kernels/rules/unary-inl.h"
-// These build on the rules above.
+// This include depends on those above, so it must not be sorted with them.
 #include "kernels/rules/activations-inl.h"
 
 // Each back end compiles the rules in this list, and a MapJob names one by its position.

@@ -1,8 +1,9 @@
-// What the element-wise rules in map-inl.h have in common.
+// The framework for the element-wise rules that map-inl.h lists.
 //
-// A rule has `kTypes`, the dtypes that it takes, and `Apply`, a function of one to three values of
-// type V that returns a V or the result of a comparison. V is bool, an integer, float, double or a
-// vector of floats. A rule derived from ComplexRule sees pairs of neighbouring elements instead.
+// A rule is a struct with two members. `kTypes` is the set of dtypes that it supports. `Apply`
+// takes one to three values of type V, and returns a V or the result of a comparison. V is bool, an
+// integer, float, double or a vector of floats. A rule that derives from ComplexRule gets pairs of
+// adjacent elements instead, as Complex<V>.
 #pragma once
 
 #include "kernels/rules/convert.h"
@@ -39,7 +40,7 @@ namespace scalar {
 #include "kernels/rules/map-inl.h"
 }  // namespace scalar
 
-// A rule's number in a MapJob.
+// The number by which a MapJob names a rule.
 template <typename Rule>
 inline constexpr int kMapRule = scalar::MapRules::IndexOf<Rule>();
 
@@ -60,7 +61,7 @@ struct Signature<Result(Arguments...)> {
 template <typename Rule>
 inline constexpr int kArity = Signature<decltype(Rule::template Apply<float>)>::kArity;
 
-// Whether the result is bool whatever the operands are.
+// Whether the rule returns bool, whatever the dtype of its operands.
 template <typename Rule>
 inline constexpr bool kIsPredicate = Signature<decltype(Rule::template Apply<float>)>::kReturnsBool;
 

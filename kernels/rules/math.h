@@ -1,4 +1,5 @@
-// More of what formulas may call on a plain number. cpu/math-inl.h has the same for vectors.
+// More functions that formulas may call on plain numbers. Highway and kernels/cpu/math-inl.h
+// provide the same ones for vectors.
 #pragma once
 
 #include "kernels/rules/scalar.h"
@@ -42,14 +43,16 @@ SPARSEOPS_HD T Neg(T x) {
   return -x;
 }
 
-// The exponential never overflows, so a tiny result keeps its precision.
+// The exponent is never positive, so the exponential cannot overflow, and a tiny result keeps its
+// precision.
 template <typename T>
 SPARSEOPS_HD T Sigmoid(T x) {
   const T e = Exp(-Abs(x));
   return (x < 0 ? e : 1) / (1 + e);
 }
 
-// e^(-a^2 / 2) * top / bottom. The square's rounding error would be magnified, so it is put back.
+// Returns e^(-a^2 / 2) * top / bottom. The exponential would magnify the rounding error of the
+// square, so that error is computed and corrected for.
 template <typename T>
 SPARSEOPS_HD T BellTimes(T a, T top, T bottom) {
   const T exponent = -a / 2 * a;
@@ -57,7 +60,7 @@ SPARSEOPS_HD T BellTimes(T a, T top, T bottom) {
   return Exp(exponent) * MulAdd(ratio, MulAdd(-a / 2, a, -exponent), ratio);
 }
 
-// A NaN stays a NaN.
+// AtMost and AtLeast clamp `x`, and keep a NaN.
 template <typename T>
 SPARSEOPS_HD T AtMost(T x, T limit) {
   return x > limit ? limit : x;

@@ -1,4 +1,6 @@
-// One optimizer step on weights `w`, their slots `s` and their summed gradient `g`.
+// The optimizers' formulas. A rule's `Step` updates the weights `w` and their slots `s`, given
+// their summed gradient `g`. `kColumnSlots` is the number of slots that hold a value for each
+// weight.
 
 struct SgdRule {
   static constexpr int kColumnSlots = 0;
@@ -71,7 +73,7 @@ struct FtrlRule {
                    IfThenElse(Abs(s[1]) <= threshold, zero, solved));
   }
 
-  // The linear slot from which Step would compute the weight `w`.
+  // Returns the value of the linear slot from which Step would compute the weight `w`.
   template <typename T>
   static SPARSEOPS_HD T LinearFor(const StepConstants<T>& c, T w, T accum_power) {
     if (w == 0) return 0;
@@ -79,9 +81,10 @@ struct FtrlRule {
   }
 };
 
-// FTRL for tables. FtrlRule computes a weight from its slots and the settings, so another setting
-// moves every weight. This rule substitutes LinearFor into that one, and so steps from the weight
-// itself. While the settings stay the same, the two differ only in rounding.
+// The form of FTRL that tables use. FtrlRule recomputes a weight from its slots and the settings,
+// so altering a setting would move every weight. This rule substitutes LinearFor into that formula,
+// and so steps from the weight itself. While the settings stay the same, the two differ only in
+// rounding.
 struct IncrementalFtrlRule {
   static constexpr int kColumnSlots = 2;
 
@@ -93,7 +96,8 @@ struct IncrementalFtrlRule {
     s[0] = s[0] + g * g;
     const V divisor = Min(FtrlRule::Power(c, s[0]) + Splat<V>(c.eps), largest);
     const V rate = Min(Splat<V>(c.lr) / divisor, largest);
-    // linear + w * quadratic. For any weight but 0, its sign tells that, and the slot is not read.
+    // `rest` is linear + w * quadratic. Unless the weight is 0, that follows from the weight's
+    // sign, and the slot is not needed.
     const V rest = IfThenElse(w == zero, Max(Min(s[1], threshold), Splat<V>(-c.threshold)),
                               zero - CopySign(threshold, w));
     const V pull = (g + Splat<V>(c.shrinkage) * w) * Splat<V>(c.grad_scale) + rest;
@@ -106,8 +110,9 @@ struct IncrementalFtrlRule {
   }
 };
 
-// FBGEMM's, with L2 weight decay. Its one slot holds a single number for the whole row, so a kernel
-// sums `Square` over the row, calls `Rate` once, and then calls `Step` on every weight.
+// FBGEMM's row-wise Adagrad, with L2 weight decay. Its one slot holds a single number for the whole
+// row. So a kernel sums `Square` over the row, calls `Rate` once, and then calls `Step` on every
+// weight.
 struct RowwiseAdagradRule {
   static constexpr int kColumnSlots = 0;
   template <typename V, typename T>
@@ -128,6 +133,7 @@ struct RowwiseAdagradRule {
   }
 };
 
+// Calls `fn` with a value of the struct that implements `rule`.
 template <typename Fn>
 auto VisitStepRule(StepRule rule, Fn&& fn) {
   switch (rule) {

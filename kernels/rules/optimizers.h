@@ -1,3 +1,5 @@
+// The types that describe an optimizer step, and the formulas of optimizers-inl.h for plain
+// numbers.
 #pragma once
 
 #include <cfloat>
@@ -6,6 +8,7 @@
 
 namespace sparseops {
 
+// A slot is an array of state that an optimizer keeps for each row, such as Adam's `m` or `v`.
 inline constexpr int kMaxSlots = 2;
 
 enum class StepRule : uint8_t {

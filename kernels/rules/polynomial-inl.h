@@ -1,4 +1,4 @@
-// c0 + c1 x + c2 x^2 + ...
+// Evaluates c0 + c1 x + c2 x^2 + ... by Horner's rule.
 template <typename V, typename... Rest>
 SPARSEOPS_HD V Polynomial([[maybe_unused]] V x, double c0, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {

@@ -1,4 +1,5 @@
-// How a bag's rows are combined: the first row seeds the result, and `Combine` folds in the rest.
+// The rules that reduce a bag. The result starts as the first row, and `Combine` folds in each of
+// the others.
 
 struct SumRule {
   template <typename V>

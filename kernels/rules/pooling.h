@@ -1,3 +1,4 @@
+// The ways to reduce a bag, and the formulas of pooling-inl.h for plain numbers.
 #pragma once
 
 #include "kernels/rules/scalar.h"

@@ -1,6 +1,7 @@
-// Between values and codes, which are whole numbers held in floats.
+// Converts between values and quantized codes. Here a code is a whole number held in a float.
 
-// The code before it is rounded. Only a float16 scale and bias can put it outside [0, top].
+// Returns a value's code before rounding. It needs clamping to [0, top] only if the scale and the
+// bias were rounded to float16.
 template <bool kClamp = true, typename V>
 SPARSEOPS_HD V Unrounded(V x, RowEncoding encoding) {
   const V code = (x - Splat<V>(encoding.stored.bias)) * Splat<V>(encoding.inverse);
@@ -12,7 +13,7 @@ SPARSEOPS_HD V Encode(V x, RowEncoding encoding) {
   return Round(Unrounded(x, encoding));
 }
 
-// Rounded once, as PyTorch's is.
+// This uses a fused multiply-add, so that it rounds once, as PyTorch does.
 template <typename V>
 SPARSEOPS_HD V Decode(V code, RowScale scale) {
   return MulAdd(code, Splat<V>(scale.scale), Splat<V>(scale.bias));

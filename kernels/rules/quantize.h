@@ -16,7 +16,7 @@ struct RowScale {
 // How the values of one row become codes.
 struct RowEncoding {
   RowScale stored;
-  float inverse;  // of the scale
+  float inverse;  // 1 / scale
   float top;      // the highest code
 
   // False if the row has a NaN or an infinity, or its range overflows the scale or the bias.
@@ -34,7 +34,7 @@ struct QuantizedLayout {
   SPARSEOPS_HD int64_t code_bytes() const { return bits == 8 ? dim : dim / 2; }
   SPARSEOPS_HD int64_t row_bytes() const { return code_bytes() + (bits == 8 ? 8 : 4); }
 
-  // For a row whose values span [low, high].
+  // Returns the encoding for a row whose values span [low, high].
   SPARSEOPS_HD RowEncoding Fit(float low, float high) const {
     if (dim == 0) low = high = 0;
     if (bits == 8) return {{(high - low) / 255, low}, 255 / (high - low + 1e-8f), 255};
@@ -72,7 +72,7 @@ struct QuantizedLayout {
 namespace scalar {
 #include "kernels/rules/quantize-inl.h"
 
-// Byte `byte` of the codes of the row `x`.
+// Encodes the one or two values of the row `x` that belong in its byte number `byte`.
 SPARSEOPS_HD uint8_t CodeByte(QuantizedLayout layout, RowEncoding encoding, const float* x,
                               int64_t byte) {
   if (layout.bits == 8) return Convert<uint8_t>(Encode(x[byte], encoding));

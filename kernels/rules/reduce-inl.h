@@ -1,7 +1,9 @@
-// Reducing a short list. `values` has a `seed`, `count` more values behind [], and `Across`, which
-// combines the totals of the lanes or threads that share the list and gives each the result.
+// Reduces a short list, which several SIMD lanes or CUDA threads may share. A `Values` type
+// presents the list. It has a first value, `seed`, and `count` more values behind operator[]. Its
+// `Across` combines the totals of all the lanes or threads, and returns the result to each.
 
-// Combines `term` of each value. Four at a time keeps the chain of dependent steps short.
+// Combines `term(value)` over the list. Taking four values at a time keeps the chain of dependent
+// instructions short.
 template <typename Rule, typename Values, typename Term>
 SPARSEOPS_HD auto Fold(const Values& values, Term term) {
   auto total = term(values.seed);
@@ -45,7 +47,7 @@ struct ShiftedExp {
 template <ReduceRule kRule, typename Values>
 SPARSEOPS_HD auto Reduced(const Values& values) {
   if constexpr (kRule == ReduceRule::kLogSumExp) {
-    // Taking out the maximum avoids overflow, unless it is itself infinite or NaN.
+    // Subtracting the maximum avoids overflow. That is skipped if the maximum is infinite or NaN.
     using V = decltype(values.seed);
     const V max = Reduced<ReduceRule::kMax>(values);
     const V shift = IfThenElse(IsNaN(max * Splat<V>(0)), Splat<V>(0), max);

@@ -1,3 +1,5 @@
+// What the Reduce kernels of all back ends share, and the formulas of reduce-inl.h for plain
+// numbers.
 #pragma once
 
 #include "kernels/rules/map.h"
@@ -5,7 +7,7 @@
 
 namespace sparseops {
 
-// The dtypes that the kernels have for a rule.
+// Returns the dtypes for which the kernels implement a rule.
 constexpr DTypeSet KernelTypes(ReduceRule rule) {
   constexpr DTypeSet kWide = {DType::kFloat32, DType::kFloat64};
   if (rule == ReduceRule::kLogSumExp) return kWide;
@@ -13,7 +15,7 @@ constexpr DTypeSet KernelTypes(ReduceRule rule) {
          (rule == ReduceRule::kMax || rule == ReduceRule::kMin ? kIntegerTypes : kIndexTypes);
 }
 
-// A value that does not change the result, and is the result for no values.
+// The identity of a rule, which is also its result for an empty list.
 template <ReduceRule kRule, typename T>
 inline constexpr T kNeutral = [] {
   using Limits = std::numeric_limits<T>;
@@ -34,7 +36,7 @@ auto VisitReduceRule(ReduceRule rule, Fn&& fn) {
   return fn(std::integral_constant<ReduceRule, kRule>());
 }
 
-// Values that one thread reads alone. See reduce-inl.h.
+// A list that one thread reads alone, in the form that reduce-inl.h reduces.
 template <typename T>
 struct StridedValues {
   T seed;

@@ -1,7 +1,10 @@
-// Formulas in this folder are templates over a value type V: a plain number on the host or in a
-// CUDA thread, or a Highway vector. They use operators and the unqualified functions below, which
-// have Highway's names. Each `-inl.h` file is included inside a namespace: once by the `.h` file
-// of the same name, and once in each Highway target.
+// The basic functions that formulas may call on plain numbers.
+//
+// Each formula in this folder is written once, as a template over a value type V. V is a plain
+// number, on the host or in a CUDA thread, or a Highway vector. Formulas use only operators and
+// unqualified functions that have Highway's names, so the enclosing namespace decides which
+// versions they get. Each `-inl.h` file is therefore included several times: once in the namespace
+// `scalar`, and once in the namespace of each Highway target.
 #pragma once
 
 #include <cmath>
@@ -14,6 +17,7 @@
 
 namespace sparseops::scalar {
 
+// Converts a constant to V. The version for vectors copies it to every lane.
 template <typename V, typename T>
 SPARSEOPS_HD V Splat(T value) {
   return static_cast<V>(value);
@@ -31,7 +35,7 @@ SPARSEOPS_HD bool IsNaN(T x) {
   return x != x;  // NOLINT(misc-redundant-expression)
 }
 
-// With a NaN, the result differs between back ends.
+// If an operand of Min or Max is NaN, the result differs between back ends.
 template <typename T>
 SPARSEOPS_HD T Min(T a, T b) {
   return a < b ? a : b;
@@ -48,7 +52,7 @@ SPARSEOPS_HD double Sqrt(double x) { return sqrt(x); }
 SPARSEOPS_HD float CopySign(float magnitude, float sign) { return copysignf(magnitude, sign); }
 SPARSEOPS_HD double CopySign(double magnitude, double sign) { return copysign(magnitude, sign); }
 
-// The C library's pow, lane by lane.
+// Calls the C library's pow. The version for vectors does so too, for one lane at a time.
 SPARSEOPS_HD float ExactPow(float base, float exponent) { return powf(base, exponent); }
 SPARSEOPS_HD double ExactPow(double base, double exponent) { return pow(base, exponent); }
 

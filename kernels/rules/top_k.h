@@ -4,8 +4,8 @@
 
 namespace sparseops {
 
-// A value's place in top_k's order: the higher comes first. NaN is above infinity, and the two
-// zeros are equal.
+// Maps a value to an integer rank, such that top_k returns higher ranks first. NaN counts as larger
+// than infinity, and the two zeros are equal.
 template <typename T>
 SPARSEOPS_HD uint64_t RankOf(T value, bool largest) {
   using Number = Widened<T>;

@@ -1,6 +1,6 @@
 // Element-wise rules on one input.
 
-// With the conversions around it, this is `cast`.
+// The Map kernel converts its operands and its result, so this rule implements `cast`.
 struct CopyRule {
   static constexpr DTypeSet kTypes = kAllTypes;
   template <typename V>

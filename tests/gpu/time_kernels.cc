@@ -1,4 +1,6 @@
-// sparseops's half of benchmark.py, which describes the files. Prints its timings as JSON.
+// Times sparseops's kernels for benchmark.py, which describes the input and output files. It prints
+// the timings as JSON.
+//
 // Usage: time_kernels FOLDER TABLES ROWS DIM BATCH BAG REPEATS
 #include <algorithm>
 #include <chrono>
@@ -167,7 +169,7 @@ absl::StatusOr<double> TimeCall(int64_t repeats, absl::FunctionRef<absl::Status(
   });
 }
 
-// Times the launches alone, between two events on a workspace of its own.
+// Times the launches alone, between two events on the stream of a separate workspace.
 absl::StatusOr<double> TimeKernels(
     int64_t repeats, absl::FunctionRef<absl::StatusOr<cuda::Launches>(cuda::Workspace&)> prepare) {
   cuda::Context context(0, INT64_MAX);

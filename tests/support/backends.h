@@ -1,4 +1,4 @@
-// Running one test on every back end.
+// A fixture that runs one test on every back end.
 #pragma once
 
 #include <gmock/gmock.h>
@@ -14,21 +14,23 @@
 
 namespace sparseops {
 
+// A named way to open a device.
 struct Backend {
   std::string name;
-  // UNAVAILABLE skips the test; any other error fails it.
+  // Returning UNAVAILABLE skips the test, and any other error fails it.
   std::function<absl::StatusOr<std::unique_ptr<Device>>(Workers&, MemoryBudget&)> open;
 };
 
 inline void PrintTo(const Backend& backend, std::ostream* out) { *out << backend.name; }
 
-// Each test program defines its own.
+// Returns the back ends to test. Each test program links its own definition.
 std::vector<Backend> Backends();
 
-// One for each SIMD target that this machine has.
+// Returns a CPU back end for each SIMD target that this machine supports.
 std::vector<Backend> CpuBackends();
 
-// Cuts every large job as three threads would, and runs the pieces backwards.
+// Splits every large job as three threads would, but runs the tasks on the calling thread in
+// reverse order. That exposes results that depend on the split, without any races.
 class ReversedWorkers final : public Workers {
  public:
   int threads() const override { return 3; }
@@ -39,6 +41,8 @@ class ReversedWorkers final : public Workers {
   }
 };
 
+// Opens a fresh device for each test. Derive a suite from it, and pass that to
+// INSTANTIATE_ON_BACKENDS.
 class BackendTest : public testing::TestWithParam<Backend> {
  protected:
   void SetUp() override;
@@ -48,7 +52,7 @@ class BackendTest : public testing::TestWithParam<Backend> {
   // Runs a registry op, and brings its outputs to the host.
   absl::StatusOr<Tensors> Call(std::string_view op, const std::vector<NamedTensor>& inputs,
                                Attributes attributes = {});
-  // The first output of a call that must succeed.
+  // Like Call, but fails the test on an error, and returns only the first output.
   Tensor Run(std::string_view op, const std::vector<NamedTensor>& inputs,
              Attributes attributes = {});
 

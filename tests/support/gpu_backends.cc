@@ -18,7 +18,8 @@ Backend Gpu(std::string name, CudaOptions options) {
 
 }  // namespace
 
-// compute-sanitizer sees an overrun only when the allocation ends there.
+// compute-sanitizer sees an overrun only if it leaves an allocation, so tests/gpu/check asks for
+// exact allocations.
 std::vector<Backend> Backends() {
   const bool exact = std::getenv("EXACT_GPU_ALLOCATIONS") != nullptr;
   return {Gpu("CudaGpu", {.exact_allocations = exact})};

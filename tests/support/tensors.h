@@ -15,7 +15,7 @@ namespace sparseops {
 using Doubles = std::vector<double>;
 using Int64s = std::vector<int64_t>;
 
-// The values, rounded to `dtype`.
+// Returns a tensor that holds the values, rounded to `dtype`.
 Tensor MakeTensor(DType dtype, const Doubles& values, const Shape& shape);
 Tensor Floats(const Doubles& values, const Shape& shape);
 Tensor Floats(const Doubles& values);
@@ -25,16 +25,17 @@ Doubles Values(const Tensor& tensor);
 
 Tensor RandomTensor(std::mt19937& random, DType dtype, const Shape& shape, double low = -1,
                     double high = 1);
-// In [0, bound).
+// Returns `count` indices in [0, bound).
 Int64s RandomIndices(std::mt19937& random, int64_t count, int64_t bound);
 
-// A few roundings in `dtype`.
+// Returns a relative error that allows for a few roundings in `dtype`.
 double Tolerance(DType dtype);
 
-// Each value is within `tolerance * (1 + |expected|)`. NaN matches NaN, and infinity itself.
+// Succeeds if each value is within `tolerance * (1 + |expected|)`. NaN matches NaN, and an infinity
+// matches itself.
 testing::AssertionResult Near(const Tensor& actual, const Doubles& expected, double tolerance);
 
-// The status has the code, and its message holds each of the words.
+// Succeeds if the status has the code, and its message contains each of the words.
 testing::AssertionResult Refused(const absl::Status& status, const std::vector<std::string>& words,
                                  absl::StatusCode code = absl::StatusCode::kInvalidArgument);
 template <typename T>
@@ -44,7 +45,7 @@ testing::AssertionResult Refused(const absl::StatusOr<T>& result,
   return Refused(result.status(), words, code);
 }
 
-// An error ends the test as a failure.
+// Throws on an error, which ends the test as a failure.
 inline void Must(const absl::Status& status) {
   if (!status.ok()) throw std::runtime_error(status.ToString());
 }

@@ -7,7 +7,7 @@ namespace sparseops::cuda {
 namespace {
 
 constexpr int64_t kAlignment = 256;
-constexpr int64_t kSmallestBlock = 2 << 20;  // the driver's own granule
+constexpr int64_t kSmallestBlock = 2 << 20;  // the driver allocates in units of this size
 
 }  // namespace
 
@@ -18,7 +18,7 @@ absl::StatusOr<void*> Arena::Allocate(int64_t bytes) {
                   : candidate.size - candidate.used >= bytes;
   });
   if (block == blocks_.end()) {
-    // Room to spare lets the block serve later calls of a similar size.
+    // Rounding the size up lets the block serve later calls of a similar size.
     const auto rounded_up = static_cast<int64_t>(
         std::bit_ceil<uint64_t>(std::max(bytes, std::min(kSmallestBlock, max_kept_bytes_ / 4))));
     int64_t size = rounded_up <= max_kept_bytes_ ? rounded_up : bytes;

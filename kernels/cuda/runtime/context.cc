@@ -18,7 +18,7 @@ template <typename Handle>
 auto Context::Deleter(cudaError_t (*destroy)(Handle)) {
   return [this, destroy](Handle handle) {
     cudaSetDevice(index_);
-    Require(destroy(handle), "freeing a resource").IgnoreError();  // Health() keeps it
+    Require(destroy(handle), "freeing a resource").IgnoreError();  // Health() reports it
   };
 }
 

@@ -1,3 +1,4 @@
+// Counters of the use of CUDA streams, for the server's metrics. This header does not need CUDA.
 #pragma once
 
 #include <atomic>
@@ -11,7 +12,7 @@ struct StreamPoolStats {
   std::atomic<int64_t> wait_nanoseconds = 0;
 };
 
-// Of all the CUDA devices in the process.
+// The totals over all the CUDA devices in the process. Any thread may read them.
 inline StreamPoolStats stream_pool_stats;
 
 }  // namespace sparseops

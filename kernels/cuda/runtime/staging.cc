@@ -6,10 +6,12 @@
 namespace sparseops::cuda {
 namespace {
 
-// A thread that waits for the GPU leaves its core to other calls.
+// With these flags a thread sleeps while it waits for the GPU, which leaves its core to other
+// calls.
 constexpr unsigned kSleepingWait = cudaEventBlockingSync | cudaEventDisableTiming;
 
-// Writes bytes [first, first + count) of the parcel's block, leaving the gaps between its arrays.
+// Copies bytes [first, first + count) of the list's block to `out`. The padding between arrays is
+// not written.
 void Pack(const UploadList& uploads, int64_t first, int64_t count, std::byte* out) {
   const auto end_of = [](const UploadList::Item& item) { return item.offset + item.bytes; };
   for (auto item = std::ranges::upper_bound(uploads.items(), first, {}, end_of);

@@ -9,8 +9,11 @@
 
 namespace sparseops::cuda {
 
-// A stream, and the ring of pinned buffers through which its copies go. Only pinned memory is
-// copied while kernels run. In a large copy the host works on one buffer while another travels.
+// Owns a CUDA stream, and a ring of pinned host buffers through which all its copies go. CUDA can
+// overlap a copy with kernels only if the host memory is pinned. During a large copy, the host
+// fills or empties one buffer while the GPU transfers another.
+//
+// It is used by one thread at a time, and the context must outlive it.
 class Staging {
  public:
   static constexpr int kBuffers = 4;
@@ -19,17 +22,18 @@ class Staging {
 
   cudaStream_t stream() const { return stream_.get(); }
 
-  // Returns once the host's arrays have been read.
+  // Enqueues a copy of the list's block to `device`. The host arrays have been read by the time it
+  // returns.
   absl::Status Upload(const UploadList& uploads, void* device);
-  // Returns once the bytes have arrived.
+  // Copies from `device` to `host`, and waits until the bytes have arrived.
   absl::Status Download(const void* device, int64_t bytes, void* host);
-  // Waits for all the work given to the stream.
+  // Waits for all the work that has been enqueued on the stream.
   absl::Status Finish();
 
  private:
   struct PinnedBuffer {
     std::byte* data;
-    EventHandle done;  // follows the last copy that uses the buffer
+    EventHandle done;  // recorded after the last copy that uses the buffer
   };
 
   Staging(Context& context, int64_t buffer_bytes)
@@ -43,7 +47,7 @@ class Staging {
   StreamHandle stream_;
   Memory pinned_;
   std::array<PinnedBuffer, kBuffers> buffers_ = {};
-  // Where the next upload goes.
+  // The next upload goes to buffer `current_`, after its first `filled_` bytes.
   int current_ = 0;
   int64_t filled_ = 0;
 };

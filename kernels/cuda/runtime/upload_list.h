@@ -7,18 +7,20 @@
 
 namespace sparseops::cuda {
 
-// Host arrays that travel to the device together, as one block.
+// Lists host arrays that Workspace::Upload copies to the device together, as one block. It borrows
+// the arrays, which must stay valid until then. It is used by one thread.
 class UploadList {
  public:
   struct Item {
     const void* data;
     int64_t bytes;
-    int64_t offset;  // in the block
+    int64_t offset;  // of the array within the block
     std::function<void(const void*)> set_device_address;
   };
 
-  // Workspace::Upload sets `*on_device` to where the array will be, before it reads any array. So
-  // an array in the parcel may itself hold such pointers. A null or empty array is left out.
+  // Adds an array, unless it is null or empty. Workspace::Upload sets `*on_device` to the array's
+  // address on the device. It sets all such pointers before it reads any array, so they may
+  // themselves be inside an array of the list.
   template <typename T>
   void Add(const T* array, int64_t count, const T** on_device) {
     AddBytes(array, count * static_cast<int64_t>(sizeof(T)), on_device);

@@ -46,7 +46,8 @@ absl::Status Workspace::Upload(const UploadList& uploads) {
 }
 
 absl::Status Workspace::Run(const absl::StatusOr<Launches>& launches) {
-  // Whatever uses the scratch next is behind these kernels in the stream.
+  // The scratch memory can be handed out again already, because its next user is enqueued behind
+  // these kernels.
   scratch_.Rewind();
   RETURN_IF_ERROR(launches.status());
   busy_ = true;
@@ -59,7 +60,7 @@ absl::Status Workspace::Run(const absl::StatusOr<Launches>& launches) {
 }
 
 void Workspace::Reset() {
-  Finish().IgnoreError();  // Health() keeps it
+  Finish().IgnoreError();  // Context::Health() reports it
   for (Arena* arena : {&tensors_, &scratch_}) {
     arena->Rewind();
     arena->Trim();

@@ -9,14 +9,18 @@
 
 namespace sparseops::cuda {
 
-// Kernels that have all the memory they need, and only wait to be launched in order.
+// Kernels whose memory has all been allocated, ready to be launched in order.
 using Launches = std::vector<std::function<cudaError_t(cudaStream_t)>>;
 
-// What one call holds of the GPU: a stream, pinned staging and device scratch. Used by one thread
-// at a time, which has entered the context.
+// Everything that one call needs to use the GPU: a CUDA stream, pinned buffers for copies, and
+// device memory for tensors and scratch. The device keeps a pool of workspaces, and lends each to
+// one call at a time.
+//
+// It is used by one thread at a time, which must have called Context::Enter. The context must
+// outlive it.
 class Workspace {
  public:
-  // `free_idle_memory` is called before the workspace gives up for lack of memory.
+  // When an allocation fails, the workspace calls `free_idle_memory` and then tries once more.
   Workspace(Context& context, Staging staging, const Arena& empty_arena,
             std::function<void()> free_idle_memory)
       : context_(context),
@@ -27,22 +31,25 @@ class Workspace {
 
   cudaStream_t stream() const { return staging_.stream(); }
 
-  // As in Stream. Tensors last until Reset.
+  // These implement the Stream methods of the same names. Tensors on the device are valid until
+  // Reset.
   absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape);
   absl::StatusOr<Tensor> Import(const Tensor& tensor);
   absl::StatusOr<Tensor> Export(const Tensor& tensor);
   absl::Status Finish();
 
-  // For preparing launches. The memory lasts until the kernels of the next Run are done.
+  // The Prepare functions in kernels.h call these two. The memory is valid until the kernels of the
+  // next Run have finished.
   absl::StatusOr<void*> Scratch(int64_t bytes) { return AllocateFrom(scratch_, bytes); }
   absl::Status Upload(const UploadList& uploads);
 
-  // A failure after the first launch loses the device, since the call may be half applied.
+  // Enqueues the launches. If any but the first fails, the device is marked as lost, because the
+  // job may be half applied.
   absl::Status Run(const absl::StatusOr<Launches>& launches);
 
   // Waits for the stream, and makes the workspace ready for another call.
   void Reset();
-  // The stream must be idle.
+  // Frees the cached device memory. The stream must be idle.
   void FreeUnused();
 
  private:

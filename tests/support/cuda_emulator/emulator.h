@@ -1,13 +1,14 @@
-// A host runtime for the real .cu files. Tests steer it through this header; docs/cuda.md lists
-// what it checks. A mistake that CUDA would let pass unnoticed aborts the program.
+// Controls the CUDA emulator, which runs the real .cu files on the host. docs/cuda.md lists what it
+// checks. A mistake that CUDA would let pass unnoticed aborts the program. The functions here are
+// thread-safe, and their state is process-wide.
 #pragma once
 
 #include <cstdint>
 
 namespace sparseops::emulator {
 
-// A test of another process switches one on by creating a file, named as below, in the folder that
-// CUDA_EMULATOR_FAULTS names.
+// The failures that a test can inject. To inject one into another process, create a file with the
+// name given below in the folder that CUDA_EMULATOR_FAULTS names.
 enum class Fault : uint8_t {
   kNoDriver,     // no_driver
   kOldDriver,    // old_driver
@@ -19,7 +20,8 @@ enum class Fault : uint8_t {
   kHold,         // hold: a kernel launched now does not start until this is off again
 };
 
-// The fault strikes at every chance after the next `skipped`, until it is cleared.
+// Lets the next `skipped` operations that the fault applies to succeed, and makes all later ones
+// fail until the fault is cleared.
 void Inject(Fault fault, int skipped = 0);
 void Clear(Fault fault);
 // Clears every fault and brings a lost device back.

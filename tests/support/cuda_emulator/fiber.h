@@ -1,4 +1,5 @@
-// Cooperative threads, so that a kernel's thread can wait for its neighbours.
+// Cooperative threads, so that a kernel's thread can wait for its neighbours. Their state is
+// global, so only one host thread may use them at a time.
 #pragma once
 
 #include <cstddef>

@@ -20,7 +20,7 @@ enum class State : uint8_t { kReady, kExchanging, kAtBarrier, kDone };
 
 struct Thread {
   State state;
-  // Of the exchange that it waits in.
+  // These describe the shuffle that the thread is waiting in.
   unsigned mask;
   int source;
   uint64_t sent;

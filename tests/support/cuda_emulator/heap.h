@@ -6,9 +6,11 @@
 
 namespace sparseops::emulator {
 
-// Allocations of exact size in a range of addresses that is never reused. AddressSanitizer guards
-// their ends and remembers the freed ones. New memory is all ones: NaN as a float, -1 as an
-// integer.
+// Emulated device or pinned memory. Allocations have their exact size, and addresses are never
+// reused, so AddressSanitizer catches overruns and uses after free. New memory is all ones, which
+// is NaN as a float and -1 as an integer.
+//
+// The emulator's mutex guards both heaps, and they are never destroyed.
 class Heap {
  public:
   Heap();

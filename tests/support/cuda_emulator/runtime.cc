@@ -64,7 +64,7 @@ cudaError_t sticky_error = cudaSuccess;
 Counters counters;
 thread_local int current_device = -1;
 
-// CUDA would quietly use GPU 0.
+// Aborts if this thread has selected no GPU, where real CUDA would quietly use GPU 0.
 int CurrentDevice() {
   Enforce(current_device >= 0, "this thread has not called cudaSetDevice");
   return current_device;
@@ -117,8 +117,8 @@ cudaError_t Allocate(Heap& heap, void** data, size_t bytes) {
   return cudaSuccess;
 }
 
-// CUDA may wait for every stream here but does not promise to. So a held kernel delays the call,
-// and yet work that still needs the memory finds it gone.
+// Real CUDA may wait for every stream here, but does not promise to. The emulator takes the worst
+// of both: a held kernel delays the call, yet pending work that needs the memory finds it gone.
 cudaError_t Free(Heap& heap, void* data) {
   Lock lock(mutex);
   CurrentDevice();
@@ -179,7 +179,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   return FindDevice(device);
 }
 
-// One channel of DDR4-3200.
+// Reports the bandwidth of one channel of DDR4-3200.
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
   *value = attribute == cudaDevAttrMemoryClockRate ? 1'600'000 : 64;
   return FindDevice(device);
