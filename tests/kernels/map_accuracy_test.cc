@@ -1,4 +1,4 @@
-// Element-wise functions of floats against double precision, over the whole range.
+// Compares the element-wise functions with double precision, over the whole range of floats.
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -45,7 +45,7 @@ constexpr Function kFunctions[] = {
     {"leaky_relu", 0.5, [](double x) { return x > 0 ? x : x * 0.01f; }},
     {"sigmoid", 4, Sigmoid},
     {"gelu", 8, [](double x) { return std::max(x, -1e40) * NormalCdf(x); }},
-    // Far to the left, the rounding of the cubic is magnified by its size.
+    // For very negative x the cubic is large, and the exponential magnifies its rounding error.
     {"fast_gelu", 256, FastGelu},
 };
 
@@ -61,7 +61,8 @@ Doubles Landmarks() {
 
 double AnyFloat(std::mt19937& random) { return CopyBits<float>(static_cast<uint32_t>(random())); }
 
-// Every magnitude, the ranges where the functions bend or underflow, and the zeros of sin and cos.
+// Samples every magnitude, the ranges where the functions bend or underflow, and the zeros of sin
+// and cos.
 Tensor Samples() {
   std::mt19937 random(1);
   std::uniform_real_distribution<double> uniform(-1, 1);
@@ -73,7 +74,8 @@ Tensor Samples() {
   return Floats(values);
 }
 
-// In units of the last place of float32. A wrong sign or a wrong NaN is infinitely far off.
+// Returns the error in units of the last place of float32. A wrong sign or a wrong NaN is
+// infinitely far off.
 double UlpsOff(double actual, double expected) {
   if (std::isnan(actual) || std::isnan(expected)) {
     return std::isnan(actual) == std::isnan(expected) ? 0 : kInf;
@@ -122,7 +124,7 @@ TEST_P(MapAccuracyTest, OtherFloatsAgreeWithTheReference) {
     for (const auto& [op, ulps, reference] : kFunctions) {
       Doubles expected = Values(x);
       for (double& value : expected) value = reference(value);
-      // The reference's slope is the float32 one.
+      // The reference for leaky_relu uses a slope that was rounded to float32.
       const bool rounded = std::string_view(op) == "leaky_relu";
       EXPECT_TRUE(Near(Run(op, {{"x", x}}), expected, Tolerance(dtype) + (rounded ? 1e-8 : 0)))
           << op << " " << ToString(dtype);

@@ -1,4 +1,4 @@
-// Rows in 16-bit floats and in codes: their bytes, pooling them and training them.
+// Tests the bytes of 16-bit and quantized rows, and pooling and training them.
 #include "kernels/ops/row_format.h"
 
 #include <algorithm>
@@ -107,7 +107,7 @@ TEST(RowFormatTest, WhatDoesNotFitIsRefusedAndWritesNothing) {
   EXPECT_TRUE(Refused(EncodeRow(kInt8, Row{-3e38, 3e38}, out), {"float32", "int8"}));
 }
 
-// Evenly spread noise must give each neighbour its exact share.
+// With evenly spread noise, each neighbour must be chosen exactly in proportion to its nearness.
 template <typename Half>
 void ExpectUnbiased(float x) {
   constexpr uint32_t kDraws = 1 << 12;
@@ -241,7 +241,7 @@ class StoredRowsTest : public BackendTest {
     });
   }
 
-  // What Stepped must give, a number at a time.
+  // Computes the expected result of Stepped, one number at a time.
   static Bytes Expected(Bytes records, const Update& update) {
     StepJob job;
     SetRowFormat(job, update.format, update.keys, update.seed, update.step);

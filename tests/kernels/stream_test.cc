@@ -1,4 +1,5 @@
-// Jobs as tables give them: several at once, over scattered, padded and misaligned rows.
+// Tests jobs in the form that tables use: several at once, over scattered, padded and misaligned
+// rows.
 #include <algorithm>
 #include <cstring>
 #include <numeric>

@@ -9,7 +9,7 @@
 namespace sparseops {
 namespace {
 
-// A block from the system is zeroed, so a mark shows that one was used before.
+// A new block from the system is zeroed, so finding a written byte shows that a block was reused.
 char& Mark(const Memory& block) { return *static_cast<char*>(block.get()); }
 
 TEST(LargeBlocksTest, FreedBlocksAreUsedAgainUpToTheLimit) {

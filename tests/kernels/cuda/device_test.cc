@@ -26,7 +26,7 @@ class TwoRows {
  public:
   explicit TwoRows(Device& device) : memory_(Must(device.AllocateRows(3 * kRowBytes))) {}
 
-  // Takes 1 from every weight.
+  // Subtracts 1 from every weight.
   absl::Status Step(Stream& stream) const {
     ASSIGN_OR_RETURN(const Tensor gradient, stream.Import(Floats({1, 1, 1, 1})));
     const Offsets one = Offsets::Uniform(1, 1);
@@ -71,7 +71,7 @@ class CudaDeviceTest : public testing::Test {
     EXPECT_EQ(Count().live_handles, 0);
   }
 
-  // With one stream, a slot that leaked would make the next lease wait for ever.
+  // With one stream, a leaked workspace would make the next lease wait for ever.
   void Open(CudaOptions options = {.streams = 1}) { device = Must(OpenCudaDevice(options)); }
   std::unique_ptr<Stream> Lease() { return Must(device->Lease()); }
 
@@ -211,7 +211,7 @@ TEST_F(CudaDeviceTest, KernelsOfALongLeaseShareTheirScratch) {
   EXPECT_THAT(Values(Must(stream->Export(out))), Each(0));
 }
 
-TEST_F(CudaDeviceTest, ASlotKeepsAtMostAQuarterOfItsShare) {
+TEST_F(CudaDeviceTest, AWorkspaceKeepsAtMostAQuarterOfItsShare) {
   Open({.streams = 1, .memory_limit = 8 * kMiB});
   const int64_t staging = Count().live_bytes;
   for (int64_t bytes = 1000; bytes < 7 * kMiB; bytes += bytes / 2) {
@@ -220,10 +220,10 @@ TEST_F(CudaDeviceTest, ASlotKeepsAtMostAQuarterOfItsShare) {
   }
 }
 
-TEST_F(CudaDeviceTest, TablesLeaveRoomForCallsAndReturnTheirMemory) {
+TEST_F(CudaDeviceTest, TablesLeaveCapacityForCallsAndReturnTheirMemory) {
   Open({.streams = 2, .memory_limit = 8 * kMiB});
   Must(RoundTrip(kMiB));
-  Memory rows = Must(device->AllocateRows(7 * kMiB));  // needs what the idle slot kept
+  Memory rows = Must(device->AllocateRows(7 * kMiB));  // needs what the idle workspace kept
   EXPECT_LE(Count().live_bytes, 8 * kMiB);
   EXPECT_TRUE(Refused(device->AllocateRows(64), {"cuda:0", "--device-memory-limit"}, kExhausted));
   Must(RoundTrip(kMiB / 2));
@@ -233,7 +233,7 @@ TEST_F(CudaDeviceTest, TablesLeaveRoomForCallsAndReturnTheirMemory) {
   Must(device->AllocateRows(7 * kMiB));
 }
 
-TEST_F(CudaDeviceTest, ACallTakesTheScratchOfIdleSlots) {
+TEST_F(CudaDeviceTest, ACallTakesTheScratchOfIdleWorkspaces) {
   Open({.streams = 2, .memory_limit = 8 * kMiB});
   const std::unique_ptr<Stream> stream = Lease();
   Must(RoundTrip(kMiB));
@@ -243,16 +243,16 @@ TEST_F(CudaDeviceTest, ACallTakesTheScratchOfIdleSlots) {
 TEST_F(CudaDeviceTest, RunningOutOfMemoryAtAnyPointChangesNothing) {
   Open({.streams = 1, .exact_allocations = true});
   const TwoRows rows(*device);
-  int spared = 0;
-  for (;; ++spared) {
-    emulator::Inject(Fault::kOutOfMemory, spared);
+  int skipped = 0;
+  for (;; ++skipped) {
+    emulator::Inject(Fault::kOutOfMemory, skipped);
     const absl::Status status = rows.Step(*Lease());
     emulator::Clear(Fault::kOutOfMemory);
     if (status.ok()) break;
     EXPECT_TRUE(Refused(status, {"out of memory"}, kExhausted));
     EXPECT_THAT(rows.Read(*Lease()), Each(0));
   }
-  EXPECT_EQ(spared, 2);  // the gradient, and all the arrays of the jobs
+  EXPECT_EQ(skipped, 2);  // the gradient, and all the arrays of the jobs
   EXPECT_THAT(rows.Read(*Lease()), Each(-1));
 }
 
