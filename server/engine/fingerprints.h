@@ -11,6 +11,7 @@
 #include "common/api/requests.h"
 #include "server/durability/ledger.h"
 #include "server/engine/transfer.h"
+#include "server/tables/table.h"
 
 namespace sparseops {
 
