@@ -239,7 +239,8 @@ def test_bad_input_is_named_and_changes_nothing(cli, client):
 
 
 def test_every_command_has_help_and_every_flag_is_documented(cli, request):
-    manual = (request.config.rootpath / "docs/cli.md").read_text()
+    pages = ["docs/cli.md", "docs/load-testing.md"]
+    manual = "".join((request.config.rootpath / page).read_text() for page in pages)
     overview = cli("--help")
     commands = re.findall(r"^  (\w+)  ", overview.partition("Commands:")[2], re.MULTILINE)
     assert len(commands) > 10

@@ -1,4 +1,4 @@
-// A host runtime for the real .cu files. Tests steer it through this header; docs/cuda.md lists
+// A host runtime for the real .cu files. Tests steer it through this header; docs/testing.md lists
 // what it checks. A mistake that CUDA would let pass unnoticed aborts the program.
 #pragma once
 
