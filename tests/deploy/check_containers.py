@@ -9,6 +9,7 @@ import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import manual
 import pytest
 import yaml
 from cluster import Cluster, Pod
@@ -16,7 +17,12 @@ from commands import CACHE, HERE, ROOT, VERSION, attempt, debian_root, run, wait
 from containers import Container, Image, Network
 
 CHART = ROOT / "deploy/helm"
-DOCKERFILE = ROOT / "deploy/Dockerfile"
+# The manual's commands. There is no container engine here, so the checks take their arguments.
+DOCKER_BUILD, DOCKER_RUN, DOCKER_EXEC = manual.commands(manual.take("deploy.md", "docker build"))
+(DOCKER_RUN_WITH_TLS,) = manual.commands(manual.take("deploy.md", "docker run -d -p"))
+(COMPOSE_UP,) = manual.commands(manual.take("deploy.md", "docker compose"))
+HELM_INSTALL, ROLLOUT_STATUS = manual.commands(manual.take("deploy.md", "helm install"))
+DOCKERFILE = ROOT / DOCKER_BUILD[DOCKER_BUILD.index("-f") + 1]
 TOOLS = ["docker-compose", "etcd", "kubernetes-client", "kubernetes-helm", "kubernetes-server"]
 INHERITED = ["CMAKE_BUILD_PARALLEL_LEVEL", "LANG", "LC_ALL"]  # ccache tells locales apart
 EVERY_OPTION = "--set=gpu.enabled=true,loadTest.enabled=true,serviceMonitor.enabled=true"
@@ -116,6 +122,11 @@ def with_new_volume(image, host, folder, **settings):
     return Container(image, host, folder / "log", ["--bind", folder / "volume", path], **settings)
 
 
+def server_flags(docker_run):
+    """They follow the image's name, which is the last word that is just "sparseops"."""
+    return docker_run[len(docker_run) - docker_run[::-1].index("sparseops") :]
+
+
 def is_healthy(container):
     container.assert_running()
     kind, *command = container.image.config["Healthcheck"]["Test"]
@@ -138,8 +149,9 @@ def test_the_image_keeps_tables_in_its_volume(image, network, start, tmp_path):
     container = with_new_volume(image, host, tmp_path)
     assert run(*container.prefix(), "id", "-u") != "0\n"
     for first, last, how in [(0, 5, signal.SIGKILL), (5, 10, signal.SIGTERM), (10, 10, None)]:
-        start(container, [*image.config["Entrypoint"], "--listen", "127.0.0.1:50051"])
+        start(container, [*image.config["Entrypoint"], *server_flags(DOCKER_RUN)])
         wait_for(lambda: is_healthy(container))
+        run(*container.prefix(), *DOCKER_EXEC[3:])
         assert_trains(host, first, last, address="127.0.0.1:50051")
         if how:
             assert (container.stop(how) == 0) == (how == signal.SIGTERM)
@@ -154,8 +166,25 @@ def test_the_image_is_not_open_by_default(image, network, tmp_path):
     assert "--insecure" in result.stderr
 
 
+def test_the_image_serves_other_hosts_over_tls(image, network, start, tmp_path):
+    keys = tmp_path / "keys"
+    keys.mkdir()
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=t"
+    names = "-addext subjectAltName=DNS:tables -keyout tls.key -out tls.crt"
+    run(*request.split(), *names.split(), cwd=keys)
+    (keys / "tokens").write_text("admin s3cret\n")
+    run("chown", "--recursive", image.config["User"], keys)
+
+    host, client = network.add_host("tables"), network.add_client()
+    container = with_new_volume(image, host, tmp_path)
+    container.mounts += ["--ro-bind", keys, "/keys"]
+    start(container, [*image.config["Entrypoint"], *server_flags(DOCKER_RUN_WITH_TLS)])
+    wait_for(lambda: is_healthy(container))
+    assert_trains(client, 0, 2, address="tables:50051", tls=str(keys / "tls.crt"), token="s3cret")
+
+
 def test_the_compose_service_serves_and_can_be_scraped(tools, image, network, start, tmp_path):
-    compose = [tools / "docker-compose", "--file", ROOT / "deploy/compose.yaml"]
+    compose = [tools / "docker-compose", "--file", ROOT / COMPOSE_UP[COMPOSE_UP.index("-f") + 1]]
     services = json.loads(run(*compose, "config", "--format=json"))["services"]
     assert {port["host_ip"] for s in services.values() for port in s["ports"]} == {"127.0.0.1"}
 
@@ -244,7 +273,8 @@ def test_the_pods_train_as_three_shards(cluster, image, network, start, tmp_path
         return pod
 
     load_test = "--set-json=" + json.dumps({"loadTest": {"enabled": True, "args": LOAD_TEST}})
-    cluster.helm("install", "sparseops", CHART, load_test)
+    cluster.helm(*(CHART if ROOT / word == CHART else word for word in HELM_INSTALL[1:]), load_test)
+    cluster.kubectl(*ROLLOUT_STATUS[1:], "--watch=false")  # without a kubelet it never finishes
     client = network.add_client()
     pods = [start_pod(f"sparseops-{shard}") for shard in range(3)]
     wait_for(lambda: all(pod.passes("readinessProbe", client) for pod in pods))

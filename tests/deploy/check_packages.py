@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 import sys
 import zipfile
 
+import manual
 import pytest
 from commands import ROOT, VERSION, attempt, debian_root, run
 
@@ -62,8 +64,9 @@ def test_the_wheel_works_where_there_is_only_python(wheel, tmp_path):
     inside = ["bwrap", "--ro-bind", root, "/", "--dev", "/dev", "--proc", "/proc"]
     inside += ["--bind", tmp_path, "/tmp", "--unshare-net", "--clearenv", "--chdir", "/tmp"]
     run(*inside, "/usr/bin/python3", "-m", "venv", "venv")
-    pip = [*inside, "venv/bin/pip", "install", "--no-index", "--find-links=wheels"]
-    run(*pip, "sparseops", "grpcio")
+    shutil.copytree(wheel.parent, tmp_path / "dist")
+    install = manual.take("install.md", "pip install dist/").strip()
+    run(*inside, "/bin/sh", "-c", f"venv/bin/{install} --no-index --find-links=wheels grpcio")
     assert_it_works(*inside, "venv/bin/python", cwd=tmp_path)
     assert attempt(*inside, "venv/bin/sparseops-server", "--no-such-flag").returncode == 2
 
@@ -81,5 +84,26 @@ def test_the_wheel_has_a_notice_for_each_library(wheel):
 def test_pip_installs_from_git(tmp_path):
     run(sys.executable, "-m", "venv", tmp_path / "venv")
     environment = sharing_the_compiler_cache(tmp_path) | {"CMAKE_ARGS": "-DSPARSEOPS_CUDA=OFF"}
-    run(tmp_path / "venv/bin/pip", "install", f"git+file://{ROOT}", "grpcio", env=environment)
+    apt, (pip, *arguments) = manual.commands(manual.take("install.md", "xargs"))
+    run(*(word for word in apt if word != "sudo"), "--simulate", cwd=ROOT)
+    arguments[arguments.index(".")] = f"git+file://{ROOT}"
+    run(tmp_path / "venv/bin" / pip, *arguments, "grpcio", env=environment)
     assert_it_works(tmp_path / "venv/bin/python", cwd=tmp_path)
+
+
+def test_cmake_installs_the_programs(tmp_path):
+    run("git", "clone", ROOT, tmp_path / "checkout")
+    script = manual.take("install.md", "cmake -S").replace("sudo ", "")
+    environment = sharing_the_compiler_cache(tmp_path) | {"DESTDIR": str(tmp_path)}
+    run("sh", "-ec", script, cwd=tmp_path / "checkout", env=environment)
+    assert VERSION in run(tmp_path / "usr/local/bin/sparseops-server", "--version").split()
+
+
+def test_conda_forge_has_all_that_cmake_looks_for(tmp_path):
+    environment = os.environ | {"MAMBA_ROOT_PREFIX": str(tmp_path / "mamba")}
+    run("sh", "-ec", manual.take("install.md", "micromamba create"), env=environment)
+    options = ["-DSPARSEOPS_CUDA=OFF", "-DSPARSEOPS_PYTHON=OFF", "-DSPARSEOPS_TESTS=OFF"]
+    configure = ["cmake", "-G", "Ninja", "-S", ROOT, "-B", tmp_path / "build", *options]
+    run("micromamba", "run", "-n", "sparseops", *configure, env=environment)
+    cache = (tmp_path / "build/CMakeCache.txt").read_text()
+    assert f"gRPC_DIR:PATH={tmp_path}/mamba/" in cache

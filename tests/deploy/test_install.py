@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 
+import manual
 import pytest
 from commands import BUILD, HERE, ROOT, VERSION, run
 
@@ -34,6 +35,12 @@ def test_a_cmake_project_trains_and_looks_up(prefix, tmp_path):
         assert "ads" in run(prefix / "bin/sparseops", "tables", "--address", server.address)
 
 
+def test_the_manual_gives_that_projects_cmake_lines():
+    lines = manual.take("install.md", "find_package").replace("your_program", "consumer")
+    project = (HERE / "consumer/CMakeLists.txt").read_text()
+    assert set(lines.splitlines()) <= set(project.splitlines())
+
+
 def test_the_cmake_package_does_not_name_the_checkout(prefix):
     files = list(prefix.rglob("*.cmake"))
     assert files
@@ -48,12 +55,16 @@ def test_everything_has_one_version(prefix):
 
 @pytest.mark.usefixtures("installed_server")
 def test_the_service_keeps_tables_in_its_state_directory(tmp_path):
-    text = (ROOT / "deploy/sparseops.toml").read_text()
+    *copies, enable = manual.commands(manual.take("deploy.md", "sudo cp deploy/sparseops.toml"))
+    (tmp_path / "etc/systemd/system").mkdir(parents=True)
+    for _sudo, *command, target in copies:
+        run(*command, f"{tmp_path}{target}", cwd=ROOT)
+    unit = (tmp_path / f"etc/systemd/system/{enable[-1]}.service").read_text()
+    config = tmp_path / re.search(r"^ExecStart=.* --config /(\S+)", unit, re.M)[1]
+    text = config.read_text()
     state = tomllib.loads(text)["data-dir"]
-    unit = (ROOT / "deploy/sparseops.service").read_text()
     assert f"\nStateDirectory={state.removeprefix('/var/lib/')}\n" in unit
 
-    config = tmp_path / "sparseops.toml"
     config.write_text(text.replace(state, str(tmp_path / "state")))
     with so.serve(config=config) as server:
         so.connect(server.address).create_table("ads", dim=2)

@@ -11,15 +11,17 @@ import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import grpc
+import manual
 import numpy as np
 import pytest
 import tritonclient.grpc as triton
-from commands import BUILD, ROOT, run, wait_for
+from commands import BUILD, run, wait_for
 
 import sparseops as so
 
-MANUAL = (ROOT / "docs/deploy.md").read_text().partition("## Behind a proxy")[2]
-NGINX, TRAEFIK, TRAEFIK_ROUTES = re.findall(r"```\w+\n(.*?)```", MANUAL, re.S)[:3]
+NGINX = manual.take("deploy.md", "upstream sparseops")
+TRAEFIK = manual.take("deploy.md", "entryPoints:")
+TRAEFIK_ROUTES = manual.take("deploy.md", "http:")
 NGINX_MAIN = """
 daemon off; master_process off; pid nginx.pid; events {}
 http {

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import manual
 import numpy as np
 import pytest
 
@@ -100,11 +101,12 @@ def test_dlrm_trains_from_two_torchrun_workers(monkeypatch, tmp_path):
     monkeypatch.setenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")
     monkeypatch.setenv("INIT_METHOD", f"file://{tmp_path}/workers")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
+    ((_, *options, script, _address),) = manual.commands(manual.take("torch.md", "torchrun"))
+    torchrun = ["-m", "torch.distributed.run", *options, "--local-addr=127.0.0.1"]
     torchrun += ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file,timeout=60"]
     torchrun += [f"--rdzv-endpoint={tmp_path}/agents"]
     with so.serve(ephemeral=True) as server:
-        output = run_example("dlrm.py", monkeypatch, server.address, launcher=torchrun)
+        output = run_example(manual.ROOT / script, monkeypatch, server.address, launcher=torchrun)
 
         assert held_out_losses(output)["2 workers"] < 0.61
         assert so.connect(server.address).table_info("bags.users").step == 175
