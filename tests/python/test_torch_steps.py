@@ -13,7 +13,12 @@ import torch
 import torch.distributed.checkpoint as dcp
 from torch import nn
 from torch.distributed.checkpoint import state_dict as distributed_state
-from torch.nn.utils import clip_grad_norm_, clip_grad_value_
+from torch.nn.utils import (
+    clip_grad_norm_,
+    clip_grad_value_,
+    parameters_to_vector,
+    vector_to_parameters,
+)
 from torch.optim import SGD, lr_scheduler
 from torch.testing import assert_close
 
@@ -119,6 +124,152 @@ def test_gradients_that_come_another_way_raise(client, refused):
     with refused("a hook", code="UNIMPLEMENTED"):
         model(KEY)
     assert row(client) == 0
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda bag: bag.anchor.mul_(0.5),
+        lambda bag: bag.anchor.copy_(bag.anchor.clone()),
+        lambda bag: nn.init.xavier_uniform_(bag.anchor),
+        lambda bag: nn.init.zeros_(bag.anchor),
+        lambda bag: vector_to_parameters(parameters_to_vector(bag.parameters()), bag.parameters()),
+        lambda bag: setattr(bag, "weight", nn.Parameter(torch.ones(1, 1))),
+    ],
+)
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_a_write_to_an_anchor_raises(client, refused, write, device):
+    bag = one_row(client)[0].to(device)
+    with refused("cannot change served rows", code="UNIMPLEMENTED"), torch.no_grad():
+        write(bag)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda bag: bag.anchor.data.mul_(0.5),
+        lambda bag: bag.anchor.detach().normal_(),
+        lambda bag: torch._foreach_lerp_([bag.anchor], [bag.anchor.clone()], 0.1),
+        lambda bag: [rows.mul_(0.5) for rows in bag.state_dict().values()],
+        lambda bag: bag.state_dict()["weight"].data.add_(1),
+        lambda bag: bag.state_dict()["weight"][-1].add_(1),
+    ],
+)
+@pytest.mark.parametrize("use", [lambda bag: bag(KEY), lambda bag: bag.state_dict()])
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_an_indirect_write_raises_at_the_next_use(client, refused, write, use, mode):
+    bag = one_row(client, rows=1000)[0]
+    with mode():
+        write(bag)
+        with refused("cannot change served rows", code="UNIMPLEMENTED"):
+            use(bag)
+    assert bag(KEY) == bag.anchor == 0
+
+
+def test_a_state_dict_can_be_changed_and_loaded_and_is_freed(client):
+    bag = one_row(client)[0]
+    average = copy.deepcopy(bag.state_dict())
+    average["weight"] += 1
+    assert bag(KEY) == 0
+    state = bag.state_dict()
+    state["weight"] += average["weight"]
+    bag.load_state_dict(state)
+    assert bag(KEY) == 1
+    bag.state_dict()
+    bag(KEY)
+    assert bag._guard._copies == []
+
+
+def test_an_optimizer_may_write_to_every_parameter(client):
+    class Decaying(torch.optim.Optimizer):
+        def step(self):
+            for parameter in self.param_groups[0]["params"]:
+                parameter.data = parameter.data.mul_(0.5)
+
+    model = one_row(client)
+    optimizer = Decaying(model.parameters(), {})
+    backward(model)
+    optimizer.step()
+    assert model(KEY) == -0.5
+
+
+@pytest.mark.parametrize("kind", [st.Embedding, st.EmbeddingBag])
+def test_a_new_key_is_not_trained_in_eval_mode(client, refused, kind):
+    module = kind(None, 1, client=client, table="t", optimizer=RATE_1)
+    optimizer = SGD(module.parameters(), 1)
+
+    def step():
+        optimizer.zero_grad()
+        (result := module(KEY)).sum().backward()
+        optimizer.step()
+        return result.item()
+
+    module.eval()
+    with refused("eval mode", "train()", code="FAILED_PRECONDITION"):
+        step()
+    assert client.table_info("t").size == 0
+    module.prefetch(KEY)  # which reads zeros, so training must not take it
+    module.train()
+    for _ in range(2):
+        assert step() - 1 == pytest.approx(row(client))
+    module.eval()
+    assert step() - 1 == pytest.approx(row(client))
+
+
+def test_a_module_is_found_by_its_class_and_says_that_it_has_no_weight(client):
+    model = st.convert(nn.Sequential(nn.Embedding(1, 1), nn.EmbeddingBag(1, 1)), client, RATE_1)
+    for module, kind in zip(model, [nn.Embedding, nn.EmbeddingBag], strict=True):
+        assert isinstance(module, kind)
+        with pytest.raises(AttributeError, match="before convert"):
+            module.reset_parameters()
+    st.convert(model.append(nn.Embedding(1, 1)), client, RATE_1)
+    assert client.tables() == ["0", "1", "2"]
+
+
+def moved_by(optimizer, model, client, table="t"):
+    before = row(client, table)
+    optimizer.zero_grad()
+    backward(model)
+    optimizer.step()
+    return pytest.approx(before - row(client, table), abs=1e-6)
+
+
+def test_a_groups_own_rate_is_the_rows_or_raises(client, refused):
+    model = one_row(client)
+    rows, head = (list(part.parameters()) for part in model)
+    assert moved_by(SGD([{"params": rows, "lr": 0.1}, {"params": head}]), model, client) == 0.1
+
+    model = one_row(client)
+    mixed = SGD([{"params": model.parameters(), "lr": 0.1}, {"params": head}])
+    with refused("a group of their own", code="FAILED_PRECONDITION"):
+        moved_by(mixed, model, client)
+    all_alike = [{"params": part.parameters(), "lr": 0.1} for part in model]
+    assert moved_by(SGD(all_alike), model, client) == 1
+
+
+def test_a_new_optimizer_scales_the_rate_or_says_that_it_does_not(client, caplog):
+    model = one_row(client)
+
+    def moved(kind, rate):
+        return moved_by(kind(model.parameters(), rate), model, client)
+
+    assert [moved(torch.optim.Adam, rate) for rate in (1e-3, 1e-4)] == [1, 0.1]
+    client.alter_table("t", optimizer=so.Sgd(0.01))
+    assert moved(torch.optim.Adam, 1e-5) == 0.01
+    assert not caplog.text
+    assert moved(torch.optim.AdamW, 1e-6) == 0.01
+    assert "keep its rate of 0.01, not the optimizer's 1e-06" in caplog.text
+
+
+@pytest.mark.parametrize("table_rate", [1, 0.25])
+def test_a_resumed_optimizer_steps_the_rows_as_before(client, table_rate):
+    old, new = one_row(client, "old"), one_row(client, "t", so.Sgd(table_rate))
+    optimizer = torch.optim.Adam(old.parameters(), 0.1)
+    optimizer.param_groups[0]["lr"] = 0.05
+    assert moved_by(optimizer, old, client, "old") == 0.5
+    resumed = torch.optim.Adam(new.parameters(), 0.001)
+    resumed.load_state_dict(optimizer.state_dict())
+    assert moved_by(resumed, new, client) == 0.5
 
 
 def test_a_gradient_can_be_inspected_and_survives_a_conversion(client):

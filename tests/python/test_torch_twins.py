@@ -286,6 +286,32 @@ def rates_set_by_hand(side, first):
     return model, []
 
 
+@recipe("sgd", alone={"alone": True}, beside_dense={"alone": False})
+def rate_of_a_group(side, alone):
+    model = side.model()
+    slow = [*model.linear.parameters(), *([] if alone else model.deep[0].parameters())]
+    others = [p for p in model.parameters() if not any(p is other for other in slow)]
+    return train(model, side.optimizer([{"params": slow, "lr": 0.05}, {"params": others}]))
+
+
+@recipe("sgd")
+def new_optimizers_at_lower_rates(side):
+    model = side.model()
+    for step, rate in enumerate([0.5, 0.05, 0.1]):
+        train(model, side.optimizer(model.parameters(), lr=rate), step, step + 2)
+    return model, []
+
+
+@recipe(by_shape={"kind": None}, by_type={"kind": nn.EmbeddingBag})
+def picking_parameters(side, kind):
+    model = side.model()
+    if kind:
+        picked = [p for m in model.modules() if isinstance(m, kind) for p in m.parameters()]
+    else:
+        picked = [p for p in model.parameters() if p.dim() > 1]
+    return train(model, side.optimizer(picked))
+
+
 @recipe()
 def closures(side):
     model, optimizer = side.both()
@@ -341,6 +367,16 @@ def resume(side, order=1, anew=True, count=2, wrap=lambda model: model):
     return train(*both, 3)
 
 
+@recipe(far_lower={"rate": 0.002}, decayed={"rate": 0.05}, local={"rate": 0.002, "local": True})
+def resume_at_another_rate(side, rate, local=False):
+    old = Side(side.model_type, side.rule, None, side.folder).both() if local else side.both()
+    train(*old, stop=2, schedule=None if local else lr_scheduler.ExponentialLR(old[1], 0.5))
+    new = side.both(lr=rate)
+    for part, source in zip(new, old, strict=True):
+        part.load_state_dict(through_a_file(source.state_dict()))
+    return train(*new, 2)
+
+
 @recipe(adagrad={}, adam={"rule": "adam"}, momentum={"rule": "momentum"})
 def resume_a_local_run(side):
     local = Side(side.model_type, side.rule, None, side.folder).both()
@@ -368,7 +404,7 @@ def distributed_checkpoint(side, wrap=lambda model: model, **settings):
     both = side.both(wrap)
     train(*both, stop=3)
     dcp.save(state(*both), checkpoint_id=side.folder)
-    both = side.both(wrap)
+    both = side.both(wrap, lr=0.001)
     loaded = state(*both)
     dcp.load(loaded, checkpoint_id=side.folder)
     distributed_state.set_state_dict(*both, **loaded, options=options)
@@ -519,6 +555,19 @@ def a_rank_without_lookups(side):
     return model, []
 
 
+@on_ranks(keep={"if_exists": "keep"}, replace={"if_exists": "replace"})
+def a_seed_for_each_rank(side, if_exists):
+    torch.manual_seed(dist.get_rank())
+    model = side.model_type()
+    for rank in (1, 0) if if_exists == "keep" else (0, 1):  # the table is left with the second's
+        if side.client and rank == dist.get_rank():
+            prefix = f"{side.folder.parent.name}."
+            st.convert(model, side.client, RULES[side.rule][0], prefix=prefix, if_exists=if_exists)
+        dist.barrier()
+    model = DistributedDataParallel(model)
+    return train(model, side.optimizer(model.parameters()))
+
+
 @on_ranks()
 def zero_redundancy(side):
     from torch.distributed.optim import ZeroRedundancyOptimizer
@@ -587,6 +636,25 @@ def ranks_that_cannot_agree(client):
     assert client.table_info("shared").step == 0
     with pytest.raises(so.Error, match="do not share the table 'own1'"):
         step(DistributedDataParallel(one_row(client, f"own{dist.get_rank()}")))
+
+
+def ranks_keep_an_earlier_table(client):
+    if dist.get_rank() == 0:
+        client.import_table("earlier", torch.ones(1, 1), optimizer=so.Sgd(1))
+    dist.barrier()
+    bag = st.convert(nn.EmbeddingBag(1, 1), client, so.Sgd(1), prefix="earlier", if_exists="keep")
+    assert DistributedDataParallel(bag)(ONE_KEY) == 1
+
+
+def wrapped_anchors_refuse_writes(client):
+    for wrap in DistributedDataParallel, sharded:
+        model = wrap(nn.Sequential(one_row(client, "wrapped")))
+        (anchor,) = model.parameters()
+        with pytest.raises(so.Error, match="cannot change served rows"):
+            nn.init.normal_(anchor)
+        anchor.data.mul_(0.5)
+        with pytest.raises(so.Error, match="cannot change served rows"):
+            model.state_dict()
 
 
 ONE_KEY = torch.tensor([[0]])
@@ -679,6 +747,14 @@ def test_the_same_loop_gives_the_same_model(addresses, two_ranks, tmp_path, name
         two_ranks(compare_on_rank, name, addresses, tmp_path)
 
 
-@pytest.mark.parametrize("check", [asynchronous_workers, ranks_that_cannot_agree])
-def test_ranks_that_do_not_average(addresses, two_ranks, check):
+@pytest.mark.parametrize(
+    "check",
+    [
+        asynchronous_workers,
+        ranks_that_cannot_agree,
+        ranks_keep_an_earlier_table,
+        wrapped_anchors_refuse_writes,
+    ],
+)
+def test_on_two_ranks(addresses, two_ranks, check):
     two_ranks(on_client, check, addresses)

@@ -103,8 +103,8 @@ class Client(Calls):
         settle what a text file leaves open.
 
         The rows are converted to `dtype`. An `optimizer` of another kind than the file's starts
-        afresh. With `replace`, a table of that name serves until the new one is complete. `pooling`,
-        `padding_key` and `missing` are as in `create_table`, and replace the file's.
+        afresh. With `replace`, a table of that name serves until the new one is complete.
+        `pooling`, `padding_key` and `missing` are as in `create_table`, and replace the file's.
         """
         options = _import_options("import_table", dtype, optimizer, replace, device, request_id)
         options |= {"pooling": pooling, "padding_key": padding_key, "missing": missing}

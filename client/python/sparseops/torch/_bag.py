@@ -1,4 +1,4 @@
-# mypy: allow-untyped-decorators
+# mypy: allow-subclassing-any, allow-untyped-decorators
 
 from types import EllipsisType
 from typing import Any, Self
@@ -18,7 +18,7 @@ from sparseops.torch._single import SingleTableModule
 from sparseops.torch._tables import missing_for
 
 
-class EmbeddingBag(SingleTableModule):
+class EmbeddingBag(SingleTableModule, torch.nn.EmbeddingBag):
     """Stands in for `torch.nn.EmbeddingBag`.
 
     Creates `table`, unless it exists. With `num_embeddings=None` any int64 or string is a key. With
@@ -98,6 +98,7 @@ class EmbeddingBag(SingleTableModule):
         if per_sample_weights is not None or not self._only_reads(input):
             return self._pool(input, offsets, per_sample_weights).to(self.anchor.dtype)
         # Nothing is kept for later, which spares a fifth of a small call's time.
+        self._guard.check()
         keys, all_offsets = self._cut(on_host(input), offsets)
         pooled = self.client.lookup(
             self.table,
@@ -112,7 +113,7 @@ class EmbeddingBag(SingleTableModule):
 
     def _only_reads(self, input: Any) -> bool:
         """Whether the server's reply is the result as it is, and no backward pass will see it."""
-        anchor = self._parameters["anchor"]
+        anchor = self.anchor
         _backward.note_forward()
         return (
             not (anchor.requires_grad and torch.is_grad_enabled())

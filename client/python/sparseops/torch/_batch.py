@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from sparseops._convert import Array, on_host
+from sparseops._convert import Array, Missing, on_host
 
 
 def host_copy(tensor: torch.Tensor) -> Array:
@@ -32,6 +33,7 @@ class Batch:
     keys: Array
     offsets: Array
     weights: Array | None = None
+    missing: Missing | EllipsisType = "initial"  # what a key without a row reads as
 
     @property
     def samples(self) -> int:
@@ -43,7 +45,13 @@ class Batch:
             (self.offsets, other.offsets),
             (self.weights, other.weights),
         ]
-        return self.features == other.features and all(np.array_equal(*pair) for pair in pairs)
+        alike = self.features == other.features and self.missing == other.missing
+        return alike and all(np.array_equal(*pair) for pair in pairs)
+
+    def one_bag_each(self, feature: Feature, keys: Array) -> "Batch":
+        """The batch that gives the unpooled rows of one of this batch's features."""
+        offsets = np.arange(len(keys) + 1)
+        return Batch([feature._replace(pooling="sum")], keys, offsets, missing=self.missing)
 
     def arguments(self) -> dict[str, Any]:
         """For `Client.lookup` and `Client.update`."""

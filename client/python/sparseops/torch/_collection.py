@@ -313,8 +313,7 @@ class EmbeddingCollection(Collection):
         tracked = []
         all_keys = np.split(batch.keys, batch.offsets[1:-1])
         for feature, keys, own in zip(batch.features, all_keys, rows, strict=True):
-            one_each = Batch([feature._replace(pooling="sum")], keys, np.arange(len(keys) + 1))
-            tracked.append(self._track(one_each, own))
+            tracked.append(self._track(batch.one_bag_each(feature, keys), own))
         return torch.cat(tracked)
 
     def embedding_configs(self) -> list["EmbeddingConfig"]:

@@ -12,9 +12,12 @@ from sparseops._client import Client
 from sparseops._error import Error
 from sparseops._optimizers import Optimizer
 from sparseops._tables import TableInfo
+from sparseops.torch import _ranks
 from sparseops.torch._bag import EmbeddingBag
 from sparseops.torch._collection import Collection, EmbeddingBagCollection, EmbeddingCollection
 from sparseops.torch._embedding import Embedding
+from sparseops.torch._first_rank import Source
+from sparseops.torch._module import ServedModule
 from sparseops.torch._single import SingleTableModule
 from sparseops.torch._tables import check_table, log
 
@@ -45,8 +48,10 @@ def convert(
     found = _choose(model, _excluded(model, exclude))
     if optimizer is None:
         _check_freezing(found)
-    tables = _upload(client, _name_tables(found, prefix), optimizer, if_exists)
+    tables, sources = _upload(client, _name_tables(found, prefix), optimizer, if_exists)
     stand_ins = {module: _stand_in(module, client, tables) for module in set(found.values())}
+    for served in stand_ins.values():
+        served._progress.sources = {name: sources[name] for name in served._names & sources.keys()}
     for path, module in found.items():
         if optimizer is None:
             stand_ins[module].requires_grad_(False)
@@ -104,6 +109,8 @@ def _find(model: Module) -> Found:
     found: Found = {}
     inside: tuple[str, ...] = ()  # a collection's own modules go with it
     for path, module in model.named_modules(remove_duplicate=False):
+        if isinstance(module, ServedModule):
+            continue
         if (kind := _stand_in_class(module)) and not path.startswith(inside):
             found[path] = module
             if issubclass(kind, Collection):
@@ -220,16 +227,17 @@ def _name_tables(found: Found, prefix: str) -> dict[str, Module]:
 
 def _upload(
     client: Client, holders: dict[str, Module], optimizer: Optimizer | None, if_exists: IfExists
-) -> dict[torch.Tensor, TableInfo]:
+) -> tuple[dict[torch.Tensor, TableInfo], dict[str, Source]]:
     present = set(client.tables())
     if if_exists == "error" and (taken := sorted(present.intersection(holders))):
         problem = f'table {taken[0]!r} exists; give if_exists="keep" or "replace", or a prefix'
         raise _refusal(problem, "ALREADY_EXISTS")
-    tables = {}
+    tables, sources = {}, {}
     with contextlib.ExitStack() as undo:
         for name, holder in holders.items():
+            uploaded = None
             if if_exists == "replace" or name not in present:
-                _import(client, name, holder, optimizer, if_exists)
+                uploaded = _import(client, name, holder, optimizer, if_exists)
             if if_exists == "error":  # so nobody else can be using it
                 undo.callback(client.drop_table, name)
             weight = holder.weight
@@ -238,25 +246,29 @@ def _upload(
             check_table(
                 "convert", table, dim=dim, rows=rows, dtype=weight.dtype, optimizer=optimizer
             )
+            if _ranks.launched() and holder.training and table.step == 0:
+                sources[name] = Source(weight.detach().cpu(), uploaded)
         undo.pop_all()
-    return tables
+    return tables, sources
 
 
 def _import(
     client: Client, name: str, holder: Module, optimizer: Optimizer | None, if_exists: IfExists
-) -> None:
+) -> int | None:
+    """Returns the version of the table, or None if another worker's is kept."""
     try:
-        client.import_table(
+        return client.import_table(
             name,
             holder.weight,
             optimizer=optimizer,
             replace=if_exists == "replace",
             pooling=getattr(holder, "mode", None),
             padding_key=holder.padding_idx,
-        )
+        ).info.version
     except Error as error:  # another worker may have come first
         if not (if_exists == "keep" and error.code == "ALREADY_EXISTS"):
             raise
+        return None
 
 
 def _stand_in(module: Module, client: Client, tables: dict[torch.Tensor, TableInfo]) -> Any:

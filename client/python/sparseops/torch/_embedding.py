@@ -1,4 +1,4 @@
-# mypy: allow-untyped-decorators
+# mypy: allow-subclassing-any, allow-untyped-decorators
 
 from types import EllipsisType
 from typing import Any, Self
@@ -12,10 +12,9 @@ from sparseops._optimizers import Optimizer
 from sparseops.torch._batch import Batch, Feature
 from sparseops.torch._module import Bags
 from sparseops.torch._single import SingleTableModule
-from sparseops.torch._tables import missing_for
 
 
-class Embedding(SingleTableModule):
+class Embedding(SingleTableModule, torch.nn.Embedding):
     """Stands in for `torch.nn.Embedding`.
 
     Creates `table`, unless it exists. With `num_embeddings=None` any int64 or string is a key. With
@@ -89,17 +88,7 @@ class Embedding(SingleTableModule):
 
     def _fetch(self, batch: Batch) -> Any:
         # As in PyTorch, the padding row is read like any other, and only its gradient is dropped.
-        return self.client.lookup(
-            self.table, batch.keys, padding_key=None, missing=missing_for(self)
-        )
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "weight":
-            raise AttributeError(
-                "a served Embedding has no weight, as its rows are in a server. Use state_dict(), "
-                "or keep the module local with convert(..., exclude=[its path])"
-            )
-        return super().__getattr__(name)
+        return self.client.lookup(self.table, batch.keys, padding_key=None, missing=batch.missing)
 
     def extra_repr(self) -> str:
         return f"{self.num_embeddings}, {self.embedding_dim}, table={self.table!r}"

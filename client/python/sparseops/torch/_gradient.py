@@ -63,7 +63,7 @@ class RowGradient(torch.Tensor):
     @staticmethod
     def of(module: "ServedModule", pending: Pending) -> "RowGradient":
         anchor = module._parameter
-        zero = torch.zeros(1, dtype=anchor.dtype, device=anchor.device)
+        zero = torch.zeros(1, 1, dtype=anchor.dtype, device=anchor.device)
         gradient: RowGradient = torch.Tensor._make_subclass(RowGradient, zero)
         gradient.pending, gradient.module = pending, weakref.ref(module)
         return gradient
@@ -160,7 +160,7 @@ def _norm(gradient: RowGradient, ord: Any = 2, *rest: Any, **options: Any) -> to
 
 
 def _test(test: Callable[[torch.Tensor], torch.Tensor]) -> Callable[..., torch.Tensor]:
-    return lambda gradient: test(_norm(gradient, math.inf)).reshape(1)
+    return lambda gradient: test(_norm(gradient, math.inf)).reshape(1, 1)
 
 
 def _copy(gradient: RowGradient) -> RowGradient:

@@ -1,29 +1,18 @@
 """Which optimizers hold which served modules."""
 
 import weakref
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 if TYPE_CHECKING:
-    from sparseops._optimizers import Optimizer as Rule
     from sparseops.torch._module import ServedModule
+    from sparseops.torch._rates import Rates
 
 Group = dict[str, Any]
 
-
-@dataclass
-class Record:
-    """What is kept for an optimizer."""
-
-    as_built: dict[int, tuple[float, float | None]] = field(default_factory=dict)  # by group
-    # By client and table: its rule as first seen, its latest rate, and when that was read.
-    rules: dict[tuple[int, str], tuple["Rule", float, float]] = field(default_factory=dict)
-
-
 modules: "weakref.WeakValueDictionary[int, ServedModule]" = weakref.WeakValueDictionary()
-optimizers: weakref.WeakKeyDictionary[torch.optim.Optimizer, Record] = weakref.WeakKeyDictionary()
+optimizers: "weakref.WeakKeyDictionary[torch.optim.Optimizer, Rates]" = weakref.WeakKeyDictionary()
 
 
 def held_by(optimizer: torch.optim.Optimizer) -> dict["ServedModule", int]:

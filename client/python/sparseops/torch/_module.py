@@ -21,6 +21,7 @@ from sparseops.torch._prefetch import Prefetcher
 from sparseops.torch._progress import Progress
 from sparseops.torch._ranks import Ranks
 from sparseops.torch._tables import missing_for
+from sparseops.torch._writes import WriteGuard, write_error
 
 STEP_ENTRY = "table_step"  # in a state dict without rows
 
@@ -58,7 +59,9 @@ class ServedModule(torch.nn.Module):
         if device is not None and torch.device(device).type == "meta":
             device = "cpu"  # TorchRec's way to say that the rows will be placed later
         trainable = any(table.optimizer is not None for table in tables.values())
-        self.anchor = torch.nn.Parameter(torch.zeros(1, device=device), trainable)
+        zero = torch.zeros(1, 1, device=device)  # 2-D, so that code which picks matrices finds it
+        self.register_parameter("anchor", torch.nn.Parameter(zero, trainable))
+        self._guard = WriteGuard(self.anchor)
         self._tables = tables
         self._names = frozenset(table.name for table in tables.values())
         self._prefetcher = Prefetcher()
@@ -66,11 +69,23 @@ class ServedModule(torch.nn.Module):
         _holders.modules[id(self)] = self
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight":
+            raise write_error(f"{type(self).__name__}: its weight was assigned")
         super().__setattr__(name, value)
         # FSDP sets the sharded anchor first, and swaps it for a whole one during each pass.
         if name == "anchor" and hasattr(value, "device_mesh") and self._progress.sharded is None:
             self._progress.sharded = value
             self._progress.line_up()
+            self._guard.check()
+            self._guard.watch(value)
+
+    @property
+    def anchor(self) -> torch.Tensor:
+        """A property is faster than the way in which a module finds a parameter."""
+        try:
+            return self._parameters["anchor"]
+        except KeyError:  # it is being registered
+            raise AttributeError("anchor") from None
 
     @property
     def _parameter(self) -> torch.Tensor:
@@ -91,17 +106,20 @@ class ServedModule(torch.nn.Module):
 
     def _apply(self, *args: Any, **kwargs: Any) -> Any:
         """`to` and its like would convert the gradient as if it held numbers."""
-        if (pending := pending_of(self)) is None:
-            return super()._apply(*args, **kwargs)
-        set_pending(self, None)
+        self._guard.unlock()
+        if (pending := pending_of(self)) is not None:
+            set_pending(self, None)
         try:
             return super()._apply(*args, **kwargs)
         finally:
-            set_pending(self, pending)
+            self._guard.watch(self._parameter)
+            if pending is not None:
+                set_pending(self, pending)
 
     def _note_update(self) -> None:
         self._prefetcher.age()
         self._progress.loaded.clear()
+        self._progress.sources.clear()
 
     @classmethod
     def _refusal(cls, problem: str, code: str = "INVALID_ARGUMENT") -> Error:
@@ -122,10 +140,10 @@ class ServedModule(torch.nn.Module):
         ):
             features, weights = [feature._replace(pooling="none") for feature in features], None
         host_weights = None if weights is None else host_copy(weights.float())
-        return Batch(features, keys, offsets, host_weights)
+        return Batch(features, keys, offsets, host_weights, missing_for(self))
 
     def _fetch(self, batch: Batch) -> Any:
-        return self.client.lookup(**batch.arguments(), missing=missing_for(self))
+        return self.client.lookup(**batch.arguments(), missing=batch.missing)
 
     @torch.compiler.disable
     def _prefetch(self, *inputs: Any) -> None:
@@ -137,6 +155,7 @@ class ServedModule(torch.nn.Module):
         if torch.jit.is_tracing():
             raise self._refusal("a trace cannot record a lookup", "UNIMPLEMENTED")
         _backward.note_forward()
+        self._guard.check()
         anchor = self.anchor
         bags = self._bags(*inputs)
         batch = self._batch(bags)
@@ -154,7 +173,7 @@ class ServedModule(torch.nn.Module):
             offsets = batch.offsets[index * batch.samples : (index + 1) * batch.samples + 1]
             start, end = offsets[0], offsets[-1]
             keys = batch.keys[start:end]
-            one_each = Batch([feature._replace(pooling="sum")], keys, np.arange(len(keys) + 1))
+            one_each = batch.one_bag_each(feature, keys)
             # Padding points at one more row, which embedding_bag leaves out.
             positions = np.where(keys == feature.padding_key, len(keys), np.arange(len(keys)))
             weights = bags.weights
@@ -215,9 +234,12 @@ class ServedModule(torch.nn.Module):
     def _save_to_state_dict(
         self, destination: dict[str, Any], prefix: str, keep_vars: bool
     ) -> None:
+        self._guard.check()
         for path, table in self._tables.items():
             if self.rows_in_state_dict:
                 for name, tensor in _state.read_rows(self.client, table).items():
+                    if name == "weight":
+                        tensor = self._guard.watch_copy(tensor)
                     if table.rows is None:
                         tensor = tensor.as_subclass(_distributed_checkpoint.AnySize)
                     destination[prefix + path + name] = tensor
@@ -271,6 +293,9 @@ class ServedModule(torch.nn.Module):
         if history is None and not (progress.trainer and progress.trainer()):
             history = _state.no_history(table)
         self._prefetcher.clear()
+        self._guard.forget_copies()
+        self._guard.lock()
+        progress.sources.pop(table.name, None)
         _state.restore(self.client, table.name, rows, history)
 
     def __getstate__(self) -> NoReturn:

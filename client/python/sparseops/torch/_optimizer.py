@@ -56,7 +56,7 @@ class Optimizer(torch.optim.Optimizer):
         """Sends the gradients that are held, and forgets them."""
         with torch.enable_grad():
             loss = None if closure is None else closure()
-        settings, steps = _stepping.settings(self, 0, own_rate=True), []
+        steps = []
         try:
             for module in self._modules:
                 progress, latest = module._progress, _stepping.take(module)
@@ -68,8 +68,7 @@ class Optimizer(torch.optim.Optimizer):
                     )
                 for held in progress.set_aside, latest:
                     if held and (pending := _stepping.unscaled(self, held)):
-                        progress.note_step(self)
-                        steps.append(_update.Step(module, pending, settings))
+                        steps.append(_stepping.step_of(self, 0, module, pending))
             _update.apply(steps)
         finally:
             self.zero_grad()

@@ -12,6 +12,7 @@ from sparseops.torch._state import History
 
 # Its value is a tuple, which torch.distributed.checkpoint stores whole, whatever its size.
 _ENTRY = "tables"
+_SCHEDULE_ENTRY = "schedule"
 
 # Where PyTorch's optimizers keep each slot of a local weight.
 _LOCAL_SLOTS = {
@@ -50,7 +51,9 @@ def _save(optimizer: torch.optim.Optimizer, state_dict: dict[str, Any]) -> None:
             (path, _state.read_history(module.client, table))
             for path, table in _tables(optimizer, module).items()
         )
-        state_dict["state"][key] = {**state_dict["state"].get(key, {}), _ENTRY: histories}
+        schedule = _holders.optimizers[optimizer].save(module)
+        entries = {_ENTRY: histories, _SCHEDULE_ENTRY: schedule}
+        state_dict["state"][key] = state_dict["state"].get(key, {}) | entries
 
 
 def _of_local_weight(table: TableInfo, state: dict[str, Any], lr: Any) -> History | None:
@@ -70,11 +73,12 @@ def _load(optimizer: torch.optim.Optimizer, state_dict: dict[str, Any]) -> None:
     if [len(group["params"]) for group in own] != [len(group["params"]) for group in given]:
         return  # PyTorch refuses it next
     states = state_dict["state"] = dict(state_dict["state"])
-    loads = []
+    loads, schedules = [], {}
     for module, key, group in _places(optimizer, state_dict):
         saved = states.pop(key, None) or {}
         if module._parameter in optimizer.state:
             states[key] = optimizer.state[module._parameter]
+        schedules[module] = saved.get(_SCHEDULE_ENTRY, "")
         histories = dict(saved.get(_ENTRY, ()))
         for path, table in _tables(optimizer, module).items():
             history = histories.get(path)
@@ -86,3 +90,4 @@ def _load(optimizer: torch.optim.Optimizer, state_dict: dict[str, Any]) -> None:
     for module, name, history in loads:
         _state.restore(module.client, name, None, history)
         module._progress.loaded[name] = history  # a keyed table may get its keys only later
+    _holders.optimizers[optimizer].load(optimizer, given, schedules)

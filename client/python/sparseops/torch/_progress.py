@@ -10,7 +10,9 @@ import torch
 if TYPE_CHECKING:
     from sparseops.torch._backward import Replicas
     from sparseops.torch._batch import Gradient
+    from sparseops.torch._first_rank import Source
     from sparseops.torch._gradient import Pending
+    from sparseops.torch._rates import Schedule
     from sparseops.torch._state import History
 
 _places = itertools.count()
@@ -26,6 +28,7 @@ class Progress:
     taken: "tuple[int, int, Pending] | None" = None  # off the anchor, by this optimizer and group
     trainer: "weakref.ref[torch.optim.Optimizer] | None" = None  # whose state the slots are
     loaded: "dict[str, History]" = field(default_factory=dict)  # since the last step, by table
+    schedule: "Schedule | None" = None  # of the last step
 
     # With a sparseops.torch.Optimizer
     owners: weakref.WeakSet[torch.optim.Optimizer] = field(default_factory=weakref.WeakSet)
@@ -37,6 +40,7 @@ class Progress:
     sharded: Any = None  # the anchor as FSDP gives it to optimizers
     held_back: "list[Gradient]" = field(default_factory=list)  # while FSDP does not average
     trace: float = 0  # the anchor's gradient from those passes
+    sources: "dict[str, Source]" = field(default_factory=dict)  # from convert, by table
     tables_checked: bool = False
 
     def line_up(self) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import os
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,6 +17,11 @@ T = TypeVar("T")
 def several() -> bool:
     """Whether this process is one of several ranks."""
     return bool(dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1)
+
+
+def launched() -> bool:
+    """Whether this process is one of several ranks, or has been started to become one."""
+    return several() or os.environ.get("WORLD_SIZE", "1") != "1"
 
 
 class Ranks(NamedTuple):

@@ -14,6 +14,18 @@ from sparseops.torch._tables import open_table
 
 
 class SingleTableModule(ServedModule):
+    # Code that finds a module by its PyTorch class may read these, as DDP does.
+    max_norm, norm_type, scale_grad_by_freq, sparse = None, 2.0, False, False
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "weight":
+            raise AttributeError(
+                f"a served {type(self).__name__} has no weight, as its rows are in a server. Use "
+                "the weight before convert(), use state_dict(), or keep the module local with "
+                "convert(..., exclude=[its path])"
+            )
+        return super().__getattr__(name)
+
     @staticmethod
     def _unsupported(max_norm: float | None, scale_grad_by_freq: bool) -> str | None:
         if max_norm is not None:

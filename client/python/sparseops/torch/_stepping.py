@@ -3,71 +3,38 @@
 # mypy: allow-untyped-decorators
 
 import functools
-import math
-import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from sparseops import _optimizers
-from sparseops._client import Client
 from sparseops._error import Error
-from sparseops.torch import _holders, _optimizer_state, _update
+from sparseops.torch import _first_rank, _holders, _optimizer_state, _update
 from sparseops.torch._gradient import Pending, RowGradient, pending_of, set_pending
 from sparseops.torch._holders import Group
 from sparseops.torch._module import ServedModule
-from sparseops.torch._update import Settings
+from sparseops.torch._rates import Rates
 
 _HOOK = "sparseops"
-_SECONDS_BETWEEN_READS = 1  # of a table's rate, which alter_table may change
-_MOMENTUM = {_optimizers.Adam: "beta1", _optimizers.Momentum: "momentum"}
 
 
-def _scheduled(group: Group) -> tuple[float, float | None]:
-    """The rate and the momentum, which are what schedulers change."""
-    rate = group.get("lr")
-    momentum = group["betas"][0] if group.get("betas") else group.get("momentum")
-    return 1.0 if rate is None else float(rate), None if momentum is None else float(momentum)
-
-
-def _record(optimizer: torch.optim.Optimizer) -> _holders.Record:
-    if (record := _holders.optimizers.get(optimizer)) is None:
-        record = _holders.optimizers[optimizer] = _holders.Record()
+def rates_of(optimizer: torch.optim.Optimizer) -> Rates:
+    if (rates := _holders.optimizers.get(optimizer)) is None:
+        rates = _holders.optimizers[optimizer] = Rates(optimizer)
         _optimizer_state.watch(optimizer)
-    for index in range(len(record.as_built), len(optimizer.param_groups)):
-        record.as_built[index] = _scheduled(optimizer.param_groups[index])
-    return record
+    rates.note_groups(optimizer)
+    return rates
 
 
-def settings(
-    optimizer: torch.optim.Optimizer, index: int, own_rate: bool = False
-) -> Callable[[Client, str], Settings] | None:
-    """A table's rate moves in proportion to the group's, or with `own_rate` is the group's."""
-    record = _record(optimizer)
-    rate, momentum = _scheduled(optimizer.param_groups[index])
-    first_rate, first_momentum = record.as_built[index]
-    own_rate = own_rate or first_rate == 0
-    if (rate, momentum) == (first_rate, first_momentum) and not own_rate:
-        return None
-
-    def of_table(client: Client, name: str) -> Settings:
-        key, now = (id(client), name), time.monotonic()
-        rule, table_rate, read = record.rules.get(key, (None, 0, -math.inf))
-        if rule is None or now - read > _SECONDS_BETWEEN_READS:
-            if (latest := client.table_info(name).optimizer) is None:
-                return Settings()  # the server says that it cannot be trained
-            rule, table_rate, _ = record.rules[key] = rule or latest, latest.lr, now
-        lr = rate if own_rate else table_rate * rate / first_rate
-        if momentum == first_momentum or not (setting := _MOMENTUM.get(type(rule))):
-            return Settings(lr)
-        # An update carries only a rate, so the table takes the momentum for this one step.
-        values = momentum, getattr(rule, setting)
-        during, after = (type(rule)(table_rate, **{setting: value}) for value in values)
-        return Settings(lr, (during, after))
-
-    return of_table
+def step_of(
+    optimizer: torch.optim.Optimizer, index: int, module: ServedModule, pending: Pending
+) -> _update.Step:
+    """The step that the optimizer's group at `index` gives the module's rows."""
+    schedule = _holders.optimizers[optimizer].schedule(optimizer, index, module)
+    module._progress.note_step(optimizer)
+    module._progress.schedule = schedule
+    return _update.Step(module, pending, schedule.settings(optimizer.param_groups[index]))
 
 
 def unscaled(optimizer: torch.optim.Optimizer, pending: Pending) -> Pending | None:
@@ -97,6 +64,7 @@ def _before_any_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -
     if not _holders.modules or getattr(optimizer, "_steps_only_rows", False):
         return
     for module in list(_holders.modules.values()):
+        module._progress.sources.clear()  # it is too late for DDP to need them
         if module._progress.owners and pending_of(module):
             module._progress.awaited = True
     # The user's own hooks must still find the gradient on the anchor.
@@ -112,7 +80,14 @@ def _before_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> An
     if not (held := _holders.held_by(optimizer)):
         return None
 
+    rates = rates_of(optimizer)
+
     def hide() -> None:
+        # Whatever may raise comes first, so that a refused step changes nothing.
+        for module, index in held.items():
+            if pending_of(module) and not (module._progress.owners or module.step_in_backward):
+                rates.schedule(optimizer, index, module)
+            module._guard.unlock()  # some optimizers write to parameters without a gradient
         for module, index in held.items():
             if (pending := take(module)) is not None:
                 module._progress.taken = id(optimizer), index, pending
@@ -143,6 +118,7 @@ def _after_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> Non
     steps = []
     for module in list(_holders.modules.values()):
         progress = module._progress
+        module._guard.lock_if_unlocked()
         if progress.taken is None or progress.taken[0] != id(optimizer):
             continue
         _, index, found = progress.taken
@@ -155,10 +131,9 @@ def _after_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> Non
             continue
         set_pending(module, pending or found)
         if pending is not None and not module._steps_in_backward:
-            progress.note_step(optimizer)
             if optimizer.param_groups[index].get("maximize"):
                 pending = pending.times(-1)
-            steps.append(_update.Step(module, pending, settings(optimizer, index)))
+            steps.append(step_of(optimizer, index, module, pending))
     _update.apply(steps)
 
 
@@ -169,7 +144,7 @@ def _recording(add_param_group: Callable[..., None]) -> Callable[..., None]:
     def add_and_record(self: torch.optim.Optimizer, param_group: Group) -> None:
         add_param_group(self, param_group)
         if _holders.modules and (held := _holders.held_by(self)):
-            _record(self)
+            rates_of(self)
             for module, index in held.items():
                 if index == len(self.param_groups) - 1:
                     module._progress.trainer = None
@@ -179,3 +154,4 @@ def _recording(add_param_group: Callable[..., None]) -> Callable[..., None]:
 
 torch.optim.Optimizer.add_param_group = _recording(torch.optim.Optimizer.add_param_group)
 register_optimizer_step_pre_hook(_before_any_step)
+_first_rank.install()

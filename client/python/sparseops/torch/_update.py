@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sparseops._client import Client
 from sparseops._error import Error
+from sparseops._initializers import Zeros
 from sparseops._optimizers import Optimizer as Rule
 from sparseops.torch._batch import Gradient, fused_update
 from sparseops.torch._gradient import Pending
@@ -27,7 +28,7 @@ class Settings(NamedTuple):
 class Step(NamedTuple):
     module: "ServedModule"
     pending: Pending
-    settings: Callable[[Client, str], Settings] | None = None  # of a table
+    settings: Callable[[str], Settings] | None = None  # of a table
 
 
 @dataclasses.dataclass
@@ -62,11 +63,14 @@ def _send(steps: Sequence[Step]) -> None:
     rules: dict[tuple[Client, str], tuple[Rule, Rule]] = {}
     for module, pending, settings_of in steps:
         client = module.client
+        for gradient in pending.gradients:
+            if gradient.batch.missing is ...:
+                _check_no_new_keys(module, gradient)
         if settings_of is None:
             updates[client, None] += pending.gradients
             continue
         for gradient in pending.gradients:
-            tables = {f.table: settings_of(client, f.table) for f in gradient.batch.features}
+            tables = {f.table: settings_of(f.table) for f in gradient.batch.features}
             rules |= {(client, name): s.rules for name, s in tables.items() if s.rules}
             one_rate = len({settings.lr for settings in tables.values()}) == 1
             for part in [gradient] if one_rate else gradient.by_feature():
@@ -76,6 +80,28 @@ def _send(steps: Sequence[Step]) -> None:
         calls.insert(0, _Call(client.alter_table, {"name": name, "optimizer": during}))
         calls.append(_Call(client.alter_table, {"name": name, "optimizer": after}, undoes=True))
     _make(calls)
+
+
+def _check_no_new_keys(module: "ServedModule", gradient: Gradient) -> None:
+    """In eval mode a new key reads as zeros, but an update would step its initial value."""
+    keyed = {table.name for table in module._tables.values() if table.rows is None}
+    for batch, _ in gradient.by_feature() if keyed else ():
+        if (name := batch.features[0].table) not in keyed:
+            continue
+        table = module.client.table_info(name)
+        if table.missing != "zeros" or table.init == Zeros():
+            continue
+        try:
+            module.client.lookup(**batch.arguments(), missing="error")
+        except Error as error:
+            if error.code != "NOT_FOUND":
+                raise
+            raise Error(
+                "FAILED_PRECONDITION",
+                f"step: {module!r} ran in eval mode, where a new key reads as zeros, but training "
+                "would start its row from the table's init. Call train() on that module, or "
+                "requires_grad_(False) to freeze it",
+            ) from error
 
 
 def _make(calls: list[_Call]) -> None:
