@@ -16,7 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from sparseops._convert import Array
 from sparseops._error import Error
-from sparseops.torch import _holders, _ranks, _update
+from sparseops.torch import _ranks, _registry, _update
 from sparseops.torch._batch import Batch, Gradient, host_copy
 from sparseops.torch._gradient import Pending, pending_of, set_pending
 from sparseops.torch._ranks import ALONE, Ranks
@@ -78,7 +78,7 @@ class Replicas:
 
 def _note_submodule(parent: torch.nn.Module, name: str, child: torch.nn.Module | None) -> None:
     if isinstance(parent, DistributedDataParallel) and child is not None:
-        served = set(_holders.modules.values())
+        served = set(_registry.modules.values())
         if modules := [module for module in child.modules() if module in served]:
             parent.register_forward_pre_hook(Replicas(modules).before_forward)
 
@@ -244,7 +244,7 @@ def _hand_over(entries: list[_Entry]) -> None:
 
 def _check_held(modules: list["ServedModule"]) -> None:
     """One pass may come before the optimizer is built. A second means that none is coming."""
-    held = _holders.all_held()
+    held = _registry.all_held()
     for module in modules:
         progress = module._progress
         unheld_before = progress.unheld

@@ -12,10 +12,10 @@ from sparseops._convert import Array, on_host
 from sparseops._initializers import Initializer
 from sparseops._optimizers import Optimizer
 from sparseops.torch import _backward
+from sparseops.torch._attach import missing_for
 from sparseops.torch._batch import Feature
 from sparseops.torch._module import Bags
-from sparseops.torch._single import SingleTableModule
-from sparseops.torch._tables import missing_for
+from sparseops.torch._single_table import SingleTableModule
 
 
 class EmbeddingBag(SingleTableModule, torch.nn.EmbeddingBag):

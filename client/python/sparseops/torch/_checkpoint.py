@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_map
 
 from sparseops._client import Client
 from sparseops._error import Error
-from sparseops.torch import _state
+from sparseops.torch import _table_state
 from sparseops.torch._module import STEP_ENTRY, served_modules
 from sparseops.torch._ranks import ALONE, Ranks, one_at_a_time
 
@@ -115,7 +115,7 @@ def _tables(model: torch.nn.Module) -> dict[Client, list[str]]:
 
 
 def _steps(export: Path) -> dict[str, int]:
-    tables = _state.exported_tables(export)
+    tables = _table_state.exported_tables(export)
     return {name: int(table["header"].get("step", 0)) for name, table in tables.items()}
 
 

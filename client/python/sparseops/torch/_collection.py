@@ -15,10 +15,10 @@ from sparseops._convert import Array, on_host
 from sparseops._initializers import Initializer, Uniform
 from sparseops._optimizers import Optimizer
 from sparseops._tables import TableInfo
+from sparseops.torch._attach import open_table
 from sparseops.torch._batch import Batch, Feature, host_copy
 from sparseops.torch._keys import read_keys
 from sparseops.torch._module import Bags, ServedModule, seed_for
-from sparseops.torch._tables import open_table
 
 if TYPE_CHECKING:
     from torchrec import (

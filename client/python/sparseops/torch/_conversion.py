@@ -13,13 +13,13 @@ from sparseops._error import Error
 from sparseops._optimizers import Optimizer
 from sparseops._tables import TableInfo
 from sparseops.torch import _ranks
+from sparseops.torch._attach import check_table, log
 from sparseops.torch._bag import EmbeddingBag
 from sparseops.torch._collection import Collection, EmbeddingBagCollection, EmbeddingCollection
+from sparseops.torch._ddp import Source
 from sparseops.torch._embedding import Embedding
-from sparseops.torch._first_rank import Source
 from sparseops.torch._module import ServedModule
-from sparseops.torch._single import SingleTableModule
-from sparseops.torch._tables import check_table, log
+from sparseops.torch._single_table import SingleTableModule
 
 IfExists = Literal["error", "keep", "replace"]
 Excluded: TypeAlias = str | Module | type[Module]

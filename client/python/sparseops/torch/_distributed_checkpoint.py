@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import torch
 
-from sparseops.torch import _holders
+from sparseops.torch import _registry
 
 
 class AnyPath:
@@ -49,7 +49,7 @@ def _listing_entries(load: Callable[..., Any]) -> Callable[..., Any]:
         model: torch.nn.Module, state_dict: Any, *args: Any, **kwargs: Any
     ) -> Any:
         with contextlib.ExitStack() as undo:
-            for module in set(_holders.modules.values()).intersection(model.modules()):
+            for module in set(_registry.modules.values()).intersection(model.modules()):
                 module._non_persistent_buffers_set.add("anchor")
                 undo.callback(module._non_persistent_buffers_set.remove, "anchor")
                 for name in module._entry_names():

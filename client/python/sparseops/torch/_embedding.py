@@ -11,7 +11,7 @@ from sparseops._initializers import Initializer
 from sparseops._optimizers import Optimizer
 from sparseops.torch._batch import Batch, Feature
 from sparseops.torch._module import Bags
-from sparseops.torch._single import SingleTableModule
+from sparseops.torch._single_table import SingleTableModule
 
 
 class Embedding(SingleTableModule, torch.nn.Embedding):

@@ -14,7 +14,7 @@ import torch
 from torch.utils import _foreach_utils
 
 from sparseops._error import Error
-from sparseops.torch import _holders
+from sparseops.torch import _registry
 from sparseops.torch._batch import Gradient, summed_by_key
 from sparseops.torch._ranks import ALONE, Ranks
 
@@ -144,7 +144,7 @@ def _norm(gradient: RowGradient, ord: Any = 2, *rest: Any, **options: Any) -> to
         raise _unsupported("a norm along a dimension, or of an order that is not positive,")
     module, pending = _owner(gradient), _usable(gradient)
     # Tied modules have one gradient between them, which the first of them reports.
-    tied = [(other, found) for other in _holders.tied(module) if (found := pending_of(other))]
+    tied = [(other, found) for other in _registry.tied(module) if (found := pending_of(other))]
     earlier = [other for other, _ in tied if other._progress.place < module._progress.place]
     counted = {name for other in earlier for name in other._names}
     by_table = defaultdict(list)

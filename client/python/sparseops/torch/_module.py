@@ -14,13 +14,13 @@ from sparseops._client import Client
 from sparseops._convert import Array, flag
 from sparseops._error import Error
 from sparseops._tables import TableInfo
-from sparseops.torch import _backward, _distributed_checkpoint, _holders, _state
+from sparseops.torch import _backward, _distributed_checkpoint, _registry, _table_state
+from sparseops.torch._attach import missing_for
 from sparseops.torch._batch import Batch, Feature, host_copy
 from sparseops.torch._gradient import pending_of, set_pending
 from sparseops.torch._prefetch import Prefetcher
 from sparseops.torch._progress import Progress
 from sparseops.torch._ranks import Ranks
-from sparseops.torch._tables import missing_for
 from sparseops.torch._writes import WriteGuard, write_error
 
 STEP_ENTRY = "table_step"  # in a state dict without rows
@@ -66,7 +66,7 @@ class ServedModule(torch.nn.Module):
         self._names = frozenset(table.name for table in tables.values())
         self._prefetcher = Prefetcher()
         self._watched: tuple[torch.Tensor, ...] = ()
-        _holders.modules[id(self)] = self
+        _registry.modules[id(self)] = self
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "weight":
@@ -220,7 +220,7 @@ class ServedModule(torch.nn.Module):
     def _entries(self, table: TableInfo) -> list[str]:
         """The table's entries in a state dict."""
         if self.rows_in_state_dict:
-            return _state.entry_names(table)
+            return _table_state.entry_names(table)
         return [STEP_ENTRY] if table.optimizer else []
 
     def _entry_names(self) -> list[str]:
@@ -237,7 +237,7 @@ class ServedModule(torch.nn.Module):
         self._guard.check()
         for path, table in self._tables.items():
             if self.rows_in_state_dict:
-                for name, tensor in _state.read_rows(self.client, table).items():
+                for name, tensor in _table_state.read_rows(self.client, table).items():
                     if name == "weight":
                         tensor = self._guard.watch_copy(tensor)
                     if table.rows is None:
@@ -270,11 +270,11 @@ class ServedModule(torch.nn.Module):
                 missing_keys += missing
                 continue
             state = {name: state_dict[key] for name, key in keys.items()}
-            shape, expected = list(state["weight"].shape), _state.expected_shape(table, state)
+            shape, expected = list(state["weight"].shape), _table_state.expected_shape(table, state)
             if shape != expected:
                 error_msgs.append(f"{keys['weight']} has shape {shape}, but must have {expected}")
                 continue
-            self._load_rows(table, _state.checked_rows(table, state))
+            self._load_rows(table, _table_state.checked_rows(table, state))
         unexpected_keys += sorted(unused)
 
     def _check_step(self, table: TableInfo, key: str, saved: int) -> None:
@@ -286,17 +286,17 @@ class ServedModule(torch.nn.Module):
                 "FAILED_PRECONDITION",
             )
 
-    def _load_rows(self, table: TableInfo, rows: _state.Columns) -> None:
+    def _load_rows(self, table: TableInfo, rows: _table_state.Columns) -> None:
         """As with a local weight, an optimizer that has trained or loaded it keeps its state."""
         progress = self._progress
         history = progress.loaded.get(table.name)
         if history is None and not (progress.trainer and progress.trainer()):
-            history = _state.no_history(table)
+            history = _table_state.no_history(table)
         self._prefetcher.clear()
         self._guard.forget_copies()
         self._guard.lock()
         progress.sources.pop(table.name, None)
-        _state.restore(self.client, table.name, rows, history)
+        _table_state.restore(self.client, table.name, rows, history)
 
     def __getstate__(self) -> NoReturn:
         raise self._refusal(

@@ -10,10 +10,10 @@ import torch
 if TYPE_CHECKING:
     from sparseops.torch._backward import Replicas
     from sparseops.torch._batch import Gradient
-    from sparseops.torch._first_rank import Source
+    from sparseops.torch._ddp import Source
     from sparseops.torch._gradient import Pending
     from sparseops.torch._rates import Schedule
-    from sparseops.torch._state import History
+    from sparseops.torch._table_state import History
 
 _places = itertools.count()
 

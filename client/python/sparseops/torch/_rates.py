@@ -18,9 +18,9 @@ from sparseops import _optimizers
 from sparseops._client import Client
 from sparseops._error import Error
 from sparseops._optimizers import Optimizer as Rule
-from sparseops.torch import _holders
-from sparseops.torch._holders import Group
-from sparseops.torch._tables import log
+from sparseops.torch import _registry
+from sparseops.torch._attach import log
+from sparseops.torch._registry import Group
 from sparseops.torch._update import Settings
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ class Rates:
         if _same(rate, table_rate):
             return _Base(rate, table_rate)
         if has_own_rate:
-            anchors = sum(group == index for group in _holders.held_by(optimizer).values())
+            anchors = sum(group == index for group in _registry.held_by(optimizer).values())
             only_anchors = anchors == len(optimizer.param_groups[index]["params"])
             if only_anchors or _same(self._default, table_rate):
                 return _Base(None, table_rate)
@@ -186,7 +186,7 @@ class Rates:
         self.note_groups(optimizer)
         if getattr(optimizer, "_steps_only_rows", False):
             return
-        for module, index in _holders.held_by(optimizer).items():
+        for module, index in _registry.held_by(optimizer).items():
             names = {path: table.name for path, table in module._tables.items() if table.optimizer}
             now = {name: _table_rate(module.client, name) for name in names.values()}
             momentum, entries = json.loads(saved[module] or "null") or (self._momenta[index], ())

@@ -10,19 +10,19 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from sparseops._error import Error
-from sparseops.torch import _first_rank, _holders, _optimizer_state, _update
+from sparseops.torch import _ddp, _optimizer_state_dict, _registry, _update
 from sparseops.torch._gradient import Pending, RowGradient, pending_of, set_pending
-from sparseops.torch._holders import Group
 from sparseops.torch._module import ServedModule
 from sparseops.torch._rates import Rates
+from sparseops.torch._registry import Group
 
 _HOOK = "sparseops"
 
 
 def rates_of(optimizer: torch.optim.Optimizer) -> Rates:
-    if (rates := _holders.optimizers.get(optimizer)) is None:
-        rates = _holders.optimizers[optimizer] = Rates(optimizer)
-        _optimizer_state.watch(optimizer)
+    if (rates := _registry.optimizers.get(optimizer)) is None:
+        rates = _registry.optimizers[optimizer] = Rates(optimizer)
+        _optimizer_state_dict.watch(optimizer)
     rates.note_groups(optimizer)
     return rates
 
@@ -31,7 +31,7 @@ def step_of(
     optimizer: torch.optim.Optimizer, index: int, module: ServedModule, pending: Pending
 ) -> _update.Step:
     """The step that the optimizer's group at `index` gives the module's rows."""
-    schedule = _holders.optimizers[optimizer].schedule(optimizer, index, module)
+    schedule = _registry.optimizers[optimizer].schedule(optimizer, index, module)
     module._progress.note_step(optimizer)
     module._progress.schedule = schedule
     return _update.Step(module, pending, schedule.settings(optimizer.param_groups[index]))
@@ -61,9 +61,9 @@ def take(module: ServedModule) -> Pending | None:
 
 @torch.compiler.disable
 def _before_any_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
-    if not _holders.modules or getattr(optimizer, "_steps_only_rows", False):
+    if not _registry.modules or getattr(optimizer, "_steps_only_rows", False):
         return
-    for module in list(_holders.modules.values()):
+    for module in list(_registry.modules.values()):
         module._progress.sources.clear()  # it is too late for DDP to need them
         if module._progress.owners and pending_of(module):
             module._progress.awaited = True
@@ -77,7 +77,7 @@ def _before_any_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -
 @torch.compiler.disable
 def _before_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> Any:
     """Hides the rows' gradients, once they are complete, from the optimizer's own rule."""
-    if not (held := _holders.held_by(optimizer)):
+    if not (held := _registry.held_by(optimizer)):
         return None
 
     rates = rates_of(optimizer)
@@ -116,7 +116,7 @@ def _before_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> An
 @torch.compiler.disable
 def _after_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
     steps = []
-    for module in list(_holders.modules.values()):
+    for module in list(_registry.modules.values()):
         progress = module._progress
         module._guard.lock_if_unlocked()
         if progress.taken is None or progress.taken[0] != id(optimizer):
@@ -143,7 +143,7 @@ def _recording(add_param_group: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(add_param_group)
     def add_and_record(self: torch.optim.Optimizer, param_group: Group) -> None:
         add_param_group(self, param_group)
-        if _holders.modules and (held := _holders.held_by(self)):
+        if _registry.modules and (held := _registry.held_by(self)):
             rates_of(self)
             for module, index in held.items():
                 if index == len(self.param_groups) - 1:
@@ -154,4 +154,4 @@ def _recording(add_param_group: Callable[..., None]) -> Callable[..., None]:
 
 torch.optim.Optimizer.add_param_group = _recording(torch.optim.Optimizer.add_param_group)
 register_optimizer_step_pre_hook(_before_any_step)
-_first_rank.install()
+_ddp.install()

@@ -8,9 +8,9 @@ from sparseops._client import Client
 from sparseops._initializers import Initializer, Normal
 from sparseops._optimizers import Optimizer
 from sparseops._tables import TableInfo
+from sparseops.torch._attach import open_table
 from sparseops.torch._keys import Keys, read_keys
 from sparseops.torch._module import ServedModule, seed_for
-from sparseops.torch._tables import open_table
 
 
 class SingleTableModule(ServedModule):

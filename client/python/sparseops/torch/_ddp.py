@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn.parallel import distributed
 
-from sparseops.torch import _holders, _state
+from sparseops.torch import _registry, _table_state
 from sparseops.torch._ranks import Ranks
 
 
@@ -38,7 +38,7 @@ def _start_from_first_rank(modules: list[Any], ranks: Ranks) -> None:
             # A table from an earlier run, or one that was loaded or trained since, stays.
             by_a_rank = any(of_rank.get(name) == table.version for of_rank in uploads)
             if by_a_rank and source.version != table.version and table.step == 0:
-                _state.restore(client, name, {"rows": source.weight.float()}, None)
+                _table_state.restore(client, name, {"rows": source.weight.float()}, None)
 
     ranks.once(replace)
 
@@ -47,7 +47,7 @@ def _with_tables(broadcast: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(broadcast)
     def broadcast_with_tables(module: torch.nn.Module, process_group: Any, **options: Any) -> None:
         parameters = set(map(id, module.parameters()))
-        served = [m for m in _holders.modules.values() if id(m._parameter) in parameters]
+        served = [m for m in _registry.modules.values() if id(m._parameter) in parameters]
         with contextlib.ExitStack() as stack:
             for each in served:
                 stack.enter_context(each._guard.unlocked())

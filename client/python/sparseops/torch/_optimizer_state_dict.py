@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from sparseops._tables import TableInfo
-from sparseops.torch import _holders, _state
+from sparseops.torch import _registry, _table_state
 from sparseops.torch._module import ServedModule
-from sparseops.torch._state import History
+from sparseops.torch._table_state import History
 
 # Its value is a tuple, which torch.distributed.checkpoint stores whole, whatever its size.
 _ENTRY = "tables"
@@ -31,7 +31,7 @@ def _places(
     optimizer: torch.optim.Optimizer, state_dict: dict[str, Any]
 ) -> Iterator[tuple[ServedModule, Any, dict[str, Any]]]:
     """Each module that it holds, with its key and its group in the state dict."""
-    modules = {id(module._parameter): module for module in _holders.held_by(optimizer)}
+    modules = {id(module._parameter): module for module in _registry.held_by(optimizer)}
     for group, saved in zip(optimizer.param_groups, state_dict["param_groups"], strict=True):
         for parameter, key in zip(group["params"], saved["params"], strict=True):
             if module := modules.get(id(parameter)):
@@ -48,10 +48,10 @@ def _tables(optimizer: torch.optim.Optimizer, module: ServedModule) -> dict[str,
 def _save(optimizer: torch.optim.Optimizer, state_dict: dict[str, Any]) -> None:
     for module, key, _ in _places(optimizer, state_dict):
         histories = tuple(
-            (path, _state.read_history(module.client, table))
+            (path, _table_state.read_history(module.client, table))
             for path, table in _tables(optimizer, module).items()
         )
-        schedule = _holders.optimizers[optimizer].save(module)
+        schedule = _registry.optimizers[optimizer].save(module)
         entries = {_ENTRY: histories, _SCHEDULE_ENTRY: schedule}
         state_dict["state"][key] = state_dict["state"].get(key, {}) | entries
 
@@ -85,9 +85,9 @@ def _load(optimizer: torch.optim.Optimizer, state_dict: dict[str, Any]) -> None:
             if history is None and len(module._tables) == 1:
                 history = _of_local_weight(table, saved, group.get("lr"))
             if history is not None:
-                _state.check_history(table, history)
+                _table_state.check_history(table, history)
                 loads.append((module, table.name, history))
     for module, name, history in loads:
-        _state.restore(module.client, name, None, history)
+        _table_state.restore(module.client, name, None, history)
         module._progress.loaded[name] = history  # a keyed table may get its keys only later
-    _holders.optimizers[optimizer].load(optimizer, given, schedules)
+    _registry.optimizers[optimizer].load(optimizer, given, schedules)
