@@ -15,10 +15,10 @@ from sparseops._convert import Array, on_host
 from sparseops._initializers import Initializer, Uniform
 from sparseops._optimizers import Optimizer
 from sparseops._tables import TableInfo
+from sparseops.torch._attach import open_table
 from sparseops.torch._batch import Batch, Feature, host_copy
 from sparseops.torch._keys import read_keys
 from sparseops.torch._module import Bags, ServedModule, seed_for
-from sparseops.torch._tables import open_table
 
 if TYPE_CHECKING:
     from torchrec import (
@@ -313,8 +313,7 @@ class EmbeddingCollection(Collection):
         tracked = []
         all_keys = np.split(batch.keys, batch.offsets[1:-1])
         for feature, keys, own in zip(batch.features, all_keys, rows, strict=True):
-            one_each = Batch([feature._replace(pooling="sum")], keys, np.arange(len(keys) + 1))
-            tracked.append(self._track(one_each, own))
+            tracked.append(self._track(batch.one_bag_each(feature, keys), own))
         return torch.cat(tracked)
 
     def embedding_configs(self) -> list["EmbeddingConfig"]:
