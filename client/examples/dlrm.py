@@ -30,8 +30,10 @@ HELD_OUT = 10_000
 
 
 class Samples(NamedTuple):
+    """Ratings. `users`, `movies` and `genres` have a bag of keys in each row, padded with 0."""
+
     dense: torch.Tensor
-    users: torch.Tensor  # each of these three has a bag of keys in each row, and 0 is padding
+    users: torch.Tensor
     movies: torch.Tensor
     genres: torch.Tensor
     labels: torch.Tensor
@@ -105,6 +107,7 @@ def report(name: str, model: nn.Module, held_out: Samples) -> None:
 
 
 def compare(local: Dlrm, training: Samples, held_out: Samples) -> None:
+    """Trains the model locally and with served tables, and prints how the two runs differ."""
     with so.serve(ephemeral=True) as server:
         served = copy.deepcopy(local)
         serve_tables(served, server.address)
@@ -120,6 +123,7 @@ def compare(local: Dlrm, training: Samples, held_out: Samples) -> None:
 
 
 def work(model: Dlrm, training: Samples, held_out: Samples, address: str) -> None:
+    """Trains as one of the workers that torchrun has started."""
     worker, workers = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     torch.distributed.init_process_group(
         "gloo", os.environ.get("INIT_METHOD", "env://"), world_size=workers, rank=worker

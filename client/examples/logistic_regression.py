@@ -1,7 +1,7 @@
-"""Trains click prediction online with FTRL. Keys and labels go in and predictions come out, in one
-round trip a step.
+"""Trains click prediction online with FTRL, in one round trip a step.
 
-The clicks are simulated: each value of each field has a hidden effect, which the model must find.
+Keys and labels go in, and predictions come out. The clicks are simulated: each value of each field
+has a hidden effect, which the model must find.
 """
 
 import numpy as np

@@ -28,13 +28,15 @@ Ints = NDArray[np.int64]
 
 
 class Batch(NamedTuple):
-    """For each of the three features in turn, a bag of keys for every sample."""
+    """The input of a lookup: a bag for each sample, first of users, then movies, then genres."""
 
     keys: Ints
     lengths: Ints
 
 
 class Recommender:
+    """Predicts and learns ratings. All its weights are in three tables of the server."""
+
     def __init__(self, client: so.Client, movies: pd.DataFrame, average_rating: float) -> None:
         self.client = client
         self.average_rating = average_rating

@@ -33,7 +33,7 @@ def new_request_id() -> str:
 
 
 def generate_stubs() -> tuple[Any, Any]:
-    """A project would run protoc once, in its build."""
+    """Runs protoc and imports what it makes. A project would do that once, in its build."""
     with tempfile.TemporaryDirectory() as out:
         files = [f"sparseops/v1/{name}.proto" for name in ("tensor", "table", "service")]
         flags = [f"-I{PROTOS}", f"--python_out={out}", f"--grpc_python_out={out}"]
@@ -46,7 +46,7 @@ def generate_stubs() -> tuple[Any, Any]:
 
 
 def tensor(name: str, dtype: str, shape: list[int], values: Sequence[float]) -> dict[str, Any]:
-    """The data is row-major and little-endian."""
+    """The fields of a Tensor message, whose data is row-major and little-endian."""
     data = struct.pack(f"<{len(values)}{FORMATS[dtype]}", *values)
     return {"name": name, "dtype": f"DATA_TYPE_{dtype}", "shape": shape, "data": data}
 
@@ -77,7 +77,7 @@ def main(address: str) -> None:
             request_id=new_request_id(),
         )
         server.Update(update, **options)
-        # After a timeout, send the same message again: its id has it applied only once.
+        # After a timeout, send the same message again: its id makes sure that it is applied once.
         print("repeated:", server.Update(update, **options).repeated)
 
         reply = server.Lookup(messages.LookupRequest(features=features, tensors=batch), **options)

@@ -1,4 +1,4 @@
-"""A client's `futures` and `aio`, whose methods are those of `Calls` with another ending."""
+"""A client's `futures` and `aio`, which make the calls of `Calls` in the background."""
 
 import asyncio
 import functools
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sparseops import _futures, _native
 from sparseops._calls import Calls
 from sparseops._futures import Future
-from sparseops._op_caller import LastCall
+from sparseops._replies import LastCall
 from sparseops.ops import Ops
 
 P = ParamSpec("P")
@@ -39,7 +39,10 @@ def _coroutine(
 
 
 class FutureCalls:
-    """A call copies its arguments and returns. Calls in flight together may run in any order."""
+    """Calls that copy their arguments and return a `Future` at once.
+
+    Calls that are in flight together may run in any order.
+    """
 
     def __init__(self, native: _native.Client) -> None:
         self._calls = Calls(native.in_background(), _futures.start, native.list_ops)
@@ -60,7 +63,10 @@ class FutureCalls:
 
 
 class AioCalls:
-    """Cancelling a task cancels its call. Calls in flight together may run in any order."""
+    """Calls as coroutines. Cancelling a task cancels its call.
+
+    Calls that are in flight together may run in any order.
+    """
 
     def __init__(self, native: _native.Client, last: LastCall) -> None:
         def finish(*arguments: Any) -> Any:
@@ -86,5 +92,5 @@ class AioCalls:
 async def _outcome(future: Future[T], last: LastCall) -> T:
     result = await asyncio.wrap_future(future)
     if future.device is not None:
-        last.facts = future.device, future.versions, future.repeated
+        last.metadata = future.device, future.versions, future.repeated
     return result

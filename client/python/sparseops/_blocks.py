@@ -11,12 +11,14 @@ from sparseops._tables import TableInfo
 
 Block: TypeAlias = Mapping[str, Any]
 Blocks: TypeAlias = Callable[[], Iterable[Block]]
-# The dtype and the whole shape of each, such as {"rows": ("float32", (1000, 16))}.
+# The dtype and the whole shape of each column, such as {"rows": ("float32", (1000, 16))}.
 Columns: TypeAlias = Mapping[str, tuple[Any, Sequence[int]]]
 
 
 @dataclass(frozen=True)
 class Header:
+    """A table's settings, and the columns that its blocks will have."""
+
     columns: Columns
     dim: int
     rows: int | None = None
@@ -34,7 +36,7 @@ class Header:
 
     @classmethod
     def of(cls, info: TableInfo, columns: Columns, **changes: Any) -> Self:
-        """With the settings and step of `info`, except for those in `changes`."""
+        """A header with the settings and step of `info`, except for those in `changes`."""
         names = {entry.name for entry in fields(cls)}
         settings = {name: value for name, value in vars(info).items() if name in names}
         return cls(columns, **settings | changes)

@@ -1,4 +1,4 @@
-"""The signatures of the calls that can also be made in the background."""
+"""The calls that a client has in three forms: waiting, as futures and as coroutines."""
 
 from collections.abc import Callable, Sequence
 from types import EllipsisType
@@ -7,13 +7,15 @@ from typing import Any, Literal, overload
 from numpy.typing import ArrayLike, DTypeLike
 
 from sparseops import _initializers, _native, _optimizers
-from sparseops._convert import Array, Key, Missing, PaddingKey, Pooling, Poolings, flag
+from sparseops._convert import flag
 from sparseops._error import Error
 from sparseops._initializers import Initializer, Zeros
-from sparseops._op_caller import Finish, OpCaller
+from sparseops._op_caller import OpCaller
 from sparseops._optimizers import Optimizer
 from sparseops._program import Program
+from sparseops._replies import Finish
 from sparseops._tables import TableInfo, info_from_wire
+from sparseops._types import Array, Key, Missing, PaddingKey, Pooling, Poolings
 
 _ZEROS = Zeros()
 
@@ -27,7 +29,11 @@ def _nothing(value: None) -> None:
 
 
 class Calls:
-    """Each returns what `finish` does: its result, or in place of that a future of it."""
+    """Sends each call, and passes its reply to `finish`.
+
+    The annotations are those of a `Client`. With another `finish` a call returns a future or a
+    coroutine of that result.
+    """
 
     def __init__(
         self,
@@ -63,10 +69,11 @@ class Calls:
         Without an `optimizer` it refuses `update`. `exist_ok` accepts a table of that name that
         has the same settings.
 
-        Without `rows`, a key gets a row once updates have named it `admit_after` times, and loses
-        it `ttl` seconds after its last change, or as the least recently changed beyond `max_rows`.
+        Without `rows`, a key gets a row once updates have named it `admit_after` times. It loses
+        the row `ttl` seconds after its last change. Beyond `max_rows`, the least recently changed
+        rows are removed.
 
-        `pooling`, `padding_key` and `missing` are for the lookups and updates that name none.
+        `pooling`, `padding_key` and `missing` are the defaults of lookups and updates.
         """
         if not isinstance(init, Initializer):
             problem = f"init is {init!r}, but must be one such as sparseops.Normal(std=0.1)"
@@ -101,10 +108,13 @@ class Calls:
         missing: Missing | EllipsisType | None = ...,
         request_id: str | None = None,
     ) -> TableInfo:
-        """Changes the settings that are given. None clears one, but an optimizer keeps its kind."""
+        """Changes the settings that are given, and clears those that are given as None.
+
+        An optimizer can get new settings, but cannot be removed or replaced by another kind.
+        """
         given: dict[str, object] = {"max_rows": max_rows, "ttl": ttl, "admit_after": admit_after}
         given |= {"pooling": pooling, "padding_key": padding_key, "missing": missing}
-        changes: dict[str, object] = {key: new for key, new in given.items() if new is not ...}
+        changes = {key: new for key, new in given.items() if new is not ...}
         if optimizer is None:
             raise Error("INVALID_ARGUMENT", "alter_table: an optimizer cannot be removed")
         if optimizer is not ...:

@@ -11,11 +11,11 @@ from sparseops import _blocks, _convert, _native, _optimizers, _readers
 from sparseops._async import AioCalls, FutureCalls
 from sparseops._blocks import Blocks, Header
 from sparseops._calls import Calls
-from sparseops._convert import Array, FilePath, Key, Missing, Pooling
 from sparseops._error import Error
-from sparseops._op_caller import LastCall
 from sparseops._optimizers import Optimizer
+from sparseops._replies import LastCall
 from sparseops._tables import ImportResult, Restored, TableInfo, info_from_wire
+from sparseops._types import Array, FilePath, Key, Missing, Pooling
 
 
 def hash_keys(strings: ArrayLike) -> Array:
@@ -29,9 +29,10 @@ def shard_of(keys: ArrayLike, shards: int) -> Array:
 
 
 class Client(Calls):
-    """Thread-safe. A call that fails raises `Error`.
+    """A connection to a server, or to its shards. `connect` makes one.
 
-    Each change takes a `request_id`, and is applied once however often it is sent with that id.
+    It is thread-safe, and a call that fails raises `Error`. Each change takes a `request_id`, and
+    is applied once however often it is sent with that id.
     """
 
     def __init__(self, native: _native.Client) -> None:
@@ -52,17 +53,20 @@ class Client(Calls):
     @property
     def last_device(self) -> str | None:
         """Where this thread's last successful op, lookup, read or change ran, such as "cpu"."""
-        return self._last.facts[0]
+        return self._last.metadata[0]
 
     @property
     def last_versions(self) -> list[int]:
-        """Of the tables that call read: one a feature, or for a program in order of first use."""
-        return list(self._last.facts[1])
+        """The versions of the tables that this thread's last call read.
+
+        A lookup has one for each feature. A program has one for each table, in order of first use.
+        """
+        return list(self._last.metadata[1])
 
     @property
     def last_repeated(self) -> bool:
-        """Whether that call changed nothing because its request id had been applied before."""
-        return self._last.facts[2]
+        """Whether this thread's last call changed nothing, as its request id was applied before."""
+        return self._last.metadata[2]
 
     def with_timeout(self, timeout: float | None) -> "Client":
         """A client on the same connection with another timeout."""
@@ -112,10 +116,10 @@ class Client(Calls):
             header = _convert.flag("import_table", "header", header)
         column, keys = (keys, None) if isinstance(keys, str) else (None, keys)
         options |= {"keys": keys, "ids": ids, "header": header}
-        found = _readers.find_table(source, _readers.Choice(tensor, column, keys))
+        found = _readers.find_table(source, _readers.Selection(tensor, column, keys))
         if not isinstance(found, _readers.NativeFile) and (ids is not None or header is not None):
             raise Error("INVALID_ARGUMENT", "import_table: ids and header are for text files")
-        with _readers.naming_ids("keys", None if keys is None else lambda: [keys]):
+        with _readers.explaining_ids("keys", None if keys is None else lambda: [keys]):
             if found is None:
                 return self._imported(self._native.import_array(name, source, options))[0]
             if isinstance(found, _readers.Vectors):
@@ -161,7 +165,7 @@ class Client(Calls):
     ) -> dict[str, TableInfo]:
         """Copies tables, with all that an export holds, to servers with any number of shards.
 
-        By default those are all that do not come from --load. The target gets nothing if one of
+        By default it copies all that do not come from --load. The target gets nothing if one of
         them is changed meanwhile.
         """
         if not isinstance(target, Client):
@@ -193,11 +197,8 @@ class Client(Calls):
         header: Header,
         blocks: Blocks,
         *,
-        dtype: DTypeLike | None = None,
-        optimizer: Optimizer | None = None,
         replace: bool = False,
         device: str | None = None,
-        request_id: str | None = None,
     ) -> ImportResult:
         """Makes a table of the blocks that `blocks()` yields: all of it on all shards, or nothing.
 
@@ -209,7 +210,7 @@ class Client(Calls):
         "candidates" or all the other columns, as many of each. `blocks` is called again if the
         import is retried, and an exception that it raises comes out as it is.
         """
-        options = _import_options("import_table", dtype, optimizer, replace, device, request_id)
+        options = _import_options("import_table", None, None, replace, device, None)
         reply = self._native.import_blocks([_blocks.to_wire(name, header, blocks)], options)
         return self._imported(reply)[0]
 
@@ -218,18 +219,19 @@ class Client(Calls):
     ) -> list[ImportResult]:
         wire = [_blocks.to_wire(name, each.header(), each.blocks) for name, each in tables.items()]
         first = next(iter(tables.values()))
-        with _readers.naming_ids("source", first.ids if len(tables) == 1 else None):
+        with _readers.explaining_ids("source", first.ids if len(tables) == 1 else None):
             results = self._imported(self._native.import_blocks(wire, options))
         return [dataclasses.replace(result, skipped=first.skipped) for result in results]
 
     def _imported(self, reply: "_native.Imported") -> list[ImportResult]:
+        """Converts the reply of an import, and remembers it as this thread's last call."""
         tables, repeated, names = reply
         skipped = tuple(names)
         results = [
             ImportResult(info_from_wire(info), most, rms, skipped) for info, most, rms in tables
         ]
         devices = ",".join(sorted({result.info.device for result in results}))
-        self._last.facts = devices, [result.info.version for result in results], repeated
+        self._last.metadata = devices, [result.info.version for result in results], repeated
         return results
 
 

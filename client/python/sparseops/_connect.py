@@ -7,17 +7,18 @@ from typing import TypeAlias
 
 from sparseops import _native
 from sparseops._client import Client
-from sparseops._convert import FilePath, flag
+from sparseops._convert import flag
 from sparseops._error import Error
+from sparseops._types import FilePath
 
 Addresses: TypeAlias = str | Sequence[str | Sequence[str]]
 
 
 @dataclass(frozen=True)
 class Tls:
-    """The paths of PEM files.
+    """The settings of a TLS connection. All but `server_name` are paths of PEM files.
 
-    `ca` holds who may have signed the server's certificate, by default the system's roots. `cert`
+    `ca` has the authorities that may sign the server's certificate, by default the system's. `cert`
     and `key` are for a server that asks for a client certificate. `server_name` is the name
     expected in the server's certificate, by default the address's host.
     """
@@ -72,6 +73,7 @@ def connect(
 
 
 def _joined(shard: object) -> object:
+    """Writes a shard's replicas as the native client reads them: `a|b`, or `a|` for one."""
     if isinstance(shard, list | tuple) and all(isinstance(replica, str) for replica in shard):
         return "|".join(shard) + "|" * (len(shard) == 1)
     return shard

@@ -9,7 +9,12 @@ from typing import Any
 import numpy as np
 
 from sparseops import _convert
-from sparseops._convert import Array, RefusedError
+from sparseops._convert import RefusedError
+from sparseops._convert.arrays import DTYPES, as_numpy, dtype_error
+from sparseops._convert.integers import as_integers
+from sparseops._types import Array
+
+_COMMON_DTYPES = frozenset(map(np.dtype, ("int32", "int64", "float32")))
 
 # Ops, and outputs of any op, whose dtype does not depend on the inputs.
 _OP_DTYPES = {
@@ -18,8 +23,29 @@ _OP_DTYPES = {
     "dequantize_rowwise": "float32",
 }
 _INT64_OUTPUTS = {"indices", "inverse", "counts"}
-# Inputs that come before an op's data.
+# These inputs come first, but only select among the data, so an output does not take their dtype.
 _SELECTORS = {"condition", "csr_seg"}
+
+
+def operand(value: Any) -> Array:
+    """A program's input or constant. Python's floats are float32, and any keys are integers."""
+    if type(value) is np.ndarray and value.dtype in _COMMON_DTYPES:
+        return value
+    array = as_numpy(value)
+    if not hasattr(value, "dtype") and array.dtype == np.float64:
+        if all(isinstance(n, int) for n in np.array(value, object).flat):
+            return as_integers(value, array)
+        with np.errstate(over="raise"):
+            return array.astype(np.float32)
+    if array.dtype.name in DTYPES:
+        return array if array.dtype.isnative else array.astype(array.dtype.name)
+    if array.dtype.kind == "O":
+        for entry in array.flat:
+            if not isinstance(entry, int | str | bytes):
+                raise RefusedError(f"has a {type(entry).__name__}, which no tensor can hold")
+    if array.dtype.kind in "iuSUTO":
+        return _convert.keys(value)
+    raise dtype_error(array)
 
 
 def is_float(dtype: str) -> bool:
@@ -27,7 +53,7 @@ def is_float(dtype: str) -> bool:
 
 
 def of_output(op: str, output: str, inputs: Mapping[str, str], attributes: dict[str, Any]) -> str:
-    """`inputs` has the dtypes of those that are given, in the op's order."""
+    """The dtype of an op's output. `inputs` has those of its given inputs, in the op's order."""
     if op == "cast":
         return _convert.dtype_name(attributes["to"])
     if op in _OP_DTYPES:

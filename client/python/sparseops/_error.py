@@ -1,3 +1,5 @@
+"""The one exception that calls raise."""
+
 from collections.abc import Callable
 
 
@@ -12,7 +14,7 @@ class Error(Exception):
 
     __module__ = "sparseops"
 
-    # Repeats an update of sparseops.torch whose outcome is unknown. It stays in this process.
+    # Repeats an update of sparseops.torch whose outcome is unknown. Pickling drops it.
     resume: Callable[[], None] | None = None
 
     def __init__(

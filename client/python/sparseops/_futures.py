@@ -17,8 +17,8 @@ T = TypeVar("T")
 class Future(concurrent.futures.Future[T]):
     """A call in the background. A change that is cancelled may be applied all the same.
 
-    Once it has a result, `device`, `versions` and `repeated` are those of `Client.last_device` and
-    its kin.
+    Once it has a result, `device`, `versions` and `repeated` say what `Client.last_device`,
+    `last_versions` and `last_repeated` say of a call that waits.
     """
 
     __module__ = "sparseops"
@@ -32,6 +32,8 @@ class Future(concurrent.futures.Future[T]):
 
 
 class _Call:
+    """A call in flight, with the future that will get its outcome."""
+
     def __init__(
         self,
         pending: _native.Pending,
@@ -48,9 +50,9 @@ class _Call:
         if not future.set_running_or_notify_cancel():
             return
         try:
-            value, facts = self.pending.result()
-            if facts is not None:
-                future.device, future.versions, future.repeated = facts
+            value, metadata = self.pending.result()
+            if metadata is not None:
+                future.device, future.versions, future.repeated = metadata
             result = self.convert(value)
         except Exception as error:
             if self.explain is not None and isinstance(error, Error):
@@ -60,9 +62,9 @@ class _Call:
             future.set_result(result)
 
 
-_calls: dict[int, _Call] = {}  # those in flight, by ticket
+_calls: dict[int, _Call] = {}  # The native module announces a finished call by its ticket.
 _tickets = itertools.count()
-_first_call = threading.Lock()
+_first_call = threading.Lock()  # The first call takes it for good, and starts the thread.
 
 
 def start(
@@ -95,6 +97,7 @@ def _settle_calls() -> None:
 
 
 def _fail_inherited_calls() -> None:
+    """Runs in a forked child, where the calls of the parent will never finish."""
     for call in _calls.values():
         # Its lock may be held by a thread that the child lacks, and its callbacks are the parent's.
         concurrent.futures.Future.__init__(call.future)

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypedDict
 
-from sparseops._convert import Array
+from sparseops._types import Array
 
 # The device, the tables' versions, and whether it was a repeat.
-Facts: TypeAlias = tuple[str, list[int], bool]
-Reply: TypeAlias = tuple[Any, Facts | None]
-# Each table's info, largest error and RMS error; and whether it was a repeat.
+Metadata: TypeAlias = tuple[str, list[int], bool]
+Reply: TypeAlias = tuple[Any, Metadata | None]
+# Each table's info, largest error and RMS error; whether it was a repeat; and the skipped tensors.
 Imported: TypeAlias = tuple[list[tuple[dict[str, Any], float, float]], bool, list[str]]
 
 class OpInput(TypedDict):

@@ -1,36 +1,14 @@
-"""A client's `ops`, and what its calls remember."""
+"""A client's `ops`."""
 
-import threading
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from sparseops import _native
-from sparseops._convert import Array
-from sparseops._error import Error
+from sparseops._replies import Finish
+from sparseops._types import Array
 from sparseops.ops import Ops
-
-T = TypeVar("T")
-
-
-class Finish(Protocol):
-    """Turns what a native call has returned into its result. `explain` may add to a late error."""
-
-    def __call__(
-        self, reply: Any, convert: Callable[[Any], T], explain: Callable[[Error], None] = ..., /
-    ) -> T: ...
-
-
-class LastCall(threading.local):
-    # The device, the tables' versions, and whether it was a repeat.
-    facts: tuple[str | None, Sequence[int], bool] = (None, (), False)
-
-    def finish(self, reply: Any, convert: Callable[[Any], T], explain: object = None) -> T:
-        value, facts = reply
-        if facts is not None:
-            self.facts = facts
-        return convert(value)
 
 
 def _unpacked(arrays: list[Array]) -> Array | tuple[Array, ...]:
@@ -38,6 +16,8 @@ def _unpacked(arrays: list[Array]) -> Array | tuple[Array, ...]:
 
 
 class OpCaller(Ops[ArrayLike, Array]):
+    """Runs each op in one call to the server."""
+
     def __init__(
         self,
         native: "_native.Calls",

@@ -9,7 +9,10 @@ from sparseops._error import Error
 
 @dataclass(frozen=True)
 class Optimizer:
-    """It remembers which settings it was given, so that altering a table keeps the others."""
+    """The base class of the rules by which a server steps a table's rows.
+
+    It remembers which settings it was given, so that altering a table keeps the others.
+    """
 
     __slots__ = ("__dict__", "__weakref__", "_given")  # vars() shows only the settings
 
@@ -27,7 +30,7 @@ class Optimizer:
 
     def _given_settings(self) -> dict[str, Any]:
         given = object.__getattribute__(self, "_given")
-        # One from an older pickle was given nothing, but may differ from the defaults.
+        # An optimizer that version 0.3.0 pickled has no record, so compare with the defaults too.
         return {
             field.name: value
             for field in fields(self)
@@ -53,7 +56,7 @@ class Momentum(Optimizer):
 
 @dataclass(frozen=True)
 class Adagrad(Optimizer):
-    """Slot: `accum`."""
+    """PyTorch's Adagrad. Slot: `accum`."""
 
     name = "adagrad"
     eps: float = 1e-10

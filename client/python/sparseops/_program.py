@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sparseops import _convert, _native
-from sparseops._convert import Array
+from sparseops import _convert, _dtypes, _native
 from sparseops._error import Error
 from sparseops._tracer import Tracer
+from sparseops._types import Array
 
 _RUN_OPTIONS = ("device", "request_id")
 
@@ -25,9 +25,11 @@ def program(function: Callable[..., object]) -> "Program":
 
 @dataclass(frozen=True)
 class Trace:
+    """A program as it was recorded for one combination of input dtypes."""
+
     native: _native.Program
     pack: Callable[[list[Array]], object]  # gives the outputs the form that the function returned
-    lines: list[str]  # of each step
+    lines: list[str]  # where in the user's code each step was made
 
     def explain(self, error: Error) -> None:
         if step := re.match(r"program: step (\d+)", error.message):
@@ -35,7 +37,10 @@ class Trace:
 
 
 class Program:
-    """It is tied to no client, and any number of threads may run it at once."""
+    """A function that `Client.run` runs in the server. `program` makes one.
+
+    It is tied to no client, and any number of threads may run it at once.
+    """
 
     def __init__(self, function: Callable[..., object]) -> None:
         self.__doc__ = function.__doc__
@@ -55,6 +60,7 @@ class Program:
     def _prepare(
         self, args: tuple[object, ...], given: dict[str, Any]
     ) -> tuple[Trace, dict[str, Array | None]]:
+        """Converts the inputs of a run, and finds or records the trace for their dtypes."""
         if args or given.keys() != self._names:
             bound = self._signature.bind(*args, **given)
             bound.apply_defaults()
@@ -64,9 +70,9 @@ class Program:
         for name in self._names:
             array = given[name]
             if array is not None:
-                array = _convert.checked("program", name, _convert.operand, array)
+                array = _convert.checked("program", name, _dtypes.operand, array)
             inputs[name] = array
-            # Not the dtype itself: NumPy's float64 equals None.
+            # The dtype itself would not do as a key, because NumPy's float64 equals None.
             dtypes += (None if array is None else array.dtype.type,)
         trace = self._traces.get(dtypes)
         if trace is None:

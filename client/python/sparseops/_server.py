@@ -15,7 +15,7 @@ from typing import Self
 from sparseops._error import Error
 
 _PACKAGE = Path(__file__).parent
-_LISTENING = re.compile(r"[^']*\blistening on (.+)")  # users' text in the log is quoted
+_LISTENING = re.compile(r"[^']*\blistening on (.+)")  # Skips quoted text, which is a user's.
 _METRICS = re.compile(r"[^']*\bmetrics on (.+)")
 _LOG_LINES = 1000
 
@@ -55,14 +55,17 @@ def _message_of(line: str) -> str:
 
 
 class Server:
-    """Runs until `stop`, the end of its `with` block, or the end of this process."""
+    """A server that `serve` has started.
+
+    It runs until `stop`, the end of its `with` block, or the end of this process.
+    """
 
     def __init__(self, command: list[str]) -> None:
         self.addresses: list[str] = []  # one for each `listen`
         self.metrics_address: str | None = None  # with `metrics_listen`
         self._log: deque[str] = deque(maxlen=_LOG_LINES)
         self._parent = os.getpid()
-        self._settled = threading.Event()  # listening, or gone
+        self._settled = threading.Event()  # set once it is listening, or has exited
         lists = [word.removeprefix("--listen=") for word in command if word.startswith("--listen=")]
         listeners = max(1, sum(bool(address) for address in ",".join(lists).split(",")))
         started: Future[subprocess.Popen[bytes]] = Future()
@@ -118,7 +121,8 @@ class Server:
     def _watch(
         self, command: list[str], listeners: int, started: "Future[subprocess.Popen[bytes]]"
     ) -> None:
-        # Linux ties the server's life to the thread that starts it, so that is this one.
+        """Starts the server, and reads its log until it exits."""
+        # Linux stops the server when the thread that started it ends, and this one outlives it.
         launcher = [sys.executable, "-I", "-S", str(_PACKAGE / "_launch.py"), str(self._parent)]
         try:
             process = subprocess.Popen(

@@ -10,6 +10,8 @@ from sparseops._optimizers import Optimizer
 
 @dataclass(frozen=True)
 class TableInfo:
+    """A table's settings, size and counters."""
+
     name: str
     dim: int
     rows: int | None  # None if any 64-bit key may be used
@@ -29,7 +31,7 @@ class TableInfo:
     lookups: int  # keys looked up
     misses: int  # those of them that had no row
     evictions: int  # rows removed by max_rows or ttl
-    # For the lookups and updates that name none:
+    # The defaults of lookups and updates:
     pooling: str | None = None
     padding_key: int | None = None
     missing: str | None = None
@@ -37,8 +39,10 @@ class TableInfo:
 
 @dataclass(frozen=True)
 class ImportResult:
+    """A table that an import has made."""
+
     info: TableInfo
-    # Of the values as stored against the source's; 0 unless they were converted.
+    # How far the stored values are from the source's. Both are 0 unless the dtype was converted.
     max_error: float
     rms_error: float
     skipped: tuple[str, ...] = ()  # a file's tensors that are in no table, such as biases
@@ -46,8 +50,10 @@ class ImportResult:
 
 @dataclass(frozen=True)
 class Restored:
-    export_step: int  # the shard's rows are as they were after so many updates
-    step: int  # and those of the other shards after so many
+    """How far a restored shard's rows are behind those of the other shards."""
+
+    export_step: int  # the updates that the restored rows have had
+    step: int  # the updates that the other shards' rows have had
 
 
 def info_from_wire(fields: dict[str, Any]) -> TableInfo:

@@ -9,8 +9,8 @@ from typing import Any, Literal, NoReturn, TypeAlias, overload
 from numpy.typing import ArrayLike, DTypeLike
 
 from sparseops import _convert, _dtypes, _native
-from sparseops._convert import Array, Missing, PaddingKey, Pooling, Poolings
 from sparseops._error import Error
+from sparseops._types import Array, Missing, PaddingKey, Pooling, Poolings
 from sparseops.ops import Ops
 
 Operand: TypeAlias = "Value | ArrayLike"
@@ -80,6 +80,7 @@ class Value:
 
 
 def _callers_line() -> str:
+    """The line of the user's code that has called into this package."""
     frame = sys._getframe()
     while frame.f_back is not None and Path(frame.f_code.co_filename).parent == _PACKAGE:
         frame = frame.f_back
@@ -87,6 +88,8 @@ def _callers_line() -> str:
 
 
 class _TracedOps(Ops[Operand, Value]):
+    """A tracer's `ops`, which record a step instead of running it."""
+
     def __init__(self, tracer: "Tracer") -> None:
         self._tracer = tracer
 
@@ -224,7 +227,7 @@ class Tracer:
         return Value(self, self._builder.input(name), dtype)
 
     def _value(
-        self, call: str, name: str, given: object, convert: Callable[..., Array] = _convert.operand
+        self, call: str, name: str, given: object, convert: Callable[..., Array] = _dtypes.operand
     ) -> Value:
         if isinstance(given, Value):
             return given

@@ -94,6 +94,7 @@ def dictionary(names: list[str]) -> str:
 
 
 def method(op: OpInfo) -> str:
+    """The source of an op's method in ops.py."""
     parameters = ["self"]
     optional = False  # Python wants a default for every input after the first that has one
     for entry in op["inputs"]:
@@ -124,6 +125,7 @@ def indent(lines: list[str]) -> str:
 
 
 def section(op: OpInfo) -> str:
+    """An op's section of docs/ops.md."""
     rows = ["| Argument | Takes | Default |", "|---|---|---|"]
     for entry in op["inputs"]:
         default = "optional" if entry["optional"] else "required"
@@ -142,6 +144,7 @@ def section(op: OpInfo) -> str:
 
 
 def generate(address: str) -> dict[Path, str]:
+    """The text of each generated file, from the server at `address`."""
     ops = sorted(so.connect(address)._native.list_ops(), key=lambda op: op["name"])
     return {
         ROOT / "client/python/sparseops/ops.py": "\n".join([MODULE_HEAD, *map(method, ops)]),

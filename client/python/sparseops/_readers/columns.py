@@ -9,15 +9,17 @@ from typing import Any, Literal
 import numpy as np
 
 from sparseops import _convert
-from sparseops._convert import Array, NullError, RefusedError
+from sparseops._convert import NullError, RefusedError
 from sparseops._readers.vectors import (
     ROWS_PER_BLOCK,
-    Choice,
+    Selection,
     Vectors,
     converted,
     in_blocks,
-    names_ids,
+    is_id_name,
+    listed,
 )
+from sparseops._types import Array
 
 Kind = Literal["float", "integer", "string", "list", "other"]
 
@@ -26,6 +28,8 @@ _INDEX = "(index)"  # the name of a pandas index that has none
 
 @dataclass(frozen=True)
 class Column:
+    """The name and the kind of values of a column."""
+
     name: str
     kind: Kind
     is_index: bool = False
@@ -33,6 +37,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Frame:
+    """A source of named columns, whichever library it comes from."""
+
     count: int
     columns: list[Column]
     # For the columns at these positions, yields a list with the next entries of each.
@@ -40,6 +46,7 @@ class Frame:
 
 
 def in_memory(source: Any) -> Frame | None:
+    """The frame of a DataFrame, an Arrow table or a column of lists, or else None."""
     if _convert.is_pandas(source, "Series"):
         source = source.to_frame()
         return _pandas(source) if _pandas_kind(source.iloc[:, 0]) == "list" else None
@@ -110,7 +117,7 @@ def _arrow_kind(type_: Any) -> Kind:
 def _arrow(schema: Any, count: int, batches: Callable[[list[str]], Iterable[Any]]) -> Frame:
     if len(set(schema.names)) < len(schema.names):
         raise RefusedError(f"has two columns of one name, among {_listed(schema.names)}")
-    # pandas saves its index as columns, or as only a note if it is a range.
+    # pandas saves its index as columns, or only in the metadata if it is a range.
     levels = (schema.pandas_metadata or {}).get("index_columns", [])
     columns = [
         Column(
@@ -123,19 +130,19 @@ def _arrow(schema: Any, count: int, batches: Callable[[list[str]], Iterable[Any]
     labels = range(count)
     for level in levels:
         if isinstance(level, dict):
-            noted = range(level["start"], level["stop"], level["step"])
-            if len(noted) == count and noted != labels:
-                labels = noted
+            saved = range(level["start"], level["stop"], level["step"])
+            if len(saved) == count and saved != labels:
+                labels = saved
                 columns.append(Column(level["name"] or _INDEX, "integer", is_index=True))
 
     def read(positions: list[int]) -> Iterator[Sequence[Any]]:
-        noted = positions == [len(schema)]
-        names = [schema.names[i] for i in ([0] if noted else positions)]
+        is_range = positions == [len(schema)]
+        names = [schema.names[i] for i in ([0] if is_range else positions)]
         done = 0
         for batch in batches(names):
             for block in in_blocks(batch) if len(batch) else ():
                 arrays = [getattr(block[name], "storage", block[name]) for name in names]
-                yield [labels[done : done + len(block)]] if noted else arrays
+                yield [labels[done : done + len(block)]] if is_range else arrays
                 done += len(block)
 
     return Frame(count, columns, read)
@@ -174,8 +181,7 @@ def _pandas(frame: Any) -> Frame:
 
 
 def _listed(names: Iterable[str]) -> str:
-    names = list(names)
-    return ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8} more" * (len(names) > 8))
+    return listed(map(repr, names))
 
 
 def _named(columns: list[Column], name: str) -> int:
@@ -185,37 +191,38 @@ def _named(columns: list[Column], name: str) -> int:
     return names.index(name)
 
 
-def _vector_columns(columns: list[Column], choice: Choice) -> list[int]:
-    if choice.tensor is not None:
-        return [_named(columns, choice.tensor)]
-    data = {i: c for i, c in enumerate(columns) if not c.is_index and c.name != choice.column}
+def _vector_columns(columns: list[Column], selection: Selection) -> list[int]:
+    """The positions of the columns that make up the vectors: one of lists, or some of numbers."""
+    if selection.tensor is not None:
+        return [_named(columns, selection.tensor)]
+    data = {i: c for i, c in enumerate(columns) if not c.is_index and c.name != selection.column}
     lists = [i for i, column in data.items() if column.kind == "list"]
     if len(lists) > 1:
         names = _listed(columns[i].name for i in lists)
         raise RefusedError(f"has the columns of vectors {names}; name one with tensor=")
     floats = [i for i, column in data.items() if column.kind == "float"]
     for i in floats:
-        if not lists and names_ids(columns[i].name):
+        if not lists and is_id_name(columns[i].name):
             raise RefusedError(
                 f"has floats in the column {columns[i].name!r}; convert it to integers if it holds "
                 "the ids, and rename it if not"
             )
-    integers = [i for i, c in data.items() if c.kind == "integer" and not names_ids(c.name)]
+    integers = [i for i, c in data.items() if c.kind == "integer" and not is_id_name(c.name)]
     if not (found := lists or floats or integers):
         names = _listed(column.name for column in columns)
         raise RefusedError(f"has no column of numbers or of vectors; it has {names}")
     return found
 
 
-def _id_column(columns: list[Column], others: list[int], choice: Choice) -> int | None:
-    """`others` are the columns that are no part of the vectors."""
-    if choice.column is not None:
-        return _named(columns, choice.column)
-    if choice.keys is not None:
+def _id_column(columns: list[Column], others: list[int], selection: Selection) -> int | None:
+    """The position of the ids, if any. `others` are the columns that are not the vectors."""
+    if selection.column is not None:
+        return _named(columns, selection.column)
+    if selection.keys is not None:
         return None
     index = [i for i in others if columns[i].is_index]
     possible = [i for i in others if columns[i].kind in ("integer", "string") and i not in index]
-    named = [i for i in others if names_ids(columns[i].name)]
+    named = [i for i in others if is_id_name(columns[i].name)]
     # An index without a name is often left over from a filter or a shuffle.
     labels = [i for i in index if columns[i].name != _INDEX or columns[i].kind == "string"]
     found = named or labels or possible + index
@@ -231,6 +238,7 @@ def _id_column(columns: list[Column], others: list[int], choice: Choice) -> int 
 
 
 def _side_by_side(block: Sequence[Any]) -> Array:
+    """Makes rows of several columns of numbers."""
     parts = []
     for position, column in enumerate(block):
         try:
@@ -241,7 +249,7 @@ def _side_by_side(block: Sequence[Any]) -> Array:
 
 
 def _stacked(blocks: Iterable[Sequence[Any]]) -> Iterator[Array]:
-    """Of one column of lists."""
+    """Makes rows of one column of lists, which must all have one length."""
     done, dim = 0, None
 
     def stack(block: Sequence[Any]) -> Array:
@@ -259,16 +267,19 @@ def _stacked(blocks: Iterable[Sequence[Any]]) -> Iterator[Array]:
     return converted(blocks, stack)
 
 
-def vectors(label: str, frame: Frame, choice: Choice) -> Vectors:
+def vectors(label: str, frame: Frame, selection: Selection) -> Vectors:
+    """The table that a frame holds."""
     columns = frame.columns
-    parts = _vector_columns(columns, choice)
+    parts = _vector_columns(columns, selection)
     is_list = columns[parts[0]].kind == "list"
     others = sorted(set(range(len(columns))) - set(parts))
-    ids = _id_column(columns, others, choice)
-    if not is_list and choice.tensor is None:
+    ids = _id_column(columns, others, selection)
+    if not is_list and selection.tensor is None:
         for i in others:
             column = columns[i]
-            is_id = names_ids(column.name) or (i == ids and (i == 0 or choice.column is not None))
+            is_id = is_id_name(column.name) or (
+                i == ids and (i == 0 or selection.column is not None)
+            )
             if column.kind == "integer" and not column.is_index and not is_id:
                 raise RefusedError(
                     f"has the column {column.name!r} of integers beside floats; if it holds the "

@@ -30,6 +30,7 @@ def weights_in(folder: Path) -> Path:
 
 
 def token_table(names: Collection[str]) -> str | None:
+    """The name of the token embeddings, if exactly one tensor has a usual name for them."""
     found = [name for name in names if _TOKEN_TABLE.search(name)]
     # The encoder and the decoder of T5 and BART have the shared table under their own names too.
     found = [name for name in found if name.endswith("shared.weight")] or found
@@ -37,7 +38,7 @@ def token_table(names: Collection[str]) -> str | None:
 
 
 def token_table_in(path: Path) -> NativeFile:
-    """Of a safetensors file or index."""
+    """Picks the token embeddings of a safetensors file or index."""
     if path.suffix == ".json":
         names = list(json.loads(path.read_bytes())["weight_map"])
     else:

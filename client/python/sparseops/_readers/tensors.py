@@ -1,4 +1,4 @@
-"""Files of named tensors: .npz, and PyTorch's. They follow the rules for safetensors."""
+"""Reads files of named tensors, .npz and PyTorch's, by the same rules as safetensors."""
 
 import functools
 import json
@@ -12,14 +12,17 @@ from typing import Any, Literal
 import numpy as np
 
 from sparseops import _convert
-from sparseops._convert import Array, RefusedError
-from sparseops._readers.vectors import Choice, Vectors, converted, in_blocks, names_ids
+from sparseops._convert import RefusedError
+from sparseops._readers.vectors import Selection, Vectors, converted, in_blocks, is_id_name, listed
+from sparseops._types import Array
 
 _FLOATS = ("float16", "bfloat16", "float32", "float64")
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredTensor:
+    """A tensor in a file, whose values are read only when `blocks` is called."""
+
     dtype: str  # NumPy's name, or "str"
     shape: tuple[int, ...]
     blocks: Callable[[], Iterable[Any]] = tuple
@@ -58,13 +61,13 @@ def _npz_blocks(path: Path, name: str) -> Iterator[Array]:
             yield np.frombuffer(data, dtype).reshape(size)
 
 
-def npz(path: Path) -> dict[str, Stored]:
+def npz(path: Path) -> dict[str, StoredTensor]:
     stored = {}
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
             with archive.open(name) as member:
                 shape, _, dtype = _npy_header(member)
-            stored[name.removesuffix(".npy")] = Stored(
+            stored[name.removesuffix(".npy")] = StoredTensor(
                 "str" if dtype.kind in "SU" else dtype.name,
                 shape,
                 functools.partial(_npz_blocks, path, name),
@@ -72,22 +75,22 @@ def npz(path: Path) -> dict[str, Stored]:
     return stored
 
 
-def _leaves(name: str, value: Any) -> Iterator[tuple[str, Stored]]:
-    """The names of nested dicts are joined with dots."""
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, StoredTensor]]:
+    """Everything in a loaded file, by name. The keys of nested dicts are joined with dots."""
     if isinstance(value, Mapping):
         for key, entry in value.items():
             yield from _leaves(f"{name}.{key}" if name else str(key), entry)
     elif _convert.is_torch(value):
         dtype = _convert.dtype_name(value.dtype)
-        yield name, Stored(dtype, tuple(value.shape), functools.partial(in_blocks, value))
+        yield name, StoredTensor(dtype, tuple(value.shape), functools.partial(in_blocks, value))
     elif isinstance(value, list | tuple) and value and isinstance(value[0], str | int):
         dtype = "str" if isinstance(value[0], str) else "int64"
-        yield name, Stored(dtype, (len(value),), functools.partial(in_blocks, value))
+        yield name, StoredTensor(dtype, (len(value),), functools.partial(in_blocks, value))
     else:
-        yield name, Stored("object", ())
+        yield name, StoredTensor("object", ())
 
 
-def torch_file(path: Path) -> dict[str, Stored]:
+def torch_file(path: Path) -> dict[str, StoredTensor]:
     torch = _convert.optional("torch", "torch")
     parts, listed = [path], {}
     if path.suffix == ".json":
@@ -95,7 +98,7 @@ def torch_file(path: Path) -> dict[str, Stored]:
         if any(Path(part).name != part for part in listed.values()):
             raise RefusedError("names a part that is not beside it")
         parts = [path.with_name(part) for part in sorted(set(listed.values()))]
-    stored: dict[str, Stored] = {}
+    stored: dict[str, StoredTensor] = {}
     for part in parts:
         try:
             value = torch.load(part, "cpu", weights_only=True, mmap=zipfile.is_zipfile(part))
@@ -112,19 +115,19 @@ def torch_file(path: Path) -> dict[str, Stored]:
     return stored
 
 
-def _contents(stored: dict[str, Stored]) -> str:
+def _contents(stored: dict[str, StoredTensor]) -> str:
     names = sorted(stored, key=lambda name: stored[name].role != "matrix")
-    shown = [f"{name!r} ({stored[name].dtype}, {list(stored[name].shape)})" for name in names[:8]]
-    more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-    return f"it has {', '.join(shown) or 'nothing'}{more}"
+    shown = (f"{name!r} ({stored[name].dtype}, {list(stored[name].shape)})" for name in names)
+    return f"it has {listed(shown) or 'nothing'}"
 
 
 def _module(name: str) -> str:
     return name[: name.rfind(".") + 1]
 
 
-def _ids_of(stored: dict[str, Stored], matrix: str, choice: Choice) -> str | None:
-    if choice.keys is not None:
+def _ids_of(stored: dict[str, StoredTensor], matrix: str, selection: Selection) -> str | None:
+    """The name of the tensor that has the ids of `matrix`, if there is one."""
+    if selection.keys is not None:
         return None
     shape = stored[matrix].shape[:1]
     usual = [name for name in (f"{matrix}.keys", f"{_module(matrix)}keys") if name in stored]
@@ -133,20 +136,18 @@ def _ids_of(stored: dict[str, Stored], matrix: str, choice: Choice) -> str | Non
         for name, entry in stored.items()
         if entry.role == "ids" and entry.shape == shape and _module(name) == _module(matrix)
     ]
-    likely = [name for name in beside if names_ids(name) or stored[name].dtype == "str"]
-    if found := [choice.column] if choice.column is not None else usual[:1]:
-        if found[0] not in stored or (stored[found[0]].role, stored[found[0]].shape) != (
-            "ids",
-            shape,
-        ):
+    likely = [name for name in beside if is_id_name(name) or stored[name].dtype == "str"]
+    named = next(iter(usual), None) if selection.column is None else selection.column
+    if named is not None:
+        if named not in stored or stored[named].role != "ids" or stored[named].shape != shape:
             raise RefusedError(
-                f"needs {shape[0]} integers or strings in {found[0]!r}, for the keys of "
+                f"needs {shape[0]} integers or strings in {named!r}, for the keys of "
                 f"{matrix!r}; {_contents(stored)}"
             )
-        return found[0]
+        return named
     if len(likely) == 1:
         return likely[0]
-    if likely or (beside and choice.tensor is None):
+    if likely or (beside and selection.tensor is None):
         raise RefusedError(
             f"may have the keys of {matrix!r} in {' or '.join(map(repr, likely or beside))}; name "
             "them with keys=, or the matrix alone with tensor="
@@ -154,7 +155,8 @@ def _ids_of(stored: dict[str, Stored], matrix: str, choice: Choice) -> str | Non
     return None
 
 
-def _matrices(stored: dict[str, Stored], named: str | None, one: bool) -> list[str]:
+def _matrices(stored: dict[str, StoredTensor], named: str | None, one: bool) -> list[str]:
+    """The names of the matrices to import."""
     if named is not None:
         if named not in stored or stored[named].role != "matrix":
             raise RefusedError(f"has no 2-D float tensor {named!r}; {_contents(stored)}")
@@ -174,13 +176,17 @@ def _matrices(stored: dict[str, Stored], named: str | None, one: bool) -> list[s
 
 
 def vectors(
-    label: str, stored: dict[str, Stored], choice: Choice, one: bool, default: str | None
+    label: str,
+    stored: dict[str, StoredTensor],
+    selection: Selection,
+    one: bool,
+    default: str | None,
 ) -> dict[str, Vectors]:
-    """All matrices, or if `one` the one that is named, the `default`, or the only one."""
-    named = default if one and choice.tensor is None else choice.tensor
-    ids = {name: _ids_of(stored, name, choice) for name in _matrices(stored, named, one)}
+    """The tables of a file. With `one`, only the named, the `default` or the sole matrix."""
+    named = default if one and selection.tensor is None else selection.tensor
+    ids = {name: _ids_of(stored, name, selection) for name in _matrices(stored, named, one)}
     used = {*ids, *ids.values()}
-    skipped = tuple(name for name in stored if name not in used and choice.tensor is None)
+    skipped = tuple(name for name in stored if name not in used and selection.tensor is None)
 
     def rows(name: str) -> Iterator[Array]:
         return converted(stored[name].blocks(), _convert.reals)

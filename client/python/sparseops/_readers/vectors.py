@@ -1,4 +1,4 @@
-"""What the readers are asked for and what they give."""
+"""The types and helpers that all readers share."""
 
 import contextlib
 import dataclasses
@@ -12,15 +12,16 @@ import numpy as np
 
 from sparseops import _convert
 from sparseops._blocks import Block, Header
-from sparseops._convert import Array, NullError, RefusedError
+from sparseops._convert import NullError, RefusedError
 from sparseops._error import Error
+from sparseops._types import Array
 
 ROWS_PER_BLOCK = 4096
 
 
 @dataclass(frozen=True)
-class Choice:
-    """What the caller of an import has said of its source."""
+class Selection:
+    """Which parts of its source an import has named."""
 
     tensor: str | None = None
     column: str | None = None  # the name of the ids
@@ -38,12 +39,14 @@ class NativeFile:
 
 @dataclass(frozen=True)
 class Vectors:
-    label: str  # for errors
+    """The rows of one table and their ids, which are read block by block."""
+
+    label: str  # what an error calls the source
     count: int
     # Each call of these starts again, and gives blocks of any lengths.
     rows: Callable[[], Iterable[Array]]
     ids: Callable[[], Iterable[Any]] | None
-    skipped: tuple[str, ...]
+    skipped: tuple[str, ...]  # the names of what else the source has
 
     def header(self) -> Header:
         with reading(self.label):
@@ -69,8 +72,8 @@ class Vectors:
                 yield {"rows": rows, "keys": keys[: len(rows)]}
                 keys = keys[len(rows) :]
 
-    def of_file(self, path: Path) -> Self:
-        """Fails after its last block if the file has changed by then."""
+    def checking_file(self, path: Path) -> Self:
+        """The same vectors, which raise after their last block if the file has changed."""
 
         def version() -> tuple[int, int, int]:
             stat = path.stat()
@@ -90,7 +93,7 @@ def _keys(ids: Any) -> Array:
 
 
 def converted(blocks: Iterable[Any], convert: Callable[[Any], Array]) -> Iterator[Array]:
-    """An error names a null by its position in all the blocks."""
+    """Converts each block. An error gives the position of a null within all the blocks."""
     done = 0
     for block in blocks:
         try:
@@ -102,12 +105,19 @@ def converted(blocks: Iterable[Any], convert: Callable[[Any], Array]) -> Iterato
 
 
 def in_blocks(array: Any) -> Iterator[Any]:
-    """An empty array gives one block, which still tells its dtype."""
+    """Slices an array. An empty one gives one empty block, which still has its dtype."""
     for first in range(0, max(len(array), 1), ROWS_PER_BLOCK):
         yield array[first : first + ROWS_PER_BLOCK]
 
 
-def names_ids(name: str) -> bool:
+def listed(entries: Iterable[str]) -> str:
+    """The first few entries, for an error."""
+    entries = list(entries)
+    return ", ".join(entries[:8]) + (f" and {len(entries) - 8} more" if len(entries) > 8 else "")
+
+
+def is_id_name(name: str) -> bool:
+    """Whether a column or tensor is named as ids are, such as "user_id" or "word"."""
     return bool(re.search(r"(?i:(^|[_. ])(id|key)s?|^(word|token)s?|^index)$|[a-z]I[dD]s?$", name))
 
 
@@ -126,8 +136,8 @@ def reading(label: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def naming_ids(label: str, ids: Callable[[], Iterable[Any]] | None) -> Iterator[None]:
-    """To the server's error about the row of a key, adds the id and where the source has it."""
+def explaining_ids(label: str, ids: Callable[[], Iterable[Any]] | None) -> Iterator[None]:
+    """Adds the id, and where the source has it, to the server's error about a key's row."""
     try:
         yield
     except Error as error:

@@ -1,5 +1,11 @@
-"""PyTorch modules whose rows, and the optimizer that trains them, are in a sparseops server."""
+"""PyTorch modules whose rows, and the optimizer that trains them, are in a sparseops server.
 
+To follow a training step, read `_module`, `_lookup`, `_backward`, `_gradient`, `_stepping` and
+`_update`, in that order. Importing this package adds hooks to PyTorch's optimizers and to
+DistributedDataParallel. They do nothing for a model without served modules.
+"""
+
+from sparseops.torch import _ddp, _stepping
 from sparseops.torch._bag import EmbeddingBag
 from sparseops.torch._checkpoint import load, save
 from sparseops.torch._collection import EmbeddingBagCollection, EmbeddingCollection
@@ -19,3 +25,6 @@ __all__ = [
     "load",
     "save",
 ]
+
+_stepping.install()
+_ddp.install()

@@ -1,19 +1,26 @@
 """Finds or creates a module's table. Attaching to one that exists changes nothing in it."""
 
 import logging
+import zlib
 from types import EllipsisType
 from typing import Any
 
 import torch
 
 from sparseops._client import Client
-from sparseops._convert import Missing, dtype_name
+from sparseops._convert import dtype_name
 from sparseops._error import Error
 from sparseops._initializers import Initializer
 from sparseops._optimizers import Optimizer
 from sparseops._tables import TableInfo
+from sparseops._types import Missing
 
 log = logging.getLogger("sparseops.torch")
+
+
+def seed_for(table: str) -> int:
+    """The seed of a new table. It is the same in every worker, so all create the same table."""
+    return zlib.crc32(table.encode())
 
 
 def open_table(
@@ -30,17 +37,17 @@ def open_table(
     pooling: Any = None,
     padding_key: int | None = None,
 ) -> TableInfo:
-    """Asks before it creates, so that a client that may only read can attach.
+    """Finds or creates the table. It looks first, so that a read-only client can attach.
 
     A new table's defaults make a plain lookup give what the module gives in eval mode.
     """
-    # Nothing trains such a table, so an init that was asked for is meant to be read.
+    # Nothing trains a table without an optimizer, so an init given for it is meant to be read.
     serves_init = init_is_given and optimizer is None
     try:
         table = client.table_info(name)
     except Error as absent:
-        # Shards disagree after a creation that stopped half-way. Another one completes that, and
-        # refuses any other disagreement.
+        # Shards disagree after a creation that stopped half-way. Creating the table again
+        # completes that, and refuses any other disagreement.
         if absent.code not in ("NOT_FOUND", "FAILED_PRECONDITION"):
             raise
         try:
@@ -73,7 +80,10 @@ def check_table(
     dtype: Any,
     optimizer: Optimizer | None,
 ) -> None:
-    """Compares what a module depends on: the shape, and for training how rows are stepped."""
+    """Raises unless the table has the shape and, for training, the dtype and kind of optimizer.
+
+    A difference in the settings of the optimizer is only logged.
+    """
     settings: dict[str, tuple[object, object]] = {
         "dim": (table.dim, dim),
         "rows": (table.rows, rows),

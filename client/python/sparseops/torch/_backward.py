@@ -1,4 +1,8 @@
-"""Gathers the gradients of one backward pass, and hands them over when all of it has succeeded."""
+"""Gathers the rows' gradients during a backward pass, and hands them over if all of it succeeds.
+
+Autograd sees only the anchor, and gives it a marker in place of a real gradient. When the pass
+ends, the ranks average what they have gathered, and a `RowGradient` replaces the marker.
+"""
 
 # mypy: allow-subclassing-any, allow-untyped-decorators
 
@@ -9,24 +13,23 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
-from sparseops._convert import Array
 from sparseops._error import Error
+from sparseops._types import Array
 from sparseops.torch import _ranks, _registry, _update
 from sparseops.torch._batch import Batch, Gradient, host_copy
-from sparseops.torch._gradient import Pending, pending_of, set_pending
+from sparseops.torch._gradient import pending_of, set_pending
+from sparseops.torch._module import Replicas, ServedModule
+from sparseops.torch._pending import Pending
 from sparseops.torch._ranks import ALONE, Ranks
 
-if TYPE_CHECKING:
-    from sparseops.torch._module import ServedModule
-
-# Autograd gives an anchor this gradient, or twice it on the first of several ranks. It shows
-# when the gradient has taken a way that the rows' cannot follow.
-_TRACE = 2.0**-14
+# The marker has this value, or twice it on the first of several ranks. Its value after the pass
+# shows whether something has averaged the gradients, and by what FSDP has divided them.
+_MARKER = 2.0**-14
 
 _ALREADY_STEPPED = (
     "with step_in_backward the rows have been stepped already, so their gradient cannot be "
@@ -38,88 +41,46 @@ _NOT_AGREED = (
 )
 
 
-class Replicas:
-    """Follows a DistributedDataParallel that has served modules."""
-
-    def __init__(self, modules: list["ServedModule"]) -> None:
-        self.modules = modules
-        self.ranks = ALONE
-        self.averages = False  # in the next backward pass
-        self.holds_back = False
-        self._started = False
-        for module in modules:
-            module._progress.line_up()
-
-    @torch.compiler.disable
-    def before_forward(self, wrapper: DistributedDataParallel, inputs: Any) -> None:
-        if not torch.is_grad_enabled():
-            return
-        if wrapper._join_config.enable and any(
-            module._parameter.requires_grad and not module.asynchronous for module in self.modules
-        ):
-            problem = "join() needs sparseops.torch.configure(model, asynchronous=True)"
-            raise Error("UNIMPLEMENTED", f"DistributedDataParallel: {problem}")
-        self.holds_back = not wrapper.require_backward_grad_sync
-        self.averages |= not self.holds_back
-        if not self._started:
-            self._started, self.ranks = True, Ranks.of(wrapper.process_group)
-            for module in self.modules:
-                module._progress.replicas = self
-            # A rank that looked nothing up must still take part.
-            for parameter in wrapper.parameters() if wrapper.find_unused_parameters else ():
-                if parameter.requires_grad:
-                    parameter.register_post_accumulate_grad_hook(self._join_pass)
-
-    def _join_pass(self, parameter: torch.Tensor) -> None:
-        current = _current_pass()
-        current.join(self)
-        current.replicas[self] = True
-
-
-def _note_submodule(parent: torch.nn.Module, name: str, child: torch.nn.Module | None) -> None:
-    if isinstance(parent, DistributedDataParallel) and child is not None:
-        served = set(_registry.modules.values())
-        if modules := [module for module in child.modules() if module in served]:
-            parent.register_forward_pre_hook(Replicas(modules).before_forward)
-
-
-torch.nn.modules.module.register_module_module_registration_hook(_note_submodule)
-
-
 @dataclass(eq=False)
 class _Entry:
-    """What a pass has for one anchor."""
+    """What a backward pass has gathered for one anchor."""
 
-    module: "ServedModule"
-    earlier: Pending | None
+    module: ServedModule
+    earlier: Pending | None  # the gradient from before this pass
     gradients: list[Gradient] = field(default_factory=list)
     anchor: torch.Tensor | None = None  # as the forward pass saw it
-    result: Pending | None = None
-    traces: tuple[float, float] | None = None  # what FSDP was given here, and what it made of all
+    result: Pending | None = None  # the gradient after this pass
+    # Under FSDP: the sum of this rank's markers, and the anchor's gradient after averaging.
+    markers: tuple[float, float] | None = None
 
 
 class _Pass:
-    """Only the autograd engine holds one, so a pass that raises takes its gradients with it."""
+    """One backward pass. The autograd engine calls it when the pass has succeeded.
+
+    Only the engine holds a reference to it, so a pass that raises takes its gradients with it.
+    """
 
     def __init__(self) -> None:
-        self.entries: dict[int, _Entry] = {}
-        self.accumulated: set[int] = set()  # ids of anchors; torch.autograd.grad adds none
-        self.traces: dict[int, torch.Tensor] = {}  # by those ids
-        self.used_directly = False  # an anchor, as by a penalty on all parameters
-        self.replicas: dict[Replicas, bool] = {}  # and whether a parameter of it got a gradient
+        self.entries: dict[int, _Entry] = {}  # by the id of the anchor
+        self.markers: dict[int, torch.Tensor] = {}  # likewise
+        # The ids of the anchors whose `.grad` was written, which torch.autograd.grad does not do.
+        self.accumulated: set[int] = set()
+        self.used_directly = False  # whether the loss uses an anchor, as a weight penalty does
+        # Each DDP in this pass, and whether any of its parameters got a gradient.
+        self.replicas: dict[Replicas, bool] = {}
         self.distributed = _ranks.several()
-        self.waits = self.distributed
+        self.waits = self.distributed  # whether it must run after the other callbacks
         self.ended = False
 
-    def entry(self, module: "ServedModule") -> _Entry:
-        key, progress = id(module._parameter), module._progress
+    def entry(self, module: ServedModule) -> _Entry:
+        key, state = id(module._held_anchor), module._state
         if key not in self.entries:
             self.entries[key] = _Entry(module, pending_of(module))
-            if progress.sharded is not None:
+            if state.sharded_anchor is not None:
                 set_pending(module, None)  # FSDP adds only to its own kind of gradient
                 self.waits = True
-            elif progress.replicas is not None:
-                self.join(progress.replicas)
+            elif state.replicas is not None:
+                self.join(state.replicas)
         return self.entries[key]
 
     def join(self, replicas: Replicas) -> None:
@@ -133,7 +94,7 @@ class _Pass:
             self.waits = False
             torch.autograd.Variable._execution_engine.queue_callback(self)
             return
-        self.ended = True  # a traceback from here would keep it alive
+        self.ended = True  # A traceback may keep it alive, and no later pass must join it.
         if self.used_directly and self.accumulated:
             raise Error(
                 "UNIMPLEMENTED",
@@ -145,10 +106,10 @@ class _Pass:
         for entry in entries:
             if id(entry.anchor) not in self.accumulated:
                 entry.gradients = []
-            elif entry.module._progress.replicas in self.replicas:
-                self.replicas[entry.module._progress.replicas] = True
+            elif entry.module._state.replicas in self.replicas:
+                self.replicas[entry.module._state.replicas] = True
         if self.distributed:
-            entries.sort(key=lambda entry: entry.module._progress.place)
+            entries.sort(key=lambda entry: entry.module._state.order)
         to_average: dict[Ranks, list[_Entry]] = defaultdict(list)
         for entry in entries:
             if (ranks := self._add(entry)).groups:
@@ -162,17 +123,17 @@ class _Pass:
     def _add(self, entry: _Entry) -> Ranks:
         """Adds this pass to the earlier ones, and returns the ranks that now average them."""
         module, gradients = entry.module, entry.gradients
-        progress, ranks, averages = module._progress, ALONE, False
-        if progress.sharded is not None:
-            ranks, averages = module._mesh_ranks(), progress.sharded.grad is not None
-            progress.held_back += gradients  # out of reach of zero_grad, as FSDP's own are
-            progress.trace += float(self.traces[id(entry.anchor)]) if gradients else 0
+        state, ranks, averages = module._state, ALONE, False
+        if state.sharded_anchor is not None:
+            ranks, averages = module._mesh_ranks(), state.sharded_anchor.grad is not None
+            state.held_back += gradients  # out of reach of zero_grad, as FSDP's own are
+            state.marker += float(self.markers[id(entry.anchor)]) if gradients else 0
             gradients = []
             if averages:
-                entry.traces = progress.trace, float(progress.sharded.grad.to_local().sum())
+                entry.markers = state.marker, float(state.sharded_anchor.grad.to_local().sum())
             if averages or module.asynchronous:
-                gradients, progress.held_back, progress.trace = progress.held_back, [], 0
-        elif (replicas := progress.replicas) and self.replicas[replicas]:
+                gradients, state.held_back, state.marker = state.held_back, [], 0
+        elif (replicas := state.replicas) and self.replicas[replicas]:
             # Lightning's manual optimization runs backward passes within the forward pass.
             averages = replicas.averages or (
                 DistributedDataParallel._active_ddp_module is not None and not replicas.holds_back
@@ -189,10 +150,11 @@ class _Pass:
         return ranks if averages and not module.asynchronous else ALONE
 
 
-def _check_not_averaged(module: "ServedModule") -> None:
+def _check_not_averaged(module: ServedModule) -> None:
+    """Raises if something unknown has averaged the marker, since the rows would miss that."""
     with torch._C.DisableTorchFunctionSubclass():
-        trace = module._parameter.grad
-        if module._progress.sharded is None and trace is not None and float(trace) % _TRACE:
+        marker = module._held_anchor.grad
+        if module._state.sharded_anchor is None and marker is not None and float(marker) % _MARKER:
             raise Error(
                 "UNIMPLEMENTED",
                 f"backward: the gradient of {module!r} was averaged by something other than "
@@ -202,11 +164,12 @@ def _check_not_averaged(module: "ServedModule") -> None:
 
 
 def _average(ranks: Ranks, entries: list[_Entry]) -> None:
-    gathered = ranks.gather([(e.result.own if e.result else [], e.traces) for e in entries])
+    """Gives every rank the gradients of all ranks, scaled so that they sum to the average."""
+    gathered = ranks.gather([(e.result.own if e.result else [], e.markers) for e in entries])
     for entry, *of_ranks in zip(entries, *gathered, strict=True):
         factor = 1 / ranks.size
-        if entry.traces and (given := sum(traces[0] for _, traces in of_ranks)):
-            # FSDP may have been told to divide by another number. Half precision blurs that.
+        if entry.markers and (given := sum(markers[0] for _, markers in of_ranks)):
+            # FSDP may divide by another number. The tolerance is for markers in half precision.
             measured = of_ranks[0][1][1] / given
             factor = factor if math.isclose(measured, factor, rel_tol=0.02) else measured
         if new := [gradient.times(factor) for own, _ in of_ranks for gradient in own]:
@@ -220,11 +183,11 @@ def _hand_over(entries: list[_Entry]) -> None:
     for entry in entries:
         module, pending = entry.module, entry.result
         if pending is not None and pending is not entry.earlier:
-            progress = module._progress
+            state = module._state
             if not module._steps_in_backward:
-                if not progress.stepped:
+                if not state.stepped:
                     unstepped.append(module)
-                progress.stepped, progress.taken = False, None
+                state.stepped, state.hidden = False, None
             elif not (pending.own and pending.ranks.groups):
                 now.append(_update.Step(module, pending))
                 pending = Pending(refusal=_ALREADY_STEPPED)
@@ -242,14 +205,14 @@ def _hand_over(entries: list[_Entry]) -> None:
         _update.apply(now)
 
 
-def _check_held(modules: list["ServedModule"]) -> None:
-    """One pass may come before the optimizer is built. A second means that none is coming."""
+def _check_held(modules: list[ServedModule]) -> None:
+    """Warns if no optimizer holds a module, since one may still be built. Raises the next time."""
     held = _registry.all_held()
     for module in modules:
-        progress = module._progress
-        unheld_before = progress.unheld
-        progress.unheld = not (module in held or progress.owners)
-        if progress.unheld:
+        state = module._state
+        unheld_before = state.unheld
+        state.unheld = not (module in held or state.row_optimizers)
+        if state.unheld:
             problem = (
                 f"backward: no optimizer holds the parameter of {module!r}, so its rows do not "
                 "train. Build the optimizer from model.parameters() after converting, or call "
@@ -262,7 +225,8 @@ def _check_held(modules: list["ServedModule"]) -> None:
 
 
 class _Thread(threading.local):
-    # The pass for which a checkpoint is running its forward part again.
+    """Holds the backward pass, if any, for which this thread is repeating a forward pass."""
+
     recomputing: Callable[[], _Pass | None] | None = None
 
 
@@ -280,27 +244,36 @@ def _current_pass() -> _Pass:
 
 
 def note_forward() -> None:
-    """A reentrant checkpoint runs a backward pass within another. This joins the two."""
+    """Joins the inner backward pass of a reentrant checkpoint to the pass that runs it."""
     in_backward = torch._C._current_graph_task_id() != -1
     _thread.recomputing = weakref.ref(_current_pass()) if in_backward else None
 
 
 def note_gradient(anchor_id: int, gradient: torch.Tensor | None) -> None:
+    """A hook on an anchor. Any gradient but the marker means that the loss uses the anchor."""
     current = _current_pass()
-    if gradient is not None and gradient is not current.traces.get(anchor_id):
+    if gradient is not None and gradient is not current.markers.get(anchor_id):
         current.used_directly = True
 
 
 def note_accumulated(anchor: torch.Tensor) -> None:
+    """A hook on an anchor, which runs when its `.grad` has been written."""
     _current_pass().accumulated.add(id(anchor))
 
 
-class Served(torch.autograd.Function):
+def note_replicas(replicas: Replicas, parameter: torch.Tensor) -> None:
+    """A hook on each parameter of a DDP, so that a rank that looked nothing up still averages."""
+    current = _current_pass()
+    current.join(replicas)
+    current.replicas[replicas] = True
+
+
+class Lookup(torch.autograd.Function):
     """Puts the result of a lookup into the graph."""
 
     @staticmethod
     def forward(
-        ctx: Any, anchor: torch.Tensor, module: "ServedModule", batch: Batch, result: Array
+        ctx: Any, anchor: torch.Tensor, module: ServedModule, batch: Batch, result: Array
     ) -> torch.Tensor:
         ctx.anchor, ctx.module, ctx.batch = anchor, module, batch
         return torch.from_numpy(result)
@@ -311,9 +284,9 @@ class Served(torch.autograd.Function):
         entry = current.entry(ctx.module)
         entry.anchor = ctx.anchor
         entry.gradients.append(Gradient(ctx.batch, host_copy(grad)))
-        if id(ctx.anchor) in current.traces:  # a sum of two would look like another use
+        if id(ctx.anchor) in current.markers:  # A sum of two markers would look like a direct use.
             return None, None, None, None
         first_rank = current.distributed and torch.distributed.get_rank() == 0
-        trace = torch.full_like(ctx.anchor, _TRACE * (1 + first_rank))
-        current.traces[id(ctx.anchor)] = trace
-        return trace, None, None, None
+        marker = torch.full_like(ctx.anchor, _MARKER * (1 + first_rank))
+        current.markers[id(ctx.anchor)] = marker
+        return marker, None, None, None

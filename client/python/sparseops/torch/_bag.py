@@ -1,3 +1,5 @@
+"""The stand-in for `torch.nn.EmbeddingBag`."""
+
 # mypy: allow-subclassing-any, allow-untyped-decorators
 
 from types import EllipsisType
@@ -8,13 +10,14 @@ import torch
 
 from sparseops import _convert
 from sparseops._client import Client
-from sparseops._convert import Array, on_host
+from sparseops._convert import on_host
 from sparseops._initializers import Initializer
 from sparseops._optimizers import Optimizer
+from sparseops._types import Array
 from sparseops.torch import _backward
 from sparseops.torch._attach import missing_for
 from sparseops.torch._batch import Feature
-from sparseops.torch._module import Bags
+from sparseops.torch._lookup import Bags
 from sparseops.torch._single_table import SingleTableModule
 
 
@@ -22,7 +25,7 @@ class EmbeddingBag(SingleTableModule, torch.nn.EmbeddingBag):
     """Stands in for `torch.nn.EmbeddingBag`.
 
     Creates `table`, unless it exists. With `num_embeddings=None` any int64 or string is a key. With
-    `optimizer=None` the rows are frozen. `sparse` is ignored: updates always are.
+    `optimizer=None` the rows are frozen. `sparse` is ignored, since updates are always sparse.
     """
 
     def __init__(
@@ -45,7 +48,7 @@ class EmbeddingBag(SingleTableModule, torch.nn.EmbeddingBag):
         init: Initializer | None = None,
     ) -> None:
         if problem := self._unsupported(max_norm, scale_grad_by_freq):
-            raise self._refusal(problem, "UNIMPLEMENTED")
+            raise self._error(problem, "UNIMPLEMENTED")
         self._check_mode(mode)
         self._open(
             client,
@@ -74,7 +77,8 @@ class EmbeddingBag(SingleTableModule, torch.nn.EmbeddingBag):
     ) -> Self:
         """A module for a table that exists. It is frozen if the table has no optimizer.
 
-        `mode` and `padding_idx` are the table's, unless they are given. The fallback is "mean".
+        `mode` and `padding_idx` are the table's, unless they are given. If the table has no pooling
+        either, `mode` is "mean".
         """
         info = client.table_info(table)
         mode = (info.pooling or "mean") if mode is None else mode
@@ -88,7 +92,7 @@ class EmbeddingBag(SingleTableModule, torch.nn.EmbeddingBag):
     @classmethod
     def _check_mode(cls, mode: str) -> None:
         if mode not in ("sum", "mean", "max"):
-            raise cls._refusal(f'mode is {mode!r}, but must be "sum", "mean" or "max"')
+            raise cls._error(f'mode is {mode!r}, but must be "sum", "mean" or "max"')
 
     @torch.compiler.disable
     def forward(
@@ -97,9 +101,9 @@ class EmbeddingBag(SingleTableModule, torch.nn.EmbeddingBag):
         """Pools the rows of a 2-D or ragged `input`, or of a 1-D one that `offsets` cuts up."""
         if per_sample_weights is not None or not self._only_reads(input):
             return self._pool(input, offsets, per_sample_weights).to(self.anchor.dtype)
-        # Nothing is kept for later, which spares a fifth of a small call's time.
+        # No backward pass will need the keys, and not copying them saves a fifth of a small call.
         self._guard.check()
-        keys, all_offsets = self._cut(on_host(input), offsets)
+        keys, all_offsets = self._flatten(on_host(input), offsets)
         pooled = self.client.lookup(
             self.table,
             keys,
@@ -135,17 +139,15 @@ class EmbeddingBag(SingleTableModule, torch.nn.EmbeddingBag):
         keys, ragged, device = self._keys(input)
         if weights is not None:
             if not isinstance(weights, torch.Tensor):
-                raise self._refusal(
-                    f"per_sample_weights is a {type(weights).__name__}, not a tensor"
-                )
+                raise self._error(f"per_sample_weights is a {type(weights).__name__}, not a tensor")
             weights = weights.values() if weights.is_nested else weights
             if weights.shape != keys.shape:
                 shapes = f"{list(weights.shape)}, but input has {list(keys.shape)}"
-                raise self._refusal(f"per_sample_weights has shape {shapes}")
+                raise self._error(f"per_sample_weights has shape {shapes}")
         if ragged is None:
-            keys, offsets = self._cut(keys, offsets)
+            keys, offsets = self._flatten(keys, offsets)
         elif offsets is not None:
-            raise self._refusal("a ragged input takes no offsets")
+            raise self._error("a ragged input takes no offsets")
         return Bags(
             [Feature(self.table, self.embedding_dim, self.mode, self.padding_idx)],
             keys,
@@ -154,21 +156,21 @@ class EmbeddingBag(SingleTableModule, torch.nn.EmbeddingBag):
             device,
         )
 
-    def _cut(self, keys: Array, offsets: Any) -> tuple[Array, Array]:
-        """The keys that are in bags, and their offsets with the end of the last bag."""
+    def _flatten(self, keys: Array, offsets: Any) -> tuple[Array, Array]:
+        """Gives the keys that are in bags as a 1-D array, and offsets that include the end."""
         shape = keys.shape
         if len(shape) == 2:
             if offsets is not None:
-                raise self._refusal("a 2-D input takes no offsets")
+                raise self._error("a 2-D input takes no offsets")
             return keys.ravel(), np.arange(shape[0] + 1) * shape[1]
         if len(shape) != 1:
-            raise self._refusal(f"input has shape {list(shape)}, but must be 1-D or 2-D")
+            raise self._error(f"input has shape {list(shape)}, but must be 1-D or 2-D")
         if isinstance(offsets, torch.Tensor):
             offsets = on_host(offsets)
         elif offsets is not None:
             offsets = _convert.checked(type(self).__name__, "offsets", _convert.indices, offsets)
         if offsets is None or offsets.ndim != 1:
-            raise self._refusal("a 1-D input needs 1-D offsets")
+            raise self._error("a 1-D input needs 1-D offsets")
         if not self.include_last_offset:
             if len(offsets) == 0:
                 return keys[:0], np.zeros(1, np.int64)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from sparseops._convert import Array, Missing, on_host
+from sparseops._convert import on_host
+from sparseops._types import Array, Missing
 
 
 def host_copy(tensor: torch.Tensor) -> Array:
@@ -19,6 +20,8 @@ def host_copy(tensor: torch.Tensor) -> Array:
 
 
 class Feature(NamedTuple):
+    """One use of a table in a lookup."""
+
     table: str
     dim: int
     pooling: str
@@ -48,13 +51,19 @@ class Batch:
         alike = self.features == other.features and self.missing == other.missing
         return alike and all(np.array_equal(*pair) for pair in pairs)
 
+    def spans(self) -> Iterator[tuple[slice, Array]]:
+        """For each feature, where its keys are, and the offsets of its bags among those keys."""
+        for index in range(len(self.features)):
+            offsets = self.offsets[index * self.samples : (index + 1) * self.samples + 1]
+            yield slice(offsets[0], offsets[-1]), offsets - offsets[0]
+
     def one_bag_each(self, feature: Feature, keys: Array) -> "Batch":
         """The batch that gives the unpooled rows of one of this batch's features."""
         offsets = np.arange(len(keys) + 1)
         return Batch([feature._replace(pooling="sum")], keys, offsets, missing=self.missing)
 
     def arguments(self) -> dict[str, Any]:
-        """For `Client.lookup` and `Client.update`."""
+        """The arguments that `Client.lookup` and `Client.update` share."""
         tables, _, pooling, padding_keys = zip(*self.features, strict=True)
         return {
             "tables": tables,
@@ -67,6 +76,8 @@ class Batch:
 
 
 class Gradient(NamedTuple):
+    """The gradient of the result of one lookup."""
+
     batch: Batch
     values: Array  # [samples, sum of dims]
 
@@ -78,12 +89,10 @@ class Gradient(NamedTuple):
 
     def by_feature(self) -> Iterator["Gradient"]:
         batch, column = self.batch, 0
-        for index, feature in enumerate(batch.features):
-            offsets = batch.offsets[index * batch.samples : (index + 1) * batch.samples + 1]
-            own = slice(offsets[0], offsets[-1])
+        for feature, (own, offsets) in zip(batch.features, batch.spans(), strict=True):
             weights = None if batch.weights is None else batch.weights[own]
             yield Gradient(
-                Batch([feature], batch.keys[own], offsets - offsets[0], weights),
+                Batch([feature], batch.keys[own], offsets, weights),
                 self.values[:, column : column + feature.dim],
             )
             column += feature.dim
@@ -106,15 +115,15 @@ def _by_key(gradient: Gradient) -> tuple[Array, Array]:
 
 
 def summed_by_key(gradients: Sequence[Gradient]) -> torch.Tensor:
-    """The rows that features of one table would have in a local weight's gradient."""
+    """Sums gradients of one table into a row for each key, as a local weight would hold them."""
     keys, rows = (np.concatenate(column) for column in zip(*map(_by_key, gradients), strict=True))
     distinct, places = np.unique(keys, return_inverse=True)
     sums = torch.from_numpy(np.zeros((len(distinct), rows.shape[1]), rows.dtype))
     return sums.index_add_(0, torch.from_numpy(places), torch.from_numpy(rows))
 
 
-def _refolded(gradient: Gradient, samples: int) -> Gradient:
-    """The same bags as features of `samples` each: long ones are cut, short ones padded."""
+def _with_batch_size(gradient: Gradient, samples: int) -> Gradient:
+    """Splits each feature into several of `samples` bags, and pads the last with empty bags."""
     batch, values = gradient
     if batch.samples == samples:
         return gradient
@@ -134,10 +143,12 @@ def _refolded(gradient: Gradient, samples: int) -> Gradient:
 def _fused(gradients: Sequence[Gradient]) -> Gradient:
     if len(gradients) == 1:
         return gradients[0]
-    # An update has one batch size. With the average, padding at most doubles the bags.
+    # An update has one batch size. If that is the average, padding at most doubles the bags.
     bags = sum(len(batch.offsets) - 1 for batch, _ in gradients)
     samples = max(1, math.ceil(bags / sum(len(batch.features) for batch, _ in gradients)))
-    batches, values = zip(*(_refolded(gradient, samples) for gradient in gradients), strict=True)
+    batches, values = zip(
+        *(_with_batch_size(gradient, samples) for gradient in gradients), strict=True
+    )
     weights = None
     if any(batch.weights is not None for batch in batches):
         weights = np.concatenate(

@@ -16,8 +16,9 @@ from torch.utils._pytree import tree_map
 from sparseops._client import Client
 from sparseops._error import Error
 from sparseops.torch import _table_state
-from sparseops.torch._module import STEP_ENTRY, served_modules
-from sparseops.torch._ranks import ALONE, Ranks, one_at_a_time
+from sparseops.torch._module import served_modules
+from sparseops.torch._ranks import ALONE, Ranks, one_at_a_time, unsharded
+from sparseops.torch._state_dict import STEP_ENTRY
 
 _DENSE = "dense.pt"
 _OWN_FILE = re.compile(r"(tables|dense)-[0-9a-f]{32}(-\d+)?\.(safetensors|pt)")
@@ -32,9 +33,9 @@ def save(path: str | os.PathLike[str], model: torch.nn.Module, /, **others: Any)
     folder, (model, ranks) = Path(path), _unwrapped(model)
     with _without_rows(model):
         states = {n: o.state_dict() for n, o in others.items() if hasattr(o, "state_dict")}
-        dense = tree_map(_whole, {"model": model.state_dict(), "states": states})
+        dense = tree_map(unsharded, {"model": model.state_dict(), "states": states})
     dense["values"] = {name: value for name, value in others.items() if name not in states}
-    ranks.once(lambda: _write(folder, dense, _tables(model)))
+    ranks.on_first(lambda: _write(folder, dense, _tables(model)))
 
 
 def load(path: str | os.PathLike[str], model: torch.nn.Module, /, **others: Any) -> dict[str, Any]:
@@ -51,14 +52,15 @@ def load(path: str | os.PathLike[str], model: torch.nn.Module, /, **others: Any)
                 for client, (file, _) in zip(tables, dense["exports"], strict=True):
                     client.import_tables(folder / file, replace=True)
 
-        ranks.once(import_all)
+        ranks.on_first(import_all)
         for module in served_modules(model):
             module._prefetcher.clear()
-            module._progress.loaded.clear()
-        # The export has been checked against its own steps, which another worker may have raised.
+            module._state.loaded_histories.clear()
+        # The steps were checked against the export. Since its import, another worker may have
+        # stepped the tables, so they are not checked again.
         model.load_state_dict(
             {
-                name: _like(value, present[name])
+                name: _sharded_like(value, present[name])
                 for name, value in dense["model"].items()
                 if name.rpartition(".")[2] != STEP_ENTRY
             }
@@ -68,12 +70,15 @@ def load(path: str | os.PathLike[str], model: torch.nn.Module, /, **others: Any)
             if isinstance(other, torch.optim.Optimizer):
                 parameters = [p for group in other.param_groups for p in group["params"]]
                 for place, entries in state["state"].items():
-                    entries |= {n: _like(value, parameters[place]) for n, value in entries.items()}
+                    entries |= {
+                        n: _sharded_like(value, parameters[place]) for n, value in entries.items()
+                    }
             other.load_state_dict(state)
     return dict(dense["values"])
 
 
 def _unwrapped(model: torch.nn.Module) -> tuple[torch.nn.Module, Ranks]:
+    """The model within any wrappers, and the ranks that train it."""
     model = getattr(model, "_orig_mod", model)  # of torch.compile
     if isinstance(model, DistributedDataParallel):
         return _unwrapped(model.module)[0], Ranks.of(model.process_group)
@@ -82,17 +87,13 @@ def _unwrapped(model: torch.nn.Module) -> tuple[torch.nn.Module, Ranks]:
     return model, ALONE if mesh is None else Ranks.of(*mesh.get_all_groups())
 
 
-def _whole(value: Any) -> Any:
-    return value.full_tensor() if hasattr(value, "full_tensor") else value
-
-
-def _like(value: Any, model: Any) -> Any:
-    """Shards a whole tensor as `model` is."""
-    if not hasattr(model, "device_mesh") or getattr(value, "shape", None) != model.shape:
+def _sharded_like(value: Any, example: Any) -> Any:
+    """Shards a whole tensor in the way that `example` is sharded, if it is."""
+    if not hasattr(example, "device_mesh") or getattr(value, "shape", None) != example.shape:
         return value
     from torch.distributed.tensor import distribute_tensor
 
-    return distribute_tensor(value, model.device_mesh, model.placements, src_data_rank=None)
+    return distribute_tensor(value, example.device_mesh, example.placements, src_data_rank=None)
 
 
 @contextlib.contextmanager
@@ -105,7 +106,7 @@ def _without_rows(model: torch.nn.Module) -> Iterator[None]:
 
 
 def _tables(model: torch.nn.Module) -> dict[Client, list[str]]:
-    """Those that --load serves cannot change, and are left out."""
+    """The model's tables by client, without the read-only ones, which cannot have changed."""
     names: dict[Client, set[str]] = defaultdict(set)
     for module in served_modules(model):
         for table in module._tables.values():

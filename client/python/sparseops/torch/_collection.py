@@ -1,4 +1,4 @@
-"""TorchRec is imported only once its objects have been passed in."""
+"""The stand-ins for TorchRec's collections. TorchRec is imported only when one is called."""
 
 # mypy: allow-untyped-decorators
 
@@ -11,14 +11,15 @@ import numpy as np
 import torch
 
 from sparseops._client import Client
-from sparseops._convert import Array, on_host
+from sparseops._convert import on_host
 from sparseops._initializers import Initializer, Uniform
 from sparseops._optimizers import Optimizer
 from sparseops._tables import TableInfo
-from sparseops.torch._attach import open_table
+from sparseops._types import Array
+from sparseops.torch._attach import open_table, seed_for
 from sparseops.torch._batch import Batch, Feature, host_copy
 from sparseops.torch._keys import read_keys
-from sparseops.torch._module import Bags, ServedModule, seed_for
+from sparseops.torch._lookup import Bags, LookupModule
 
 if TYPE_CHECKING:
     from torchrec import (
@@ -30,16 +31,16 @@ if TYPE_CHECKING:
     )
 
 Config: TypeAlias = "EmbeddingBagConfig | EmbeddingConfig"
-# A dict has a list of keys for each sample, by the feature's name. They may be strings.
+# A dict maps the name of a feature to a list of keys for each sample. The keys may be strings.
 Features: TypeAlias = "KeyedJaggedTensor | dict[str, Any]"
 
 _DTYPES = {"FP32": "float32", "FP16": "float16", "BF16": "bfloat16"}
 
 
-class Collection(ServedModule):
+class Collection(LookupModule):
     """What the stand-ins for TorchRec's two collections share. A call is one lookup."""
 
-    _CHILDREN: ClassVar[str]  # the attribute in which TorchRec's module has one for each table
+    _CHILDREN: ClassVar[str]  # the attribute of TorchRec's module that has a child for each table
 
     @classmethod
     def _pooling(cls, config: Config) -> str:
@@ -48,10 +49,10 @@ class Collection(ServedModule):
     @classmethod
     def _check_configs(cls, configs: Sequence[Config]) -> None:
         if not configs:
-            raise cls._refusal("there are no tables")
+            raise cls._error("there are no tables")
         name, count = Counter(config.name for config in configs).most_common(1)[0]
         if count > 1:
-            raise cls._refusal(f"{count} tables are named {name!r}")
+            raise cls._error(f"{count} tables are named {name!r}")
 
     @classmethod
     def _table_settings(
@@ -59,9 +60,9 @@ class Collection(ServedModule):
     ) -> dict[str, Any]:
         if config.data_type.name not in _DTYPES:
             dtype = f"{config.data_type.name}, but must be one of {', '.join(_DTYPES)}"
-            raise cls._refusal(f"the data_type of {config.name!r} is {dtype}")
+            raise cls._error(f"the data_type of {config.name!r} is {dtype}")
         if config.virtual_table_eviction_policy is not None:
-            raise cls._refusal(
+            raise cls._error(
                 f"{config.name!r} has an eviction policy; use Client.alter_table", "UNIMPLEMENTED"
             )
         if init is None:
@@ -71,7 +72,7 @@ class Collection(ServedModule):
                 and fill.func is torch.nn.init.uniform_
                 and fill.keywords.keys() == {"a", "b"}
             ):
-                raise cls._refusal(
+                raise cls._error(
                     f"a server cannot run the init_fn of {config.name!r}. Give init=, or build "
                     "TorchRec's module and convert it",
                     "UNIMPLEMENTED",
@@ -109,11 +110,11 @@ class Collection(ServedModule):
     def _serve(
         self, client: Client, configs: Sequence[Config], tables: Sequence[TableInfo], device: Any
     ) -> None:
-        """Initialises the module."""
+        """Initialises the module for tables that exist."""
         pairs = list(zip(configs, tables, strict=True))
         self._attach(client, {f"{self._CHILDREN}.{c.name}.": table for c, table in pairs}, device)
         self._configs = list(configs)
-        for config in configs:  # as TorchRec does; its models read these back
+        for config in configs:  # TorchRec does this too, and its models rely on it.
             config.feature_names = config.feature_names or [config.name]
         uses = [(name, config, table) for config, table in pairs for name in config.feature_names]
         self._features = [Feature(t.name, t.dim, self._pooling(c)) for _, c, t in uses]
@@ -124,21 +125,21 @@ class Collection(ServedModule):
 
     @torch.compiler.disable
     def _jagged(self, features: Features) -> "KeyedJaggedTensor":
-        """The input, once it is known to have every feature."""
+        """Checks that the input has every feature, and makes a KeyedJaggedTensor of a dict."""
         from torchrec import KeyedJaggedTensor
 
         if not isinstance(features, KeyedJaggedTensor | dict):
             kind = type(features).__name__
-            raise self._refusal(f"features is a {kind}, not a KeyedJaggedTensor or a dict")
+            raise self._error(f"features is a {kind}, not a KeyedJaggedTensor or a dict")
         given = list(features.keys())
         if given != self._input_names and (missing := set(self._input_names).difference(given)):
-            raise self._refusal(f"features lacks {min(missing)!r}; it has {given}")
+            raise self._error(f"features lacks {min(missing)!r}; it has {given}")
         if isinstance(features, KeyedJaggedTensor):
             return features
         bags = {name: self._read_bags(name, features[name], table) for name, table in self._inputs}
         keys, lengths = zip(*bags.values(), strict=True)
         if len(set(map(len, lengths))) > 1:
-            raise self._refusal("all features must have one batch size", "UNIMPLEMENTED")
+            raise self._error("all features must have one batch size", "UNIMPLEMENTED")
         return KeyedJaggedTensor(
             list(bags),
             torch.from_numpy(np.concatenate(keys)),
@@ -152,7 +153,7 @@ class Collection(ServedModule):
         if offsets is not None:
             return keys, np.diff(offsets)
         if keys.ndim not in (1, 2):
-            raise self._refusal(f"{name} has shape {list(keys.shape)}, but must be 1-D or 2-D")
+            raise self._error(f"{name} has shape {list(keys.shape)}, but must be 1-D or 2-D")
         return keys.ravel(), np.full(len(keys), keys.shape[1] if keys.ndim == 2 else 1)
 
     def prefetch(self, features: Features) -> None:
@@ -168,7 +169,7 @@ class Collection(ServedModule):
 
 
 class EmbeddingBagCollection(Collection):
-    """Stands in for TorchRec's.
+    """Stands in for TorchRec's `EmbeddingBagCollection`.
 
     Creates a table named `prefix` + its name for each config, unless it exists. With
     `use_virtual_table` any int64 or string is a key. With `optimizer=None` the rows are frozen.
@@ -191,7 +192,8 @@ class EmbeddingBagCollection(Collection):
         self._is_weighted = is_weighted
 
     @classmethod
-    def _like(cls, local: Any, client: Client, tables: Sequence[TableInfo]) -> Self:
+    def _from_local(cls, local: Any, client: Client, tables: Sequence[TableInfo]) -> Self:
+        """The stand-in for a local collection whose weights are now in `tables`."""
         module = cls.__new__(cls)
         module._serve(client, local.embedding_bag_configs(), tables, None)
         module._is_weighted = local.is_weighted()
@@ -207,7 +209,7 @@ class EmbeddingBagCollection(Collection):
         for config in configs:
             if config.pooling.name not in ("SUM", "MEAN"):
                 pooling = f"{config.pooling.name}, but must be SUM or MEAN"
-                raise cls._refusal(f"the pooling of {config.name!r} is {pooling}")
+                raise cls._error(f"the pooling of {config.name!r} is {pooling}")
 
     def forward(self, features: Features) -> "KeyedTensor":
         """Pools each table's features, side by side in the order of the configs."""
@@ -219,9 +221,9 @@ class EmbeddingBagCollection(Collection):
     def _bags(self, *inputs: Any) -> Bags:
         (features,) = inputs
         if features.variable_stride_per_key() or features.inverse_indices_or_none() is not None:
-            raise self._refusal("all features must have one batch size", "UNIMPLEMENTED")
+            raise self._error("all features must have one batch size", "UNIMPLEMENTED")
         if self._is_weighted and features.weights_or_none() is None:
-            raise self._refusal("it is weighted, but the features have no weights")
+            raise self._error("it is weighted, but the features have no weights")
         keys, offsets = features.values(), features.offsets()
         weights = features.weights() if self._is_weighted else None
         if features.keys() == self._input_names:
@@ -250,7 +252,10 @@ class EmbeddingBagCollection(Collection):
 
 
 class EmbeddingCollection(Collection):
-    """Stands in for TorchRec's. Its tables are found or created as `EmbeddingBagCollection`'s."""
+    """Stands in for TorchRec's `EmbeddingCollection`.
+
+    It finds or creates its tables as `EmbeddingBagCollection` does.
+    """
 
     _CHILDREN = "embeddings"
 
@@ -269,7 +274,8 @@ class EmbeddingCollection(Collection):
         self._need_indices = need_indices
 
     @classmethod
-    def _like(cls, local: Any, client: Client, tables: Sequence[TableInfo]) -> Self:
+    def _from_local(cls, local: Any, client: Client, tables: Sequence[TableInfo]) -> Self:
+        """The stand-in for a local collection whose weights are now in `tables`."""
         module = cls.__new__(cls)
         module._serve(client, local.embedding_configs(), tables, None)
         module._need_indices = local.need_indices()
@@ -283,7 +289,7 @@ class EmbeddingCollection(Collection):
     def _check_configs(cls, configs: Sequence[Config]) -> None:
         super()._check_configs(configs)
         if len(dims := sorted({config.embedding_dim for config in configs})) > 1:
-            raise cls._refusal(f"all tables must have one embedding_dim, but they have {dims}")
+            raise cls._error(f"all tables must have one embedding_dim, but they have {dims}")
 
     @torch.compiler.disable
     def forward(self, features: Features) -> dict[str, "JaggedTensor"]:
@@ -310,11 +316,14 @@ class EmbeddingCollection(Collection):
         return Bags(self._features, np.concatenate(keys), offsets, None, features.device())
 
     def _pool_here(self, bags: Bags, batch: Batch, rows: list[Array]) -> torch.Tensor:
-        tracked = []
-        all_keys = np.split(batch.keys, batch.offsets[1:-1])
-        for feature, keys, own in zip(batch.features, all_keys, rows, strict=True):
-            tracked.append(self._track(batch.one_bag_each(feature, keys), own))
-        return torch.cat(tracked)
+        """Joins the rows of all features, since this collection pools nothing."""
+        parts = zip(batch.features, batch.spans(), rows, strict=True)
+        return torch.cat(
+            [
+                self._track(batch.one_bag_each(f, batch.keys[span]), own)
+                for f, (span, _), own in parts
+            ]
+        )
 
     def embedding_configs(self) -> list["EmbeddingConfig"]:
         return self._configs

@@ -16,14 +16,13 @@ from sparseops.torch import _ranks
 from sparseops.torch._attach import check_table, log
 from sparseops.torch._bag import EmbeddingBag
 from sparseops.torch._collection import Collection, EmbeddingBagCollection, EmbeddingCollection
-from sparseops.torch._ddp import Source
 from sparseops.torch._embedding import Embedding
-from sparseops.torch._module import ServedModule
+from sparseops.torch._module import ServedModule, Source
 from sparseops.torch._single_table import SingleTableModule
 
 IfExists = Literal["error", "keep", "replace"]
 Excluded: TypeAlias = str | Module | type[Module]
-Found: TypeAlias = dict[str, Module]  # by each path that leads to one
+Found: TypeAlias = dict[str, Module]  # the modules to convert, by each path that leads to one
 
 
 def convert(
@@ -44,23 +43,25 @@ def convert(
     module itself.
     """
     if if_exists not in ("error", "keep", "replace"):
-        raise _refusal(f'if_exists is {if_exists!r}, but must be "error", "keep" or "replace"')
+        raise _error(f'if_exists is {if_exists!r}, but must be "error", "keep" or "replace"')
     found = _choose(model, _excluded(model, exclude))
     if optimizer is None:
         _check_freezing(found)
     tables, sources = _upload(client, _name_tables(found, prefix), optimizer, if_exists)
     stand_ins = {module: _stand_in(module, client, tables) for module in set(found.values())}
     for served in stand_ins.values():
-        served._progress.sources = {name: sources[name] for name in served._names & sources.keys()}
-    for path, module in found.items():
         if optimizer is None:
-            stand_ins[module].requires_grad_(False)
+            served.requires_grad_(False)
+        served._state.sources = {
+            name: sources[name] for name in served._table_names & sources.keys()
+        }
+    for path, module in found.items():
         if path:
             model.set_submodule(path, stand_ins[module])
     return stand_ins.get(model, model)
 
 
-def _refusal(problem: str, code: str = "INVALID_ARGUMENT") -> Error:
+def _error(problem: str, code: str = "INVALID_ARGUMENT") -> Error:
     return Error(code, f"convert: {problem}")
 
 
@@ -80,7 +81,7 @@ def _pools(module: Module) -> bool:
     return _stand_in_class(module) in (EmbeddingBag, EmbeddingBagCollection)
 
 
-def _holders(path: str, module: Module) -> dict[str, Module]:
+def _weight_modules(path: str, module: Module) -> dict[str, Module]:
     """PyTorch's modules that hold the weights, by the names of their tables."""
     kind = _stand_in_class(module)
     return dict(getattr(module, kind._CHILDREN)) if issubclass(kind, Collection) else {path: module}
@@ -91,16 +92,14 @@ def _where(path: str) -> str:
 
 
 def _excluded(model: Module, exclude: Excluded | Iterable[Excluded]) -> set[Module]:
-    """With all that is within them."""
+    """The modules that `exclude` names, and all modules within them."""
     modules = dict(model.named_modules(remove_duplicate=False))
     excluded: set[Module] = set()
     for entry in [exclude] if isinstance(exclude, str | Module | type) else exclude:
         if isinstance(entry, type):
-            matches: list[Module] = [
-                module for module in modules.values() if isinstance(module, entry)
-            ]
+            matches: list[Module] = [m for m in modules.values() if isinstance(m, entry)]
         elif not (matches := [m for path, m in modules.items() if entry in (path, m)]):
-            raise _refusal(f"exclude has {entry!r}, which is no module of the model")
+            raise _error(f"exclude has {entry!r}, which is no module of the model")
         excluded.update(inner for module in matches for inner in module.modules())
     return excluded
 
@@ -109,14 +108,14 @@ def _find(model: Module) -> Found:
     found: Found = {}
     inside: tuple[str, ...] = ()  # a collection's own modules go with it
     for path, module in model.named_modules(remove_duplicate=False):
-        if isinstance(module, ServedModule):
+        if isinstance(module, ServedModule):  # converted already
             continue
         if (kind := _stand_in_class(module)) and not path.startswith(inside):
             found[path] = module
             if issubclass(kind, Collection):
                 inside += (f"{path}.{kind._CHILDREN}.".lstrip("."),)
     if not found:
-        raise _refusal("the model has no EmbeddingBag or Embedding, nor a collection of them")
+        raise _error("the model has no EmbeddingBag or Embedding, nor a collection of them")
     return found
 
 
@@ -127,9 +126,9 @@ def _has_hooks(module: Module) -> bool:
     )
 
 
-def _obstacle(module: Module) -> str | None:
+def _why_not_served(module: Module) -> str | None:
     """Why a stand-in would not do what the module does."""
-    holders = list(_holders("", module).values())
+    holders = list(_weight_modules("", module).values())
     for part in module, *holders:
         if type(part) not in _stand_in_classes():
             return f"is a {type(part).__name__}, and what that adds would be lost"
@@ -153,7 +152,7 @@ def _obstacle(module: Module) -> str | None:
 
 
 def _tied(model: Module, found: Found) -> dict[str, str]:
-    """Those of `found` that share a weight with a module that stays local, and with which."""
+    """The paths in `found` whose weight is tied to a local module, each with that reason."""
     moved = {
         name
         for path, module in found.items()
@@ -176,41 +175,42 @@ def _choose(model: Module, excluded: set[Module]) -> Found:
         if not excluded.isdisjoint(module.modules()):
             log.info("convert: %s stays local: it is excluded", _where(path))
             del found[path]
-    reasons = {path: why for path, module in found.items() if (why := _obstacle(module))}
-    # One that stays local keeps those that it is tied to there.
+    reasons = {path: why for path, module in found.items() if (why := _why_not_served(module))}
+    # When a module stays local, so must those that share its weight.
     while reasons := reasons or _tied(model, found):
         path, why = reasons.popitem()
         if _pools(found.pop(path)):
             problem = f"{_where(path)} {why}. To keep it local, give exclude=[{path!r}]"
-            raise _refusal(problem, "UNIMPLEMENTED")
+            raise _error(problem, "UNIMPLEMENTED")
         log.warning("convert: %s stays local: it %s", _where(path), why)
     return found
 
 
 def _check_freezing(found: Found) -> None:
-    """Beside frozen bags, an embedding that is still training may be meant to go on."""
+    """Refuses to freeze an embedding beside bags, since it may be meant to train locally."""
     if not any(map(_pools, found.values())):
         return
     for path, module in found.items():
         trains = module.training and any(weight.requires_grad for weight in module.parameters())
         if trains and not _pools(module):
-            raise _refusal(
+            raise _error(
                 f"optimizer=None would freeze {_where(path)}. To train it locally, give"
                 f" exclude=[{path!r}]; to serve it, first call its eval() or requires_grad_(False)"
             )
 
 
 def _name_tables(found: Found, prefix: str) -> dict[str, Module]:
-    """A holder of each weight, by its table's name, whose settings become the table's defaults.
+    """Maps each table's name to the module whose weight and settings the table gets.
 
-    Those that share a weight share the first one's table. The first bag among them sets those.
+    Modules that share a weight share a table. It has the first module's name, and the first bag's
+    settings as its defaults.
     """
     holders: dict[str, Module] = {}
     names: dict[torch.Tensor, str] = {}
     for path, module in found.items():
-        for name, holder in _holders(path, module).items():
+        for name, holder in _weight_modules(path, module).items():
             if not (name := prefix + name):
-                raise _refusal(
+                raise _error(
                     f"the model is one {type(module).__name__}, so prefix must name its table"
                 )
             if (shared := names.get(holder.weight)) is not None:
@@ -219,7 +219,7 @@ def _name_tables(found: Found, prefix: str) -> dict[str, Module]:
                 continue
             if name in holders:
                 problem = f"two tables would be named {name!r}; convert each with its own prefix"
-                raise _refusal(problem)
+                raise _error(problem)
             holders[name] = holder
             names[holder.weight] = name
     return holders
@@ -228,17 +228,18 @@ def _name_tables(found: Found, prefix: str) -> dict[str, Module]:
 def _upload(
     client: Client, holders: dict[str, Module], optimizer: Optimizer | None, if_exists: IfExists
 ) -> tuple[dict[torch.Tensor, TableInfo], dict[str, Source]]:
+    """Gives the table of each weight, and by table the weights that DDP may still need."""
     present = set(client.tables())
     if if_exists == "error" and (taken := sorted(present.intersection(holders))):
         problem = f'table {taken[0]!r} exists; give if_exists="keep" or "replace", or a prefix'
-        raise _refusal(problem, "ALREADY_EXISTS")
+        raise _error(problem, "ALREADY_EXISTS")
     tables, sources = {}, {}
     with contextlib.ExitStack() as undo:
         for name, holder in holders.items():
             uploaded = None
             if if_exists == "replace" or name not in present:
                 uploaded = _import(client, name, holder, optimizer, if_exists)
-            if if_exists == "error":  # so nobody else can be using it
+            if if_exists == "error":  # The table is new, so nobody else can be using it.
                 undo.callback(client.drop_table, name)
             weight = holder.weight
             table = tables[weight] = client.table_info(name)
@@ -272,10 +273,10 @@ def _import(
 
 
 def _stand_in(module: Module, client: Client, tables: dict[torch.Tensor, TableInfo]) -> Any:
-    weights = [holder.weight for holder in _holders("", module).values()]
+    weights = [holder.weight for holder in _weight_modules("", module).values()]
     weight, kind = weights[0], _stand_in_class(module)
     if issubclass(kind, Collection):
-        served = kind._like(module, client, [tables[own] for own in weights])
+        served = kind._from_local(module, client, [tables[own] for own in weights])
     else:
         options = {"padding_idx": module.padding_idx}
         if kind is EmbeddingBag:

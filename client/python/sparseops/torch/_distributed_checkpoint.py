@@ -9,11 +9,11 @@ from typing import Any, Self
 
 import torch
 
-from sparseops.torch import _registry
+from sparseops.torch._module import live_modules
 
 
 class AnyPath:
-    """It has every attribute. A key of a state dict must lead somewhere through attributes."""
+    """An object with every attribute, since each key of a state dict is followed as a path."""
 
     def __getattr__(self, name: str) -> Self:
         if name.startswith("_"):
@@ -22,7 +22,7 @@ class AnyPath:
 
 
 class AnySize(torch.Tensor):
-    """An entry of a keyed table. It is stored as an object, since a tensor must keep its size."""
+    """A keyed table's entry. It is saved as an object, so that it can be loaded at any size."""
 
     __torch_function__ = torch._C._disabled_torch_function_impl
 
@@ -36,20 +36,20 @@ class AnySize(torch.Tensor):
         return self.as_subclass(torch.Tensor).__reduce_ex__(protocol)
 
     def new_empty(self, *args: Any, **kwargs: Any) -> "AnySize":
-        """Copies start with this, as those of deepcopy and async_save do."""
+        """Keeps the class of the copies that deepcopy and async_save make."""
         empty: AnySize = super().new_empty(*args, **kwargs).as_subclass(AnySize)
         return empty
 
 
 def _listing_entries(load: Callable[..., Any]) -> Callable[..., Any]:
-    """It loads only parameters and buffers, so meanwhile the entries pass for buffers."""
+    """`load` takes only parameters and buffers, so the entries pose as buffers while it runs."""
 
     @functools.wraps(load)
     def load_with_entries(
         model: torch.nn.Module, state_dict: Any, *args: Any, **kwargs: Any
     ) -> Any:
         with contextlib.ExitStack() as undo:
-            for module in set(_registry.modules.values()).intersection(model.modules()):
+            for module in set(live_modules.values()).intersection(model.modules()):
                 module._non_persistent_buffers_set.add("anchor")
                 undo.callback(module._non_persistent_buffers_set.remove, "anchor")
                 for name in module._entry_names():

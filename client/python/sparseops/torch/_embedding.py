@@ -1,3 +1,5 @@
+"""The stand-in for `torch.nn.Embedding`."""
+
 # mypy: allow-subclassing-any, allow-untyped-decorators
 
 from types import EllipsisType
@@ -10,7 +12,7 @@ from sparseops._client import Client
 from sparseops._initializers import Initializer
 from sparseops._optimizers import Optimizer
 from sparseops.torch._batch import Batch, Feature
-from sparseops.torch._module import Bags
+from sparseops.torch._lookup import Bags
 from sparseops.torch._single_table import SingleTableModule
 
 
@@ -18,7 +20,7 @@ class Embedding(SingleTableModule, torch.nn.Embedding):
     """Stands in for `torch.nn.Embedding`.
 
     Creates `table`, unless it exists. With `num_embeddings=None` any int64 or string is a key. With
-    `optimizer=None` the rows are frozen. `sparse` is ignored: updates always are.
+    `optimizer=None` the rows are frozen. `sparse` is ignored, since updates are always sparse.
     """
 
     def __init__(
@@ -39,7 +41,7 @@ class Embedding(SingleTableModule, torch.nn.Embedding):
         init: Initializer | None = None,
     ) -> None:
         if problem := self._unsupported(max_norm, scale_grad_by_freq):
-            raise self._refusal(problem, "UNIMPLEMENTED")
+            raise self._error(problem, "UNIMPLEMENTED")
         self._open(
             client,
             table,

@@ -6,63 +6,31 @@ import math
 import weakref
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 import torch
 from torch.utils import _foreach_utils
 
 from sparseops._error import Error
 from sparseops.torch import _registry
-from sparseops.torch._batch import Gradient, summed_by_key
-from sparseops.torch._ranks import ALONE, Ranks
-
-if TYPE_CHECKING:
-    from sparseops.torch._module import ServedModule
-
-
-@dataclass
-class Pending:
-    """The gradients that the next step will send."""
-
-    own: list[Gradient] = field(default_factory=list)  # which only this rank has
-    averaged: list[Gradient] = field(default_factory=list)  # which all of `ranks` have
-    ranks: Ranks = ALONE
-    unscaled: bool = False
-    refusal: str | None = None  # why they can be neither measured nor scaled
-
-    @property
-    def gradients(self) -> list[Gradient]:
-        return self.averaged + self.own
-
-    def times(self, factor: float) -> "Pending":
-        return replace(
-            self,
-            own=[gradient.times(factor) for gradient in self.own],
-            averaged=[gradient.times(factor) for gradient in self.averaged],
-        )
-
-    def unscale(self, factor: float) -> "Pending":
-        """A GradScaler comes once for each optimizer that holds the anchor."""
-        return self if self.unscaled or factor == 1 else replace(self.times(factor), unscaled=True)
-
-    def plus(self, later: "Pending") -> "Pending":
-        return replace(later, own=self.own + later.own, averaged=self.averaged + later.averaged)
-
-    def is_finite(self) -> bool:
-        return all(np.isfinite(gradient.values).all() for gradient in self.gradients)
+from sparseops.torch._batch import summed_by_key
+from sparseops.torch._module import ServedModule
+from sparseops.torch._pending import Pending
+from sparseops.torch._ranks import unsharded
 
 
 class RowGradient(torch.Tensor):
-    """It can be measured, scaled and zeroed as the rows' gradient would be. All else raises."""
+    """A tensor that can be measured, scaled and zeroed as the rows' gradient would be.
+
+    Any other operation raises, because it could not be applied to the rows.
+    """
 
     pending: Pending
-    module: "weakref.ref[ServedModule]"
+    module: weakref.ref[ServedModule]
 
     @staticmethod
-    def of(module: "ServedModule", pending: Pending) -> "RowGradient":
-        anchor = module._parameter
+    def of(module: ServedModule, pending: Pending) -> "RowGradient":
+        anchor = module._held_anchor
         zero = torch.zeros(1, 1, dtype=anchor.dtype, device=anchor.device)
         gradient: RowGradient = torch.Tensor._make_subclass(RowGradient, zero)
         gradient.pending, gradient.module = pending, weakref.ref(module)
@@ -91,13 +59,13 @@ class RowGradient(torch.Tensor):
         return f"<gradient of the rows of {self.module()!r}>"
 
 
-def pending_of(module: "ServedModule") -> Pending | None:
-    gradient = module._parameter.grad
+def pending_of(module: ServedModule) -> Pending | None:
+    gradient = module._held_anchor.grad
     return gradient.pending if isinstance(gradient, RowGradient) else None
 
 
-def set_pending(module: "ServedModule", pending: Pending | None) -> None:
-    module._parameter.grad = None if pending is None else RowGradient.of(module, pending)
+def set_pending(module: ServedModule, pending: Pending | None) -> None:
+    module._held_anchor.grad = None if pending is None else RowGradient.of(module, pending)
 
 
 def _unsupported(what: str) -> Error:
@@ -115,7 +83,7 @@ def _usable(gradient: RowGradient) -> Pending:
     return gradient.pending
 
 
-def _owner(gradient: RowGradient) -> "ServedModule":
+def _owner(gradient: RowGradient) -> ServedModule:
     if (module := gradient.module()) is None:
         raise Error("FAILED_PRECONDITION", "the module of this gradient no longer exists")
     return module
@@ -124,13 +92,13 @@ def _owner(gradient: RowGradient) -> "ServedModule":
 def _number(value: Any) -> float:
     if isinstance(value, RowGradient):
         raise _unsupported("a product of gradients")
-    return float(value.full_tensor() if hasattr(value, "full_tensor") else value)
+    return float(unsharded(value))
 
 
-def _result(gradient: RowGradient, value: torch.Tensor) -> torch.Tensor:
-    """Beside sharded gradients it must be a DTensor, since the two kinds do not mix."""
+def _as_norm(gradient: RowGradient, value: torch.Tensor) -> torch.Tensor:
+    """Under FSDP a norm must be a DTensor, or it cannot be combined with the other norms."""
     value = value.to(gradient.device)
-    if (sharded := _owner(gradient)._progress.sharded) is None:
+    if (sharded := _owner(gradient)._state.sharded_anchor) is None:
         return value
     from torch.distributed.tensor import DTensor
 
@@ -138,6 +106,7 @@ def _result(gradient: RowGradient, value: torch.Tensor) -> torch.Tensor:
 
 
 def _norm(gradient: RowGradient, ord: Any = 2, *rest: Any, **options: Any) -> torch.Tensor:
+    """The norm that the gradient of a local weight would have."""
     order = options.pop("p", ord)
     order = 2.0 if order in (None, "fro") else float(order)
     if order <= 0 or any(rest) or options.get("dim") is not None or options.get("out") is not None:
@@ -145,21 +114,22 @@ def _norm(gradient: RowGradient, ord: Any = 2, *rest: Any, **options: Any) -> to
     module, pending = _owner(gradient), _usable(gradient)
     # Tied modules have one gradient between them, which the first of them reports.
     tied = [(other, found) for other in _registry.tied(module) if (found := pending_of(other))]
-    earlier = [other for other, _ in tied if other._progress.place < module._progress.place]
-    counted = {name for other in earlier for name in other._names}
+    earlier = [other for other, _ in tied if other._state.order < module._state.order]
+    counted = {name for other in earlier for name in other._table_names}
     by_table = defaultdict(list)
     for other, of_other in [(module, pending), *tied]:
         for part in (part for whole in of_other.gradients for part in whole.by_feature()):
             table = part.batch.features[0].table
-            if table not in counted and (other is module or table in module._names):
+            if table not in counted and (other is module or table in module._table_names):
                 by_table[table].append(part)
     sums = [rows for parts in by_table.values() if len(rows := summed_by_key(parts))]
     norms = [float(torch.linalg.vector_norm(rows, order)) for rows in sums]
     norm = torch.linalg.vector_norm(torch.tensor([0.0, *norms], device="cpu"), order)
-    return _result(gradient, norm.to(options.get("dtype") or gradient.dtype))
+    return _as_norm(gradient, norm.to(options.get("dtype") or gradient.dtype))
 
 
-def _test(test: Callable[[torch.Tensor], torch.Tensor]) -> Callable[..., torch.Tensor]:
+def _of_largest(test: Callable[[torch.Tensor], torch.Tensor]) -> Callable[..., torch.Tensor]:
+    """Applies a test such as isnan to the largest value, which is NaN if any value is."""
     return lambda gradient: test(_norm(gradient, math.inf)).reshape(1, 1)
 
 
@@ -208,6 +178,7 @@ def _named(names: str, operation: Callable[..., Any]) -> dict[str, Callable[...,
     return dict.fromkeys(names.split(), operation)
 
 
+# These only describe the tensor, so they work as they do on any other.
 _METADATA = {
     *("__get__", "__len__", "size", "dim", "numel", "element_size", "get_device", "__dir__"),
     *("is_floating_point", "is_complex", "is_contiguous", "requires_grad_", "stride"),
@@ -223,9 +194,9 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "__format__": lambda gradient, spec: repr(gradient),
     "clone": _copy,
     "zero_": _zero,
-    "isfinite": _test(torch.isfinite),
-    "isinf": _test(torch.isinf),
-    "isnan": _test(torch.isnan),
+    "isfinite": _of_largest(torch.isfinite),
+    "isinf": _of_largest(torch.isinf),
+    "isnan": _of_largest(torch.isnan),
 }
 _ON_LISTS: dict[str, Callable[..., Any]] = {
     "_foreach_norm": _norm,
@@ -235,5 +206,5 @@ _ON_LISTS: dict[str, Callable[..., Any]] = {
     "_amp_foreach_non_finite_check_and_unscale_": _unscale,
 }
 
-# Otherwise one of these in a list would put all the dense gradients on the slow path.
+# Without this, one RowGradient in a list would put all the dense gradients on a slow path.
 _foreach_utils._foreach_supported_types.append(RowGradient)

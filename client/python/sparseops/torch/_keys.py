@@ -6,15 +6,18 @@ import numpy as np
 import torch
 
 from sparseops import _convert
-from sparseops._convert import Array, RefusedError
+from sparseops._convert import RefusedError
 from sparseops._error import Error
 from sparseops._tables import TableInfo
+from sparseops._types import Array
 from sparseops.torch._batch import host_copy
 
 _CPU = torch.device("cpu")
 
 
 class Keys(NamedTuple):
+    """A module's input as integers on the host."""
+
     values: Array  # a copy
     offsets: Array | None = None  # where the lists of a ragged input start, and the last one ends
     device: torch.device = _CPU
@@ -40,7 +43,7 @@ def _integers(value: object, table: TableInfo) -> Array:
 
 
 def read_keys(module: str, name: str, input: Any, table: TableInfo) -> Keys:
-    """`module` and `name` are for errors."""
+    """`module` and `name` are the class and the argument that an error names."""
     if isinstance(input, torch.Tensor):
         if not input.is_nested:
             return Keys(host_copy(input), None, input.device)

@@ -1,3 +1,5 @@
+"""The row optimizer, which steps served tables apart from the dense parameters."""
+
 # mypy: allow-subclassing-any
 
 from collections.abc import Callable
@@ -11,9 +13,10 @@ from sparseops.torch._module import served_modules
 
 
 class Optimizer(torch.optim.Optimizer):
-    """Steps only the served tables of a model, at a rate of its own. Other optimizers then don't.
+    """Steps only the served tables of a model, at a rate of its own.
 
-    Each table keeps its own rule and slots. `lr` defaults to the tables' rate.
+    Other optimizers then leave those tables alone. Each table keeps its own rule and slots. `lr`
+    defaults to the tables' rate.
     """
 
     _steps_only_rows = True
@@ -24,7 +27,7 @@ class Optimizer(torch.optim.Optimizer):
         rates = {
             optimizer.lr
             for module in self._modules
-            for name in module._names
+            for name in module._table_names
             if (optimizer := module.client.table_info(name).optimizer) is not None
         }
         if not rates:
@@ -35,10 +38,10 @@ class Optimizer(torch.optim.Optimizer):
                 f"Optimizer: the tables have the rates {sorted(rates)}. Give lr, or make an "
                 "Optimizer for each module",
             )
-        anchors = list(dict.fromkeys(module._parameter for module in self._modules))
+        anchors = list(dict.fromkeys(module._held_anchor for module in self._modules))
         super().__init__(anchors, {"lr": rates.pop() if lr is None else lr, "momentum": None})
         for module in self._modules:
-            module._progress.owners.add(self)
+            module._state.row_optimizers.add(self)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         if self.param_groups:
@@ -47,8 +50,8 @@ class Optimizer(torch.optim.Optimizer):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if not state_dict["state"]:  # as in a checkpoint of version 0.3.0, with one parameter
-            places = list(range(len(self.param_groups[0]["params"])))
-            groups = [{**group, "params": places} for group in state_dict["param_groups"]]
+            indices = list(range(len(self.param_groups[0]["params"])))
+            groups = [{**group, "params": indices} for group in state_dict["param_groups"]]
             state_dict = {**state_dict, "param_groups": groups}
         super().load_state_dict(state_dict)
 
@@ -59,14 +62,14 @@ class Optimizer(torch.optim.Optimizer):
         steps = []
         try:
             for module in self._modules:
-                progress, latest = module._progress, _stepping.take(module)
-                if progress.awaited and not (latest and latest.gradients):
+                state, latest = module._state, _stepping.take(module)
+                if state.awaits_row_optimizer and not (latest and latest.gradients):
                     raise Error(
                         "FAILED_PRECONDITION",
                         f"Optimizer: the gradient of {module!r} was zeroed after another "
                         "optimizer's step. Step both before model.zero_grad()",
                     )
-                for held in progress.set_aside, latest:
+                for held in state.set_aside, latest:
                     if held and (pending := _stepping.unscaled(self, held)):
                         steps.append(_stepping.step_of(self, 0, module, pending))
             _update.apply(steps)
@@ -77,5 +80,5 @@ class Optimizer(torch.optim.Optimizer):
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forgets the gradients that are held."""
         for module in self._modules:
-            module._parameter.grad = module._progress.set_aside = None
-            module._progress.awaited = False
+            module._held_anchor.grad = module._state.set_aside = None
+            module._state.awaits_row_optimizer = False

@@ -14,12 +14,16 @@ _MAX_WAITING = 64
 
 @dataclass(eq=False)
 class _Lookup:
+    """A lookup that has been started, and that no forward pass has taken yet."""
+
     batch: Batch
     result: Future[Any]
     updates_since: int = 0
 
 
 class Prefetcher:
+    """Runs one module's lookups on a thread of its own. Only one thread may call it."""
+
     def __init__(self) -> None:
         self._process = os.getpid()
         self._thread = ThreadPoolExecutor(1, "sparseops-prefetch")  # starts when first used
@@ -30,7 +34,7 @@ class Prefetcher:
 
     def start(self, batch: Batch, fetch: Callable[[Batch], Any]) -> None:
         if os.getpid() != self._process:  # a forked child lacks the thread
-            fetch(batch)  # which raises the client's advice
+            fetch(batch)  # This raises the client's error, which says what to do.
             return
         self._waiting.append(_Lookup(batch, self._thread.submit(fetch, batch)))
 

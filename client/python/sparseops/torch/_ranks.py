@@ -24,8 +24,13 @@ def launched() -> bool:
     return several() or os.environ.get("WORLD_SIZE", "1") != "1"
 
 
+def unsharded(value: Any) -> Any:
+    """The whole tensor of a DTensor, and any other value as it is."""
+    return value.full_tensor() if hasattr(value, "full_tensor") else value
+
+
 class Ranks(NamedTuple):
-    """Every rank must make the same calls. Without groups it is this process alone."""
+    """A set of processes, which must all make the same calls. With no groups it is this one."""
 
     groups: tuple[Any, ...] = ()  # one for each dimension of a mesh
 
@@ -46,7 +51,7 @@ class Ranks(NamedTuple):
             values = [value for of_rank in lists for value in of_rank]
         return values
 
-    def once(self, work: Callable[[], T]) -> T:
+    def on_first(self, work: Callable[[], T]) -> T:
         """The first rank does the work while the others wait. All get its result or its error."""
         if not self.groups:
             return work()
@@ -61,7 +66,7 @@ class Ranks(NamedTuple):
         shared: Any = self.gather((result, error, resume is not None))[0]
         if error := error or shared[1]:
             if isinstance(error, Error) and shared[2]:
-                error.resume = functools.partial(self.once, resume)  # type: ignore[arg-type]
+                error.resume = functools.partial(self.on_first, resume)  # type: ignore[arg-type]
             raise error
         return shared[0]  # type: ignore[no-any-return]
 

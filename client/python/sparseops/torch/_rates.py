@@ -1,48 +1,29 @@
-"""How the rate and the momentum of an optimizer's parameter group reach the rows.
+"""Chooses the base rate of each table under an optimizer, and saves and loads it.
 
-A table has a rate of its own. Its base rate is the group's rate at which the rows step at the
-table's. They step at `table's rate * group's rate / base rate`.
+`_schedule` says what a base rate is.
 """
 
 import json
 import math
-import time
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping, MutableMapping, Sequence
 
 import torch
 
-from sparseops import _optimizers
 from sparseops._client import Client
 from sparseops._error import Error
-from sparseops._optimizers import Optimizer as Rule
+from sparseops._tables import TableInfo
 from sparseops.torch import _registry
 from sparseops.torch._attach import log
-from sparseops.torch._registry import Group
-from sparseops.torch._update import Settings
+from sparseops.torch._module import ServedModule
+from sparseops.torch._schedule import BaseRate, Group, Schedule, momentum_of, rate_of
 
-if TYPE_CHECKING:
-    from sparseops.torch._module import ServedModule
-
-_SECONDS_BETWEEN_READS = 1  # of a table's rate, which alter_table may change
-_MOMENTUM_SETTINGS = {_optimizers.Adam: "beta1", _optimizers.Momentum: "momentum"}
 _LOCAL_OPTIMIZERS = {
     "sgd": torch.optim.SGD,
     "momentum": torch.optim.SGD,
     "adagrad": torch.optim.Adagrad,
     "adam": torch.optim.Adam | torch.optim.SparseAdam,
 }
-
-
-def _rate(group: Group) -> float:
-    return 1.0 if (rate := group.get("lr")) is None else float(rate)
-
-
-def _momentum(group: Group) -> float | None:
-    momentum = group["betas"][0] if group.get("betas") else group.get("momentum")
-    return None if momentum is None else float(momentum)
 
 
 def _same(first: float, second: float) -> bool:
@@ -54,96 +35,50 @@ def _table_rate(client: Client, name: str) -> float:
     return 0 if rule is None else rule.lr
 
 
-class _Base(NamedTuple):
-    rate: float | None  # None if the rows take the group's rate itself
-    table_rate: float  # when this was chosen
-
-
-@dataclass
-class Schedule:
-    """How the tables of one module follow one optimizer."""
-
-    client: Client
-    optimizer_class: type
-    base_momentum: float | None  # while the group has this one, each table keeps its own
-    bases: dict[str, _Base]  # by table
-    # By table: its rule as first seen, its latest rate, and when that was read.
-    _seen: dict[str, tuple[Rule, float, float]] = field(default_factory=dict)
-
-    def settings(self, group: Group) -> Callable[[str], Settings] | None:
-        """Gives each table's settings for a step. It is None if all tables keep their own."""
-        rate, momentum = _rate(group), _momentum(group)
-        if momentum == self.base_momentum and all(b.rate == rate for b in self.bases.values()):
-            return None
-        return lambda name: self._settings(name, rate, momentum)
-
-    def _settings(self, name: str, rate: float, momentum: float | None) -> Settings:
-        now = time.monotonic()
-        rule, table_rate, read = self._seen.get(name, (None, 0, -math.inf))
-        if rule is None or now - read > _SECONDS_BETWEEN_READS:
-            if (latest := self.client.table_info(name).optimizer) is None:
-                return Settings()  # the server will refuse the update, and say why
-            rule, table_rate, _ = self._seen[name] = rule or latest, latest.lr, now
-        base = self.bases[name].rate if name in self.bases else None
-        lr = table_rate * rate / base if base else rate
-        if momentum == self.base_momentum or not (setting := _MOMENTUM_SETTINGS.get(type(rule))):
-            return Settings(lr)
-        # An update carries only a rate, so the table takes the momentum for this one step.
-        values = momentum, getattr(rule, setting)
-        during, after = (type(rule)(table_rate, **{setting: value}) for value in values)
-        return Settings(lr, (during, after))
-
-
 class Rates:
     """The rates that an optimizer was built with, and the schedule of each module it trains."""
 
     def __init__(self, optimizer: torch.optim.Optimizer) -> None:
-        self._default = _rate(optimizer.defaults)
-        self._rates: list[float] = []  # these two are by group
+        self._default = rate_of(optimizer.defaults)
+        self._rates: list[float] = []  # This and `_momenta` have an entry for each group.
         self._momenta: list[float | None] = []
-        self._schedules: weakref.WeakKeyDictionary[ServedModule, Schedule]
-        self._schedules = weakref.WeakKeyDictionary()
+        self._schedules: MutableMapping[ServedModule, Schedule] = weakref.WeakKeyDictionary()
 
     def note_groups(self, optimizer: torch.optim.Optimizer) -> None:
         """Remembers the new groups, before a scheduler changes them."""
         for group in optimizer.param_groups[len(self._rates) :]:
-            self._rates.append(_rate(group))
-            self._momenta.append(_momentum(group))
+            self._rates.append(rate_of(group))
+            self._momenta.append(momentum_of(group))
 
     def schedule(
-        self, optimizer: torch.optim.Optimizer, index: int, module: "ServedModule"
+        self, optimizer: torch.optim.Optimizer, index: int, module: ServedModule
     ) -> Schedule:
         """The schedule of a module in the group at `index`, which its first step settles."""
         if (schedule := self._schedules.get(module)) is None:
-            bases = {
-                table.name: self._choose_base(optimizer, index, module, table.name, table.optimizer)
-                for table in module._tables.values()
-                if table.optimizer
-            }
+            tables = module._trained_tables.values()
+            bases = {t.name: self._choose_base(optimizer, index, module, t) for t in tables}
             schedule = Schedule(module.client, type(optimizer), self._momenta[index], bases)
             self._schedules[module] = schedule
         return schedule
 
     def _choose_base(
-        self,
-        optimizer: torch.optim.Optimizer,
-        index: int,
-        module: "ServedModule",
-        name: str,
-        rule: Rule,
-    ) -> _Base:
-        rate, earlier = self._rates[index], module._progress.schedule
+        self, optimizer: torch.optim.Optimizer, index: int, module: ServedModule, table: TableInfo
+    ) -> BaseRate:
+        """A group's own rate comes first, then an earlier optimizer's base, then the table's."""
+        name, rule = table.name, table.optimizer
+        assert rule is not None
+        rate, earlier = self._rates[index], module._state.schedule
         if rate == 0 or getattr(optimizer, "_steps_only_rows", False):
-            return _Base(None, rule.lr)
+            return BaseRate(None, rule.lr)
         has_own_rate = rate != self._default and len(set(self._rates)) > 1
         table_rate = _table_rate(module.client, name) if has_own_rate or earlier else rule.lr
         if _same(rate, table_rate):
-            return _Base(rate, table_rate)
+            return BaseRate(rate, table_rate)
         if has_own_rate:
             anchors = sum(group == index for group in _registry.held_by(optimizer).values())
             only_anchors = anchors == len(optimizer.param_groups[index]["params"])
             if only_anchors or _same(self._default, table_rate):
-                return _Base(None, table_rate)
+                return BaseRate(None, table_rate)
             raise Error(
                 "FAILED_PRECONDITION",
                 f"step: table {name!r} has the rate {table_rate}, but its anchor is in a parameter "
@@ -160,9 +95,9 @@ class Rates:
                 "Client.alter_table changes it"
             )
             log.warning(message, name, table_rate, rate)
-        return _Base(rate, table_rate)
+        return BaseRate(rate, table_rate)
 
-    def save(self, module: "ServedModule") -> str:
+    def save(self, module: ServedModule) -> str:
         """The module's schedule, or "" before its first step.
 
         It is text, since torch.distributed.checkpoint loads a structure only into one like it.
@@ -171,8 +106,7 @@ class Rates:
             return ""
         bases = tuple(
             (path, schedule.bases[table.name].rate, _table_rate(module.client, table.name))
-            for path, table in module._tables.items()
-            if table.name in schedule.bases
+            for path, table in module._trained_tables.items()
         )
         return json.dumps([schedule.base_momentum, bases])
 
@@ -180,29 +114,33 @@ class Rates:
         self,
         optimizer: torch.optim.Optimizer,
         groups: Sequence[Group],
-        saved: Mapping["ServedModule", str],
+        saved: Mapping[ServedModule, str],
     ) -> None:
         """Makes the rows go on at the rate they had, whatever this run was built with."""
         self.note_groups(optimizer)
         if getattr(optimizer, "_steps_only_rows", False):
             return
         for module, index in _registry.held_by(optimizer).items():
-            names = {path: table.name for path, table in module._tables.items() if table.optimizer}
+            names = {path: table.name for path, table in module._trained_tables.items()}
             now = {name: _table_rate(module.client, name) for name in names.values()}
             momentum, entries = json.loads(saved[module] or "null") or (self._momenta[index], ())
             bases = {
-                name: _Base(base * (now[name] / then) if base and then else base, now[name])
+                name: BaseRate(base * (now[name] / then) if base and then else base, now[name])
                 for path, base, then in entries
                 if (name := names.get(path))
             }
             # A local optimizer's state has no schedule, but its rate may show that it is the rows'.
             for name, rate in now.items():
-                if _same(rate, self._rates[index]) or _same(rate, _rate(groups[index])):
-                    bases.setdefault(name, _Base(rate, rate))
+                if _same(rate, self._rates[index]) or _same(rate, rate_of(groups[index])):
+                    bases.setdefault(name, BaseRate(rate, rate))
             self._schedules.pop(module, None)
             if bases.keys() == now.keys():
                 self._schedules[module] = Schedule(module.client, type(optimizer), momentum, bases)
+        # For the modules that still have no schedule, take the rates from before any decay.
         self._rates = [
-            float(group.get("max_lr") or group.get("initial_lr") or _rate(group))
+            float(group.get("max_lr") or group.get("initial_lr") or rate_of(group))
             for group in groups
         ]
+
+
+by_optimizer: weakref.WeakKeyDictionary[torch.optim.Optimizer, Rates] = weakref.WeakKeyDictionary()

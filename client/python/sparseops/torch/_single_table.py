@@ -8,12 +8,14 @@ from sparseops._client import Client
 from sparseops._initializers import Initializer, Normal
 from sparseops._optimizers import Optimizer
 from sparseops._tables import TableInfo
-from sparseops.torch._attach import open_table
+from sparseops.torch._attach import open_table, seed_for
 from sparseops.torch._keys import Keys, read_keys
-from sparseops.torch._module import ServedModule, seed_for
+from sparseops.torch._lookup import LookupModule
 
 
-class SingleTableModule(ServedModule):
+class SingleTableModule(LookupModule):
+    """Attaches to one table, and reads keys for it."""
+
     # Code that finds a module by its PyTorch class may read these, as DDP does.
     max_norm, norm_type, scale_grad_by_freq, sparse = None, 2.0, False, False
 
@@ -28,18 +30,20 @@ class SingleTableModule(ServedModule):
 
     @staticmethod
     def _unsupported(max_norm: float | None, scale_grad_by_freq: bool) -> str | None:
+        """Why these arguments of PyTorch's module cannot be served, if they cannot."""
         if max_norm is not None:
             return "max_norm is not supported: a lookup changes no row"
         return "scale_grad_by_freq is not supported" if scale_grad_by_freq else None
 
     @classmethod
     def _padding_key(cls, rows: int | None, padding_idx: int | str | None) -> int | None:
+        """The key that `padding_idx` names. In a table with `rows`, it may count from the end."""
         if padding_idx is None:
             return None
         convert: Any = _convert.key if rows is None else _convert.integer
         key = int(_convert.checked(cls.__name__, "padding_idx", convert, padding_idx))
         if rows is not None and not -rows <= key < rows:
-            raise cls._refusal(f"padding_idx = {key} is not in [{-rows}, {rows})")
+            raise cls._error(f"padding_idx = {key} is not in [{-rows}, {rows})")
         return key if rows is None else key % rows
 
     def _open(

@@ -12,9 +12,10 @@ import torch
 from sparseops import _convert
 from sparseops._blocks import Header
 from sparseops._client import Client
-from sparseops._convert import Array, RefusedError
+from sparseops._convert import RefusedError
 from sparseops._error import Error
 from sparseops._tables import TableInfo
+from sparseops._types import Array
 from sparseops.torch._ranks import one_at_a_time
 
 Columns = dict[str, torch.Tensor]
@@ -31,7 +32,10 @@ _SLOTS = ("accum", "linear", "m", "v")
 
 
 class History(TypedDict):
-    """All that a table has beside its rows. It is a plain dict, which torch.load accepts."""
+    """A table's slots, step and record of its keys' use: all that training adds to its rows.
+
+    It is a plain dict, which torch.load accepts.
+    """
 
     optimizer: str | None
     step: int
@@ -54,7 +58,8 @@ def exported_tables(path: Path) -> dict[str, Any]:
     return {table["header"]["name"]: table for table in tables}
 
 
-def _export(client: Client, table: TableInfo, without: Collection[str] = ()) -> History:
+def export(client: Client, table: TableInfo, without: Collection[str] = ()) -> History:
+    """Reads the table through a temporary file, leaving out the columns in `without`."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.safetensors")
         client.export_tables(table.name, path)
@@ -70,14 +75,6 @@ def _export(client: Client, table: TableInfo, without: Collection[str] = ()) -> 
     return History(optimizer=kind, step=step, clock=clock, columns=columns)
 
 
-def entry_names(table: TableInfo) -> list[str]:
-    return ["keys", "weight"] if table.rows is None else ["weight"]
-
-
-def expected_shape(table: TableInfo, state: Mapping[str, torch.Tensor]) -> list[int]:
-    return [len(state["keys"]) if table.rows is None else table.rows, table.dim]
-
-
 def _blocks(table: TableInfo, rows: int) -> Iterator[slice]:
     size = max(1, _BLOCK_BYTES // (4 * table.dim + 8))
     return (slice(start, start + size) for start in range(0, rows, size))
@@ -85,7 +82,7 @@ def _blocks(table: TableInfo, rows: int) -> Iterator[slice]:
 
 def read_rows(client: Client, table: TableInfo) -> Columns:
     """The entries of a module's state dict."""
-    columns = _export(client, table, without=[*_SLOTS, "changed", "candidates"])["columns"]
+    columns = export(client, table, without=[*_SLOTS, "changed", "candidates"])["columns"]
     weight = columns.pop("rows")
     if weight.dtype == torch.uint8:  # only the server decodes quantized rows, which never train
         keys = columns["keys"].numpy() if table.rows is None else np.arange(table.rows)
@@ -93,10 +90,6 @@ def read_rows(client: Client, table: TableInfo) -> Columns:
         for block in _blocks(table, len(keys)):
             weight[block] = torch.from_numpy(client.read(table.name, keys[block]))
     return {**columns, "weight": weight.float()}
-
-
-def read_history(client: Client, table: TableInfo) -> History:
-    return _export(client, table, without=["rows"])
 
 
 def _distinct_keys(given: torch.Tensor) -> Array:
@@ -129,6 +122,7 @@ def checked_rows(table: TableInfo, state: Mapping[str, torch.Tensor]) -> Columns
 
 
 def check_history(table: TableInfo, history: History) -> None:
+    """Raises unless the history fits the table's optimizer and shape."""
     kind = table.optimizer.name if table.optimizer else None
     columns = history["columns"]
     slots = [list(columns[name].shape) for name in _SLOTS if name in columns]
@@ -164,10 +158,10 @@ def _aligned(table: TableInfo, history: History, keys: torch.Tensor | None) -> C
 
 
 def restore(client: Client, name: str, rows: Columns | None, history: History | None) -> None:
-    """Replaces the table at one moment. What is None stays as it is."""
+    """Replaces the rows, the history or both at one moment. The table keeps one that is None."""
     with one_at_a_time():
         table = client.table_info(name)
-        present = _export(client, table)
+        present = export(client, table)
         had = present["columns"]
         rows = rows or {column: had[column] for column in ("rows", "keys") if column in had}
         history = history or present
@@ -192,5 +186,6 @@ def restore(client: Client, name: str, rows: Columns | None, history: History | 
 
 
 def no_history(table: TableInfo) -> History:
+    """The history that restarts the slots and the step."""
     columns = {"keys": torch.empty(0, dtype=torch.int64, device="cpu")}
     return History(optimizer=None, step=0, clock=0, columns=columns if table.rows is None else {})

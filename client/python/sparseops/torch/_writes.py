@@ -4,16 +4,15 @@ They go to a module's anchor, or to the copy of the rows in its state dict. An i
 the anchor raises at once. Any other write is noticed when the module is next used.
 """
 
-import contextlib
 import functools
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from sparseops._convert import Array
 from sparseops._error import Error
+from sparseops._types import Array
 
 _SAMPLES = 64  # how many values of a copy are compared to notice a write
 
@@ -104,8 +103,10 @@ class WriteGuard:
             self._copies.append(_Copy(values, lent, tensor))
         return tensor
 
-    def forget_copies(self) -> None:
+    def reset(self) -> None:
+        """Forgets all writes so far, because the rows are about to be replaced."""
         self._copies = []
+        self.lock()
 
     def unlock(self) -> None:
         """Lets PyTorch's own code write to the anchor, until `lock`."""
@@ -119,20 +120,12 @@ class WriteGuard:
         if self._anchor._writable:
             self.lock()
 
-    @contextlib.contextmanager
-    def unlocked(self) -> Iterator[None]:
-        self.unlock()
-        try:
-            yield
-        finally:
-            self.lock()
-
     def check(self) -> None:
         """Raises, once, if there has been a write."""
         self._check_anchor()
         if self._copies:
             if any(copy.was_written() for copy in self._copies):
-                self.forget_copies()
+                self.reset()
                 raise write_error("a tensor of a served module's state_dict() was changed in place")
             self._copies = [copy for copy in self._copies if copy.in_use or copy.was_written()]
 
