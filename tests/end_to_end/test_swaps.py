@@ -125,6 +125,8 @@ def test_a_bad_set_or_an_overwritten_file_leaves_the_old_one_serving(serve, path
         assert version_served(client) == 2
 
 
+# The emulator runs one thing at a time, so the reader would keep the imports waiting for minutes.
+@pytest.mark.parametrize("backend", ["cpu"], indirect=True)
 def test_a_program_sees_one_set_of_tables(client, tmp_path):
     names = [f"t{i}" for i in range(60)]
     for name in names:
