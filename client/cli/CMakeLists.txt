@@ -1,7 +1,7 @@
 add_executable(sparseops_cli
   arguments.cc
-  connect.cc
   files.cc
+  global_flags.cc
   json.cc
   load_command.cc
   load_flags.cc

@@ -1,5 +1,5 @@
 #include "absl/time/clock.h"
-#include "client/cli/connect.h"
+#include "client/cli/global_flags.h"
 #include "client/cli/load_flags.h"
 #include "client/cli/load_html.h"
 #include "client/cli/load_json.h"

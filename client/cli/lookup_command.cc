@@ -1,6 +1,6 @@
 #include "absl/strings/str_split.h"
-#include "client/cli/connect.h"
 #include "client/cli/files.h"
+#include "client/cli/global_flags.h"
 #include "client/cli/tensor_text.h"
 #include "client/cli/terminal.h"
 #include "client/cli/text.h"

@@ -1,7 +1,7 @@
 #include <clocale>
 #include <csignal>
 
-#include "client/cli/connect.h"
+#include "client/cli/global_flags.h"
 #include "client/cli/parser.h"
 #include "client/cli/terminal.h"
 

@@ -1,7 +1,7 @@
 // ops and call. All that they know of an op comes from the server.
 #include <set>
 
-#include "client/cli/connect.h"
+#include "client/cli/global_flags.h"
 #include "client/cli/table_flags.h"
 #include "client/cli/tensor_text.h"
 #include "client/cli/terminal.h"

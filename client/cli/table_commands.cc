@@ -1,7 +1,7 @@
 // status, tables, create, alter, rename and drop.
 #include <set>
 
-#include "client/cli/connect.h"
+#include "client/cli/global_flags.h"
 #include "client/cli/table_flags.h"
 #include "client/cli/table_text.h"
 #include "client/cli/terminal.h"

@@ -1,5 +1,5 @@
 // import, export, reshard and restore.
-#include "client/cli/connect.h"
+#include "client/cli/global_flags.h"
 #include "client/cli/table_flags.h"
 #include "client/cli/table_text.h"
 #include "client/cli/terminal.h"

@@ -1,4 +1,4 @@
-#include "client/cli/connect.h"
+#include "client/cli/global_flags.h"
 
 #include <cstdlib>
 
