@@ -9,7 +9,8 @@
 namespace sparseops {
 
 absl::Status ExportWriter::LayOut(std::span<const v1::TableHeader> headers) {
-  // The rows go under the table's own name, so those names are kept free of the other columns'.
+  // A table's rows are stored under the table's own name. Those names are taken first, so that in
+  // a clash it is another column's tensor that gets a suffix.
   std::set<std::string> taken = {"__metadata__"};
   const auto unique_name = [&](std::string name) {
     while (!taken.insert(name).second) name += "_";
@@ -40,7 +41,6 @@ absl::Status ExportWriter::LayOut(std::span<const v1::TableHeader> headers) {
   return absl::OkStatus();
 }
 
-// Its length does not depend on the checksums.
 std::string ExportWriter::Header() {
   nlohmann::json header;
   for (size_t t = 0; t < tables_.size(); ++t) {

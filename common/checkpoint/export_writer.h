@@ -11,8 +11,9 @@
 
 namespace sparseops {
 
-// Writes the parts of an export as one safetensors file, through an OutputFile. Without Finish,
-// nothing is left of it. For one thread. Errors name the path.
+// Writes exported tables as one safetensors file, with a tensor for each column of each table. The
+// file appears at its path only when Finish succeeds; destroying the writer before that leaves
+// nothing behind. It is not thread-safe. Errors name the path.
 class ExportWriter {
  public:
   // `origins` has the identity of each table, or is empty.
@@ -20,14 +21,16 @@ class ExportWriter {
       const std::filesystem::path& path, std::span<const v1::TableHeader> headers,
       std::span<const uint64_t> origins = {});
 
-  // Of the columns, for showing progress.
+  // The total size of the columns, for showing progress.
   int64_t bytes() const { return bytes_; }
 
+  // Adds the next block of the table that has this index in `headers`.
   absl::Status Append(size_t table, std::span<const NamedTensor> columns);
-  // Fails unless every column is complete.
+  // Writes the header and puts the file in place. Fails unless every column is complete.
   absl::Status Finish();
 
  private:
+  // Where one column lies in the file, and how much of it has been written.
   struct Extent {
     int64_t begin = 0;  // from the start of the data
     int64_t bytes = 0;
@@ -37,7 +40,10 @@ class ExportWriter {
 
   ExportWriter() = default;
 
+  // Chooses the name and the position of each column's tensor.
   absl::Status LayOut(std::span<const v1::TableHeader> headers);
+  // Returns all that precedes the data. Its length does not depend on the checksums, so the data
+  // can be written first.
   std::string Header();
 
   std::unique_ptr<OutputFile> file_;

@@ -1,11 +1,11 @@
-// The header parsers behind OpenCheckpoint, each in the file of its format.
+// Detects a file's format, and parses the header of each format. This is private to the folder.
 #pragma once
 
 #include "common/checkpoint/checkpoint.h"
 
 namespace sparseops {
 
-// In the order of kDTypes.
+// The names that safetensors gives to our dtypes, in the order of kDTypes.
 inline constexpr std::string_view kSafetensorsTypes[] = {"BOOL", "U8",   "I32", "I64",
                                                          "F16",  "BF16", "F32", "F64"};
 
@@ -13,8 +13,9 @@ inline constexpr int64_t kMaxSafetensorsHeaderBytes = 100'000'000;  // the forma
 
 enum class Format : uint8_t { kNpy, kSafetensors, kSafetensorsIndex, kVectors };
 
-// From the file's first bytes. The error for another known format says which it is. Any other file
-// may be ids and vectors, which have no mark of their own.
+// Detects the format from the file's first bytes. For a known format that cannot be read here, the
+// error says what the file is. Files of ids and vectors have no magic string, so anything that is
+// not recognized is taken for one.
 absl::StatusOr<Format> FormatOf(const InputFile& file);
 
 absl::StatusOr<Checkpoint> OpenNpy(const std::shared_ptr<const InputFile>& file);

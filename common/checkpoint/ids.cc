@@ -13,7 +13,8 @@
 namespace sparseops {
 namespace {
 
-// "007" and "+7" are not, since as integers they would lose something.
+// Whether the id is an integer in its usual spelling. "007" and "+7" are not, because reading them
+// as integers would merge them with "7".
 bool IsPlainInteger(std::string_view id) {
   const std::optional<int64_t> key = ToKey(id);
   return key && (id == Cat(*key) || id == Cat(static_cast<uint64_t>(*key)));
@@ -30,17 +31,17 @@ absl::StatusOr<Tensor> ReadNpyKeys(const std::filesystem::path& path) {
   return keys.ReadRows(0, keys.shape[0]);
 }
 
-// Empty lines are passed over.
+// Calls `visit` with the id and the number of each line that is not blank.
 template <typename Visit>
 absl::Status ForEachId(const std::shared_ptr<const InputFile>& file, Visit visit) {
   LineReader lines(file, 0);
   for (int64_t number = 1;; ++number) {
-    ASSIGN_OR_RETURN(std::optional<std::string_view> line, lines.Until('\n'));
+    ASSIGN_OR_RETURN(std::optional<std::string_view> line, lines.ReadUntil('\n'));
     if (!line) return file->CheckUnchanged();
     if (number == 1 && line->starts_with(kByteOrderMark)) line->remove_prefix(3);
     if (Trim(*line).empty()) continue;
     if (const absl::Status status = visit(Trim(*line), number); !status.ok()) {
-      return Within(Cat(Quoted(file->path().native()), ": line ", number), status);
+      return Within(Cat(file->quoted_path(), ": line ", number), status);
     }
   }
 }
@@ -60,21 +61,22 @@ absl::StatusOr<int64_t> KeyOf(std::string_view id, IdType type) {
   return HashText(id);
 }
 
-void IdCensus::Add(std::string_view id, int64_t line) {
+void IdTypeDetector::Add(std::string_view id, int64_t line) {
   ++count_;
   if (const auto number = ToNumber<double>(id); number && std::isfinite(*number)) ++numbers_;
-  if (first_other_.empty() && !IsPlainInteger(id))
-    first_other_ = Cat(Quoted(id), " on line ", line);
+  if (first_non_integer_.empty() && !IsPlainInteger(id))
+    first_non_integer_ = Cat(Quoted(id), " on line ", line);
 }
 
-absl::StatusOr<IdType> IdCensus::Decide(std::string_view wanted, bool words) const {
+absl::StatusOr<IdType> IdTypeDetector::Decide(std::string_view wanted, bool words) const {
   if (wanted == "integers") return IdType::kIntegers;
   if (wanted == "strings") return IdType::kStrings;
   if (!wanted.empty())
     return Invalid("ids is ", Quoted(wanted), ", but must be integers or strings");
   if (count_ == 0 || (words ? numbers_ < count_ : numbers_ <= count_ / 2)) return IdType::kStrings;
-  if (!first_other_.empty()) {
-    return Invalid("most ids are numbers, but ", first_other_, " is no plain integer; if these ",
+  if (!first_non_integer_.empty()) {
+    return Invalid("most ids are numbers, but ", first_non_integer_,
+                   " is no plain integer; if these ",
                    "are the ids, correct it, or give ids as integers or strings");
   }
   if (!words) return IdType::kIntegers;
@@ -88,12 +90,13 @@ absl::StatusOr<Tensor> ReadKeys(const std::filesystem::path& path, std::string_v
     return ReadNpyKeys(path);
   }
   ASSIGN_OR_RETURN(const auto file, InputFile::Open(path));
-  IdCensus census;
+  IdTypeDetector detector;
   RETURN_IF_ERROR(ForEachId(file, [&](std::string_view id, int64_t line) {
-    census.Add(id, line);
+    detector.Add(id, line);
     return absl::OkStatus();
   }));
-  ASSIGN_OR_RETURN(const IdType type, Within(Quoted(path.native()), census.Decide(wanted, false)));
+  ASSIGN_OR_RETURN(const IdType type,
+                   Within(Quoted(path.native()), detector.Decide(wanted, /*words=*/false)));
   std::vector<int64_t> keys;
   RETURN_IF_ERROR(ForEachId(file, [&](std::string_view id, int64_t /*line*/) -> absl::Status {
     ASSIGN_OR_RETURN(keys.emplace_back(), KeyOf(id, type));

@@ -13,7 +13,7 @@ absl::Status LineReader::ReadMore() {
   return file_->Read(std::exchange(offset_, offset_ + bytes), bytes, buffer_.data() + kept);
 }
 
-absl::StatusOr<std::optional<std::string_view>> LineReader::Until(char end) {
+absl::StatusOr<std::optional<std::string_view>> LineReader::ReadUntil(char end) {
   size_t length = rest().find(end);
   while (length == std::string_view::npos && offset_ < file_->size() &&
          std::ssize(rest()) <= kMaxLineBytes) {
@@ -26,7 +26,7 @@ absl::StatusOr<std::optional<std::string_view>> LineReader::Until(char end) {
   return piece;
 }
 
-absl::StatusOr<std::string_view> LineReader::Take(size_t bytes) {
+absl::StatusOr<std::string_view> LineReader::ReadBytes(size_t bytes) {
   while (rest().size() < bytes && offset_ < file_->size()) RETURN_IF_ERROR(ReadMore());
   const std::string_view piece = rest().substr(0, bytes);
   used_ += piece.size();

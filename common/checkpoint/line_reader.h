@@ -11,17 +11,18 @@ namespace sparseops {
 
 inline constexpr int64_t kMaxLineBytes = 4 << 20;
 
-// Reads a file in order through a bounded buffer. A result is valid until the next call.
+// Reads a file from `offset` onwards, through a buffer of bounded size. It is not thread-safe. The
+// text that a call returns is valid until the next call.
 class LineReader {
  public:
   LineReader(std::shared_ptr<const InputFile> file, int64_t offset)
       : file_(std::move(file)), offset_(offset) {}
 
-  // What comes before the next `end`, or before the end of the file; nothing after that. A longer
-  // piece than kMaxLineBytes is cut somewhere beyond that size.
-  absl::StatusOr<std::optional<std::string_view>> Until(char end);
-  // Fewer only at the end of the file.
-  absl::StatusOr<std::string_view> Take(size_t bytes);
+  // Returns the text up to the next `end` or the end of the file, and nothing once the file is used
+  // up. A piece that is longer than kMaxLineBytes may be cut, but is still longer than that.
+  absl::StatusOr<std::optional<std::string_view>> ReadUntil(char end);
+  // Returns the next `bytes` bytes, or fewer at the end of the file.
+  absl::StatusOr<std::string_view> ReadBytes(size_t bytes);
 
  private:
   std::string_view rest() const { return std::string_view(buffer_).substr(used_); }
@@ -30,7 +31,7 @@ class LineReader {
   std::shared_ptr<const InputFile> file_;
   int64_t offset_;  // of the byte after the buffer
   std::string buffer_;
-  size_t used_ = 0;
+  size_t used_ = 0;  // how much of the buffer has been returned
 };
 
 }  // namespace sparseops

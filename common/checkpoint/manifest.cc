@@ -21,14 +21,15 @@ std::string ChecksumOf(const std::string& text) {
   return checksum.Hex();
 }
 
-// The oldest that can hold the tables, so that earlier releases read as many files as they can.
+// Returns the oldest format version that can hold the tables, so that earlier releases can read as
+// many files as possible.
 int VersionFor(const std::vector<ManifestTable>& tables) {
   const auto has_defaults = [](const auto& table) { return table.header.spec().has_defaults(); };
   return std::ranges::any_of(tables, has_defaults) ? 2 : 1;
 }
 
-// Throws when the JSON has another structure.
-absl::StatusOr<std::vector<ManifestTable>> Parse(const std::string& text) {
+// Throws a Json::exception if the text does not have the structure of a manifest.
+absl::StatusOr<std::vector<ManifestTable>> ParseManifest(const std::string& text) {
   const Json manifest = Json::parse(
       text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) { return depth < 16; });
   if (const int version = manifest.at("format_version"); version < 1 || version > kNewestVersion) {
@@ -82,7 +83,7 @@ absl::StatusOr<std::optional<std::vector<ManifestTable>>> FromMetadata(const Met
     return absl::DataLossError("it is corrupt: its manifest does not match its checksum");
   }
   try {
-    return Parse(text->second);
+    return ParseManifest(text->second);
   } catch (const Json::exception& error) {
     return absl::DataLossError(Cat("its manifest is malformed: ", Quoted(error.what())));
   }

@@ -1,29 +1,27 @@
-// What an exported safetensors file says of itself, in its metadata. docs/files.md has the format.
+// The manifest of an export. It is stored in the safetensors file's metadata, and holds each
+// table's settings and the tensors that belong to it. docs/files.md describes the format.
 #pragma once
 
 #include <xxhash.h>
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "kernels/core/tensor.h"
+#include "common/checkpoint/checkpoint.h"
 #include "sparseops/v1/table.pb.h"
 
 namespace sparseops {
 
-using Metadata = std::map<std::string, std::string>;
-
-// XXH3-64 of a tensor's bytes, given piece by piece.
+// Computes the XXH3-64 hash of bytes that arrive in pieces. It is not thread-safe.
 class Checksum {
  public:
   Checksum() { XXH3_64bits_reset(state_.get()); }
 
   void Add(const void* data, size_t bytes) { XXH3_64bits_update(state_.get(), data, bytes); }
-  // Always 16 digits.
+  // Returns the hash of the bytes so far, always as 16 digits.
   std::string Hex() const;
 
  private:
@@ -33,7 +31,7 @@ class Checksum {
 
 struct ManifestTable {
   v1::TableHeader header;
-  // For each of its columns:
+  // The name and the checksum of the tensor that holds each of the header's columns.
   std::vector<std::string> tensors;
   std::vector<std::string> checksums;
   // The identity of the table that was exported. Files of release 0.3.0 have none.
@@ -41,7 +39,7 @@ struct ManifestTable {
 };
 
 Metadata ToMetadata(const std::vector<ManifestTable>& tables);
-// Nothing for a file that is not one of our exports.
+// Returns nothing if the metadata has no manifest, which means that the file is not an export.
 absl::StatusOr<std::optional<std::vector<ManifestTable>>> FromMetadata(const Metadata& metadata);
 
 }  // namespace sparseops

@@ -11,27 +11,28 @@ bool IsMatrix(const StoredTensor& tensor) {
   return tensor.shape.size() == 2 && tensor.dtype && kFloatTypes.contains(*tensor.dtype);
 }
 
-// Also those that have no dtype of ours, by safetensors' names.
+// This goes by safetensors' name for the dtype, so that it also covers integers that we lack.
 bool HoldsIntegers(const StoredTensor& tensor) {
   return tensor.stored_dtype.starts_with('I') || tensor.stored_dtype.starts_with('U');
 }
 
-// Such as float8 or packed weights, whose scales are often a float matrix beside them. Masks are
-// not, nor is the one row of position ids that a transformer has.
+// Whether the tensor looks like weights that cannot be read, such as float8 or packed integers.
+// Skipping those would often leave their scales to be imported as if they were the table. A boolean
+// mask does not count, nor does the single row of position ids that a transformer has.
 bool IsUnreadableMatrix(const StoredTensor& tensor) {
   if (tensor.shape.size() < 2 || IsMatrix(tensor)) return false;
   if (!tensor.dtype) return true;
   return tensor.shape.size() == 2 && HoldsIntegers(tensor) && tensor.shape[0] != 1;
 }
 
-// "emb." of "emb.weight", and nothing of "weight".
+// Returns "emb." for "emb.weight", and "" for "weight".
 std::string ModuleOf(const std::string& name) { return name.substr(0, name.rfind('.') + 1); }
 
 std::string Describe(const StoredTensor& tensor) {
   return Cat(Quoted(tensor.name), " (", Quoted(tensor.stored_dtype), ", ", tensor.shape, ")");
 }
 
-// The matrices come first, as they are what the user can choose from.
+// Lists a few tensors for an error. Matrices come first, because the user can choose among those.
 std::string Contents(std::vector<StoredTensor> tensors) {
   constexpr size_t kListed = 8;
   std::stable_partition(tensors.begin(), tensors.end(), IsMatrix);
@@ -42,17 +43,18 @@ std::string Contents(std::vector<StoredTensor> tensors) {
   return tensors.size() > kListed ? Cat(text, " and ", tensors.size() - kListed, " more") : text;
 }
 
-absl::Status NoMatrix(const Checkpoint& checkpoint, const StoredTensor& tensor,
-                      std::string_view advice = "") {
+absl::Status NotAMatrix(const Checkpoint& checkpoint, const StoredTensor& tensor,
+                        std::string_view advice = "") {
   return Invalid(Quoted(checkpoint.path.native()), ": ", Describe(tensor),
                  " is not a 2-D float tensor of float16, bfloat16, float32 or float64", advice);
 }
 
+// Pairs a matrix with the tensor that holds its keys. The checkpoint must outlive it.
 class KeyFinder {
  public:
   explicit KeyFinder(const Checkpoint& checkpoint) : file_(Quoted(checkpoint.path.native())) {
     for (const StoredTensor& tensor : checkpoint.tensors) {
-      // Floats of more dims are weights, as in a key-value memory.
+      // A float matrix that is called "keys" holds weights, as in a key-value memory.
       if (!HoldsIntegers(tensor) && tensor.shape.size() != 1) continue;
       if (tensor.name.ends_with("keys")) by_name_[tensor.name] = &tensor;
     }
@@ -73,7 +75,8 @@ class KeyFinder {
   std::map<std::string, const StoredTensor*> by_name_;
 };
 
-// Rows would be served under their positions, when the file has a number of its own for each.
+// Refuses integers that may be a matrix's keys under another name. Ignoring them would silently
+// serve each row under its position instead of its key.
 absl::Status CheckNoUnusedKeys(const Checkpoint& checkpoint,
                                std::span<const StoredMatrix> matrices) {
   std::map<std::pair<std::string, int64_t>, const StoredTensor*> without_keys;
@@ -110,8 +113,8 @@ absl::StatusOr<std::vector<StoredMatrix>> AllMatrices(const Checkpoint& checkpoi
   }
   const auto unreadable = std::ranges::find_if(checkpoint.tensors, IsUnreadableMatrix);
   if (unreadable != checkpoint.tensors.end()) {
-    return NoMatrix(checkpoint, *unreadable,
-                    "; convert it and apply any scales, or name another tensor to take");
+    return NotAMatrix(checkpoint, *unreadable,
+                      "; convert it and apply any scales, or name another tensor to take");
   }
   RETURN_IF_ERROR(CheckNoUnusedKeys(checkpoint, matrices));
   return matrices;
@@ -129,7 +132,7 @@ absl::StatusOr<StoredMatrix> FindMatrix(const Checkpoint& checkpoint, std::strin
   if (tensor == tensors.end()) {
     return absl::NotFoundError(Cat(file, " has no tensor ", Quoted(name), "; ", Contents(tensors)));
   }
-  if (!IsMatrix(*tensor)) return NoMatrix(checkpoint, *tensor);
+  if (!IsMatrix(*tensor)) return NotAMatrix(checkpoint, *tensor);
   return KeyFinder(checkpoint).WithKeys(*tensor);
 }
 

@@ -1,4 +1,4 @@
-// Which tensors of another program's checkpoint make tables.
+// Finds the tensors that can become tables in a checkpoint that another program wrote.
 #pragma once
 
 #include <string>
@@ -9,19 +9,19 @@
 
 namespace sparseops {
 
-// A 2-D float tensor. It borrows from its checkpoint.
+// A 2-D float tensor and its keys. It points into a Checkpoint, which must outlive it.
 struct StoredMatrix {
   const StoredTensor* rows = nullptr;
-  // One for each row, from the integer tensor "NAME.keys", or "keys" in the same module: the
-  // "emb.keys" of "emb.weight". Null if rows are found by their position.
+  // A key for each row. The keys of "emb.weight" are in "emb.weight.keys" or "emb.keys". This is
+  // null if there is no such tensor, and a row's key is then its position.
   const StoredTensor* keys = nullptr;
 };
 
-// All of them, of which there must be at least one. Refuses a checkpoint with a tensor that could
-// be a table, or a table's keys, and would be passed over.
+// Returns every matrix, and fails if there is none. It also fails if a tensor that looks like a
+// table, or like a table's keys, would be skipped.
 absl::StatusOr<std::vector<StoredMatrix>> AllMatrices(const Checkpoint& checkpoint);
 
-// The one of that name. For an empty name, the only one of AllMatrices.
+// Returns the matrix with this name. The name may be empty if the checkpoint has only one.
 absl::StatusOr<StoredMatrix> FindMatrix(const Checkpoint& checkpoint, std::string_view name);
 
 }  // namespace sparseops

@@ -1,31 +1,31 @@
-// NumPy's .npy: a magic string, a version, the header's length, a Python dict, then the data.
-#include <charconv>
-
-#include "absl/strings/ascii.h"
+// Parses NumPy's .npy format. A file has a magic string, a version, the length of the header, the
+// header as a Python dict, and then the data.
 #include "absl/strings/str_split.h"
 #include "common/checkpoint/formats.h"
+#include "kernels/base/numbers.h"
 
 namespace sparseops {
 namespace {
 
 constexpr int64_t kMaxHeaderBytes = 1 << 20;
 
-// The header from the value of `key` on; empty without one.
+// Returns the rest of the header, starting at the value of `key`. It is empty if there is none.
 std::string_view ValueOf(std::string_view header, std::string_view key) {
   const size_t colon = header.find(':', header.find(key));
   const size_t start = colon == header.npos ? colon : header.find_first_not_of(' ', colon + 1);
   return start == header.npos ? std::string_view() : header.substr(start);
 }
 
-// From a tuple such as "(3, 4)" or "(3,)". Python 2 wrote "(3L, 4L)".
+// Parses a tuple such as "(3, 4)" or "(3,)". Python 2 wrote "(3L, 4L)".
 std::optional<Shape> ParseShape(std::string_view text) {
   const size_t close = text.find(')');
   if (!text.starts_with('(') || close == text.npos) return std::nullopt;
   Shape shape;
   for (const auto digits : absl::StrSplit(std::string(text.substr(1, close - 1)),
                                           absl::ByAnyChar(", L"), absl::SkipEmpty())) {
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), shape.emplace_back());
-    if (error != std::errc() || end != digits.end()) return std::nullopt;
+    const std::optional<int64_t> dim = ToNumber<int64_t>({digits.data(), digits.size()});
+    if (!dim) return std::nullopt;
+    shape.push_back(*dim);
   }
   return shape;
 }
@@ -72,10 +72,7 @@ absl::StatusOr<Checkpoint> OpenNpy(const std::shared_ptr<const InputFile>& file)
   if (tensor.dtype) {
     const absl::StatusOr<int64_t> bytes = ByteSize(*tensor.dtype, tensor.shape);
     if (!bytes.ok()) return file->Damaged(bytes.status().message());
-    RETURN_IF_ERROR(file->CheckReaches(tensor.offset + *bytes));
-    if (const int64_t extra = file->size() - tensor.offset - *bytes; extra > 0) {
-      return file->Damaged("it has ", extra, " bytes after its array of shape ", tensor.shape);
-    }
+    RETURN_IF_ERROR(file->CheckEndsAt(tensor.offset + *bytes, Cat("its array of shape ", *shape)));
   }
   return Checkpoint{file->path(), {std::move(tensor)}};
 }

@@ -30,8 +30,8 @@ absl::Status CannotWrite(const fs::path& path) {
 
 fs::path FolderOf(const fs::path& path) { return path.parent_path() / "."; }
 
-// Where the path's symbolic links lead, which need not exist. Returns nothing for a link in /proc,
-// which stands for an open file rather than for a name.
+// Returns the path that the symbolic links lead to, which need not exist. Returns nothing for a
+// link in /proc, because that stands for an open file and not for a name.
 std::optional<fs::path> FollowLinks(fs::path path) {
   constexpr int kMaxLinks = 40;  // as in Linux
   for (int links = 0; links < kMaxLinks; ++links) {
@@ -52,7 +52,7 @@ std::string NewHiddenName() {
   return Cat(kHiddenPrefix, random(), random());
 }
 
-// A writer holds its file's lock for as long as it lives.
+// Removes the temporary files of writers that have died. A live writer holds its file's lock.
 void RemoveAbandoned(const fs::path& folder) {
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
@@ -63,13 +63,13 @@ void RemoveAbandoned(const fs::path& folder) {
   }
 }
 
-// Where the file system has no locks, RemoveAbandoned gets none either, and leaves the file alone.
+// A failure is harmless: on a file system without locks, RemoveAbandoned removes nothing.
 void Lock(const Descriptor& file) { std::ignore = TEMP_FAILURE_RETRY(flock(file.get(), LOCK_EX)); }
 
 std::string PathInProc(const Descriptor& file) { return Cat("/proc/self/fd/", file.get()); }
 
-// Returns a locked file, and sets `hidden_name` if it had to be given one.
-Descriptor OpenAside(const Descriptor& folder, mode_t mode, std::string& hidden_name) {
+// Creates and locks a temporary file. Sets `hidden_name` if the file had to be given a name.
+Descriptor OpenTemporary(const Descriptor& folder, mode_t mode, std::string& hidden_name) {
   constexpr int kFlags = O_WRONLY | O_CLOEXEC;
   if (Descriptor file(openat(folder.get(), ".", kFlags | O_TMPFILE, mode));
       file.get() >= 0 && access(PathInProc(file).c_str(), F_OK) == 0) {
@@ -81,7 +81,7 @@ Descriptor OpenAside(const Descriptor& folder, mode_t mode, std::string& hidden_
     Descriptor file(openat(folder.get(), hidden_name.c_str(), kFlags | O_CREAT | O_EXCL, mode));
     if (file.get() < 0) return file;
     Lock(file);
-    // Another writer may have taken it for abandoned before it was locked.
+    // Another writer may have removed the file before it was locked. If so, try again.
     if (faccessat(folder.get(), hidden_name.c_str(), F_OK, AT_EACCESS) == 0 || errno != ENOENT) {
       return file;
     }
@@ -91,7 +91,7 @@ Descriptor OpenAside(const Descriptor& folder, mode_t mode, std::string& hidden_
 // Copies the access control list and the user's own attributes, where the file system has them.
 void CopyAttributes(const fs::path& from, const Descriptor& to) {
   constexpr char kAcl[] = "system.posix_acl_access";
-  fremovexattr(to.get(), kAcl);  // which the folder may have passed on
+  fremovexattr(to.get(), kAcl);  // the new file may have inherited one from its folder
   std::string names(XATTR_LIST_MAX, '\0');
   names.resize(std::max<ssize_t>(listxattr(from.c_str(), names.data(), names.size()), 0));
   std::string value(XATTR_SIZE_MAX, '\0');
@@ -102,14 +102,21 @@ void CopyAttributes(const fs::path& from, const Descriptor& to) {
   }
 }
 
-// Each step may be denied, which leaves the file no more open than the old one.
+// Copies the old file's owner, group and permissions. If a step is denied, the new file still
+// grants no more access than the old one did.
 void CopyAccess(const fs::path& from, const struct stat& old, const Descriptor& to) {
   mode_t mode = old.st_mode & ACCESSPERMS;
-  // Another group gets only what everyone had.
+  // If the group cannot be kept, the new group gets only the rights that everyone had.
   if (fchown(to.get(), -1, old.st_gid) != 0) mode &= ~S_IRWXG | (mode & S_IRWXO) << 3;
   CopyAttributes(from, to);
   fchmod(to.get(), mode);
   std::ignore = fchown(to.get(), old.st_uid, -1);
+}
+
+// Whether the path is a pipe, a device or an open descriptor, none of which can be replaced.
+bool IsStream(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_other(path, ignored) || !FollowLinks(path);
 }
 
 }  // namespace
@@ -127,7 +134,7 @@ OutputFile::~OutputFile() {
 }
 
 absl::StatusOr<std::unique_ptr<OutputFile>> OutputFile::Create(const fs::path& path) {
-  // This also has the kernel refuse a loop of links, and a link that it does not trust.
+  // Calling stat also makes the kernel refuse a loop of links, or a link that it does not trust.
   struct stat old = {};
   const bool exists = stat(path.c_str(), &old) == 0;
   if (!exists && errno != ENOENT) return CannotWrite(path);
@@ -135,14 +142,14 @@ absl::StatusOr<std::unique_ptr<OutputFile>> OutputFile::Create(const fs::path& p
   if (!target || !target->has_filename() || (exists && !S_ISREG(old.st_mode))) {
     return Invalid("cannot write ", Quoted(path.native()), ": it is not a regular file");
   }
-  // A rename would replace a file whatever its mode.
+  // A rename would replace even a read-only file, so check the permission here.
   if (exists && faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0) return CannotWrite(path);
 
   RemoveAbandoned(FolderOf(*target));
   Descriptor folder(open(FolderOf(*target).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (folder.get() < 0) return CannotWrite(path);
   std::string hidden_name;
-  Descriptor file = OpenAside(folder, exists ? S_IRUSR | S_IWUSR : DEFFILEMODE, hidden_name);
+  Descriptor file = OpenTemporary(folder, exists ? S_IRUSR | S_IWUSR : DEFFILEMODE, hidden_name);
   if (file.get() < 0) return CannotWrite(path);
   if (exists) CopyAccess(path, old, file);
   return std::unique_ptr<OutputFile>(new OutputFile(path, target->filename(), std::move(folder),
@@ -162,7 +169,8 @@ absl::Status OutputFile::Write(int64_t offset, const void* data, int64_t bytes) 
 absl::Status OutputFile::Commit() {
   if (fsync(file_.get()) != 0) return CannotWrite(path_);
   const int folder = folder_.get();
-  if (hidden_name_.empty()) {  // only a file with a name can replace another
+  // Only a file that has a name can be renamed over another.
+  if (hidden_name_.empty()) {
     hidden_name_ = NewHiddenName();
     const std::string unnamed = PathInProc(file_);
     if (linkat(AT_FDCWD, unnamed.c_str(), folder, hidden_name_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
@@ -174,11 +182,6 @@ absl::Status OutputFile::Commit() {
   flock(file_.get(), LOCK_UN);
   // Some file systems cannot sync a folder.
   return fsync(folder) == 0 || errno == EINVAL ? absl::OkStatus() : CannotWrite(path_);
-}
-
-bool IsStream(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_other(path, ignored) || !FollowLinks(path);
 }
 
 absl::Status WriteFile(const fs::path& path, std::string_view contents) {
@@ -199,7 +202,7 @@ absl::Status WriteFile(const fs::path& path, std::string_view contents) {
 
 absl::Status CheckWritable(const fs::path& path) {
   if (!IsStream(path)) return OutputFile::Create(path).status();
-  // To open and close a pipe would tell its reader that the output has ended.
+  // Opening and closing a pipe would tell its reader that the output has ended.
   const bool allowed = faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0;
   return allowed ? absl::OkStatus() : CannotWrite(path);
 }

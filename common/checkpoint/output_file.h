@@ -1,4 +1,4 @@
-// The one way in which a file is written for a user.
+// Writes the files that users ask for, such as exports and reports.
 #pragma once
 
 #include <cstdint>
@@ -12,25 +12,25 @@
 
 namespace sparseops {
 
-// A file that is written aside and takes its path's place on Commit, so that the path always holds
-// the old file or the whole new one. It keeps the old file's permissions, and its owner and group
-// as far as this process may. A symbolic link stays, and its target is replaced. Other hard links
-// keep the old contents.
+// Replaces a file atomically. The data goes to a temporary file, which Commit renames, so the path
+// always holds either the old file or the whole new one. The new file gets the old one's
+// permissions, and its owner and group where this process may set them. If the path is a symbolic
+// link, its target is replaced. Other hard links keep the old contents.
 //
-// Until Commit the file has no name, so nothing is left if the process is killed. A file system
-// that cannot do that gets a hidden, locked file, and each writer removes those of the dead from
-// its folder.
+// The temporary file has no name until Commit, so nothing is left if the process is killed. Where
+// the file system cannot do that, it has a hidden name and is locked. Each writer removes the
+// hidden files in its folder whose writers have died.
 //
-// For one thread. Errors name the path.
+// It is not thread-safe. Destroying it before Commit discards the data. Errors name the path.
 class OutputFile {
  public:
-  // Refuses a file that is read-only, and one that IsStream.
+  // Refuses a path that is read-only or is not a regular file.
   static absl::StatusOr<std::unique_ptr<OutputFile>> Create(const std::filesystem::path& path);
   OutputFile(const OutputFile&) = delete;
-  // Without Commit, removes what was written.
   ~OutputFile();
 
   absl::Status Write(int64_t offset, const void* data, int64_t bytes) const;
+  // Makes the data durable, and moves the file to its path.
   absl::Status Commit();
 
  private:
@@ -41,16 +41,13 @@ class OutputFile {
   const std::string name_;            // of the file to replace in `folder_`
   const Descriptor folder_;
   const Descriptor file_;
-  std::string hidden_name_;  // empty while the file has none
+  std::string hidden_name_;  // of the temporary file; empty while it has no name
 };
 
-// Whether the path is a pipe, a device, or an open descriptor such as /dev/stdout. These cannot be
-// replaced.
-bool IsStream(const std::filesystem::path& path);
-
-// Writes a whole file as OutputFile does, or appends to a stream.
+// Writes a whole file through an OutputFile. A pipe, a device or an open descriptor such as
+// /dev/stdout cannot be replaced, so it is appended to instead.
 absl::Status WriteFile(const std::filesystem::path& path, std::string_view contents);
-// Whether WriteFile could, without changing anything.
+// Fails if WriteFile would be refused. It leaves the path unchanged.
 absl::Status CheckWritable(const std::filesystem::path& path);
 
 }  // namespace sparseops

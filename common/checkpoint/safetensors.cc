@@ -1,4 +1,5 @@
-// safetensors: the header's length, a JSON header, then the data of each tensor without gaps.
+// Parses the safetensors format. A file has the length of its header, the header as JSON, and then
+// the data of each tensor without gaps.
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -28,7 +29,8 @@ absl::StatusOr<Json> ReadObject(const InputFile& file, int64_t offset, uint64_t 
   return json;
 }
 
-std::optional<Shape> Sizes(const Json& entry, const char* key) {
+// Returns the list of sizes under `key`, or nothing if it is absent or malformed.
+std::optional<Shape> ReadSizes(const Json& entry, const char* key) {
   const auto list = entry.find(key);
   if (list == entry.end() || !list->is_array()) return std::nullopt;
   Shape sizes;
@@ -39,6 +41,7 @@ std::optional<Shape> Sizes(const Json& entry, const char* key) {
   return sizes;
 }
 
+// Opens one of the files that an index names.
 absl::StatusOr<Checkpoint> OpenPart(const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, InputFile::Open(path));
   ASSIGN_OR_RETURN(const Format format, FormatOf(*file));
@@ -64,8 +67,8 @@ absl::StatusOr<Checkpoint> OpenSafetensors(const std::shared_ptr<const InputFile
       continue;
     }
     const auto dtype = entry.find("dtype");
-    const std::optional<Shape> shape = Sizes(entry, "shape");
-    const std::optional<Shape> extent = Sizes(entry, "data_offsets");
+    const std::optional<Shape> shape = ReadSizes(entry, "shape");
+    const std::optional<Shape> extent = ReadSizes(entry, "data_offsets");
     if (dtype == entry.end() || !dtype->is_string() || !shape || !extent || extent->size() != 2 ||
         extent->front() > extent->back()) {
       return file->Damaged("the header of tensor ", Quoted(name), " is malformed");
@@ -93,10 +96,7 @@ absl::StatusOr<Checkpoint> OpenSafetensors(const std::shared_ptr<const InputFile
     if (begin != covered) return file->Damaged("its tensors overlap or leave a gap at ", covered);
     covered = end;
   }
-  RETURN_IF_ERROR(file->CheckReaches(data_start + covered));
-  if (const int64_t extra = file->size() - data_start - covered; extra > 0) {
-    return file->Damaged("it has ", extra, " bytes after its last tensor");
-  }
+  RETURN_IF_ERROR(file->CheckEndsAt(data_start + covered, "its last tensor"));
   return checkpoint;
 }
 
@@ -104,7 +104,7 @@ absl::StatusOr<Checkpoint> OpenSafetensorsIndex(const InputFile& file) {
   ASSIGN_OR_RETURN(const Json index, ReadObject(file, 0, file.size()));
   const auto weight_map = index.find("weight_map");
   if (weight_map == index.end() || !weight_map->is_object()) {
-    return Invalid(Quoted(file.path().native()), " is not an index: it has no weight_map");
+    return Invalid(file.quoted_path(), " is not an index: it has no weight_map");
   }
   std::map<std::string, std::set<std::string>> names_in_part;
   for (const auto& [name, part] : weight_map->items()) {
@@ -114,13 +114,13 @@ absl::StatusOr<Checkpoint> OpenSafetensorsIndex(const InputFile& file) {
     names_in_part[part.get<std::string>()].insert(name);
   }
   Checkpoint checkpoint = {file.path()};
-  std::map<std::string, std::string> part_with;
+  std::map<std::string, std::string> part_of_tensor;
   for (auto& [part_name, names] : names_in_part) {
-    ASSIGN_OR_RETURN(Checkpoint part, Within(Cat("the index ", Quoted(file.path().native())),
+    ASSIGN_OR_RETURN(Checkpoint part, Within(Cat("the index ", file.quoted_path()),
                                              OpenPart(file.path().parent_path() / part_name)));
     // As in Transformers, a part's tensors count whether or not the index lists them.
     for (StoredTensor& tensor : part.tensors) {
-      if (const auto [other, is_new] = part_with.emplace(tensor.name, part_name); !is_new) {
+      if (const auto [other, is_new] = part_of_tensor.emplace(tensor.name, part_name); !is_new) {
         return file.Damaged("tensor ", Quoted(tensor.name), " is in both ", Quoted(other->second),
                             " and ", Quoted(part_name));
       }

@@ -42,7 +42,7 @@ absl::StatusOr<std::vector<Block>> BlockDealer::Deal(const Block& block,
   const int64_t count = block[0].tensor.dim(0);
   std::vector<std::vector<int64_t>> positions(shards_);
   for (int64_t i = 0; i < count; ++i) {
-    const int64_t key = fixed_ ? rows_done_++ : *RowsOf(*keys).Row<int64_t>(i);
+    const int64_t key = fixed_ ? next_row_++ : *RowsOf(*keys).Row<int64_t>(i);
     positions[ShardOf(key, shards_)].push_back(i);
   }
   std::vector<Block> shares;

@@ -1,4 +1,4 @@
-// A whole table's header and blocks, cut into the shares that its shards import.
+// Splits a table's header and blocks into shares. A share is the part that one shard holds.
 #pragma once
 
 #include <optional>
@@ -12,28 +12,30 @@
 
 namespace sparseops {
 
-// The sizes of a keyed table's columns become estimates.
+// Returns the header of one shard's share. For a keyed table the column sizes are only estimates,
+// because they depend on how the keys hash.
 v1::TableHeader ShareOf(v1::TableHeader header, Shard shard);
 
-// The column whose entries start with their key. A fixed table has none.
+// Returns the column in which each entry starts with its key, or null for a fixed table's block.
 const Tensor* FindKeys(std::span<const NamedTensor> block);
 
-// The given entries of a tensor's first dim, which it has.
+// Copies the entries at these positions of the first dim. The tensor has at least one dim.
 absl::StatusOr<Tensor> TakeEntries(const Tensor& tensor, std::span<const int64_t> positions);
 
-// For the blocks of one table, in order.
+// Splits the blocks of one table among its shards. It must get the blocks in order, because a fixed
+// table's keys are the positions of its rows. It is not thread-safe, and does not keep the header.
 class BlockDealer {
  public:
   BlockDealer(const v1::TableHeader& header, int64_t shards)
       : fixed_(header.spec().has_rows()), shards_(shards) {}
 
-  // A block for each shard, or with `only` just that shard's. They may have no entries.
+  // Returns a block for each shard, or only for the shard `only`. A block may have zero entries.
   absl::StatusOr<std::vector<Block>> Deal(const Block& block, std::optional<int64_t> only = {});
 
  private:
   bool fixed_;
   int64_t shards_;
-  int64_t rows_done_ = 0;
+  int64_t next_row_ = 0;
 };
 
 }  // namespace sparseops

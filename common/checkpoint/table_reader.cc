@@ -19,12 +19,6 @@ bool Matches(const StoredTensor& tensor, const v1::TableHeader::Column& column) 
          (tensor.shape.size() == 1 || tensor.shape.size() == 2);
 }
 
-absl::StatusOr<Tensor> ToInt64(const Tensor& narrow) {
-  ASSIGN_OR_RETURN(Tensor wide, Tensor::Allocate(DType::kInt64, narrow.shape()));
-  std::ranges::copy(narrow.span<int32_t>(), wide.span<int64_t>().begin());
-  return wide;
-}
-
 void ListSkipped(const Checkpoint& checkpoint, std::span<const StoredMatrix> matrices,
                  std::vector<std::string>* skipped) {
   if (skipped == nullptr) return;
@@ -197,7 +191,7 @@ absl::StatusOr<Block> TableReader::NextOf(bool candidates) {
     source->position += count;
     if (!source->expected_checksum.empty()) source->checksum.Add(entries.data(), entries.bytes());
     if (source->column == "keys" && entries.dtype() == DType::kInt32) {
-      ASSIGN_OR_RETURN(entries, ToInt64(entries));
+      ASSIGN_OR_RETURN(entries, AsInt64("keys", entries));
     }
     block.push_back({source->column, entries});
   }

@@ -1,4 +1,4 @@
-// A checkpoint as tables: the headers and blocks that an import sends.
+// Reads the tables in a file of any supported format, as the headers and blocks of an import.
 #pragma once
 
 #include <filesystem>
@@ -14,44 +14,49 @@
 
 namespace sparseops {
 
-// Of a fixed table that holds a float matrix in its dtype (float64 as float32).
+// Returns the header of a fixed table for a float matrix. The table has the matrix's dtype, except
+// that float64 becomes float32.
 v1::TableHeader MatrixHeader(const std::string& name, DType dtype, int64_t rows, int64_t dim);
-// Makes that the header of a keyed table, whose blocks have the column "keys" too.
+// Turns such a header into that of a keyed table, whose blocks also have the column "keys".
 void AddKeys(v1::TableHeader& header);
 
-// Reads one table, a block at a time. For one thread.
+// Reads one table from a file, a block at a time. It is not thread-safe. It keeps the file open for
+// as long as it lives.
 class TableReader {
  public:
-  // Every table of one of our exports; of any other checkpoint, every matrix as a table of its
-  // dtype (float64 as float32); of ids and vectors, one table named after the file. If given,
-  // `skipped` gets the names of the tensors or lines that are in no table.
+  // Returns a reader for each table of an export, or for each matrix of any other checkpoint. A
+  // file of ids and vectors has one table, which is named after the file. `skipped`, unless it is
+  // null, receives the names of the tensors or lines that belong to no table.
   static absl::StatusOr<std::vector<TableReader>> OpenAll(
       const std::filesystem::path& path, std::vector<std::string>* skipped = nullptr,
       const VectorOptions& options = {});
-  // The one of those with that name; for an empty name, the only one, and `skipped` as above.
+  // Returns a reader for the table with this name. The name may be empty if the file has only one
+  // table, and only then is `skipped` filled.
   static absl::StatusOr<TableReader> Open(const std::filesystem::path& path, std::string_view name,
                                           std::vector<std::string>* skipped = nullptr,
                                           const VectorOptions& options = {});
 
-  // Its name and spec may be changed.
+  // The caller may change the header's name and spec.
   v1::TableHeader& header() { return header_; }
-  // The identity of the table that was exported, if the file records it.
+  // The identity of the table that was exported, if the file has it.
   std::optional<uint64_t> origin() const { return origin_; }
-  // Leaves the optimizer's slots out, for a table that gets another kind. Before the first block.
+  // Leaves out the optimizer's slots, for a table that gets another kind of optimizer. Call it
+  // before the first block is read.
   void DropSlots();
 
-  // The next block's columns, and none after the last. That is when checksums are verified and a
-  // file that changed meanwhile is noticed, so use nothing until then.
+  // Returns the next block, and an empty one after the last. Only that final call verifies the
+  // checksums and that the file has not changed, so commit nothing before it succeeds.
   absl::StatusOr<Block> Next();
 
-  // To a server's error about the row of a key, adds the id and the lines that have that key.
+  // If a server's error is about the row of some key, adds that key's id and lines in the file.
   absl::Status Explain(const absl::Status& status) const;
 
  private:
+  // The tensor that one column is read from.
   struct Source {
     std::string column;
     StoredTensor stored;
-    std::string expected_checksum;  // empty without one
+    std::string expected_checksum;  // empty unless the file is an export
     Checksum checksum;
     int64_t position = 0;
   };
@@ -59,17 +64,19 @@ class TableReader {
   TableReader() = default;
 
   static TableReader OfMatrix(const StoredMatrix& matrix);
+  // These two return nothing if the file is of another kind.
   static absl::StatusOr<std::optional<std::vector<TableReader>>> OfExport(
       const Checkpoint& checkpoint);
   static absl::StatusOr<std::optional<TableReader>> OfVectors(const std::filesystem::path& path,
                                                               std::vector<std::string>* skipped,
                                                               const VectorOptions& options);
+  // The column "candidates" has a length of its own, so it is read after all the others.
   absl::StatusOr<Block> NextOf(bool candidates);
 
   v1::TableHeader header_;
   std::optional<uint64_t> origin_;
   std::vector<Source> sources_;
-  std::optional<VectorReader> vectors_;  // in place of the sources
+  std::optional<VectorReader> vectors_;  // used instead of `sources_` for ids and vectors
 };
 
 }  // namespace sparseops

@@ -13,15 +13,16 @@ constexpr size_t kNone = std::string_view::npos;
 
 bool Has(std::string_view text, char character) { return text.find(character) != kNone; }
 
-// Removes a pair of marks that encloses all of the text.
+// Removes a pair of quotes or brackets that encloses all of the text. Returns whether there was
+// one.
 bool Unwrap(std::string_view& text, char open, char close) {
   if (!text.starts_with(open) || text.find(close, 1) != text.size() - 1) return false;
   text = Trim(text.substr(1, text.size() - 2));
   return true;
 }
 
-// Removes the first field and its separator. A quote that does not enclose the field is a part of
-// it, as in a TSV file of tokens.
+// Removes the first field and its separator from the line, and returns the field. A quote that does
+// not enclose the whole field is an ordinary character, as in a TSV file of tokens.
 std::string TakeField(std::string_view& line, char separator) {
   const auto take = [&](size_t from) {
     const size_t end = std::min(line.find(separator, from), line.size());
@@ -61,22 +62,24 @@ bool LooksNumeric(std::string_view field) {
 }
 
 TextRow::TextRow(std::string_view line, char separator)
-    : line_(Trim(line)), spaced_(separator == ' '), between_values_(separator) {
-  if (spaced_) line = line_;
+    : line_(Trim(line)), space_separated_(separator == ' '), value_separator_(separator) {
+  if (space_separated_) line = line_;
   id_ = TakeField(line, separator);
   values_ = Trim(line);
   while (values_.ends_with(separator)) values_ = Trim(values_.substr(0, values_.size() - 1));
-  if (spaced_) return;
+  if (space_separated_) return;
   if (line.starts_with(separator) && !values_.empty()) {
-    values_ = {line.data(), values_.data() + values_.size()};  // an empty field before a tab stays
+    // Trim takes a tab for white space, but here it ends an empty first value, which must stay.
+    values_ = {line.data(), values_.data() + values_.size()};
   }
   const bool quoted = Unwrap(values_, '"', '"');
   const bool list = Unwrap(values_, '[', ']');
   if (!list && (quoted || separator != ',') && !Has(values_, separator == ',' ? '.' : separator) &&
       !Has(values_, '.') && std::ranges::count(values_, ',') == 1) {
-    between_values_ = '\n';  // "0,5" may be one number, so it must not become two
+    // "0,5" may be one number with a decimal comma. No line holds a '\n', so it stays one field.
+    value_separator_ = '\n';
   } else if (!Has(values_, separator)) {
-    between_values_ = Has(values_, ',') ? ',' : ' ';
+    value_separator_ = Has(values_, ',') ? ',' : ' ';
   }
 }
 
@@ -85,24 +88,25 @@ std::vector<std::string_view> TextRow::Fields() const {
   bool quoted = false;
   for (size_t start = 0, end = 0; !values_.empty() && end <= values_.size(); ++end) {
     if (end < values_.size()) {
-      quoted ^= !spaced_ && values_[end] == '"';
-      if (quoted || values_[end] != between_values_) continue;
+      quoted ^= !space_separated_ && values_[end] == '"';
+      if (quoted || values_[end] != value_separator_) continue;
     }
     std::string_view field = Trim(values_.substr(start, end - start));
     start = end + 1;
-    if (field.empty() && between_values_ == ' ') continue;
-    if (!spaced_) Unwrap(field, '"', '"');
+    if (field.empty() && value_separator_ == ' ') continue;
+    if (!space_separated_) Unwrap(field, '"', '"');
     fields.push_back(field);
   }
   return fields;
 }
 
-// Nearly every line is just numbers and separators, and this is where an import spends its time.
+// This is the fast path, where an import spends its time: nearly every line has only numbers and
+// separators. It returns false for any other line.
 bool TextRow::ParsePlain(std::span<float> vector) const {
   const char* next = values_.data();
   const char* const end = next + values_.size();
   for (float& value : vector) {
-    if (&value != vector.data() && (next == end || *next++ != between_values_)) return false;
+    if (&value != vector.data() && (next == end || *next++ != value_separator_)) return false;
     while (next != end && *next == ' ') ++next;
     const auto [after, error] = std::from_chars(next, end, value);
     if (error != std::errc() || !std::isfinite(value)) return false;
@@ -116,8 +120,9 @@ absl::Status TextRow::Parse(std::span<float> vector) {
   if (ParsePlain(vector)) return absl::OkStatus();
   const std::vector<std::string_view> all = Fields();
   std::span fields = all;
-  // GloVe 840B has tokens such as ". . .". A number among the extra words is a value too many.
-  if (spaced_ && fields.size() > vector.size()) {
+  // GloVe 840B has ids with spaces, such as ". . .", so extra fields at the front join the id. If
+  // one of them is a number, the line has too many values instead.
+  if (space_separated_ && fields.size() > vector.size()) {
     const auto words = fields.first(fields.size() - vector.size());
     if (std::ranges::none_of(words, LooksNumeric)) {
       id_.assign(line_.data(), words.back().data() + words.back().size());

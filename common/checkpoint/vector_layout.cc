@@ -21,7 +21,7 @@ struct Line {
 };
 using Lines = std::span<const Line>;
 
-// The first lines that are not empty. One that the sample may have cut is left out.
+// Returns the first lines that are not blank, without a last line that the sample may have cut.
 std::vector<Line> FirstLines(std::string_view sample, char line_end, bool whole_file) {
   std::vector<Line> lines;
   for (int64_t number = 1; !sample.empty() && lines.size() < kSampleLines; ++number) {
@@ -38,20 +38,21 @@ bool HasControlBytes(std::string_view text) {
       text, [](char byte) { return absl::ascii_iscntrl(byte) && !absl::ascii_isspace(byte); });
 }
 
-// Some of GloVe's words hold a comma, but not most of them.
+// Picks the first separator that most lines with numbers contain. It takes a majority because a few
+// of GloVe's words contain a comma.
 char FindSeparator(Lines lines) {
   for (const char separator : {'\t', ';', ',', '|'}) {
-    int64_t lead = 0;
+    int64_t majority = 0;
     for (const Line& line : lines) {
       if (std::ranges::none_of(line.text, absl::ascii_isdigit)) continue;
-      lead += Trim(line.text).find(separator, 1) == std::string_view::npos ? -1 : 1;
+      majority += Trim(line.text).find(separator, 1) == std::string_view::npos ? -1 : 1;
     }
-    if (lead > 0) return separator;
+    if (majority > 0) return separator;
   }
   return ' ';
 }
 
-// Reads "ROWS DIM".
+// If the line is a word2vec header, "ROWS DIM", stores it in the layout and returns true.
 bool ReadWord2VecHeader(std::string_view line, VectorLayout& layout) {
   const TextRow row(line, ' ');
   const std::vector<std::string_view> fields = row.Fields();
@@ -64,7 +65,8 @@ bool ReadWord2VecHeader(std::string_view line, VectorLayout& layout) {
   return true;
 }
 
-// `rest` follows a word2vec header. Text with a bad first row is still text, and gets its error.
+// Whether `rest`, which follows a word2vec header, is binary. Text whose first row is malformed
+// must still count as text, so that the user gets the error about that row.
 bool IsBinary(std::string_view rest, int64_t dim) {
   const std::vector<Line> lines = FirstLines(rest, '\n', true);
   if (lines.empty()) return false;
@@ -75,29 +77,32 @@ bool IsBinary(std::string_view rest, int64_t dim) {
          (!fields.empty() && !std::ranges::all_of(fields.back(), absl::ascii_isascii));
 }
 
-bool NamesIds(std::string_view field) {
+// Whether a column with this name probably holds ids.
+bool IsIdColumnName(std::string_view field) {
   constexpr std::string_view kNames[] = {"id", "ids", "key", "keys", "word", "token", "index"};
   const std::string name = absl::AsciiStrToLower(std::string(field));
   return std::ranges::count(kNames, name) > 0 || name.ends_with("_id");
 }
 
+// Whether the fields are the consecutive integers from `first` on.
 bool CountsFrom(int64_t first, std::span<const std::string_view> fields) {
   return !fields.empty() &&
          std::ranges::all_of(fields, [&](std::string_view field) { return field == Cat(first++); });
 }
 
-// A title or the names of columns. A row whose values are all "NA" is neither.
-bool IsProse(const TextRow& row) {
+// Whether the line is a title or the names of columns. A row whose values are all "NA" is neither.
+bool IsHeading(const TextRow& row) {
   const std::vector<std::string_view> fields = row.Fields();
   const bool alike = fields.size() > 1 && std::ranges::count(fields, fields[0]) == ssize(fields);
   return !alike && std::ranges::none_of(fields, LooksNumeric);
 }
 
-// Whether the line names its columns by their numbers, as pandas does.
+// Whether the first line names the columns by their numbers, as pandas does. Fails if it could just
+// as well be a row.
 absl::StatusOr<bool> HasNumberedColumns(Lines lines, char separator, std::optional<bool> header) {
   const TextRow row(lines[0].text, separator);
   const std::vector<std::string_view> fields = row.Fields();
-  const bool named = row.id().empty() || NamesIds(row.id());
+  const bool named = row.id().empty() || IsIdColumnName(row.id());
   if (named && (CountsFrom(0, fields) || CountsFrom(1, fields))) return true;
   const bool number = LooksNumeric(row.id());
   if (lines.size() == 1 || !CountsFrom(number ? 1 : 0, fields) || (number && row.id() != "0")) {
@@ -112,10 +117,11 @@ absl::StatusOr<bool> HasNumberedColumns(Lines lines, char separator, std::option
                  ", may be a row or the names of columns; give header as true or false");
 }
 
-// How many of the lines are titles or the names of columns.
+// Counts the leading lines that are titles or the names of columns.
 absl::StatusOr<size_t> CountHeadings(Lines lines, char separator, std::optional<bool> header) {
   size_t count = 0;
-  while (count < std::min(lines.size(), kMaxTitleLines) && IsProse({lines[count].text, separator}))
+  while (count < std::min(lines.size(), kMaxTitleLines) &&
+         IsHeading({lines[count].text, separator}))
     ++count;
   if (separator != ' ' && count < lines.size()) {
     ASSIGN_OR_RETURN(const bool numbered,
@@ -129,10 +135,10 @@ absl::StatusOr<size_t> CountHeadings(Lines lines, char separator, std::optional<
   return last.Fields().empty() && last.id().find(' ') == std::string::npos ? count - 1 : count;
 }
 
-// Ids in another column would become a part of the vectors.
+// Refuses a file whose ids are not in the first column, since they would be read as values.
 absl::Status CheckColumnNames(const Line& line, char separator) {
   for (const std::string_view name : TextRow(line.text, separator).Fields()) {
-    if (separator == ' ' || !NamesIds(name)) continue;
+    if (separator == ' ' || !IsIdColumnName(name)) continue;
     return Invalid("line ", line.number, " names the column ", Quoted(name),
                    ", but only the first may hold ids; save the file with just the ids and then "
                    "the vectors, and no index");
@@ -140,8 +146,9 @@ absl::Status CheckColumnNames(const Line& line, char separator) {
   return absl::OkStatus();
 }
 
-// That of most lines, so that an error names the odd one even if it comes first.
-int64_t UsualDim(Lines lines, char separator) {
+// Returns the most common number of values, so that an error names the odd line even if it is
+// first.
+int64_t MostCommonDim(Lines lines, char separator) {
   std::map<int64_t, int> counts = {{0, 0}};
   int64_t usual = 0;
   for (const Line& line : lines) {
@@ -182,14 +189,14 @@ absl::StatusOr<VectorLayout> LayoutOf(std::string_view sample, bool whole_file,
   }
   if (layout.declared_rows) ++headings;
   const Lines rows = Lines(all).subspan(headings);
-  if (!layout.declared_rows) layout.dim = UsualDim(rows, layout.separator);
+  if (!layout.declared_rows) layout.dim = MostCommonDim(rows, layout.separator);
   if (layout.dim == 0 || (!all.empty() && HasControlBytes(all[0].text))) {
     return Invalid(
-        "it is not a safetensors or .npy file, nor lines of an id and numbers; it starts ", "with ",
+        "it is not a safetensors or .npy file, nor lines of an id and numbers; it starts with ",
         Quoted(sample.substr(0, 32)));
   }
   if (headings > 0 && !layout.declared_rows && layout.separator != ' ') {
-    // Rows that lack a column which has a name are too short, even if they all do.
+    // If the heading names more columns than the rows have, the rows are too short.
     const TextRow names(all[headings - 1].text, layout.separator);
     if (std::ranges::count(all[headings - 1].text, layout.separator) > layout.dim) {
       layout.dim = std::max(layout.dim, std::ssize(names.Fields()));
@@ -199,7 +206,7 @@ absl::StatusOr<VectorLayout> LayoutOf(std::string_view sample, bool whole_file,
   if (headings > 0) {
     const Line& last = all[headings - 1];
     layout.start = last.text.data() + last.text.size() - sample.data();
-    layout.lines_before = last.number - 1;  // the rows start with the end of that line
+    layout.lines_before = last.number - 1;  // `start` is just before that line's end
   }
   return layout;
 }
@@ -209,8 +216,7 @@ absl::StatusOr<VectorLayout> LayoutOf(std::string_view sample, bool whole_file,
 absl::StatusOr<VectorLayout> FindLayout(const InputFile& file, std::optional<bool> header) {
   ASSIGN_OR_RETURN(const std::string sample,
                    file.ReadText(0, std::min(file.size(), kMaxLineBytes)));
-  return Within(Quoted(file.path().native()),
-                LayoutOf(sample, std::ssize(sample) == file.size(), header));
+  return Within(file.quoted_path(), LayoutOf(sample, std::ssize(sample) == file.size(), header));
 }
 
 }  // namespace sparseops

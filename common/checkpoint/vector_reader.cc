@@ -17,32 +17,32 @@ VectorReader::VectorReader(const std::shared_ptr<const InputFile>& file, VectorL
 
 absl::StatusOr<VectorReader> VectorReader::Open(const std::shared_ptr<const InputFile>& file,
                                                 const VectorOptions& options) {
-  const std::string name = Quoted(file->path().native());
+  const std::string name = file->quoted_path();
   ASSIGN_OR_RETURN(const VectorLayout layout, FindLayout(*file, options.header));
   if (layout.dim > kMaxLineBytes / 4)
     return Invalid(name, ": a dim of ", layout.dim, " is too large");
-  IdCensus census;
+  IdTypeDetector detector;
   VectorReader scan(file, layout);
   while (true) {
     ASSIGN_OR_RETURN(const bool found, scan.ReadRow({}));
     if (!found) break;
-    census.Add(scan.id_, scan.line_);
+    detector.Add(scan.id_, scan.line_);
   }
-  if (layout.declared_rows.value_or(census.count()) != census.count()) {
-    return file->Damaged(census.count() < layout.declared_rows ? "it is truncated: " : "",
+  if (layout.declared_rows.value_or(detector.count()) != detector.count()) {
+    return file->Damaged(detector.count() < layout.declared_rows ? "it is truncated: " : "",
                          "its header says ", *layout.declared_rows, " rows, but it has ",
-                         census.count(), " and ends at line ", scan.line_);
+                         detector.count(), " and ends at line ", scan.line_);
   }
   VectorReader reader(file, layout);
-  reader.rows_ = census.count();
+  reader.rows_ = detector.count();
   ASSIGN_OR_RETURN(reader.id_type_,
-                   Within(name, census.Decide(options.ids, layout.separator == ' ')));
+                   Within(name, detector.Decide(options.ids, /*words=*/layout.separator == ' ')));
   return reader;
 }
 
 absl::Status VectorReader::AtLine(const absl::Status& status) const {
   if (status.ok()) return status;
-  return Within(Cat(Quoted(file_->path().native()), ": line ", line_), status);
+  return Within(Cat(file_->quoted_path(), ": line ", line_), status);
 }
 
 absl::StatusOr<bool> VectorReader::ReadRow(std::span<float> vector) {
@@ -51,7 +51,8 @@ absl::StatusOr<bool> VectorReader::ReadRow(std::span<float> vector) {
 
 absl::StatusOr<bool> VectorReader::ReadText(std::span<float> vector) {
   while (true) {
-    ASSIGN_OR_RETURN(const std::optional<std::string_view> line, input_.Until(layout_.line_end));
+    ASSIGN_OR_RETURN(const std::optional<std::string_view> line,
+                     input_.ReadUntil(layout_.line_end));
     if (!line) return false;
     ++line_;
     if (std::ssize(*line) > kMaxLineBytes) {
@@ -66,12 +67,12 @@ absl::StatusOr<bool> VectorReader::ReadText(std::span<float> vector) {
 }
 
 absl::StatusOr<bool> VectorReader::ReadBinary(std::span<float> vector) {
-  ASSIGN_OR_RETURN(const std::optional<std::string_view> word, input_.Until(' '));
+  ASSIGN_OR_RETURN(const std::optional<std::string_view> word, input_.ReadUntil(' '));
   if (!word) return false;
   // Some writers end each vector with a line break.
   id_ = word->substr(std::min(word->find_first_not_of('\n'), word->size()));
   const size_t bytes = layout_.dim * sizeof(float);
-  ASSIGN_OR_RETURN(const std::string_view values, input_.Take(bytes));
+  ASSIGN_OR_RETURN(const std::string_view values, input_.ReadBytes(bytes));
   if (id_.empty() && values.empty()) return false;
   ++line_;
   if (values.size() < bytes) {

@@ -1,4 +1,4 @@
-// Files of ids and vectors: GloVe, word2vec as text or binary, CSV and TSV.
+// Reads files of ids and vectors: GloVe, word2vec as text or binary, CSV and TSV.
 #pragma once
 
 #include <memory>
@@ -13,25 +13,26 @@
 
 namespace sparseops {
 
-// What the user says of such a file.
+// The user's answers to what such a file may leave in doubt. What is left empty is detected.
 struct VectorOptions {
-  std::string ids;  // "integers" or "strings"
-  std::optional<bool> header;
+  std::string ids;             // "integers" or "strings"
+  std::optional<bool> header;  // whether a heading precedes the rows
 
   bool given() const { return !ids.empty() || header; }
 };
 
-// Its memory does not grow with the file. For one thread. Errors name the file and the line.
+// Reads such a file as the blocks of a keyed table, in memory that does not grow with the file. It
+// is not thread-safe, and keeps the file open. Errors name the file and the line.
 class VectorReader {
  public:
-  // Goes through the file once, to count the rows and to see what the ids are.
+  // Goes through the file once, to count the rows and to detect the type of the ids.
   static absl::StatusOr<VectorReader> Open(const std::shared_ptr<const InputFile>& file,
                                            const VectorOptions& options);
 
   int64_t rows() const { return rows_; }
   const VectorLayout& layout() const { return layout_; }
 
-  // The columns "rows" and "keys", and none after the last block.
+  // Returns a block with the columns "rows" and "keys", and an empty one after the last.
   absl::StatusOr<Block> Next();
 
   // Reads the file again to say which id has this key, and where: "'cat', on line 3".
@@ -46,6 +47,7 @@ class VectorReader {
   absl::StatusOr<bool> ReadText(std::span<float> vector);
   absl::StatusOr<bool> ReadBinary(std::span<float> vector);
 
+  // Adds the file and the current line to an error.
   absl::Status AtLine(const absl::Status& status) const;
 
   std::shared_ptr<const InputFile> file_;

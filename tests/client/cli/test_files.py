@@ -83,6 +83,47 @@ def test_an_import_names_what_it_skips(cli, tmp_path):
     assert "bias" in err
 
 
+def save_as(path):
+    rows = np.ones((2, 3), np.float32)
+    if path.suffix == ".npz":
+        np.savez(path, rows=rows)
+    elif path.suffix == ".pt":
+        torch = pytest.importorskip("torch")
+        torch.save({"rows": torch.from_numpy(rows)}, path)
+    else:
+        pyarrow = pytest.importorskip("pyarrow")
+        table = pyarrow.table({"id": [7, 9], "rows": list(rows)})
+        open_writer = {
+            ".parquet": pytest.importorskip("pyarrow.parquet").ParquetWriter,
+            ".arrow": pyarrow.ipc.new_file,
+            ".arrows": pyarrow.ipc.new_stream,
+        }[path.suffix]
+        with open_writer(str(path), table.schema) as writer:
+            writer.write_table(table)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "kind"),
+    [
+        ("parquet", "a Parquet file"),
+        ("arrow", "an Arrow file"),
+        ("arrows", "an Arrow file"),
+        ("npz", "a NumPy .npz file"),
+        ("pt", "a PyTorch file"),
+    ],
+)
+def test_a_format_that_only_python_reads_is_named(cli, client, tmp_path, suffix, kind):
+    path = tmp_path / f"rows.{suffix}"
+    save_as(path)
+    advice = f"' is {kind}; Python's `import_table` reads it"
+    assert advice in cli("import", path, code=2)
+    with pytest.raises(so.Error) as refusal:
+        so.serve(ephemeral=True, device="cpu", load=path)
+    assert advice in str(refusal.value)
+    client.import_table("t", path, keys=None if suffix in ("npz", "pt") else "id")
+    assert client.table_info("t").size == 2
+
+
 def test_a_report_keeps_the_link_and_the_mode(cli, table, tmp_path):
     (tmp_path / "report").touch(0o600)
     (tmp_path / "link").symlink_to("report")
