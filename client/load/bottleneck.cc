@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "kernels/base/status.h"
+
 namespace sparseops::load {
 namespace {
 
@@ -17,7 +19,7 @@ std::optional<std::string> ClientBottleneck(const StepResult& step) {
     return Cat("it was not let run for ", Percent(step.paused_share),
                " of the time; give it more CPU, or a machine of its own");
   }
-  // A lone caller polls for its reply, which takes a whole core and holds nothing up.
+  // A single caller polls for its reply and so uses a whole core, which is not a bottleneck.
   if (step.cpu_share > 0.85 && step.plan.concurrency > 1) {
     return Cat("it used ", Percent(step.cpu_share), " of its cores; give it more, or run several");
   }

@@ -1,4 +1,4 @@
-// Telling when a step measured the load generator and not the server.
+// Detects steps that measured the limits of the load generator and not those of the server.
 #pragma once
 
 #include <optional>
@@ -8,7 +8,7 @@
 
 namespace sparseops::load {
 
-// Why the client limited the step, if it did.
+// If the client limited the step, returns the reason and advice, as a clause for the user.
 std::optional<std::string> ClientBottleneck(const StepResult& step);
 
 // Whether many of an open loop's calls waited for a free caller. Either the server is saturated or

@@ -16,11 +16,10 @@ CpuUse CpuUse::Now() {
   double ticks = 0;
   std::ifstream stat("/proc/stat");
   std::string line;
-  std::getline(stat, line);  // the sum over all cores
+  std::getline(stat, line);  // skips the line that sums up all cores
   while (std::getline(stat, line) && line.starts_with("cpu")) {
     std::istringstream fields(line.substr(3));
-    int64_t core = 0, user = 0, nice = 0, system = 0, idle = 0, io = 0, irq = 0, soft = 0,
-            steal = 0;
+    int64_t core{}, user{}, nice{}, system{}, idle{}, io{}, irq{}, soft{}, steal{};
     fields >> core >> user >> nice >> system >> idle >> io >> irq >> soft >> steal;
     if (CPU_ISSET(core, &cores)) ticks += user + nice + system + irq + soft + steal;
   }

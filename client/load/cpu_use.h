@@ -4,12 +4,13 @@
 
 namespace sparseops::load {
 
-// Time so far, averaged over the cores that this process may run on.
+// The CPU time used so far, averaged over the cores that this process may run on. The difference of
+// two readings shows how busy those cores were in between.
 struct CpuUse {
   static CpuUse Now();
 
-  Seconds own{};   // in this process
-  Seconds busy{};  // in any process; 0 where /proc does not say
+  Seconds own{};   // used by this process
+  Seconds busy{};  // used by all processes; 0 if /proc/stat cannot be read
 };
 
 }  // namespace sparseops::load

@@ -9,17 +9,18 @@ namespace sparseops::load {
 using Nanos = std::chrono::nanoseconds;
 using Seconds = std::chrono::duration<double>;
 
-// Counts durations in buckets that are at most 1/128 as wide as their values.
+// Counts durations in buckets that are at most 1/128 as wide as their values, so that percentiles
+// are accurate to 0.8%. It is not thread-safe: each thread fills its own, and they are merged.
 class Histogram {
  public:
-  void Record(Nanos value);
+  void Observe(Nanos value);
   void Merge(const Histogram& other);
 
   int64_t count() const { return count_; }
-  // These are 0 while it is empty.
+  // The next three return 0 for an empty histogram.
   Nanos max() const { return max_; }
   Nanos Mean() const;
-  // The top of the bucket at or below which `percent` of the values lie, so never too low.
+  // Returns the upper bound of the percentile's bucket, so the result is never too low.
   Nanos Percentile(double percent) const;
 
  private:

@@ -15,11 +15,12 @@ KeySampler::KeySampler(int64_t count, double alpha)
   double total = 0;
   for (uint64_t first = 0; first < count_; first += bands_.back().width) {
     const uint64_t width = std::clamp<uint64_t>(first / 64, 1, count_ - first);
-    const double odds = width * std::pow(first + (width + 1) / 2.0, -alpha);
-    bands_.push_back({.first = first, .width = width, .stay = odds, .alias = bands_.size()});
-    total += odds;
+    const double weight = width * std::pow(first + (width + 1) / 2.0, -alpha);
+    bands_.push_back({.first = first, .width = width, .stay = weight, .alias = bands_.size()});
+    total += weight;
   }
 
+  // Builds the alias table. Each band of less than average weight is topped up from a heavier one.
   std::vector<Band*> under;
   std::vector<Band*> over;
   for (Band& band : bands_) {
@@ -38,7 +39,8 @@ KeySampler::KeySampler(int64_t count, double alpha)
 }
 
 void KeySampler::Fill(Random& random, std::span<int64_t> keys) const {
-  Random local = random;  // which stores to `keys` cannot alias
+  // A local copy can stay in a register, since stores to `keys` cannot alias it.
+  Random local = random;
   if (bands_.empty()) {
     for (int64_t& key : keys) key = local.Below(count_);
   } else {

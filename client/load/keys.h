@@ -8,8 +8,9 @@
 
 namespace sparseops::load {
 
-// Draws keys from [0, count), the r-th most frequent with odds of r^-alpha. The frequent ones are
-// scattered over the range. An alpha of 0 is uniform. Thread-safe.
+// Draws random keys from [0, count) by a power law: the r-th most frequent key has a probability
+// that is proportional to r^-alpha. An alpha of 0 gives uniform keys. The frequent keys are
+// scattered over the range. It is thread-safe if each thread has its own Random.
 class KeySampler {
  public:
   KeySampler(int64_t count, double alpha);
@@ -17,18 +18,20 @@ class KeySampler {
   void Fill(Random& random, std::span<int64_t> keys) const;
 
  private:
-  // Ranks that are drawn equally often: one each at first, and then 1/64 of those before them.
+  // A run of ranks that are treated as equally likely. The first bands hold one rank each, and a
+  // later one holds 1/64 of the ranks before it, so even a huge table needs few bands.
   struct Band {
     uint64_t first = 0;
     uint64_t width = 0;
-    // Walker's alias method: having picked this band, stay with these odds or go to that one.
+    // For Walker's alias method. A draw picks a band uniformly, keeps it with the probability
+    // `stay`, and otherwise takes the band `alias`.
     double stay = 1;
     size_t alias = 0;
   };
 
   uint64_t count_;
-  uint64_t stride_;          // between the keys of neighbouring ranks; coprime with the count
-  std::vector<Band> bands_;  // empty when uniform
+  uint64_t stride_;          // the distance between the keys of adjacent ranks; coprime with count_
+  std::vector<Band> bands_;  // empty for uniform keys
 };
 
 }  // namespace sparseops::load

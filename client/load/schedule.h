@@ -1,51 +1,51 @@
-// When an open loop's calls fall due, and which caller sends each.
+// Decides when the calls of an open loop are due, and which caller sends each one.
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "absl/synchronization/mutex.h"
 #include "client/load/histogram.h"
 #include "client/load/random.h"
 
 namespace sparseops::load {
 
-// A Poisson process, given that its count over a span of time is the expected one. So a short step
-// offers the rate that it names. Thread-safe.
+// Generates the arrival times of a Poisson process that is conditioned on its count: there are
+// exactly rate * length of them, so even a short step offers the requested rate. It is thread-safe.
 class Arrivals {
  public:
   Arrivals(Nanos start, Nanos length, double rate, uint64_t seed);
 
-  // Nothing after the last.
+  // Returns the times in rising order, and nothing after the last.
   std::optional<Nanos> Next();
 
  private:
-  std::mutex mutex_;
-  Random random_;
-  Nanos end_;
-  Seconds time_left_;
-  int64_t count_left_;
+  const Nanos end_;
+  absl::Mutex mutex_;
+  Random random_ ABSL_GUARDED_BY(mutex_);
+  Seconds time_left_ ABSL_GUARDED_BY(mutex_);
+  int64_t count_left_ ABSL_GUARDED_BY(mutex_);
 };
 
-// A semaphore that lets in the thread that came last. A light load then stays on a few callers,
-// whose caches and sockets are warm; taking turns would add to every latency.
-class WarmestFirst {
+// A semaphore that wakes the most recent waiter first. A light load then stays on a few callers,
+// whose caches and sockets are warm, whereas taking turns would add to every latency. It is
+// thread-safe, and must outlive the threads that use it.
+class LifoSemaphore {
  public:
-  explicit WarmestFirst(int places) : places_(places) {}
+  explicit LifoSemaphore(int permits) : permits_(permits) {}
 
-  void Enter();
-  void Leave();
+  void Acquire();
+  void Release();
 
  private:
   struct Waiter {
-    std::condition_variable wake;
-    bool admitted = false;
+    absl::CondVar wake;
+    bool has_permit = false;
   };
 
-  std::mutex mutex_;
-  int places_;
-  std::vector<Waiter*> waiters_;
+  absl::Mutex mutex_;
+  int permits_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Waiter*> waiters_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sparseops::load

@@ -12,6 +12,7 @@ bool MeetsTarget(const StepResult& step, Nanos max_p99) {
 
 absl::Status BisectRates(double capacity,
                          const std::function<absl::StatusOr<bool>(double rate)>& meets) {
+  constexpr int kSearchSteps = 7;  // narrows the range to 1% of the capacity
   double low = 0;
   double high = 1.2 * capacity;
   for (int step = 0; step < kSearchSteps; ++step) {

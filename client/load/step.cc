@@ -3,7 +3,6 @@
 #include <sys/prctl.h>
 
 #include <algorithm>
-#include <mutex>
 #include <thread>
 
 #include "client/load/cpu_use.h"
@@ -23,11 +22,12 @@ struct Schedule {
 
   Arrivals warmup;
   Arrivals measured;
-  WarmestFirst waiting;  // the callers that hold the calls of the next millisecond or so
+  // Limits how many callers sleep until a call is due, to about a millisecond's worth of calls.
+  LifoSemaphore waiting;
 };
 
-// One caller's part of a step.
-struct Loop {
+// Runs one caller through a step, on one thread, and counts its calls in `tally`.
+struct CallerLoop {
   void RunClosed() {
     while (!stopped()) {
       const Nanos ready = Prepare();
@@ -44,7 +44,7 @@ struct Loop {
       const Nanos now = clock.Now();
       const bool measured = due >= begin;
       tally.queued += measured && ready > due;
-      if (now >= end + kGrace) {
+      if (now >= end + kGracePeriod) {
         tally.unsent += measured;
         if (measured) Count(absl::OkStatus(), now - due);
         continue;
@@ -52,23 +52,24 @@ struct Loop {
       const absl::Status status = Call(now);
       if (measured) {
         Count(status, clock.Now() - due);
-        tally.send_lag.Record(now - std::max(due, ready));
+        tally.send_lag.Observe(now - std::max(due, ready));
       }
       ready = Prepare();
     }
   }
 
-  // Returns when the next call fell due; nothing after the last, or if stopped.
+  // Waits until the next call is due, and returns the time at which it was due. Returns nothing
+  // after the last call, or if the step was stopped.
   std::optional<Nanos> AwaitNext(Schedule& schedule) const {
-    schedule.waiting.Enter();
+    schedule.waiting.Acquire();
     std::optional<Nanos> due = schedule.warmup.Next();
     if (!due) due = schedule.measured.Next();
     if (due && !WaitUntil(*due)) due.reset();
-    schedule.waiting.Leave();
+    schedule.waiting.Release();
     return due;
   }
 
-  // False if stopped first.
+  // Returns false if the step was stopped first.
   bool WaitUntil(Nanos time) const {
     while (!stopped()) {
       const Nanos now = clock.Now();
@@ -78,7 +79,7 @@ struct Loop {
     return false;
   }
 
-  // Returns when it was done.
+  // Prepares the next call, and returns the time at which it was ready.
   Nanos Prepare() {
     const Nanos start = clock.Now();
     kind = caller.Prepare();
@@ -98,7 +99,7 @@ struct Loop {
   void Count(const absl::Status& status, Nanos latency) {
     ++tally.calls;
     if (status.ok() || absl::IsDeadlineExceeded(status)) {
-      tally.latency_by_kind[static_cast<int>(kind)].Record(latency);
+      tally.latency_by_kind[static_cast<int>(kind)].Observe(latency);
     }
     if (status.ok()) return;
     Tally::Error& error = tally.errors[status.code()];
@@ -108,7 +109,7 @@ struct Loop {
   Caller& caller;
   const Clock& clock;
   const Stopped& stopped;
-  Nanos begin;  // of the measured time
+  Nanos begin;  // the measured time is [begin, end)
   Nanos end;
   CallKind kind = CallKind::kLookup;  // of the prepared call
   Tally tally;
@@ -155,19 +156,20 @@ Tally RunCallers(const StepPlan& plan, std::span<const std::unique_ptr<Caller>> 
   const Nanos start = clock.Now();
   const Nanos begin = start + plan.warmup;
   Schedule schedule(start, plan, plan.rate.value_or(0));
-  std::mutex mutex;
-  Tally total;
+  std::vector<Tally> tallies(plan.concurrency);
   std::vector<std::jthread> threads;
-  for (const std::unique_ptr<Caller>& caller : callers.first(plan.concurrency)) {
-    threads.emplace_back([&] {
-      prctl(PR_SET_TIMERSLACK, 1);  // or every sleep would last 50 µs longer
-      Loop loop = {*caller, clock, stopped, begin, begin + plan.duration};
+  threads.reserve(plan.concurrency);
+  for (int i = 0; i < plan.concurrency; ++i) {
+    threads.emplace_back([&, i] {
+      prctl(PR_SET_TIMERSLACK, 1);  // by default every sleep lasts 50 µs longer than asked
+      CallerLoop loop = {*callers[i], clock, stopped, begin, begin + plan.duration};
       plan.rate ? loop.RunOpen(schedule) : loop.RunClosed();
-      const std::lock_guard lock(mutex);
-      total.Merge(loop.tally);
+      tallies[i] = std::move(loop.tally);
     });
   }
-  threads.clear();
+  threads.clear();  // joins them
+  Tally total;
+  for (const Tally& tally : tallies) total.Merge(tally);
   return total;
 }
 
@@ -180,7 +182,8 @@ StepResult RunStep(const StepPlan& plan, std::span<const std::unique_ptr<Caller>
   const Nanos length = plan.warmup + plan.duration;
   std::jthread running([&] { result.tally = RunCallers(plan, callers, clock, stopped); });
 
-  // Returns how long it overslept, which shows a CPU quota or a crowded machine.
+  // Reports progress until `end`, and returns by how much its sleeps overran. A large overrun means
+  // that a CPU quota or other processes kept this one from running.
   const auto watch_until = [&](Nanos end) {
     Nanos overslept{};
     while (clock.Now() < end && !stopped()) {

@@ -1,4 +1,5 @@
-// One step of a load test: a constant load, for a warm-up and then for a measured time.
+// Runs one step of a load test. A step applies a constant load, first for a warm-up and then for
+// the measured time.
 #pragma once
 
 #include <array>
@@ -15,17 +16,17 @@
 
 namespace sparseops::load {
 
-// Makes one call at a time.
+// Sends one call at a time, as a single client would. During a step, one thread uses it.
 class Caller {
  public:
   virtual ~Caller() = default;
 
-  // Makes the next call's input. This is not part of its latency.
+  // Builds the next call's input. The time that this takes does not count as latency.
   virtual CallKind Prepare() = 0;
   virtual absl::Status Call() = 0;
 };
 
-// Thread-safe. Tests simulate it.
+// The steady clock, which tests replace with a simulated one. It is thread-safe.
 class Clock {
  public:
   virtual ~Clock() = default;
@@ -36,18 +37,19 @@ class Clock {
 
 struct StepPlan {
   int concurrency = 1;  // the most calls in flight
-  // With a rate the loop is open: calls fall due as a Poisson process whatever the server does, and
-  // are timed from then. Without one, each caller sends as soon as it has a reply.
+  // With a rate, in calls a second, the step is an open loop: calls become due at random times
+  // whatever the server does, and are timed from then. Without one it is a closed loop, in which
+  // each caller sends its next call as soon as it has a reply.
   std::optional<double> rate;
   Nanos warmup{};
   Nanos duration{};
   uint64_t seed = 0;
 };
 
-// Calls that fell due are still sent this long after a step's end.
-inline constexpr Nanos kGrace = std::chrono::seconds(1);
+// For this long after the end of an open loop, overdue calls are still sent.
+inline constexpr Nanos kGracePeriod = std::chrono::seconds(1);
 
-// Of the measured time.
+// The counts and latencies of a step's measured time. Each thread fills its own.
 struct Tally {
   struct Error {
     int64_t count = 0;
@@ -58,17 +60,17 @@ struct Tally {
   int64_t ErrorCount() const;
   Histogram Latency() const;
 
-  int64_t calls = 0;      // with those that failed or were never sent
-  int64_t completed = 0;  // replies without an error that came within the time
-  int64_t queued = 0;     // fell due while every caller was busy
-  int64_t unsent = 0;     // were still queued after the grace
+  int64_t calls = 0;      // all calls, including those that failed or were never sent
+  int64_t completed = 0;  // calls that succeeded within the measured time
+  int64_t queued = 0;     // calls that became due while every caller was busy
+  int64_t unsent = 0;     // calls that were still queued after the grace period
   std::map<absl::StatusCode, Error> errors;
   // A call that timed out or was never sent counts with the time that it had waited. Other
   // failures are left out, since quick refusals would flatter the server.
   std::array<Histogram, std::size(kCallKindNames)> latency_by_kind;
   Histogram send_lag;  // how late a free caller sent a call
-  Nanos preparing{};
-  Nanos calling{};
+  Nanos preparing{};   // the total time in Caller::Prepare
+  Nanos calling{};     // the total time in Caller::Call
 };
 
 struct StepResult {
@@ -76,18 +78,21 @@ struct StepResult {
 
   StepPlan plan;
   Tally tally;
-  double cpu_share = 0;     // of the cores that this process may run on
-  double busy_share = 0;    // the same, used by any process
-  double paused_share = 0;  // of the time, in which this process was not let run
+  double cpu_share = 0;     // how much of its cores this process used, from 0 to 1
+  double busy_share = 0;    // how much of those cores all processes used
+  double paused_share = 0;  // how much of the time this process was kept from running
 };
 
+// Says whether to end the step early. Several threads call it at once.
 using Stopped = std::function<bool()>;
 
-// Runs each caller on a thread. The result has no meaning once `stopped` has returned true.
+// Runs the first `plan.concurrency` callers, each on a thread of its own, until the step ends. The
+// result is meaningless if `stopped` returned true.
 Tally RunCallers(const StepPlan& plan, std::span<const std::unique_ptr<Caller>> callers,
                  const Clock& clock, const Stopped& stopped);
 
-// The same in real time, while the calling thread watches the process and reports the share done.
+// Calls RunCallers with the real clock. Meanwhile the calling thread measures the CPU use, and
+// tells `progress` how much of the step is done, from 0 to 1.
 StepResult RunStep(const StepPlan& plan, std::span<const std::unique_ptr<Caller>> callers,
                    const Stopped& stopped, const std::function<void(double)>& progress);
 

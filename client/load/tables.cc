@@ -27,7 +27,7 @@ absl::StatusOr<Workload::Table> DescribeTable(const client::Client& client,
 }
 
 absl::Status ScratchTables::Create(const Workload& workload, Workload::Table& table) {
-  // Rows of zeros might all be one page of memory, and so always in the cache.
+  // The rows are random, because rows of zeros could share one page and always be in the cache.
   client::TableSpec spec = {.dim = table.dim,
                             .rows = table.rows,
                             .dtype = workload.dtype,
@@ -35,7 +35,7 @@ absl::Status ScratchTables::Create(const Workload& workload, Workload::Table& ta
   if (workload.updates > 0) spec.optimizer = workload.optimizer;
   table.name = NameOf(count_);
   absl::Status status = client_.CreateTable(table.name, spec).status();
-  // After other failures some shards may have the table.
+  // After any other failure some shards may have the table, so it must be dropped too.
   if (!absl::IsPermissionDenied(status)) ++count_;
   return status;
 }

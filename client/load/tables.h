@@ -5,25 +5,29 @@
 #include <vector>
 
 #include "client/load/workload.h"
+#include "kernels/base/status.h"
 #include "sparseops/client.h"
 
 namespace sparseops::load {
 
-// Describes one of the server's own tables, or `max_rows` of its rows. Of a keyed one it takes keys
-// that have rows, a million unless told; or that many new keys if none has.
+// Describes one of the server's own tables for a workload, which will use at most `max_rows` of its
+// rows. For a keyed table it fetches keys that have rows, by default up to a million. If that table
+// is empty, the workload uses that many consecutive keys from 0.
 absl::StatusOr<Workload::Table> DescribeTable(const client::Client& client,
                                               const client::TableInfo& info,
                                               std::optional<int64_t> max_rows);
 
-// A preset's tables, under names that no other table has.
+// Creates a preset's tables under unique names, and drops them again. It is not thread-safe. The
+// destructor drops nothing, so call DropAll, even after Create has failed.
 class ScratchTables {
  public:
-  // The client must not be interruptible: a cancelled creation could land after the drop.
+  // The client must not be interruptible, because the server could carry out a cancelled creation
+  // after the drop.
   explicit ScratchTables(client::Client client) : client_(std::move(client)) {}
 
   // Creates the table and sets its name.
   absl::Status Create(const Workload& workload, Workload::Table& table);
-  // An error names the tables that may be left.
+  // Drops the tables. If that fails, the error says which of them may be left.
   absl::Status DropAll();
 
  private:

@@ -1,5 +1,7 @@
 #include "client/load/traffic.h"
 
+#include "kernels/base/status.h"
+
 namespace sparseops::load {
 
 class Traffic::TableCaller final : public Caller {

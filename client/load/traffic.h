@@ -10,12 +10,13 @@
 
 namespace sparseops::load {
 
-// Turns a workload into calls. The workload must outlive it, and it its callers.
+// Makes the callers that send a workload, and holds the read-only data that they share. NewCaller
+// is not thread-safe. The workload must outlive this object, which must outlive its callers.
 class Traffic {
  public:
   Traffic(const Workload& workload, uint64_t seed);
 
-  // Each caller draws other keys, and fresh ones for every call.
+  // Each caller has its own random sequence, and draws new keys for every call.
   std::unique_ptr<Caller> NewCaller(client::Client client);
 
  private:
@@ -24,9 +25,9 @@ class Traffic {
   const Workload& workload_;
   Random random_;
   std::vector<client::Feature> features_;
-  std::vector<KeySampler> samplers_;
+  std::vector<KeySampler> samplers_;  // one for each table
   std::optional<Tensor> lengths_;
-  Tensor grad_;
+  Tensor grad_;  // every update sends this gradient
 };
 
 }  // namespace sparseops::load

@@ -1,6 +1,6 @@
 #include "client/load/workload.h"
 
-#include <algorithm>
+#include "kernels/base/status.h"
 
 namespace sparseops::load {
 namespace {
@@ -26,7 +26,7 @@ Workload FtrlPush() {
           .optimizer = {"ftrl", {{"lr", 0.05}, {"l1", 0.01}, {"l2", 0.01}}}};
 }
 
-// MLPerf's DLRM-v2, with its largest tables capped.
+// These are the tables of MLPerf's DLRM-v2, with the largest capped at a million rows.
 Workload Dlrm() {
   constexpr int64_t kCap = 1'000'000;
   constexpr std::pair<int64_t, int64_t> kRowsAndBags[] = {

@@ -66,7 +66,7 @@ TEST(Histogram, PercentilesAreNeverLowAndAtMostOneIn128High) {
   Histogram halves[2];
   for (int i = 0; i < 10'000; ++i) {
     values.emplace_back(random.Bits() >> (24 + random.Below(40)));
-    halves[i % 2].Record(values.back());
+    halves[i % 2].Observe(values.back());
   }
   halves[0].Merge(halves[1]);
   std::ranges::sort(values);
@@ -105,7 +105,7 @@ TEST(OpenLoop, ArrivalsArePoisson) {
 TEST(OpenLoop, OverloadEndsOnTimeAndCountsWhatWasNeverSent) {
   Simulation world = {.service = 1ms};
   const StepResult step = world.Run({.rate = 4000, .duration = 10s});
-  EXPECT_LE(world.now, 10s + kGrace + 1ms);
+  EXPECT_LE(world.now, 10s + kGracePeriod + 1ms);
   EXPECT_NEAR(step.Throughput(), 1000, 1);
   EXPECT_EQ(step.tally.calls, 40'000);
   EXPECT_NEAR(step.tally.calls - step.tally.unsent, 11'000, 2);
