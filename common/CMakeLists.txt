@@ -1,3 +1,4 @@
 add_subdirectory(api)
 add_subdirectory(wire)
 add_subdirectory(checkpoint)
+add_subdirectory(flags)

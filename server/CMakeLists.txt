@@ -14,7 +14,7 @@ sparseops_library(sparseops_server SOURCES preload.cc server.cc
 
 # All of the program but its CUDA back end.
 add_library(sparseops_main OBJECT config.cc flags.cc main.cc signals.cc)
-target_link_libraries(sparseops_main PUBLIC sparseops_server PRIVATE CLI11::CLI11 PkgConfig::toml)
+target_link_libraries(sparseops_main PUBLIC sparseops_server PRIVATE sparseops_flags PkgConfig::toml)
 target_compile_definitions(sparseops_main PRIVATE SPARSEOPS_VERSION="${PROJECT_VERSION}")
 
 add_executable(sparseops-server operator_new.cc)

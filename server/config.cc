@@ -9,6 +9,7 @@
 namespace sparseops {
 namespace {
 
+// Turns a value back into text, so that it goes through the same parser as a flag's value.
 absl::Status AddValue(const toml::node& node, ConfigEntry& entry) {
   if (const auto* text = node.as_string()) {
     entry.values.push_back(text->get());

@@ -1,3 +1,4 @@
+// Reads the server's --config file.
 #pragma once
 
 #include <istream>
@@ -8,12 +9,13 @@
 
 namespace sparseops {
 
+// One setting of the file, as it would be written on the command line.
 struct ConfigEntry {
-  std::string flag;
-  std::vector<std::string> values;
+  std::string flag;                 // without the leading dashes
+  std::vector<std::string> values;  // one for each item of an array
 };
 
-// The flags in a TOML file, which may spell them with underscores.
+// Parses a TOML file whose keys are the names of flags, written with dashes or underscores.
 absl::StatusOr<std::vector<ConfigEntry>> ReadConfig(std::istream& toml);
 
 }  // namespace sparseops

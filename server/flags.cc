@@ -1,10 +1,9 @@
 #include "server/flags.h"
 
-#include <CLI/CLI.hpp>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "common/flags/cli11.h"
 #include "kernels/base/environment.h"
 #include "kernels/base/machine.h"
 #include "kernels/base/numbers.h"
@@ -15,6 +14,7 @@
 namespace sparseops {
 namespace {
 
+// Makes CLI11 read the --config file with a real TOML parser, since its own knows only a subset.
 class TomlConfig final : public CLI::ConfigTOML {
  public:
   explicit TomlConfig(const CLI::App& app) : app_(app) {}
@@ -36,32 +36,6 @@ class TomlConfig final : public CLI::ConfigTOML {
   const CLI::App& app_;
 };
 
-template <typename T>
-T ValueOrThrow(absl::StatusOr<T> result) {
-  if (!result.ok()) throw CLI::ValidationError(Cat(result.status().message()));
-  return *std::move(result);
-}
-
-// Every number goes through one of these two, since CLI11 would read 0512 as octal.
-
-template <typename Target, typename T>
-CLI::Option* AddNumber(CLI::App& app, const char* flag, Target& target, T low, T high,
-                       const char* help) {
-  const auto read = [=, &target](const std::string& text) {
-    target = ValueOrThrow(ParseNumber(flag, text, low, high));
-  };
-  return app.add_option_function<std::string>(flag, read, help)->type_name("N");
-}
-
-template <typename Target>
-CLI::Option* AddSize(CLI::App& app, const char* flag, Target& target, int64_t low, int64_t high,
-                     const char* help) {
-  const auto read = [=, &target](const std::string& text) {
-    target = ValueOrThrow(ParseSize(flag, text, low, high));
-  };
-  return app.add_option_function<std::string>(flag, read, help)->type_name("SIZE");
-}
-
 // CLI11 would take the next word for the value, as in "--data-dir=$UNSET --insecure".
 void CheckNoEmptyValue(std::span<char* const> words) {
   for (const std::string_view word : words) {
@@ -70,7 +44,7 @@ void CheckNoEmptyValue(std::span<char* const> words) {
   }
 }
 
-Shard ParseShard(const std::string& text) {
+absl::StatusOr<Shard> ParseShard(std::string_view name, const std::string& text) {
   constexpr int64_t kMaxShards = 4096;
   const std::vector<std::string> parts = absl::StrSplit(text, '/');
   if (parts.size() == 2) {
@@ -78,8 +52,7 @@ Shard ParseShard(const std::string& text) {
                          ToNumber<int64_t>(parts[1]).value_or(-1)};
     if (shard.index >= 0 && shard.index < shard.count && shard.count <= kMaxShards) return shard;
   }
-  throw CLI::ValidationError("--shard",
-                             Cat(Quoted(text), " is not I/N with 0 <= I < N <= ", kMaxShards));
+  return Invalid(name, ": ", Quoted(text), " is not I/N with 0 <= I < N <= ", kMaxShards);
 }
 
 void AddSecurityFlags(CLI::App& app, SecurityOptions& security) {
@@ -99,6 +72,21 @@ void AddSecurityFlags(CLI::App& app, SecurityOptions& security) {
                "Allow listening beyond loopback without protection");
 }
 
+// Lets each flag be given as a variable too, such as SPARSEOPS_DATA_DIR. Returns their names.
+std::vector<std::string> AddVariables(CLI::App& app) {
+  std::vector<std::string> variables;
+  for (CLI::Option* option : app.get_options()) {
+    if (option == app.get_help_ptr()) continue;
+    const std::string name = absl::StrReplaceAll(option->get_single_name(), {{"-", "_"}});
+    option->envname(variables.emplace_back(kVariablePrefix + absl::AsciiStrToUpper(name)));
+  }
+  return variables;
+}
+
+void ThrowIfError(const absl::Status& status) {
+  if (!status.ok()) throw CLI::ValidationError(Cat(status.message()));
+}
+
 }  // namespace
 
 std::variant<Flags, int> ParseFlags(int argc, char** argv) {
@@ -111,6 +99,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
 
   CLI::App app("Serves and trains embedding tables, and runs sparse ops, over gRPC.",
                "sparseops-server");
+  absl::Status value_error;
+  const auto add = [&](const Flag& flag) { return AddFlag(app, flag, value_error); };
   app.add_option("--listen", server.listen, "HOST:PORT or unix:PATH; port 0 picks one. Repeatable")
       ->type_name("ADDR")
       ->delimiter(',')
@@ -121,33 +111,31 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       app.add_option("--data-dir", data_dir, "Where acknowledged changes are kept")
           ->type_name("DIR")
           ->capture_default_str();
-  AddSize(app, "--snapshot-after", engine.snapshot_after, 1 << 10, INT64_MAX,
-          "Bytes of log between snapshots. Default: follows the size of the tables");
+  add({"--snapshot-after", StoreParsed(engine.snapshot_after, ParseSize, 1 << 10, INT64_MAX),
+       "SIZE", "Bytes of log between snapshots. Default: follows the size of the tables"});
   app.add_flag("--ephemeral", ephemeral, "Keep nothing on disk");
-  app.add_option_function<std::string>(
-         "--shard", [&](const std::string& text) { engine.shard = ParseShard(text); },
-         "This server's share of the keys. Default: 0/1")
-      ->type_name("I/N");
+  add({"--shard", StoreParsed(engine.shard, ParseShard), "I/N",
+       "This server's share of the keys. Default: 0/1"});
   app.add_option("--load", flags.load, "Serve a checkpoint as read-only tables. Repeatable")
       ->type_name("[NAME=]FILE[:TENSOR]");
   app.add_option("--device", engine.device.name, "auto, cpu, cuda or cuda:N")
       ->capture_default_str();
-  AddNumber(app, "--threads", engine.threads, 1, 1024,
-            "Default: from the cgroup and the affinity mask");
-  AddSize(app, "--memory-limit", server.memory_limit, 0, INT64_MAX,
-          "Default: 90% of the cgroup or machine");
-  AddSize(app, "--device-memory-limit", engine.device.memory_limit, 0, INT64_MAX,
-          "Default: most of the GPU's free memory");
-  AddSize(app, "--max-message-size", engine.max_message_bytes, 1 << 10, 2000 << 20,
-          "Default: 256MiB");
-  AddNumber(app, "--max-queue", server.max_queue, 1, 1'000'000,
-            "Calls of one kind that may wait for a thread")
+  add({"--threads", StoreNumber<int>(engine.threads, 1, 1024), "N",
+       "Default: from the cgroup and the affinity mask"});
+  add({"--memory-limit", StoreParsed(server.memory_limit, ParseSize, 0, INT64_MAX), "SIZE",
+       "Default: 90% of the cgroup or machine"});
+  add({"--device-memory-limit", StoreParsed(engine.device.memory_limit, ParseSize, 0, INT64_MAX),
+       "SIZE", "Default: most of the GPU's free memory"});
+  add({"--max-message-size", StoreParsed(engine.max_message_bytes, ParseSize, 1 << 10, 2000 << 20),
+       "SIZE", "Default: 256MiB"});
+  add({"--max-queue", StoreNumber<int>(server.max_queue, 1, 1'000'000), "N",
+       "Calls of one kind that may wait for a thread"})
       ->default_str(Cat(server.max_queue));
-  AddNumber(app, "--max-streams", server.max_streams, 1, 1'000'000, "Open streams of one method")
+  add({"--max-streams", StoreNumber<int>(server.max_streams, 1, 1'000'000), "N",
+       "Open streams of one method"})
       ->default_str(Cat(server.max_streams));
-  AddNumber(app, "--max-connection-age", server.max_connection_age, 0.0, 1e6,
-            "Ask clients to reconnect after this time. Default: never")
-      ->type_name("SECONDS");
+  add({"--max-connection-age", StoreNumber<double>(server.max_connection_age, 0, 1e6), "SECONDS",
+       "Ask clients to reconnect after this time. Default: never"});
   app.add_flag("--allow-shared-memory", server.allow_shared_memory,
                "Let clients on this host pass tensors in shared memory");
   AddSecurityFlags(app, server.security);
@@ -158,18 +146,13 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   app.add_option("--log-format", log_format, "For standard error")
       ->capture_default_str()
       ->check(CLI::IsMember({"text", "json"}));
-  // CLI11 reads the file before the environment.
+  // CLI11 reads the file before the environment, so it would never see this variable.
   const char* config = std::getenv("SPARSEOPS_CONFIG");
   app.set_config("--config", config != nullptr ? config : "", "A TOML file of flags",
                  /*config_required=*/config != nullptr && *config != '\0');
   app.config_formatter(std::make_shared<TomlConfig>(app));
   app.allow_config_extras(CLI::config_extras_mode::error);
-  std::vector<std::string> variables;
-  for (CLI::Option* option : app.get_options()) {
-    if (option == app.get_help_ptr()) continue;
-    const std::string name = absl::StrReplaceAll(option->get_single_name(), {{"-", "_"}});
-    option->envname(variables.emplace_back(kVariablePrefix + absl::AsciiStrToUpper(name)));
-  }
+  const std::vector<std::string> variables = AddVariables(app);
   app.set_version_flag("--version", SPARSEOPS_VERSION);
   app.failure_message([](const CLI::App* /*app*/, const CLI::Error& error) {
     return Printable(error.what()) + "\nRun with --help for more information.\n";
@@ -178,8 +161,11 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   try {
     CheckNoEmptyValue({argv + 1, argv + argc});
     app.parse(argc, argv);
-    flags.unknown_variables = ValueOrThrow(UnknownVariables(variables));
-    // CLI11 skips a variable that is empty.
+    ThrowIfError(value_error);
+    const absl::StatusOr<std::vector<std::string>> unknown = UnknownVariables(variables);
+    ThrowIfError(unknown.status());
+    flags.unknown_variables = *unknown;
+    // CLI11 ignores an empty variable, which for these would silently turn protection off.
     for (const char* name :
          {"SPARSEOPS_TLS_CERT", "SPARSEOPS_TLS_CLIENT_CA", "SPARSEOPS_TOKEN_FILE"}) {
       const char* value = std::getenv(name);

@@ -1,3 +1,4 @@
+// Parses the flags of sparseops-server. docs/server.md describes them.
 #pragma once
 
 #include <string>
@@ -13,14 +14,14 @@ namespace sparseops {
 struct Flags {
   EngineOptions engine;
   ServerOptions server;
-  std::vector<std::string> load;
+  std::vector<std::string> load;  // the files to preload, as given to --load
   std::string metrics_listen;
   LogFormat log_format = LogFormat::kText;
-  std::vector<std::string> unknown_variables;  // of the environment, for the log to name
+  std::vector<std::string> unknown_variables;  // SPARSEOPS_* variables that are not ours, to log
 };
 
-// The flags from the command line, `--config` and the environment, in that order of precedence.
-// After printing help or an error, gives the exit code instead.
+// Reads each flag from the command line, or else from the --config file, or else from the
+// environment. If it has printed the help or an error, it returns the exit code instead.
 std::variant<Flags, int> ParseFlags(int argc, char** argv);
 
 }  // namespace sparseops

@@ -1,5 +1,4 @@
 add_executable(sparseops_cli
-  arguments.cc
   files.cc
   global_flags.cc
   json.cc
@@ -23,5 +22,5 @@ add_executable(sparseops_cli
 set_target_properties(sparseops_cli PROPERTIES OUTPUT_NAME sparseops)
 # With glibc's allocator a load test would fault each large reply's pages in afresh.
 target_link_libraries(sparseops_cli
-  PRIVATE mimalloc sparseops_load sparseops_static_grpc CLI11::CLI11 absl::str_format absl::time)
+  PRIVATE mimalloc sparseops_load sparseops_static_grpc sparseops_flags absl::str_format absl::time)
 target_compile_definitions(sparseops_cli PRIVATE SPARSEOPS_VERSION="${PROJECT_VERSION}")

@@ -1,31 +1,33 @@
-// What a command is, and the list of them.
+// The commands of the `sparseops` program. Each has a struct with a typed field for each of its
+// flags, a function that runs it, and a function below that binds the two together.
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "client/cli/arguments.h"
+#include "client/cli/global_flags.h"
+#include "common/flags/flag.h"
 
 namespace sparseops::cli {
 
-// A flag such as "--dim", or a positional argument such as "NAME".
-struct Parameter {
-  enum class Count : uint8_t { kOptional, kRequired, kAny, kSome };
-
-  std::string name;
-  std::string value;  // what help calls a flag's value; empty for a switch
-  std::string help;
-  Count count = Count::kOptional;
-  std::string variable;  // of the environment, read when the flag is absent
-};
-
+// A command is parsed and run once, on the main thread. `run` owns the struct that the flags fill.
 struct Command {
+  using Runner = std::function<absl::Status(const GlobalFlags&)>;
+
   std::string name;
   std::string summary;
-  std::vector<Parameter> parameters;
+  std::vector<Flag> flags;
   std::string examples;
-  absl::Status (*run)(const Arguments&) = nullptr;
+  Runner run;
 };
+
+template <typename Flags>
+Command::Runner RunWith(absl::Status (*run)(const GlobalFlags&, const Flags&),
+                        const std::shared_ptr<Flags>& flags) {
+  return [run, flags](const GlobalFlags& global) { return run(global, *flags); };
+}
 
 Command StatusCommand();
 Command TablesCommand();

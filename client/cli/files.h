@@ -1,4 +1,4 @@
-// The command's text input and output.
+// Reads and writes the command line's text files and standard streams.
 #pragma once
 
 #include <cstdio>
@@ -9,12 +9,14 @@
 
 namespace sparseops::cli {
 
-// A whole UTF-8 file without its byte-order mark, and with "\n" for every line end. "-" is standard
-// input.
+// Reads a whole UTF-8 file, or standard input for the path "-". It removes byte-order marks, and
+// turns every kind of line end into "\n".
 absl::StatusOr<std::string> ReadText(const std::string& path);
 
-// Writes and flushes. After false, FileError says why.
-bool Put(std::FILE* file, std::string_view text);
+// Returns false and sets errno if it fails.
+bool WriteAndFlush(std::FILE* file, std::string_view text);
+
+// Returns the error "cannot VERB NAME", with the reason that errno gives.
 absl::Status FileError(std::string_view verb, std::string_view name);
 
 }  // namespace sparseops::cli

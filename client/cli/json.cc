@@ -1,10 +1,6 @@
 #include "client/cli/json.h"
 
-#include <cmath>
-
 #include "absl/strings/str_replace.h"
-#include "client/cli/text.h"
-#include "kernels/base/status.h"
 
 namespace sparseops::cli {
 
@@ -21,14 +17,6 @@ Json Json::Verbatim(std::string text) {
   return json;
 }
 
-Json Json::Array(const std::vector<Json>& items) {
-  Json array;
-  array.text_ = "[";
-  for (const Json& item : items) array.text_.append(&item == &items[0] ? "" : ", ") += item.text_;
-  array.text_ += "]";
-  return array;
-}
-
 Json Json::Of(const Attribute& attribute) {
   return std::visit([](const auto& value) { return Json(value); }, attribute);
 }
@@ -36,11 +24,5 @@ Json Json::Of(const Attribute& attribute) {
 Json::Json(const std::string& text)
     : text_(Cat("\"", Printable(absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}})),
                 "\"")) {}
-
-Json::Json(float number)
-    : text_(std::isfinite(number) ? FormatFloat(number) : Json(FormatFloat(number)).text_) {}
-
-Json::Json(double number)
-    : text_(std::isfinite(number) ? FormatFloat(number) : Json(FormatFloat(number)).text_) {}
 
 }  // namespace sparseops::cli

@@ -1,36 +1,35 @@
-// Writing JSON. A general library would widen float32 to long decimals and turn NaN into null.
+// Writes JSON. A general library would print a float32 with a double's digits, and NaN as null.
 #pragma once
 
+#include <cmath>
 #include <concepts>
-#include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
-#include "sparseops/attribute.h"
+#include "client/cli/text.h"
 
 namespace sparseops::cli {
 
-// A value, held as its text.
+// An immutable JSON value, which is stored as its text.
 class Json {
  public:
   using Members = std::vector<std::pair<std::string, Json>>;
 
   static Json Object(const Members& members);
-  static Json Array(const std::vector<Json>& items);
   static Json Of(const Attribute& attribute);
-  // From text that is JSON already.
+  // Wraps text that is already JSON.
   static Json Verbatim(std::string text);
 
-  // An array of what `convert` makes of each item.
-  template <typename Items, typename Convert>
-  static Json Array(const Items& items, Convert convert) {
-    std::vector<Json> converted;
-    converted.reserve(std::size(items));
-    for (const auto& item : items) converted.emplace_back(convert(item));
-    return Array(converted);
+  // Makes an array of the items, or of what `convert` returns for each.
+  template <typename Items, typename Convert = std::identity>
+  static Json Array(const Items& items, Convert convert = {}) {
+    std::string text;
+    for (const auto& item : items)
+      text.append(text.empty() ? "" : ", ") += Json(convert(item)).text_;
+    return Verbatim("[" + text + "]");
   }
 
   Json() = default;  // null
@@ -40,8 +39,9 @@ class Json {
   Json(bool flag) : text_(flag ? "true" : "false") {}
   Json(std::integral auto integer) : text_(std::to_string(integer)) {}
   // NaN, Infinity and -Infinity become strings.
-  Json(float number);
-  Json(double number);
+  Json(std::floating_point auto number) : text_(FormatFloat(number)) {
+    if (!std::isfinite(number)) text_ = '"' + text_ + '"';
+  }
   template <typename T>
   Json(const std::optional<T>& value) : Json(value ? Json(*value) : Json()) {}
   // NOLINTEND(google-explicit-constructor)

@@ -1,8 +1,7 @@
+// The command `load`, which runs a load test and reports on it.
 #include "absl/time/clock.h"
-#include "client/cli/global_flags.h"
+#include "client/cli/command.h"
 #include "client/cli/load_flags.h"
-#include "client/cli/load_html.h"
-#include "client/cli/load_json.h"
 #include "client/cli/load_report.h"
 #include "client/cli/terminal.h"
 #include "client/cli/text.h"
@@ -21,18 +20,20 @@ absl::Status CheckNotInterrupted() {
   return Interrupted() ? absl::CancelledError("interrupted") : absl::OkStatus();
 }
 
-// Runs steps, and adds each to the report as it ends.
+// Runs a test's steps, and adds each to the report as it ends. The report must outlive it.
 class LoadTest {
  public:
   LoadTest(LoadReport& report, bool print_steps)
-      : report_(report), print_steps_(print_steps), traffic_(report.workload, report.seed) {}
+      : report_(report),
+        print_steps_(print_steps),
+        traffic_(report.workload, report.first_step.seed) {}
 
-  // Each caller has a connection of its own, which a first call opens.
-  absl::Status AddCallers(Destination destination, int count) {
-    destination.options.retry = false;      // a retry would hide an error and add to the load
-    destination.options.poll = count == 1;  // a polling thread would starve others on its core
+  // Gives each caller a connection of its own, and opens it with a first call.
+  absl::Status AddCallers(const std::string& address, client::ClientOptions options, int count) {
+    options.retry = false;      // a retry would hide an error and add to the load
+    options.poll = count == 1;  // a polling thread would starve others on its core
     for (int i = 0; i < count; ++i) {
-      ASSIGN_OR_RETURN(Client client, destination.Connect());
+      ASSIGN_OR_RETURN(Client client, Client::Connect(address, options));
       callers_.push_back(traffic_.NewCaller(std::move(client)));
       callers_.back()->Prepare();
       RETURN_IF_ERROR(callers_.back()->Call());
@@ -53,7 +54,7 @@ class LoadTest {
  private:
   absl::Status RunStep(const StepPlan& plan) {
     load::StepResult result = [&] {
-      ProgressBar bar(LoadOf(plan));
+      ProgressBar bar(DescribeLoad(plan));
       return load::RunStep(plan, callers_, Interrupted, [&](double share) { bar.Show(share); });
     }();
     RETURN_IF_ERROR(CheckNotInterrupted());
@@ -61,6 +62,7 @@ class LoadTest {
     return print_steps_ ? Print(FormatStep(report_, report_.steps.back())) : absl::OkStatus();
   }
 
+  // Searches for the highest rate within the target, starting from the closed loop that has run.
   absl::Status Search(StepPlan plan, load::Nanos max_p99) {
     const double capacity = report_.steps.back().Throughput();
     if (capacity == 0) return absl::AbortedError("no call succeeded within --duration");
@@ -93,51 +95,53 @@ absl::Status CreateTables(load::ScratchTables& scratch, load::Workload& workload
   return absl::OkStatus();
 }
 
-// The exit code of NOT_FOUND or PERMISSION_DENIED would blame a table or the token.
-absl::Status OfReport(const absl::Status& status) {
+// Gives an error about the report's file a neutral code. The exit codes for NOT_FOUND and
+// PERMISSION_DENIED would blame a table or the token.
+absl::Status AsReportError(const absl::Status& status) {
   return status.ok() ? status : absl::FailedPreconditionError(status.message());
 }
 
-absl::Status WriteReport(const Arguments& arguments, const LoadReport& report) {
+absl::Status WriteReport(const GlobalFlags& global, const LoadFlags& flags,
+                         const LoadReport& report) {
   if (report.steps.empty()) return absl::OkStatus();
-  absl::Status status = Print(arguments, FormatFindings(report), ToJson(report));
-  if (!arguments.Has("--html")) return status;
-  status.Update(OfReport(WriteFile(arguments.Text("--html"), ToHtml(report))));
+  absl::Status status = Print(global, FormatFindings(report), ToJson(report));
+  if (flags.html) status.Update(AsReportError(WriteFile(*flags.html, ToHtml(report))));
   return status;
 }
 
-absl::Status Load(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const LoadPlan plan, ReadLoadPlan(arguments));
-  ASSIGN_OR_RETURN(const Destination destination, ReadDestination(arguments));
-  if (arguments.Has("--html")) RETURN_IF_ERROR(OfReport(CheckWritable(arguments.Text("--html"))));
-  ASSIGN_OR_RETURN(const Client client, destination.Connect());
+absl::Status Load(const GlobalFlags& global, const LoadFlags& flags) {
+  ASSIGN_OR_RETURN(const LoadPlan plan, MakeLoadPlan(flags));
+  ASSIGN_OR_RETURN(const client::ClientOptions options, ClientOptionsOf(global));
+  ASSIGN_OR_RETURN(const Client client, Client::Connect(global.address, options));
+  if (flags.html) RETURN_IF_ERROR(AsReportError(CheckWritable(*flags.html)));
   LoadReport report = {
-      .addresses = destination.addresses,
+      .addresses = ShardAddresses(global),
       .started = absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone()),
-      .warmup = plan.steps[0].warmup,
-      .duration = plan.steps[0].duration,
-      .seed = plan.steps[0].seed,
+      .first_step = plan.steps[0],
       .max_p99 = plan.max_p99};
-  ASSIGN_OR_RETURN(report.workload, ReadWorkload(arguments, client));
+  ASSIGN_OR_RETURN(report.workload, MakeWorkload(flags, client));
   const int callers = std::ranges::max(plan.steps, {}, &StepPlan::concurrency).concurrency;
   RETURN_IF_ERROR(load::CheckSize(report.workload, callers));
-  RETURN_IF_ERROR(client.ListTables().status());  // so that no table is in doubt without a server
+  // If the server is down, fail now. A failed creation would warn that tables may be left.
+  RETURN_IF_ERROR(client.ListTables().status());
 
-  Destination steady = destination;
-  steady.options.interrupted = nullptr;
-  ASSIGN_OR_RETURN(Client steady_client, steady.Connect());
-  load::ScratchTables scratch(std::move(steady_client));
+  // The preset's tables must be dropped even after a signal, so their client ignores signals.
+  client::ClientOptions uninterruptible = options;
+  uninterruptible.interrupted = nullptr;
+  ASSIGN_OR_RETURN(Client scratch_client, Client::Connect(global.address, uninterruptible));
+  load::ScratchTables scratch(std::move(scratch_client));
   absl::Status status = [&] {
     if (!report.workload.preset.empty()) RETURN_IF_ERROR(CreateTables(scratch, report.workload));
-    LoadTest test(report, /*print_steps=*/!arguments.Has("--json"));
-    RETURN_IF_ERROR(test.AddCallers(destination, callers));
+    LoadTest test(report, /*print_steps=*/!global.json);
+    RETURN_IF_ERROR(test.AddCallers(global.address, options, callers));
     return test.Run(plan);
   }();
   report.interrupted = Interrupted();
-  status.Update(WriteReport(arguments, report));
+  status.Update(WriteReport(global, flags, report));
   if (absl::Status dropped = scratch.DropAll(); !dropped.ok()) {
     if (status.ok() && !Interrupted()) return dropped;
-    Complain(std::string(dropped.message()));
+    // The earlier failure or the signal decides the exit code, but the user must hear of this too.
+    PrintError(std::string(dropped.message()));
   }
   return status;
 }
@@ -145,11 +149,12 @@ absl::Status Load(const Arguments& arguments) {
 }  // namespace
 
 Command LoadCommand() {
-  return {"load", "Measure throughput and latency", LoadFlags(),
+  const auto flags = std::make_shared<LoadFlags>();
+  return {"load", "Measure throughput and latency", BindLoadFlags(*flags),
           "  sparseops load --preset rank-128 --html report.html\n"
           "  sparseops load --table ads --keys power-law --rate 500,1000,2000\n"
           "  sparseops load --preset rank-1 --updates 0.1 --max-p99 2",
-          Load};
+          RunWith(Load, flags)};
 }
 
 }  // namespace sparseops::cli

@@ -1,7 +1,7 @@
-#include "client/cli/load_html.h"
+// Renders a load report as an HTML page.
+#include "client/cli/load_report.h"
 
 #include "absl/strings/str_replace.h"
-#include "client/cli/load_plot.h"
 #include "client/load/bottleneck.h"
 
 namespace sparseops::cli {
@@ -54,12 +54,12 @@ circle.hollow { fill: var(--card) }
 </style>
 )html";
 
-// An element around markup. `open` may have attributes after the name.
+// Wraps markup in an element. `open` is the element's name, and may be followed by attributes.
 std::string Wrap(std::string_view open, std::string_view markup) {
   return Cat("<", open, ">", markup, "</", open.substr(0, open.find(' ')), ">\n");
 }
 
-// An element around text.
+// Escapes text, and wraps it in an element.
 std::string Text(std::string_view open, std::string_view text) {
   return Wrap(open, absl::StrReplaceAll(Printable(text), {{"&", "&amp;"}, {"<", "&lt;"}}));
 }
@@ -68,11 +68,12 @@ std::string Section(std::string_view title, std::string_view markup) {
   return markup.empty() ? "" : Wrap("section", Cat(Text("h2", title), markup));
 }
 
+// Shows the best step's headline numbers.
 std::string Figures(const LoadReport& report) {
   const StepResult* best = report.Best();
   if (best == nullptr) return "";
   const load::Histogram latency = best->tally.Latency();
-  const Rows figures = {
+  const TextRows figures = {
       {FormatRate(best->Throughput()), "calls a second"},
       {FormatRate(best->Throughput() * report.workload.KeysPerCall() / 1e6) + " M",
        "keys a second"},

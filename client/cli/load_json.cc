@@ -1,4 +1,5 @@
-#include "client/cli/load_json.h"
+// Renders a load report as JSON.
+#include "client/cli/load_report.h"
 
 #include "client/load/bottleneck.h"
 #include "client/load/search.h"
@@ -34,7 +35,7 @@ Json ToJson(const LoadReport& report, const StepResult& step) {
     if (tally.latency_by_kind[kind].count() == 0) continue;
     by_kind.emplace_back(load::kCallKindNames[kind], ToJson(tally.latency_by_kind[kind]));
   }
-  const bool judged = report.max_p99 && step.plan.rate;
+  const bool has_target = report.max_p99 && step.plan.rate;
   return Json::Object(
       {{"rate", step.plan.rate},
        {"concurrency", step.plan.concurrency},
@@ -45,7 +46,7 @@ Json ToJson(const LoadReport& report, const StepResult& step) {
        {"errors", Json::Object(errors)},
        {"latency_ms", ToJson(tally.Latency())},
        {"latency_ms_by_kind", Json::Object(by_kind)},
-       {"meets_target", judged ? Json(load::MeetsTarget(step, *report.max_p99)) : Json()},
+       {"meets_target", has_target ? Json(load::MeetsTarget(step, *report.max_p99)) : Json()},
        {"client", Json::Object({{"bottleneck", load::ClientBottleneck(step)},
                                 {"cpu_share", step.cpu_share},
                                 {"busy_share", step.busy_share},
@@ -73,12 +74,12 @@ Json ToJson(const LoadReport& report) {
   const StepResult* best = report.Best();
   const auto step_to_json = [&](const StepResult& step) { return ToJson(report, step); };
   return Json::Object(
-      {{"addresses", Json::Array(report.addresses, std::identity())},
+      {{"addresses", Json::Array(report.addresses)},
        {"started", report.started},
        {"workload", ToJson(report.workload)},
-       {"warmup_s", load::Seconds(report.warmup).count()},
-       {"duration_s", load::Seconds(report.duration).count()},
-       {"seed", report.seed},
+       {"warmup_s", load::Seconds(report.first_step.warmup).count()},
+       {"duration_s", load::Seconds(report.first_step.duration).count()},
+       {"seed", report.first_step.seed},
        {"max_p99_ms", report.max_p99 ? Milliseconds(*report.max_p99) : Json()},
        {"highest_rate", report.max_p99 && best != nullptr ? Json(best->plan.rate) : Json()},
        {"interrupted", report.interrupted},

@@ -1,4 +1,5 @@
-#include "client/cli/load_plot.h"
+// Draws the plot of a load report.
+#include "client/cli/load_report.h"
 
 #include <algorithm>
 #include <cmath>
@@ -20,34 +21,36 @@ constexpr double kRight = kWidth - 32;
 constexpr double kTop = 14;
 constexpr double kBottom = kHeight - 54;
 
-// The numbers ..., 1, 2, 5, 10, 20, ..., where rung 0 is 1.
-double Rung(int rung) {
+// The axes are labelled with the round numbers ..., 0.5, 1, 2, 5, 10, ... This returns the one with
+// the given index, where index 0 is the number 1.
+double RoundNumber(int index) {
   constexpr double kSteps[] = {1, 2, 5};
-  const int decade = static_cast<int>(std::floor(rung / 3.0));
-  return kSteps[rung - 3 * decade] * std::pow(10, decade);
+  const int decade = static_cast<int>(std::floor(index / 3.0));
+  return kSteps[index - 3 * decade] * std::pow(10, decade);
 }
 
-int RungAtOrAbove(double value) {
-  int rung = -30;
-  while (Rung(rung) < value) ++rung;
-  return rung;
+int RoundIndexAtOrAbove(double value) {
+  int index = -30;
+  while (RoundNumber(index) < value) ++index;
+  return index;
 }
 
-// Throughput from zero, and latency in seconds on a log scale.
+// Maps data to coordinates. The x axis has throughput from zero, and the y axis has latency in
+// seconds on a log scale.
 class Axes {
  public:
   Axes(double max_throughput, double min_latency, double max_latency)
-      : x_step_(Rung(RungAtOrAbove(max_throughput / 8))),
+      : x_step_(RoundNumber(RoundIndexAtOrAbove(max_throughput / 8))),
         x_ticks_(static_cast<int>(max_throughput / x_step_) + 1),
-        low_(RungAtOrAbove(min_latency) - 1),
-        high_(RungAtOrAbove(max_latency * 1.05)) {}
+        low_(RoundIndexAtOrAbove(min_latency) - 1),
+        high_(RoundIndexAtOrAbove(max_latency * 1.05)) {}
 
   double X(double throughput) const {
     return std::lerp(kLeft, kRight, throughput / (x_step_ * x_ticks_));
   }
   double Y(Seconds latency) const {
-    const double share =
-        std::log(latency.count() / Rung(low_)) / std::log(Rung(high_) / Rung(low_));
+    const double share = std::log(latency.count() / RoundNumber(low_)) /
+                         std::log(RoundNumber(high_) / RoundNumber(low_));
     return std::lerp(kBottom, kTop, share);
   }
 
@@ -57,11 +60,11 @@ class Axes {
       StrAppendFormat(&svg, R"(<path class="grid" d="M%.1f %gV%g"/>)", x, kTop, kBottom);
       Label(svg, x, kBottom + 20, "middle", FormatRate(tick * x_step_));
     }
-    for (int rung = low_; rung <= high_; ++rung) {
-      if (high_ - low_ > 12 && rung % 3 != 0) continue;
-      const double y = Y(Seconds(Rung(rung)));
+    for (int index = low_; index <= high_; ++index) {
+      if (high_ - low_ > 12 && index % 3 != 0) continue;
+      const double y = Y(Seconds(RoundNumber(index)));
       StrAppendFormat(&svg, R"(<path class="grid" d="M%g %.1fH%g"/>)", kLeft, y, kRight);
-      Label(svg, kLeft - 10, y + 4, "end", FormatDuration(Seconds(Rung(rung))));
+      Label(svg, kLeft - 10, y + 4, "end", FormatDuration(Seconds(RoundNumber(index))));
     }
     Label(svg, (kLeft + kRight) / 2, kHeight - 8, "middle", "Throughput, in calls a second");
   }
@@ -75,11 +78,12 @@ class Axes {
  private:
   double x_step_;
   int x_ticks_;
-  int low_;  // rungs
+  int low_;  // the ends of the y axis, as indices for RoundNumber
   int high_;
 };
 
-// By rising load. A search's closed loop is left out, as its latencies are of another kind.
+// Returns the steps to plot, by rising load. A search's closed loop is left out, because its
+// latencies cannot be compared with those of an open loop.
 std::vector<const StepResult*> PlottedSteps(const LoadReport& report) {
   std::vector<const StepResult*> steps;
   for (const StepResult& step : report.steps) {
@@ -106,7 +110,7 @@ void DrawSeries(std::string& svg, const Axes& axes, std::span<const StepResult* 
                     "<circle%s cx=\"%.1f\" cy=\"%.1f\" r=\"4.5\"><title>%s: %s calls/s, %s %s"
                     "</title></circle>\n",
                     load::ClientBottleneck(*step) ? R"( class="hollow")" : "", x, y,
-                    LoadOf(step->plan), FormatRate(step->Throughput()), name,
+                    DescribeLoad(step->plan), FormatRate(step->Throughput()), name,
                     FormatDuration(latency));
   }
   StrAppendFormat(&svg, "<g class=\"s%d\"><polyline points=\"%s\"/>\n%s</g>\n", series, points,

@@ -12,14 +12,14 @@ using load::Histogram;
 using load::StepResult;
 using load::Workload;
 
-// Such as "8" or "1 to 100".
+// Returns the range of a field over the workload's tables, such as "8" or "1 to 100".
 std::string RangeOf(const Workload& workload, int64_t Workload::Table::*field) {
   const auto [low, high] = std::ranges::minmax_element(workload.tables, {}, field);
   const std::string text = FormatCount((*low).*field);
   return (*low).*field == (*high).*field ? text : Cat(text, " to ", FormatCount((*high).*field));
 }
 
-std::string TablesOf(const Workload& workload) {
+std::string DescribeTables(const Workload& workload) {
   constexpr size_t kListed = 5;
   if (!workload.preset.empty()) {
     return Cat(FormatCount(std::ssize(workload.tables)), " of ", workload.dtype,
@@ -33,7 +33,7 @@ std::string TablesOf(const Workload& workload) {
   return more == 0 ? Join(names) : Cat(Join(names), " and ", more, " more");
 }
 
-std::string MixOf(const Workload& workload) {
+std::string DescribeCalls(const Workload& workload) {
   const char* change =
       workload.update_kind == load::CallKind::kTrain ? "lookups that an update follows" : "updates";
   if (workload.updates == 0) return "lookups";
@@ -41,6 +41,7 @@ std::string MixOf(const Workload& workload) {
   return Cat(100 - 100 * workload.updates, "% lookups, ", 100 * workload.updates, "% ", change);
 }
 
+// The widths are fixed because each line is printed before the later ones are known.
 std::string FormatLine(const std::vector<std::string>& cells) {
   return FormatColumns("rrrrrrrrl", {cells}, {14, 9, 8, 8, 8, 8, 8, 7});
 }
@@ -48,32 +49,34 @@ std::string FormatLine(const std::vector<std::string>& cells) {
 }  // namespace
 
 const StepResult* LoadReport::Best() const {
-  const auto merit = [this](const StepResult& step) {
+  const auto score = [this](const StepResult& step) {
     if (!max_p99) return step.Throughput();
     return load::MeetsTarget(step, *max_p99) ? step.plan.rate.value_or(0) : 0;
   };
-  const auto best = std::ranges::max_element(steps, {}, merit);
-  return best != steps.end() && merit(*best) > 0 ? &*best : nullptr;
+  const auto best = std::ranges::max_element(steps, {}, score);
+  return best != steps.end() && score(*best) > 0 ? &*best : nullptr;
 }
 
-std::string LoadOf(const load::StepPlan& plan) {
+std::string DescribeLoad(const load::StepPlan& plan) {
   return plan.rate ? Cat(FormatRate(*plan.rate), "/s") : Cat(plan.concurrency, " in flight");
 }
 
-Rows Setup(const LoadReport& report) {
+TextRows Setup(const LoadReport& report) {
   const Workload& workload = report.workload;
   return {
       {"Server", Join(report.addresses)},
-      {"Tables", Cat(TablesOf(workload), "; dim ", RangeOf(workload, &Workload::Table::dim))},
+      {"Tables", Cat(DescribeTables(workload), "; dim ", RangeOf(workload, &Workload::Table::dim))},
       {"Keys", Cat(workload.alpha == 0 ? "uniform" : Cat("power law (alpha ", workload.alpha, ")"),
                    " over ", RangeOf(workload, &Workload::Table::rows), " rows a table")},
-      {"Calls", Cat(MixOf(workload), "; batch ", FormatCount(workload.batch), ", ",
+      {"Calls", Cat(DescribeCalls(workload), "; batch ", FormatCount(workload.batch), ", ",
                     workload.pooled ? Cat("bags of ", RangeOf(workload, &Workload::Table::bag))
                                     : "not pooled",
                     ", ", FormatCount(workload.KeysPerCall(), "key"), " a call")},
       {"Steps",
-       Cat(FormatDuration(report.duration), " each, after ",
-           report.warmup.count() == 0 ? "no" : FormatDuration(report.warmup) + " of", " warm-up")},
+       Cat(FormatDuration(report.first_step.duration), " each, after ",
+           report.first_step.warmup.count() == 0 ? "no"
+                                                 : FormatDuration(report.first_step.warmup) + " of",
+           " warm-up")},
   };
 }
 
@@ -96,7 +99,7 @@ std::vector<std::string> StepCells(const LoadReport& report, const StepResult& s
   if (load::ClientBottleneck(step)) notes.emplace_back("client-bound");
   if (load::RanOutOfCallers(step)) notes.emplace_back("queued");
 
-  std::vector<std::string> cells = {LoadOf(step.plan), FormatRate(step.Throughput())};
+  std::vector<std::string> cells = {DescribeLoad(step.plan), FormatRate(step.Throughput())};
   for (const Percentile& percentile : kPercentiles) cells.push_back(at(percentile.percent));
   cells.insert(cells.end(), {at(100), FormatCount(step.tally.ErrorCount()), Join(notes)});
   return cells;
@@ -122,7 +125,7 @@ std::vector<std::string> Warnings(const LoadReport& report) {
   if (report.interrupted) warnings.emplace_back("The test was interrupted.");
   for (const StepResult& step : report.steps) {
     const load::Tally& tally = step.tally;
-    const std::string at = Cat("At ", LoadOf(step.plan), ", ");
+    const std::string at = Cat("At ", DescribeLoad(step.plan), ", ");
     for (const auto& [code, error] : tally.errors) {
       warnings.push_back(Cat(at, FormatCount(error.count, "call"), " failed with ",
                              absl::StatusCodeToString(code), ": ", error.example));

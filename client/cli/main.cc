@@ -1,7 +1,7 @@
+// The `sparseops` program. docs/cli.md describes its commands and exit codes.
 #include <clocale>
 #include <csignal>
 
-#include "client/cli/global_flags.h"
 #include "client/cli/parser.h"
 #include "client/cli/terminal.h"
 
@@ -38,24 +38,24 @@ absl::Status Run(std::span<char* const> words) {
                               RenameCommand(),  DropCommand(),    ImportCommand(), ExportCommand(),
                               ReshardCommand(), RestoreCommand(), LookupCommand(), OpsCommand(),
                               CallCommand(),    LoadCommand()};
-  std::vector<Parameter> shared = ConnectionFlags();
-  shared.push_back({"--json", "", "Print the result as JSON"});
-  ASSIGN_OR_RETURN(const Invocation invocation, ParseCommandLine(words, commands, shared));
-  if (invocation.command == nullptr) return absl::OkStatus();
-  return invocation.command->run(invocation.arguments);
+  GlobalFlags global;
+  ASSIGN_OR_RETURN(const Command* command,
+                   ParseCommandLine(words, commands, BindGlobalFlags(global)));
+  return command == nullptr ? absl::OkStatus() : command->run(global);
 }
 
 int Main(std::span<char* const> words) {
-  std::setlocale(LC_CTYPE, "C.UTF-8");  // for the widths of characters
+  std::setlocale(LC_CTYPE, "C.UTF-8");  // so that wcwidth knows the widths of characters
   CatchSignals();
   const absl::Status status = Run(words);
   if (const int signal = CaughtSignal()) {
-    // Dying of the signal lets a shell stop its script too. Process 1 cannot, so it exits.
+    // Dying of the signal tells a shell to stop its script too. A container's process 1 survives
+    // the signal, so it exits with the code that a shell would show.
     std::signal(signal, SIG_DFL);
     std::raise(signal);
     return 128 + signal;
   }
-  if (!status.ok()) Complain(Cat(status.message(), Advice(status)));
+  if (!status.ok()) PrintError(Cat(status.message(), Advice(status)));
   return ExitCodeOf(status.code());
 }
 

@@ -1,7 +1,5 @@
-// ops and call. All that they know of an op comes from the server.
-#include <set>
-
-#include "client/cli/global_flags.h"
+// The commands `ops` and `call`. Everything that they know about an op comes from the server.
+#include "client/cli/command.h"
 #include "client/cli/table_flags.h"
 #include "client/cli/tensor_text.h"
 #include "client/cli/terminal.h"
@@ -12,7 +10,16 @@ namespace {
 
 using client::Client;
 using client::OpInfo;
-using Count = Parameter::Count;
+
+struct OpsFlags {
+  std::optional<std::string> op;
+};
+
+struct CallFlags {
+  std::string op;
+  std::vector<std::string> arguments;
+  std::string device;
+};
 
 absl::StatusOr<OpInfo> FindOp(const Client& client, const std::string& name) {
   ASSIGN_OR_RETURN(const std::vector<OpInfo> ops, client.ListOps());
@@ -33,7 +40,7 @@ std::vector<std::string> DTypeNames(const OpInfo::Input& input) {
 }
 
 std::string Describe(const OpInfo& op) {
-  Rows rows = {{"ARGUMENT", "DEFAULT", "TAKES"}};
+  TextRows rows = {{"ARGUMENT", "DEFAULT", "TAKES"}};
   for (const OpInfo::Input& input : op.inputs) {
     rows.push_back({input.name, input.optional ? "optional" : "required",
                     Cat("tensor of ", Join(DTypeNames(input)))});
@@ -52,7 +59,7 @@ std::string Describe(const OpInfo& op) {
 Json OpToJson(const OpInfo& op) {
   const auto input_to_json = [](const OpInfo::Input& input) {
     return Json::Object({{"name", input.name},
-                         {"dtypes", Json::Array(DTypeNames(input), std::identity())},
+                         {"dtypes", Json::Array(DTypeNames(input))},
                          {"optional", input.optional}});
   };
   const auto setting_to_json = [](const OpInfo::Setting& setting) {
@@ -60,65 +67,55 @@ Json OpToJson(const OpInfo& op) {
         {{"name", setting.name},
          {"type", setting.type},
          {"default", setting.default_value ? Json::Of(*setting.default_value) : Json()},
-         {"choices", Json::Array(setting.choices, std::identity())},
+         {"choices", Json::Array(setting.choices)},
          {"optional", setting.optional}});
   };
   return Json::Object({{"name", op.name},
                        {"summary", op.summary},
                        {"inputs", Json::Array(op.inputs, input_to_json)},
                        {"attributes", Json::Array(op.attributes, setting_to_json)},
-                       {"outputs", Json::Array(op.outputs, std::identity())},
+                       {"outputs", Json::Array(op.outputs)},
                        {"notes", op.notes}});
 }
 
-absl::Status Ops(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const Client client, Connect(arguments));
-  if (arguments.Has("OP")) {
-    ASSIGN_OR_RETURN(const OpInfo op, FindOp(client, arguments.Text("OP")));
-    return Print(arguments, Describe(op), OpToJson(op));
+absl::Status Ops(const GlobalFlags& global, const OpsFlags& flags) {
+  ASSIGN_OR_RETURN(const Client client, Connect(global));
+  if (flags.op) {
+    ASSIGN_OR_RETURN(const OpInfo op, FindOp(client, *flags.op));
+    return Print(global, Describe(op), OpToJson(op));
   }
   ASSIGN_OR_RETURN(const std::vector<OpInfo> ops, client.ListOps());
-  Rows rows = {{"OP", "SUMMARY"}};
+  TextRows rows = {{"OP", "SUMMARY"}};
   for (const OpInfo& op : ops) rows.push_back({op.name, op.summary});
-  return Print(arguments, FormatColumns("ll", std::move(rows)), Json::Array(ops, OpToJson));
+  return Print(global, FormatColumns("ll", std::move(rows)), Json::Array(ops, OpToJson));
 }
 
-struct OpArguments {
+// Parses each NAME=VALUE as one of the op's inputs or attributes, and calls the op.
+absl::StatusOr<client::Outputs> CallOp(const Client& client, const OpInfo& op,
+                                       const CallFlags& flags) {
+  ASSIGN_OR_RETURN(const Assignments arguments, Within(op.name, ParseAssignments(flags.arguments)));
   std::vector<NamedTensor> inputs;
   Attributes attributes;
-};
-
-absl::StatusOr<OpArguments> Bind(const OpInfo& op, const std::vector<std::string>& words) {
-  OpArguments bound;
-  std::set<std::string> seen;
-  for (const std::string& word : words) {
-    const auto [name, value] = Cut(word, '=');
-    if (!value) return Invalid(Quoted(word), " is not NAME=VALUE");
-    if (!seen.insert(name).second) return Invalid(Quoted(name), " is given twice");
+  for (const auto& [name, value] : arguments) {
     const auto input = std::ranges::find(op.inputs, name, &OpInfo::Input::name);
     const auto setting = std::ranges::find(op.attributes, name, &OpInfo::Setting::name);
     if (input != op.inputs.end()) {
-      ASSIGN_OR_RETURN(Tensor tensor, Within(name, ParseTensor(*value, input->dtypes)));
-      bound.inputs.push_back({name, std::move(tensor)});
+      ASSIGN_OR_RETURN(Tensor tensor,
+                       Within(Cat(op.name, ": ", name), ParseTensor(value, input->dtypes)));
+      inputs.push_back({name, std::move(tensor)});
     } else if (setting != op.attributes.end()) {
-      bound.attributes[name] = setting->type == "str" ? *value : ParseAttribute(*value);
+      attributes[name] = setting->type == "str" ? value : ParseAttribute(value);
     } else {
-      return Invalid("it has no argument ", Quoted(name));
+      return Invalid(op.name, ": it has no argument ", Quoted(name));
     }
   }
-  return bound;
+  return client.CallOp(op.name, inputs, attributes, flags.device);
 }
 
-absl::StatusOr<client::Outputs> CallOp(const Client& client, const OpInfo& op,
-                                       const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const OpArguments bound, Within(op.name, Bind(op, arguments.All("ARGUMENT"))));
-  return client.CallOp(op.name, bound.inputs, bound.attributes, arguments.Text("--device"));
-}
-
-absl::Status Call(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const Client client, Connect(arguments));
-  ASSIGN_OR_RETURN(const OpInfo op, FindOp(client, arguments.Text("OP")));
-  const absl::StatusOr<client::Outputs> outputs = CallOp(client, op, arguments);
+absl::Status Call(const GlobalFlags& global, const CallFlags& flags) {
+  ASSIGN_OR_RETURN(const Client client, Connect(global));
+  ASSIGN_OR_RETURN(const OpInfo op, FindOp(client, flags.op));
+  const absl::StatusOr<client::Outputs> outputs = CallOp(client, op, flags);
   if (absl::IsInvalidArgument(outputs.status())) {
     return Invalid(outputs.status().message(), "; see `sparseops ops ", op.name, "`");
   }
@@ -128,41 +125,43 @@ absl::Status Call(const Arguments& arguments) {
   Json::Members members;
   for (size_t i = 0; i < std::min(outputs->tensors.size(), op.outputs.size()); ++i) {
     const Tensor& tensor = outputs->tensors[i];
-    if (arguments.Has("--json")) {
-      members.emplace_back(op.outputs[i],
-                           Json::Object({{"dtype", ToString(tensor.dtype())},
-                                         {"shape", Json::Array(tensor.shape(), std::identity())},
-                                         {"values", ValuesToJson(tensor)}}));
+    if (global.json) {
+      members.emplace_back(op.outputs[i], Json::Object({{"dtype", ToString(tensor.dtype())},
+                                                        {"shape", Json::Array(tensor.shape())},
+                                                        {"values", ValuesToJson(tensor)}}));
     } else {
       text += Cat(Printable(op.outputs[i]), ": ", tensor.dtype(), " ", tensor.shape(), "\n",
                   FormatTensor(tensor), "\n");
     }
   }
-  return Print(arguments, text,
+  return Print(global, text,
                Json::Object({{"device", outputs->device}, {"outputs", Json::Object(members)}}));
 }
 
 }  // namespace
 
 Command OpsCommand() {
+  const auto flags = std::make_shared<OpsFlags>();
   return {"ops",
           "List the server's ops, or show one's arguments",
-          {{"OP", "", "The op to show"}},
+          {{"OP", StoreText(flags->op), "", "The op to show"}},
           "  sparseops ops\n  sparseops ops embedding_bag",
-          Ops};
+          RunWith(Ops, flags)};
 }
 
 Command CallCommand() {
+  const auto flags = std::make_shared<CallFlags>();
   return {"call",
           "Run a stateless op",
-          {{"OP", "", "The op; `sparseops ops OP` shows its arguments", Count::kRequired},
-           {"ARGUMENT", "", "NAME=VALUE. A tensor is [DTYPE:]LIST, [DTYPE:]@FILE or @FILE.npy",
-            Count::kAny},
-           DeviceFlag()},
+          {{"OP", StoreText(flags->op), "", "The op; `sparseops ops OP` shows its arguments",
+            Flag::Count::kRequired},
+           {"ARGUMENT", AppendText(flags->arguments), "",
+            "NAME=VALUE. A tensor is [DTYPE:]LIST, [DTYPE:]@FILE or @FILE.npy", Flag::Count::kAny},
+           DeviceFlag(flags->device)},
           "  sparseops call unique x='[7, 9, 7]'\n"
           "  sparseops call top_k x=@scores.npy k=3\n"
           "  sparseops call add a='float64:[[1, 2]]' b=float64:0.5 alpha=2",
-          Call};
+          RunWith(Call, flags)};
 }
 
 }  // namespace sparseops::cli

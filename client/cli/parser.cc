@@ -1,104 +1,81 @@
-// The one file that includes CLI11, which is slow to compile.
+// This is the program's only file that includes CLI11, which is slow to compile.
 #include "client/cli/parser.h"
 
-#include <CLI/CLI.hpp>
-
 #include "client/cli/text.h"
+#include "common/flags/cli11.h"
 #include "kernels/base/environment.h"
 
 namespace sparseops::cli {
 namespace {
 
-using Count = Parameter::Count;
-
-void Declare(CLI::App& app, const Parameter& parameter) {
-  const std::string help =
-      parameter.help + (parameter.variable.empty() ? "" : Cat(" [$", parameter.variable, "]"));
-  if (parameter.name.starts_with("--") && parameter.value.empty()) {
-    app.add_flag(parameter.name)->description(help);
-    return;
-  }
-  CLI::Option* option = app.add_option(parameter.name)->description(help);
-  option->type_name(parameter.value);
-  option->required(parameter.count == Count::kRequired || parameter.count == Count::kSome);
-  if (parameter.count != Count::kAny && parameter.count != Count::kSome) return;
-  option->take_all();
-  if (option->get_positional()) option->expected(1, -1)->allow_extra_args();
+// CLI11 gives some words a special meaning. It would read a table named "[a,b]" as the tables a and
+// b, and take the word after "--flag=" for its value. Appending a NUL, which no real word can
+// contain, prevents that.
+std::string Escape(std::string word) {
+  if (word.ends_with(']') || word.ends_with('=') || word == "{}" || word == "++") word += '\0';
+  return word;
 }
 
-absl::Status Collect(const CLI::App& app, const Parameter& parameter, Arguments& arguments) {
-  std::vector<std::string> values = app.get_option(parameter.name)->results();
-  for (std::string& value : values) std::erase(value, '\0');
-  std::string source = parameter.name;
-  if (values.empty() && !parameter.variable.empty()) {
-    const char* inherited = std::getenv(parameter.variable.c_str());
-    if (inherited != nullptr && *inherited != '\0') values = {inherited};
-    source = parameter.variable;
+std::string Unescape(std::string value) {
+  std::erase(value, '\0');
+  return value;
+}
+
+// Sets the global flags that were not given from their environment variables.
+absl::Status ReadVariables(const CLI::App& app, std::span<const GlobalFlag> global_flags) {
+  std::vector<std::string> known = {"SPARSEOPS_TOKEN"};
+  for (const auto& [flag, variable] : global_flags) {
+    const char* value = std::getenv(known.emplace_back(variable).c_str());
+    if (value == nullptr || *value == '\0' || app.count(flag.name) > 0) continue;
+    RETURN_IF_ERROR(flag.set(flag.is_switch() ? variable : flag.name, value));
   }
-  if (values.empty()) return absl::OkStatus();
-  if (parameter.name.starts_with("--") && parameter.value.empty()) {
-    constexpr std::string_view kOffAndOn[] = {"false", "true", "0", "1"};
-    ASSIGN_OR_RETURN(const size_t choice, ParseChoice(source, values.back(), kOffAndOn));
-    if (choice % 2 == 0) return absl::OkStatus();
-  }
-  arguments.Set(parameter.name, std::move(values));
-  return absl::OkStatus();
+  return UnknownVariables(known).status();
 }
 
 }  // namespace
 
-absl::StatusOr<Invocation> ParseCommandLine(std::span<char* const> words,
-                                            std::span<const Command> commands,
-                                            std::span<const Parameter> shared) {
+absl::StatusOr<const Command*> ParseCommandLine(std::span<char* const> words,
+                                                std::span<const Command> commands,
+                                                std::span<const GlobalFlag> global_flags) {
+  absl::Status value_error;
   CLI::App app("Manages, queries and load-tests a sparseops server.", "sparseops");
   app.get_formatter()->column_width(28);
   app.set_version_flag("--version", SPARSEOPS_VERSION);
   app.require_subcommand(0, 1)->fallthrough();
-  for (const Parameter& parameter : shared) Declare(app, parameter);
+  for (const auto& [flag, variable] : global_flags) {
+    CLI::Option* option = AddFlag(app, flag, value_error)->transform(Unescape);
+    if (!variable.empty()) option->description(Cat(flag.help, " [$", variable, "]"));
+  }
+  std::vector<std::string> names;
   for (const Command& command : commands) {
+    names.push_back(command.name);
     CLI::App* sub = app.add_subcommand(command.name, command.summary)->group("Commands");
     sub->footer(Cat("Examples:\n", command.examples,
                     "\n\nSee `sparseops --help` for --json and the connection flags."));
-    for (const Parameter& parameter : command.parameters) Declare(*sub, parameter);
+    for (const Flag& flag : command.flags) AddFlag(*sub, flag, value_error)->transform(Unescape);
   }
 
-  // CLI11 takes the words last first, and would read a table named "[a,b]" as the tables a and b.
-  // It would also take the word after "--flag=" for its value.
-  // A final NUL, which no word can hold, stops both.
-  std::vector<std::string> reversed(words.rbegin(), words.rend());
-  for (std::string& word : reversed) {
-    if (word.ends_with(']') || word.ends_with('=') || word == "{}" || word == "++") word += '\0';
-  }
-  std::string problem = "name a command";
+  std::vector<std::string> reversed(words.size());  // CLI11 expects the last word first
+  std::ranges::transform(words, reversed.rbegin(), Escape);
+  std::optional<std::string> usage_error;
   try {
     app.parse(reversed);
-    if (!app.get_subcommands().empty()) problem.clear();
   } catch (const CLI::Success& help_or_version) {
     app.exit(help_or_version);
-    return Invocation();
+    return nullptr;
   } catch (const CLI::ParseError& error) {
-    problem = error.what();
+    usage_error = error.what();
   }
 
   if (app.get_subcommands().empty()) {
-    std::vector<std::string> names;
-    for (const Command& command : commands) names.push_back(command.name);
-    return Invalid(problem, "; the commands are ", Join(names), "; see `sparseops --help`");
+    return Invalid(usage_error.value_or("name a command"), "; the commands are ", Join(names),
+                   "; see `sparseops --help`");
   }
-  const CLI::App& chosen = *app.get_subcommands()[0];
-  if (!problem.empty()) return Invalid(problem, "; see `sparseops ", chosen.get_name(), " --help`");
-
-  Invocation invocation = {&*std::ranges::find(commands, chosen.get_name(), &Command::name)};
-  std::vector<std::string> variables = {"SPARSEOPS_TOKEN"};
-  for (const Parameter& parameter : shared) {
-    RETURN_IF_ERROR(Collect(app, parameter, invocation.arguments));
-    variables.push_back(parameter.variable);
-  }
-  RETURN_IF_ERROR(UnknownVariables(variables).status());
-  for (const Parameter& parameter : invocation.command->parameters) {
-    RETURN_IF_ERROR(Collect(chosen, parameter, invocation.arguments));
-  }
-  return invocation;
+  const std::string name = app.get_subcommands()[0]->get_name();
+  if (usage_error) return Invalid(*usage_error, "; see `sparseops ", name, " --help`");
+  RETURN_IF_ERROR(ReadVariables(app, global_flags));
+  RETURN_IF_ERROR(value_error);
+  return &*std::ranges::find(commands, name, &Command::name);
 }
 
 }  // namespace sparseops::cli

@@ -6,14 +6,11 @@
 
 namespace sparseops::cli {
 
-struct Invocation {
-  const Command* command = nullptr;  // null when help or the version has been printed instead
-  Arguments arguments;
-};
-
-// Every command takes the `shared` flags, before or after its name.
-absl::StatusOr<Invocation> ParseCommandLine(std::span<char* const> words,
-                                            std::span<const Command> commands,
-                                            std::span<const Parameter> shared);
+// Parses the words after the program's name, stores the values of the flags, and returns the chosen
+// command. The global flags may come before or after the command's name, or from the environment.
+// Returns null if it has printed the help or the version instead.
+absl::StatusOr<const Command*> ParseCommandLine(std::span<char* const> words,
+                                                std::span<const Command> commands,
+                                                std::span<const GlobalFlag> global_flags);
 
 }  // namespace sparseops::cli

@@ -1,7 +1,7 @@
-// status, tables, create, alter, rename and drop.
+// The commands `status`, `tables`, `create`, `alter`, `rename` and `drop`.
 #include <set>
 
-#include "client/cli/global_flags.h"
+#include "client/cli/command.h"
 #include "client/cli/table_flags.h"
 #include "client/cli/table_text.h"
 #include "client/cli/terminal.h"
@@ -11,14 +11,15 @@ namespace sparseops::cli {
 namespace {
 
 using client::Client;
+using client::NoLimit;
 using client::TableInfo;
-using Count = Parameter::Count;
+using enum Flag::Count;
 
-absl::Status Status(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(Destination destination, ReadDestination(arguments));
-  destination.options.retry = false;
-  ASSIGN_OR_RETURN(const Client client, destination.Connect());
-  // A server that is not serving refuses this too, so it shows that calls work with these flags.
+absl::Status Status(const GlobalFlags& global) {
+  ASSIGN_OR_RETURN(client::ClientOptions options, ClientOptionsOf(global));
+  options.retry = false;
+  ASSIGN_OR_RETURN(const Client client, Client::Connect(global.address, options));
+  // A real call shows more than a health check would: that the address, TLS and token all work.
   ASSIGN_OR_RETURN(const std::vector<TableInfo> tables, client.ListTables());
   int64_t rows = 0;
   int64_t bytes = 0;
@@ -30,20 +31,20 @@ absl::Status Status(const Arguments& arguments) {
     bytes += table.bytes;
     if (!table.disagreement.empty()) {
       disagreements.emplace_back(table.name, table.disagreement);
-      notes += Cat("table ", Quoted(table.name), ": ", table.disagreement, "\n");
+      notes += FormatDisagreement(table);
     } else if (table.lag > 0) {
       lags.emplace_back(table.name, table.lag);
       notes += Cat("table ", Quoted(table.name), ": ", FormatCount(table.lag, "change"),
                    " on some shards only, under way or left by a writer that stopped\n");
     }
   }
-  const std::vector<std::string>& addresses = destination.addresses;
-  RETURN_IF_ERROR(Print(arguments,
+  const std::vector<std::string> addresses = ShardAddresses(global);
+  RETURN_IF_ERROR(Print(global,
                         Cat(Printable(Join(addresses)), addresses.size() == 1 ? " is" : " are",
                             " serving ", FormatCount(std::ssize(tables), "table"), ": ",
                             FormatCount(rows, "row"), " in ", FormatBytes(bytes), "\n", notes),
                         Json::Object({{"serving", true},
-                                      {"addresses", Json::Array(addresses, std::identity())},
+                                      {"addresses", Json::Array(addresses)},
                                       {"tables", tables.size()},
                                       {"rows", rows},
                                       {"bytes", bytes},
@@ -54,83 +55,78 @@ absl::Status Status(const Arguments& arguments) {
       Cat("the shards disagree about ", FormatCount(std::ssize(disagreements), "table")));
 }
 
-absl::Status Tables(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const Client client, Connect(arguments));
-  if (arguments.Has("NAME")) {
-    ASSIGN_OR_RETURN(const TableInfo table, client.GetTable(arguments.Text("NAME")));
-    return Print(arguments, Describe(table), ToJson(table));
-  }
+struct TablesFlags {
+  std::optional<std::string> name;
+};
+
+absl::Status PrintTable(const GlobalFlags& global, const absl::StatusOr<TableInfo>& table) {
+  return table.ok() ? Print(global, Describe(*table), ToJson(*table)) : table.status();
+}
+
+absl::Status Tables(const GlobalFlags& global, const TablesFlags& flags) {
+  ASSIGN_OR_RETURN(const Client client, Connect(global));
+  if (flags.name) return PrintTable(global, client.GetTable(*flags.name));
   ASSIGN_OR_RETURN(const std::vector<TableInfo> tables, client.ListTables());
-  return Print(arguments, FormatTables(tables), Json::Array(tables, ToJson));
+  return Print(global, FormatTables(tables), Json::Array(tables, ToJson));
 }
 
-absl::Status Create(const Arguments& arguments) {
-  client::TableSpec spec = {.dtype = arguments.Text("--dtype", "float32")};
-  RETURN_IF_ERROR(arguments.Read("--dim", spec.dim));
-  RETURN_IF_ERROR(arguments.Read("--rows", spec.rows));
-  RETURN_IF_ERROR(arguments.Read("--max-rows", spec.max_rows));
-  RETURN_IF_ERROR(arguments.Read("--ttl", spec.ttl));
-  RETURN_IF_ERROR(arguments.Read("--admit-after", spec.admit_after));
-  ASSIGN_OR_RETURN(spec.optimizer, ReadOptimizer(arguments));
-  ASSIGN_OR_RETURN(spec.init, ReadInitializer(arguments));
-  ASSIGN_OR_RETURN(spec.defaults, ReadDefaults(arguments));
-  const client::CreateOptions options = {.device = arguments.Text("--device"),
-                                         .exist_ok = arguments.Has("--exist-ok")};
-  ASSIGN_OR_RETURN(const Client client, Connect(arguments));
-  ASSIGN_OR_RETURN(const TableInfo table,
-                   client.CreateTable(arguments.Text("NAME"), spec, options));
-  return Print(arguments, Describe(table), ToJson(table));
+struct CreateFlags {
+  std::string name;
+  client::TableSpec spec;
+  client::CreateOptions options;
+};
+
+absl::Status Create(const GlobalFlags& global, const CreateFlags& flags) {
+  ASSIGN_OR_RETURN(const Client client, Connect(global));
+  return PrintTable(global, client.CreateTable(flags.name, flags.spec, flags.options));
 }
 
-template <typename T>
-absl::Status ReadLimit(const Arguments& arguments, const std::string& flag,
-                       std::variant<std::monostate, client::NoLimit, T>& limit) {
-  if (!arguments.Has(flag)) return absl::OkStatus();
-  limit = client::NoLimit();
-  if (arguments.Text(flag) == "none") return absl::OkStatus();
-  return arguments.Read(flag, limit.template emplace<T>());
-}
-
-absl::Status Alter(const Arguments& arguments) {
-  const std::vector<std::string> flags = {"--optimizer",   "--max-rows", "--ttl",
-                                          "--admit-after", "--pooling",  "--padding-key",
-                                          "--missing"};
-  if (std::ranges::none_of(flags, [&](const std::string& flag) { return arguments.Has(flag); })) {
-    return Invalid("give at least one of ", Join(flags));
-  }
+struct AlterFlags {
+  std::string name;
   client::TableChanges changes;
-  ASSIGN_OR_RETURN(changes.optimizer, ReadOptimizer(arguments));
-  RETURN_IF_ERROR(ReadLimit(arguments, "--max-rows", changes.max_rows));
-  RETURN_IF_ERROR(ReadLimit(arguments, "--ttl", changes.ttl));
-  RETURN_IF_ERROR(arguments.Read("--admit-after", changes.admit_after));
-  ASSIGN_OR_RETURN(const client::LookupDefaults defaults, ReadDefaults(arguments));
-  if (arguments.Has("--pooling")) changes.pooling = defaults.pooling;
-  if (arguments.Has("--padding-key")) changes.padding_key = client::NoLimit();
-  if (defaults.padding_key) changes.padding_key = *defaults.padding_key;
-  if (arguments.Has("--missing")) changes.missing = defaults.missing;
-  ASSIGN_OR_RETURN(const Client client, Connect(arguments));
-  ASSIGN_OR_RETURN(const TableInfo table, client.AlterTable(arguments.Text("NAME"), changes));
-  return Print(arguments, Describe(table), ToJson(table));
+};
+
+absl::Status Alter(const GlobalFlags& global, const AlterFlags& flags) {
+  const client::TableChanges& changes = flags.changes;
+  const auto given = [](const auto& limit) {
+    return !std::holds_alternative<std::monostate>(limit);
+  };
+  if (!changes.optimizer && !given(changes.max_rows) && !given(changes.ttl) &&
+      !changes.admit_after && !changes.pooling && !given(changes.padding_key) && !changes.missing) {
+    return Invalid("give at least one of --optimizer, --max-rows, --ttl, --admit-after, ",
+                   "--pooling, --padding-key, --missing");
+  }
+  ASSIGN_OR_RETURN(const Client client, Connect(global));
+  return PrintTable(global, client.AlterTable(flags.name, changes));
 }
 
-absl::Status Rename(const Arguments& arguments) {
-  const std::string name = arguments.Text("NAME");
-  const std::string new_name = arguments.Text("NEW_NAME");
-  ASSIGN_OR_RETURN(const Client client, Connect(arguments));
-  RETURN_IF_ERROR(client.RenameTable(name, new_name, {arguments.Has("--replace")}).status());
-  return Print(arguments, Cat("renamed ", Printable(name), " to ", Printable(new_name), "\n"),
+struct RenameFlags {
+  std::string name, new_name;
+  client::RenameOptions options;
+};
+
+absl::Status Rename(const GlobalFlags& global, const RenameFlags& flags) {
+  const auto& [name, new_name, options] = flags;
+  ASSIGN_OR_RETURN(const Client client, Connect(global));
+  RETURN_IF_ERROR(client.RenameTable(name, new_name, options).status());
+  return Print(global, Cat("renamed ", Printable(name), " to ", Printable(new_name), "\n"),
                Json::Object({{"renamed", name}, {"to", new_name}}));
 }
 
-absl::Status Drop(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const Client client, Connect(arguments));
-  // A mistyped name stops the command before anything is gone.
+struct DropFlags {
+  std::vector<std::string> names;
+  bool missing_ok = false;
+};
+
+absl::Status Drop(const GlobalFlags& global, const DropFlags& flags) {
+  ASSIGN_OR_RETURN(const Client client, Connect(global));
+  // All names are checked first, so that a mistyped one stops the command before anything is gone.
   std::set<std::string> names;
   ASSIGN_OR_RETURN(const std::vector<TableInfo> tables, client.ListTables());
-  for (const std::string& name : arguments.All("NAME")) {
+  for (const std::string& name : flags.names) {
     const auto table = std::ranges::find(tables, name, &TableInfo::name);
     if (table == tables.end()) {
-      if (arguments.Has("--missing-ok")) continue;
+      if (flags.missing_ok) continue;
       return absl::NotFoundError(Cat("there is no table ", Quoted(name)));
     }
     if (table->read_only) {
@@ -140,23 +136,26 @@ absl::Status Drop(const Arguments& arguments) {
   }
   for (const std::string& name : names) {
     RETURN_IF_ERROR(client.DropTable(name).status());
-    if (!arguments.Has("--json")) RETURN_IF_ERROR(Print(Cat("dropped ", Printable(name), "\n")));
+    if (!global.json) RETURN_IF_ERROR(Print(Cat("dropped ", Printable(name), "\n")));
   }
-  return Print(arguments, "", Json::Object({{"dropped", Json::Array(names, std::identity())}}));
+  return Print(global, "", Json::Object({{"dropped", Json::Array(names)}}));
 }
 
-Parameter NameArgument() { return {"NAME", "", "The table", Count::kRequired}; }
-
-Parameter MaxRowsFlag(const std::string& value) {
-  return {"--max-rows", value, "Beyond this, evict the least recently changed rows"};
+Flag NameArgument(std::string& field) {
+  return {"NAME", StoreText(field), "", "The table", kRequired};
 }
 
-Parameter TtlFlag(const std::string& value) {
-  return {"--ttl", value, "Evict a row this long after its last change"};
+Flag MaxRowsFlag(const Flag::Setter& set, const std::string& value_name) {
+  return {"--max-rows", set, value_name, "Beyond this, evict the least recently changed rows"};
 }
 
-Parameter AdmitFlag() {
-  return {"--admit-after", "N", "A key gets a row once updates have named it this often"};
+Flag TtlFlag(const Flag::Setter& set, const std::string& value_name) {
+  return {"--ttl", set, value_name, "Evict a row this long after its last change"};
+}
+
+Flag AdmitAfterFlag(auto& field) {
+  return {"--admit-after", StoreNumber<int64_t>(field), "N",
+          "A key gets a row once updates have named it this often"};
 }
 
 }  // namespace
@@ -170,62 +169,79 @@ Command StatusCommand() {
 }
 
 Command TablesCommand() {
+  const auto flags = std::make_shared<TablesFlags>();
   return {"tables",
           "List the tables, or show one in full",
-          {{"NAME", "", "The table to show"}},
+          {{"NAME", StoreText(flags->name), "", "The table to show"}},
           "  sparseops tables\n  sparseops tables ads --json",
-          Tables};
+          RunWith(Tables, flags)};
 }
 
 Command CreateCommand() {
+  const auto flags = std::make_shared<CreateFlags>();
+  auto& [name, spec, options] = *flags;
   return {"create",
           "Create a table",
-          {NameArgument(),
-           {"--dim", "N", "Values in a row", Count::kRequired},
-           {"--rows", "N", "Keys are 0 to N-1. Default: any 64-bit key"},
-           RowTypeFlag("float32"),
-           OptimizerFlag(),
-           {"--init", "KIND:NAME=VALUE,...",
+          {NameArgument(name),
+           {"--dim", StoreNumber<int64_t>(spec.dim), "N", "Values in a row", kRequired},
+           {"--rows", StoreNumber<int64_t>(spec.rows), "N",
+            "Keys are 0 to N-1. Default: any 64-bit key"},
+           RowTypeFlag(spec.dtype, "float32"),
+           OptimizerFlag(spec.optimizer),
+           {"--init", StoreParsed(spec.init, ParseInitializer), "KIND:NAME=VALUE,...",
             "zeros, uniform:low=A,high=B[,seed=N] or normal:std=S[,seed=N]. Default: zeros"},
-           MaxRowsFlag("N"),
-           TtlFlag("SECONDS"),
-           AdmitFlag(),
-           PoolingFlag(),
-           PaddingKeyFlag(),
-           MissingFlag(),
-           DeviceFlag(),
-           {"--exist-ok", "", "Accept a table of that name with the same settings"}},
+           MaxRowsFlag(StoreNumber<int64_t>(spec.max_rows), "N"),
+           TtlFlag(StoreNumber<double>(spec.ttl), "SECONDS"),
+           AdmitAfterFlag(spec.admit_after),
+           PoolingFlag(spec.defaults.pooling),
+           PaddingKeyFlag(spec.defaults.padding_key, std::nullopt),
+           MissingFlag(spec.defaults.missing),
+           DeviceFlag(options.device),
+           {"--exist-ok", StoreSwitch(options.exist_ok), "",
+            "Accept a table of that name with the same settings"}},
           "  sparseops create ads --dim 16 --optimizer ftrl:lr=0.1,l1=0.01\n"
           "  sparseops create items --dim 64 --rows 100000 --init normal:std=0.01",
-          Create};
+          RunWith(Create, flags)};
 }
 
 Command AlterCommand() {
-  return {"alter",
-          "Change a table's optimizer settings, limits or defaults",
-          {NameArgument(), OptimizerFlag(), MaxRowsFlag("N|none"), TtlFlag("SECONDS|none"),
-           AdmitFlag(), PoolingFlag("|none"), PaddingKeyFlag("|none"), MissingFlag("|none")},
-          "  sparseops alter ads --optimizer ftrl:lr=0.05,l1=0.01 --ttl none",
-          Alter};
+  const auto flags = std::make_shared<AlterFlags>();
+  auto& [name, changes] = *flags;
+  return {
+      "alter",
+      "Change a table's optimizer settings, limits or defaults",
+      {NameArgument(name), OptimizerFlag(changes.optimizer),
+       MaxRowsFlag(AllowNone(changes.max_rows, NoLimit(), StoreNumber<int64_t>(changes.max_rows)),
+                   "N|none"),
+       TtlFlag(AllowNone(changes.ttl, NoLimit(), StoreNumber<double>(changes.ttl)), "SECONDS|none"),
+       AdmitAfterFlag(changes.admit_after), PoolingFlag(changes.pooling, "|none"),
+       PaddingKeyFlag(changes.padding_key, NoLimit(), "|none"),
+       MissingFlag(changes.missing, "|none")},
+      "  sparseops alter ads --optimizer ftrl:lr=0.05,l1=0.01 --ttl none",
+      RunWith(Alter, flags)};
 }
 
 Command RenameCommand() {
+  const auto flags = std::make_shared<RenameFlags>();
   return {"rename",
           "Give a table another name, at one moment",
-          {NameArgument(),
-           {"NEW_NAME", "", "Its new name", Count::kRequired},
-           {"--replace", "", "Drop a table that has the new name"}},
+          {NameArgument(flags->name),
+           {"NEW_NAME", StoreText(flags->new_name), "", "Its new name", kRequired},
+           {"--replace", StoreSwitch(flags->options.replace), "",
+            "Drop a table that has the new name"}},
           "  sparseops rename ads-new ads --replace",
-          Rename};
+          RunWith(Rename, flags)};
 }
 
 Command DropCommand() {
-  return {"drop",
-          "Delete tables for good",
-          {{"NAME", "", "The tables", Count::kSome},
-           {"--missing-ok", "", "Pass over names that no table has"}},
-          "  sparseops drop ads users",
-          Drop};
+  const auto flags = std::make_shared<DropFlags>();
+  return {
+      "drop",
+      "Delete tables for good",
+      {{"NAME", AppendText(flags->names), "", "The tables", kOneOrMore},
+       {"--missing-ok", StoreSwitch(flags->missing_ok), "", "Pass over names that no table has"}},
+      "  sparseops drop ads users",
+      RunWith(Drop, flags)};
 }
 
 }  // namespace sparseops::cli

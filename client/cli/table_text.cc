@@ -7,7 +7,8 @@ namespace {
 
 using client::Initializer;
 
-std::string Spell(const std::string& kind, const Json::Members& settings) {
+// Returns "KIND:NAME=VALUE,...", which is also what --optimizer and --init take.
+std::string FormatKind(const std::string& kind, const Json::Members& settings) {
   std::vector<std::string> pieces;
   for (const auto& [name, value] : settings) pieces.push_back(Cat(name, "=", value.text()));
   return pieces.empty() ? kind : Cat(kind, ":", Join(pieces, ","));
@@ -19,7 +20,7 @@ Json KindToJson(const std::string& kind, Json::Members settings) {
 }
 
 std::string NameOf(const Initializer& init) {
-  return std::string(kInitializers[static_cast<int>(init.kind)]);
+  return InitializerNames()[static_cast<int>(init.kind)];
 }
 
 Json::Members SettingsOf(const client::Optimizer& optimizer) {
@@ -36,8 +37,13 @@ Json::Members SettingsOf(const Initializer& init) {
   return {{"low", init.low}, {"high", init.high}, {"seed", init.seed}};
 }
 
+std::string FormatDisagreement(const client::TableInfo& table) {
+  if (table.disagreement.empty()) return "";
+  return Cat("table ", Quoted(table.name), ": ", table.disagreement, "\n");
+}
+
 std::string FormatTables(std::span<const client::TableInfo> tables) {
-  Rows rows = {
+  TextRows rows = {
       {"NAME", "KIND", "ROWS", "DIM", "DTYPE", "OPTIMIZER", "UPDATES", "MEMORY", "DEVICE"}};
   for (const client::TableInfo& table : tables) {
     const client::TableSpec& spec = table.spec;
@@ -47,23 +53,20 @@ std::string FormatTables(std::span<const client::TableInfo> tables) {
                     FormatCount(table.step), FormatBytes(table.bytes), table.device});
   }
   std::string text = FormatColumns("llrrllrrl", std::move(rows));
-  for (const client::TableInfo& table : tables) {
-    if (!table.disagreement.empty())
-      text += Cat("table ", Quoted(table.name), ": ", table.disagreement, "\n");
-  }
+  for (const client::TableInfo& table : tables) text += FormatDisagreement(table);
   return text;
 }
 
 std::string Describe(const client::TableInfo& table) {
   const client::TableSpec& spec = table.spec;
-  Rows rows = {
+  TextRows rows = {
       {"name", table.name},
       {"keys", spec.rows ? Cat("[0, ", *spec.rows, ")") : "any"},
       {"dim", Cat(spec.dim)},
       {"dtype", spec.dtype},
       {"optimizer",
-       spec.optimizer ? Spell(spec.optimizer->name, SettingsOf(*spec.optimizer)) : "none"},
-      {"init", Spell(NameOf(spec.init), SettingsOf(spec.init))},
+       spec.optimizer ? FormatKind(spec.optimizer->name, SettingsOf(*spec.optimizer)) : "none"},
+      {"init", FormatKind(NameOf(spec.init), SettingsOf(spec.init))},
   };
   if (!spec.rows) {
     rows.push_back({"max rows", spec.max_rows ? FormatCount(*spec.max_rows) : "none"});

@@ -1,4 +1,4 @@
-// Tables, as text and as JSON.
+// Describes tables as text and as JSON.
 #pragma once
 
 #include <span>
@@ -9,14 +9,17 @@
 
 namespace sparseops::cli {
 
-inline constexpr std::string_view kInitializers[] = {"zeros", "uniform", "normal"};  // by Kind
+// The names of the initializers, in the order of Initializer::Kind.
+inline std::vector<std::string> InitializerNames() { return {"zeros", "uniform", "normal"}; }
 
-// Those that its kind has.
+// Returns the settings that an initializer of this kind has.
 Json::Members SettingsOf(const client::Initializer& init);
 
-// A line for each table.
+// Returns a line that says how the table's shards disagree, or nothing if they agree.
+std::string FormatDisagreement(const client::TableInfo& table);
+// Lists the tables, one on each line.
 std::string FormatTables(std::span<const client::TableInfo> tables);
-// A line for each setting and counter.
+// Lists one table's settings and counters, one on each line.
 std::string Describe(const client::TableInfo& table);
 Json ToJson(const client::TableInfo& table);
 

@@ -3,15 +3,16 @@
 #include <algorithm>
 #include <cmath>
 
-#include "client/cli/arguments.h"
 #include "client/cli/files.h"
 #include "client/cli/text.h"
 #include "common/checkpoint/checkpoint.h"
+#include "kernels/base/numbers.h"
+#include "kernels/core/dtype.h"
 
 namespace sparseops::cli {
 namespace {
 
-// Nested lists, taken apart.
+// Nested lists, parsed into a shape and the text of each element. The text must outlive it.
 class Literal {
  public:
   static absl::StatusOr<Literal> Parse(std::string_view text) {
@@ -43,6 +44,7 @@ class Literal {
     return Invalid("expected ", what, " after ", size_ - rest_.size(), " characters");
   }
 
+  // Consumes one element or one list, and returns its shape.
   absl::StatusOr<Shape> TakeValue(int depth) {
     if (!Take('[')) return TakeElement();
     if (depth == kMaxRank) return Invalid("it has more than ", kMaxRank, " dims");
@@ -62,18 +64,19 @@ class Literal {
     std::string_view element = rest_.substr(0, rest_.find_first_of(",[] \t\r\n"));
     if (element.empty()) return Expected("a number");
     rest_.remove_prefix(element.size());
-    // As JSON has "NaN".
+    // Our JSON output puts NaN and Infinity in quotes, and must read back.
     if (element.size() > 2 && element.starts_with('"') && element.ends_with('"')) {
       element = element.substr(1, element.size() - 2);
     }
     elements.push_back(element);
-    return Shape();
+    return absl::StatusOr<Shape>(absl::in_place);  // a single element has no dims
   }
 
   size_t size_;
   std::string_view rest_;
 };
 
+// Returns nothing if the text is not a value that T can hold.
 template <typename T>
 std::optional<T> ToElement(std::string_view text) {
   if constexpr (std::is_same_v<T, BoolByte>) {
@@ -133,44 +136,29 @@ absl::StatusOr<Tensor> ReadNpy(const std::string& path) {
   return rows.Reshaped(shape);
 }
 
-// Calls `use` with an element as a bool, an int64, a float or a double.
-template <typename Use>
-auto WithElement(const Tensor& tensor, int64_t index, Use use) {
+Json ElementToJson(const Tensor& tensor, int64_t index) {
   return VisitDType(tensor.dtype(), [&]<typename T>(T /*type*/) {
     const T value = static_cast<const T*>(tensor.data())[index];
     if constexpr (std::is_same_v<T, BoolByte>) {
-      return use(value.byte != 0);
-    } else if constexpr (std::is_integral_v<T>) {
-      return use(int64_t{value});
+      return Json(value.byte != 0);
     } else {
-      return use(static_cast<Widened<T>>(value));
+      return Json(static_cast<Widened<T>>(value));
     }
   });
 }
 
-std::string FormatElement(const Tensor& tensor, int64_t index) {
-  return WithElement(tensor, index, []<typename T>(T value) {
-    if constexpr (std::is_floating_point_v<T>) {
-      return FormatFloat(value);
-    } else {
-      return FormatAttribute(value);
-    }
-  });
-}
-
-// Appends the part of the tensor from `axis` on that starts at the element `first`.
-void AppendPart(const Tensor& tensor, int axis, int64_t first, bool json, std::string& text) {
+// Appends, as JSON, the part of the tensor from `axis` on that starts at the element `first`.
+void AppendPart(const Tensor& tensor, int axis, int64_t first, bool one_line, std::string& text) {
   if (axis == tensor.rank()) {
-    text += json ? WithElement(tensor, first, [](auto value) { return Json(value).text(); })
-                 : FormatElement(tensor, first);
+    text += ElementToJson(tensor, first).text();
     return;
   }
-  const bool one_line = json || axis + 1 == tensor.rank();
-  const std::string separator = one_line ? ", " : Cat(",\n", std::string(axis + 1, ' '));
+  const std::string separator =
+      one_line || axis + 1 == tensor.rank() ? ", " : Cat(",\n", std::string(axis + 1, ' '));
   text += '[';
   for (int64_t i = 0; i < tensor.dim(axis); ++i) {
     if (i > 0) text += separator;
-    AppendPart(tensor, axis + 1, first + i * tensor.size(axis + 1), json, text);
+    AppendPart(tensor, axis + 1, first + i * tensor.size(axis + 1), one_line, text);
   }
   text += ']';
 }
@@ -186,10 +174,10 @@ bool HasTooManyEmptyLists(const Tensor& tensor) {
   return false;
 }
 
-std::string ToText(const Tensor& tensor, bool json) {
+std::string ToText(const Tensor& tensor, bool one_line) {
   if (HasTooManyEmptyLists(tensor)) return "[]";
   std::string text;
-  AppendPart(tensor, 0, 0, json, text);
+  AppendPart(tensor, 0, 0, one_line, text);
   return text;
 }
 
@@ -216,8 +204,14 @@ absl::StatusOr<Tensor> ParseTensor(std::string_view text, std::span<const DType>
   return ToTensor(literal, dtype.value_or(InferDType(literal, accepted)));
 }
 
-std::string FormatTensor(const Tensor& tensor) { return ToText(tensor, /*json=*/false); }
+std::string FormatTensor(const Tensor& tensor) {
+  std::string text = ToText(tensor, /*one_line=*/false);
+  std::erase(text, '"');  // only JSON needs quotes around NaN and Infinity
+  return text;
+}
 
-Json ValuesToJson(const Tensor& tensor) { return Json::Verbatim(ToText(tensor, /*json=*/true)); }
+Json ValuesToJson(const Tensor& tensor) {
+  return Json::Verbatim(ToText(tensor, /*one_line=*/true));
+}
 
 }  // namespace sparseops::cli

@@ -1,22 +1,22 @@
-// Tensors from and to text. Every number reads back with the bits that it was written from.
+// Converts tensors to and from text. A number that is printed reads back with the same bits.
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "client/cli/json.h"
-#include "kernels/core/tensor.h"
+#include "sparseops/tensor.h"
 
 namespace sparseops::cli {
 
-// Reads a number or nested lists, such as "[[1, 2], [3, 4]]" or "float16:[0.5]"; or "@FILE", a .npy
-// file or one with such text. Without a dtype, floats are float32, and integers the first of int64,
-// int32, float32 and uint8 that is `accepted`.
+// Parses a number or nested lists, such as "[[1, 2], [3, 4]]" or "float16:[0.5]". "@FILE" reads a
+// .npy file, or a file with such text. If no dtype is named, floats become float32, and integers
+// become the first of int64, int32, float32 and uint8 that is in `accepted`.
 absl::StatusOr<Tensor> ParseTensor(std::string_view text, std::span<const DType> accepted);
 
-// Nested lists, with a line for each innermost one. An empty tensor with very many is "[]".
+// Writes nested lists, with a line for each innermost one. An empty tensor that would take a huge
+// number of empty lists is written as "[]".
 std::string FormatTensor(const Tensor& tensor);
 Json ValuesToJson(const Tensor& tensor);
 

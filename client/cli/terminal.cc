@@ -24,7 +24,7 @@ void CatchSignals() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     struct sigaction inherited = {};
     sigaction(signal, nullptr, &inherited);
-    if (inherited.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);  // as under nohup
+    if (inherited.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);
   }
   std::signal(SIGPIPE, SIG_IGN);
 }
@@ -32,23 +32,23 @@ void CatchSignals() {
 int CaughtSignal() { return caught_signal; }
 
 absl::Status Print(std::string_view text) {
-  if (Put(stdout, text)) return absl::OkStatus();
+  if (WriteAndFlush(stdout, text)) return absl::OkStatus();
   if (errno == EPIPE) caught_signal = SIGPIPE;
   return FileError("write", "the output");
 }
 
 absl::Status PrintJson(const Json& json) { return Print(json.text() + "\n"); }
 
-absl::Status Print(const Arguments& arguments, std::string_view text, const Json& json) {
-  return arguments.Has("--json") ? PrintJson(json) : Print(text);
+absl::Status Print(const GlobalFlags& global, std::string_view text, const Json& json) {
+  return global.json ? PrintJson(json) : Print(text);
 }
 
-void Complain(std::string_view message) {
-  Put(stderr, Cat("sparseops: ", Printable(message), "\n"));
+void PrintError(std::string_view message) {
+  WriteAndFlush(stderr, Cat("sparseops: ", Printable(message), "\n"));
 }
 
 ProgressBar::~ProgressBar() {
-  if (percent_ >= 0) Put(stderr, "\r\x1b[K");
+  if (percent_ >= 0) WriteAndFlush(stderr, "\r\x1b[K");
 }
 
 void ProgressBar::Show(double share, std::string_view detail) {
@@ -57,11 +57,12 @@ void ProgressBar::Show(double share, std::string_view detail) {
   if (percent == percent_ || isatty(STDERR_FILENO) == 0) return;
   percent_ = percent;
   const int filled = percent * kWidth / 100;
-  Put(stderr, Cat("\r", label_, " [", std::string(filled, '#'), std::string(kWidth - filled, '.'),
-                  "] ", percent, "%", detail, "\x1b[K"));
+  WriteAndFlush(stderr,
+                Cat("\r", label_, " [", std::string(filled, '#'), std::string(kWidth - filled, '.'),
+                    "] ", percent, "%", detail, "\x1b[K"));
 }
 
-client::Progress ProgressBar::OfBytes() {
+client::Progress ProgressBar::BytesCallback() {
   return [this](int64_t done, int64_t total) {
     Show(total == 0 ? 1 : static_cast<double>(done) / total, Cat(" of ", FormatBytes(total)));
   };

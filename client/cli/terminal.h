@@ -1,42 +1,47 @@
-// What a command shows, and the signals that interrupt it.
+// Prints a command's results, errors and progress, and catches the signals that interrupt it.
 #pragma once
 
 #include <string>
 #include <string_view>
 
-#include "client/cli/arguments.h"
+#include "client/cli/global_flags.h"
 #include "client/cli/json.h"
 #include "sparseops/types.h"
 
 namespace sparseops::cli {
 
-// From here on SIGINT, SIGTERM and SIGHUP only set a flag, so that a command can clean up.
+// Makes SIGINT, SIGTERM and SIGHUP only set a flag, so that a command can clean up before it ends.
+// A signal that the process was started to ignore, as under nohup, stays ignored.
 void CatchSignals();
-int CaughtSignal();  // 0 until one comes
+// Returns the last signal that was caught, or 0. Any thread may call it.
+int CaughtSignal();
 inline bool Interrupted() { return CaughtSignal() != 0; }
 
+// These write to standard output. If its reader has gone, that counts as a caught SIGPIPE.
 absl::Status Print(std::string_view text);
 absl::Status PrintJson(const Json& json);
-// Whichever of the two --json asks for.
-absl::Status Print(const Arguments& arguments, std::string_view text, const Json& json);
+// Prints the JSON under --json, and the text otherwise.
+absl::Status Print(const GlobalFlags& global, std::string_view text, const Json& json);
 
-// One line on stderr.
-void Complain(std::string_view message);
+// Writes one line to standard error, after the program's name.
+void PrintError(std::string_view message);
 
-// A line on stderr, if that is a terminal. It is erased when destroyed.
+// Draws a progress bar on standard error if that is a terminal, and erases it when destroyed. It is
+// not thread-safe.
 class ProgressBar {
  public:
   explicit ProgressBar(std::string label) : label_(std::move(label)) {}
   ProgressBar(const ProgressBar&) = delete;
   ~ProgressBar();
 
+  // `share` is how much is done, from 0 to 1.
   void Show(double share, std::string_view detail = "");
-  // For a transfer that ends before the bar does.
-  client::Progress OfBytes();
+  // Returns a callback that shows a transfer's bytes. The bar must outlive the transfer.
+  client::Progress BytesCallback();
 
  private:
   std::string label_;
-  int percent_ = -1;
+  int percent_ = -1;  // what was last drawn; -1 before that
 };
 
 }  // namespace sparseops::cli

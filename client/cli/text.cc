@@ -8,11 +8,13 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "kernels/base/status.h"
+#include "absl/strings/str_split.h"
+#include "kernels/base/numbers.h"
 
 namespace sparseops::cli {
 namespace {
 
+// Returns how many columns of a terminal the text takes.
 size_t WidthOf(std::string_view text) {
   size_t width = 0;
   // wcwidth gives -1 for a character that the locale does not know.
@@ -32,13 +34,37 @@ std::string Shortest(Float value) {
 
 }  // namespace
 
+std::vector<std::string> Split(std::string_view text, std::string_view separators) {
+  return absl::StrSplit(std::string(text), absl::ByAnyChar(std::string(separators)),
+                        absl::SkipEmpty());
+}
+
 std::string Join(const std::vector<std::string>& pieces, std::string_view separator) {
   return absl::StrJoin(pieces, std::string(separator));
 }
 
+absl::StatusOr<Assignments> ParseAssignments(const std::vector<std::string>& words) {
+  Assignments assignments;
+  for (const std::string& word : words) {
+    const size_t equals = word.find('=');
+    if (equals == word.npos) return Invalid(Quoted(word), " is not NAME=VALUE");
+    const auto [entry, is_new] =
+        assignments.emplace(word.substr(0, equals), word.substr(equals + 1));
+    if (!is_new) return Invalid(Quoted(entry->first), " is given twice");
+  }
+  return assignments;
+}
+
+Attribute ParseAttribute(std::string_view text) {
+  if (text == "true" || text == "false") return text == "true";
+  if (const auto integer = ToNumber<int64_t>(text)) return *integer;
+  if (const auto number = ToNumber<double>(text)) return *number;
+  return std::string(text);
+}
+
 std::string FormatCount(int64_t count) {
   std::string text = Cat(count);
-  for (int64_t at = std::ssize(text) - 3; at > (count < 0); at -= 3) text.insert(at, ",");
+  for (int64_t at = std::ssize(text) - 3; at > (count < 0); at -= 3) text.insert(at, 1, ',');
   return text;
 }
 
@@ -73,7 +99,7 @@ std::string FormatAttribute(const Attribute& attribute) {
 std::string FormatFloat(float value) { return Shortest(value); }
 std::string FormatFloat(double value) { return Shortest(value); }
 
-std::string FormatColumns(std::string_view alignment, Rows rows, std::vector<size_t> widths) {
+std::string FormatColumns(std::string_view alignment, TextRows rows, std::vector<size_t> widths) {
   widths.resize(alignment.size());
   for (std::vector<std::string>& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) {

@@ -1,0 +1,1 @@
+sparseops_library(sparseops_flags SOURCES flag.cc LINK sparseops_base CLI11::CLI11)
