@@ -122,6 +122,26 @@ def test_a_signal_removes_only_the_presets_tables(cli, client, table, number, ke
     assert list(client.tables()) == ["t"]
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_repeated_signals_in_a_closed_loop_leave_nothing_on_any_shard(cli, number):
+    with (
+        so.serve(ephemeral=True, device="cpu", shard="0/2") as first,
+        so.serve(ephemeral=True, device="cpu", shard="1/2") as second,
+    ):
+        address = f"{first.address},{second.address}"
+        process = cli.start(
+            *["load", "--address", address, *SMALL, "--concurrency", 2, "--duration", 100],
+            preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+        )
+        assert any("Calls/s" in line for line in process.stdout)  # the tables exist by now
+        assert len(so.connect(address).tables()) == 26
+        while process.poll() is None:
+            process.send_signal(number)
+            time.sleep(0.001)
+        assert process.returncode == -number
+        assert not so.connect(address).tables()
+
+
 def test_a_closed_pipe_removes_the_presets_tables(cli, client):
     process = cli.start("load", *SMALL, *BRIEF)
     process.stdout.close()
