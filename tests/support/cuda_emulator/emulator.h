@@ -1,6 +1,6 @@
-// Controls the CUDA emulator, which runs the real .cu files on the host. docs/cuda.md lists what it
-// checks. A mistake that CUDA would let pass unnoticed aborts the program. The functions here are
-// thread-safe, and their state is process-wide.
+// Controls the CUDA emulator, which runs the real .cu files on the host. docs/testing.md lists what
+// it checks. A mistake that CUDA would let pass unnoticed aborts the program. The functions here
+// are thread-safe, and their state is process-wide.
 #pragma once
 
 #include <cstdint>

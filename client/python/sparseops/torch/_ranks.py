@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import os
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,8 +19,18 @@ def several() -> bool:
     return bool(dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1)
 
 
+def launched() -> bool:
+    """Whether this process is one of several ranks, or has been started to become one."""
+    return several() or os.environ.get("WORLD_SIZE", "1") != "1"
+
+
+def unsharded(value: Any) -> Any:
+    """The whole tensor of a DTensor, and any other value as it is."""
+    return value.full_tensor() if hasattr(value, "full_tensor") else value
+
+
 class Ranks(NamedTuple):
-    """Every rank must make the same calls. Without groups it is this process alone."""
+    """A set of processes, which must all make the same calls. With no groups it is this one."""
 
     groups: tuple[Any, ...] = ()  # one for each dimension of a mesh
 
@@ -40,7 +51,7 @@ class Ranks(NamedTuple):
             values = [value for of_rank in lists for value in of_rank]
         return values
 
-    def once(self, work: Callable[[], T]) -> T:
+    def on_first(self, work: Callable[[], T]) -> T:
         """The first rank does the work while the others wait. All get its result or its error."""
         if not self.groups:
             return work()
@@ -55,7 +66,7 @@ class Ranks(NamedTuple):
         shared: Any = self.gather((result, error, resume is not None))[0]
         if error := error or shared[1]:
             if isinstance(error, Error) and shared[2]:
-                error.resume = functools.partial(self.once, resume)  # type: ignore[arg-type]
+                error.resume = functools.partial(self.on_first, resume)  # type: ignore[arg-type]
             raise error
         return shared[0]  # type: ignore[no-any-return]
 
