@@ -5,6 +5,7 @@ sparseops_library(sparseops_durability
     format.cc
     ledger.cc
     recovery.cc
+    snapshotter.cc
     store.cc
     table_file.cc
   LINK sparseops_tables sparseops_storage absl::btree PkgConfig::xxhash)

@@ -1,4 +1,4 @@
-// The contents of a data directory, in the records of storage/record_file.h and the fields of
+// The contents of a data directory, in the records of storage/entry_file.h and the fields of
 // storage/codec.h. Every later release must read them, so a struct may only gain members at its
 // end, and a variant alternatives at its end.
 //

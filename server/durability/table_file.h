@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "server/storage/record_file.h"
+#include "server/storage/entry_file.h"
 #include "server/tables/snapshot_cut.h"
 
 namespace sparseops {

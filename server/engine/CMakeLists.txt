@@ -12,11 +12,9 @@ sparseops_library(sparseops_engine
     fingerprints.cc
     import.cc
     lookup.cc
-    placement.cc
     program.cc
     replay.cc
     rows.cc
-    snapshotter.cc
     step_check.cc
     update.cc
-  LINK sparseops_durability sparseops_cpu spdlog::spdlog)
+  LINK sparseops_durability)

@@ -9,14 +9,14 @@
 #include "kernels/base/thread_pool.h"
 #include "kernels/core/shard.h"
 #include "server/durability/commit.h"
+#include "server/durability/pacer.h"
+#include "server/durability/snapshotter.h"
 #include "server/engine/eviction.h"
 #include "server/engine/export.h"
 #include "server/engine/import.h"
-#include "server/engine/pacer.h"
-#include "server/engine/placement.h"
 #include "server/engine/replay.h"
-#include "server/engine/snapshotter.h"
 #include "server/storage/stats.h"
+#include "server/tables/placement.h"
 
 namespace sparseops {
 

@@ -4,7 +4,7 @@
 
 #include "absl/synchronization/notification.h"
 #include "server/durability/store.h"
-#include "server/engine/placement.h"
+#include "server/tables/placement.h"
 
 namespace sparseops {
 

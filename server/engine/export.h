@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "server/engine/transfer.h"
-#include "server/tables/cut.h"
 #include "server/tables/streams.h"
+#include "server/tables/table_cut.h"
 
 namespace sparseops {
 

@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "server/engine/placement.h"
 #include "server/engine/transfer.h"
+#include "server/tables/placement.h"
 
 namespace sparseops {
 

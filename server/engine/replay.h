@@ -1,7 +1,7 @@
 #pragma once
 
 #include "server/durability/store.h"
-#include "server/engine/placement.h"
+#include "server/tables/placement.h"
 
 namespace sparseops {
 

@@ -1,3 +1,3 @@
 sparseops_library(sparseops_storage
-  SOURCES directory.cc log.cc record.cc record_file.cc
+  SOURCES directory.cc entry.cc entry_file.cc log.cc
   LINK sparseops_core absl::str_format absl::synchronization PkgConfig::xxhash)

@@ -15,7 +15,7 @@
 #include <tuple>
 #include <variant>
 
-#include "server/storage/record.h"
+#include "server/storage/entry.h"
 
 namespace sparseops {
 

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "absl/synchronization/mutex.h"
-#include "server/storage/record_file.h"
+#include "server/storage/entry_file.h"
 #include "server/storage/stats.h"
 
 namespace sparseops {

@@ -2,13 +2,14 @@ sparseops_library(sparseops_tables
   SOURCES
     admission.cc
     catalog.cc
-    cut.cc
     index_cut.cc
     locks.cc
-    mutexes.cc
+    placement.cc
     recency.cc
     snapshot_cut.cc
     table.cc
     table_changes.cc
-    table_upkeep.cc
-  LINK sparseops_rows absl::cleanup absl::flat_hash_map absl::flat_hash_set)
+    table_cut.cc
+    upkeep.cc
+  LINK sparseops_rows sparseops_cpu absl::cleanup absl::flat_hash_map absl::flat_hash_set
+    spdlog::spdlog)

@@ -6,7 +6,7 @@
 
 #include "kernels/base/hash_map.h"
 #include "server/rows/key_index.h"
-#include "server/tables/mutexes.h"
+#include "server/rows/mutexes.h"
 
 namespace sparseops {
 

@@ -14,9 +14,9 @@
 #include "kernels/ops/finite.h"
 #include "server/rows/arena.h"
 #include "server/rows/key_index.h"
+#include "server/rows/mutexes.h"
 #include "server/rows/records.h"
 #include "server/tables/admission.h"
-#include "server/tables/mutexes.h"
 #include "server/tables/progress.h"
 #include "server/tables/recency.h"
 

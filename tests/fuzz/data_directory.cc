@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "server/storage/record_file.h"
+#include "server/storage/entry_file.h"
 #include "tests/server/durability/history.h"
 #include "tests/support/tensors.h"
 

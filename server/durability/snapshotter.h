@@ -4,8 +4,8 @@
 #include <optional>
 #include <thread>
 
+#include "server/durability/pacer.h"
 #include "server/durability/store.h"
-#include "server/engine/pacer.h"
 
 namespace sparseops {
 

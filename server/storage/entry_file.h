@@ -13,7 +13,7 @@
 #include <optional>
 
 #include "kernels/base/buffer.h"
-#include "server/storage/record.h"
+#include "server/storage/entry.h"
 
 namespace sparseops {
 

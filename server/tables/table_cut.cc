@@ -1,4 +1,4 @@
-#include "server/tables/cut.h"
+#include "server/tables/table_cut.h"
 
 #include <algorithm>
 #include <cstring>

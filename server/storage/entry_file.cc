@@ -1,4 +1,4 @@
-#include "server/storage/record_file.h"
+#include "server/storage/entry_file.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>

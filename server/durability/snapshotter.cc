@@ -1,4 +1,4 @@
-#include "server/engine/snapshotter.h"
+#include "server/durability/snapshotter.h"
 
 #include <spdlog/spdlog.h>
 

@@ -1,4 +1,4 @@
-#include "server/storage/record.h"
+#include "server/storage/entry.h"
 
 #include <algorithm>
 

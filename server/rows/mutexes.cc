@@ -1,4 +1,4 @@
-#include "server/tables/mutexes.h"
+#include "server/rows/mutexes.h"
 
 #include <chrono>
 

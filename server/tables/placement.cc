@@ -1,4 +1,4 @@
-#include "server/engine/placement.h"
+#include "server/tables/placement.h"
 
 #include <spdlog/spdlog.h>
 
