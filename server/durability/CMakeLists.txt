@@ -1,6 +1,7 @@
 sparseops_library(sparseops_durability
   SOURCES
     commit.cc
+    database.cc
     forgotten_ids.cc
     format.cc
     ledger.cc

@@ -12,7 +12,7 @@ namespace sparseops {
 uint64_t ForgottenIds::NumberOf(std::string_view id) {
   constexpr std::string_view kDigits = "0123456789";
   constexpr size_t kMaxDigits = 18;
-  const size_t end = id.find_last_of(kDigits) + 1;  // 0 without one
+  const size_t end = id.find_last_of(kDigits) + 1;  // It is 0 if there is no digit.
   size_t start = end == 0 ? 0 : id.find_last_not_of(kDigits, end - 1) + 1;
   // Leading zeros count as text, since "07" is another id than "7".
   while (end - start > kMaxDigits || (end - start > 1 && id[start] == '0')) ++start;
@@ -33,7 +33,7 @@ bool ForgottenIds::Contains(uint64_t number) const {
 }
 
 absl::Status ForgottenIds::Reserve() {
-  constexpr int64_t kRunBytes = 40;  // in the tree, and in a snapshot's copy
+  constexpr int64_t kRunBytes = 40;  // This covers the tree and a snapshot's copy.
   constexpr int64_t kStep = 64 << 10;
   const int64_t needed = std::ssize(runs_) * kRunBytes / kStep * kStep;
   if (needed <= charged_) return absl::OkStatus();
@@ -48,7 +48,8 @@ void ForgottenIds::Add(const Process& id) {
   known = {id.process, std::max(known.count, id.count), std::max(known.time, id.time)};
   if (processes_.size() <= max_processes_) return;
 
-  // Only after so many processes does it fall back on their clocks, for the older half.
+  // There are too many processes. It drops the older half, and from now on goes by the time in
+  // their ids.
   std::vector<int64_t> times;
   for (const auto& [number, process] : processes_) times.push_back(process.time);
   const auto middle = times.begin() + (std::ssize(times) - 1) / 2;

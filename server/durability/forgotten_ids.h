@@ -9,14 +9,15 @@
 
 namespace sparseops {
 
-// The request ids that the ledger has no room for any more. It cannot say what they changed, only
-// that they must not be applied again. Not thread-safe.
+// Sums up the request ids that no longer fit in the ledger. It cannot say what they changed, only
+// that they must not be applied again. It is not thread-safe; the ledger's mutex guards it.
 //
-// Of the clients' ids it keeps the highest count of each process. Any other id has a number, and
-// it keeps runs of those numbers, so "batch-1" to "batch-1000000" take the memory of one id.
+// For the ids that our clients make, it keeps the highest count of each process. Any other id is
+// turned into a number, and it keeps runs of consecutive numbers. So "batch-1" to "batch-1000000"
+// take the memory of one id.
 class ForgottenIds {
  public:
-  // These two are stored as they are.
+  // Snapshots store the bytes of these two structs, so their layout must not change.
   struct Process {
     uint64_t process;
     int64_t count;
@@ -27,9 +28,11 @@ class ForgottenIds {
     uint64_t last;
   };
 
+  // All that it holds, for a snapshot.
   struct Contents {
     std::vector<Process> processes;
-    int64_t time = -1;  // the latest of the processes that it has dropped as well
+    // Processes are dropped too, in the end. Any id up to this time counts as forgotten.
+    int64_t time = -1;
     std::vector<Run> runs;
   };
 
@@ -45,7 +48,7 @@ class ForgottenIds {
   bool Contains(const Process& id) const;
   bool Contains(uint64_t number) const;
 
-  // Refuses once there is no memory for more runs.
+  // Counts the runs against the budget. Fails once there is no memory for more of them.
   absl::Status Reserve();
   void Add(const Process& id);
   void Add(Run run);
@@ -59,7 +62,7 @@ class ForgottenIds {
   int64_t charged_ = 0;
   HashMap<uint64_t, Process> processes_;
   int64_t time_ = -1;
-  absl::btree_map<uint64_t, uint64_t> runs_;  // from first to last
+  absl::btree_map<uint64_t, uint64_t> runs_;  // This maps each run's first number to its last.
 };
 
 }  // namespace sparseops

@@ -52,4 +52,42 @@ absl::StatusOr<TableSpec> ToTableSpec(const Spec& stored) {
   return spec;
 }
 
+absl::Status CheckCounts(std::initializer_list<int64_t> counts) {
+  const auto is_valid = [](int64_t count) { return count >= 0 && count <= kMaxCount; };
+  if (std::ranges::all_of(counts, is_valid)) return absl::OkStatus();
+  return absl::DataLossError("a count or a time is out of range");
+}
+
+absl::Status UsedIdError() { return absl::DataLossError("a table's id is not new"); }
+
+Progress ProgressOf(const Table& table) {
+  return {table.progress().applied.get(), table.progress().confirmed.get()};
+}
+
+absl::Status RestoreProgress(const Table& table, const std::optional<Progress>& progress) {
+  // Format version 1 counted only steps. Adding one says that the table is no longer as created.
+  const auto [changes, confirmed] = progress.value_or(Progress{table.step() + 1, 0});
+  RETURN_IF_ERROR(CheckCounts({changes, confirmed}));
+  table.progress().applied.Raise(changes);
+  table.progress().safe.Raise(changes);
+  table.progress().confirmed.Raise(confirmed);
+  return absl::OkStatus();
+}
+
+int64_t RemovedTable(const TableAction& logged) {
+  if (const auto* import = std::get_if<Import>(&logged.action)) return import->replaced;
+  if (const auto* rename = std::get_if<Rename>(&logged.action)) return rename->replaced;
+  return std::holds_alternative<Drop>(logged.action) ? logged.table : 0;
+}
+
+std::vector<RequestLedger::Entry> Upgrade(std::span<const Version1Request> requests,
+                                          int64_t newest_table) {
+  std::vector<RequestLedger::Entry> entries;
+  entries.reserve(requests.size());
+  for (const auto& [hash, fingerprint, process, count, time] : requests) {
+    entries.push_back({{hash[0], hash[1]}, fingerprint, process, count, time, 0, newest_table});
+  }
+  return entries;
+}
+
 }  // namespace sparseops::stored

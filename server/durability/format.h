@@ -1,13 +1,14 @@
-// The contents of a data directory, in the records of storage/entry_file.h and the fields of
+// The contents of a data directory, in the entries of storage/entry_file.h and the fields of
 // storage/codec.h. Every later release must read them, so a struct may only gain members at its
-// end, and a variant alternatives at its end.
+// end, and a variant may only gain alternatives at its end.
 //
 //   snapshot   A Snapshot
 //   table-N    A TableHeader, then Blocks that hold each of its rows and candidates once
-//   log-N      LogRecords, from number N on
+//   log-N      A LogEntry for each change, from number N on
 //
-// Each table's file is as of a log record of its own, and replay skips what it already holds. The
+// Each table's file holds the changes up to a log entry of its own, and replay skips those. The
 // file is removed as soon as the log says that its table is gone.
+//
 // Replay admits keys, evicts for max_rows and rounds 16-bit rows as the live change did, so those
 // rules are part of the format, and so are RecordLayout and kernels/core/shard.h.
 #pragma once
@@ -21,7 +22,7 @@
 
 #include "common/api/table_spec.h"
 #include "server/durability/ledger.h"
-#include "server/tables/admission.h"
+#include "server/tables/table.h"
 
 namespace sparseops::stored {
 
@@ -32,22 +33,25 @@ using Ints = std::span<const int64_t>;
 using Floats = std::span<const float>;
 using Candidates = std::span<const Admission::Candidate>;
 
-// A change is replayed by the rules that it was made under: 0 in format version 1, and now these.
+// A change is replayed by the rules that it was made under. Those of format version 1 are number 0,
+// and this is the number of today's.
 inline constexpr int64_t kRules = 1;
 
+// One setting of an optimizer.
 struct Setting {
   std::string name;
   std::variant<bool, int64_t, double, std::string> value;
   auto Members() { return std::tie(name, value); }
 };
 
+// A TableSpec.
 struct Spec {
   int64_t dim;
   std::optional<int64_t> rows;
   std::string format;
   std::optional<std::string> optimizer;
   std::vector<Setting> settings;
-  int64_t init;  // 0 zeros, 1 uniform, 2 normal
+  int64_t init;  // It is 0 for zeros, 1 for uniform and 2 for normal.
   double low, high, stddev;
   uint64_t seed;
   std::optional<int64_t> max_rows;
@@ -70,41 +74,43 @@ struct TableHeader {
   std::string name;
   std::string device;
   Spec spec;
-  int64_t sequence;  // of the last log record that it holds
+  int64_t sequence;  // This is the last log entry that the file holds.
   int64_t size;
-  int64_t index_room;  // so that it takes no more memory than it did
+  int64_t index_capacity;  // With this, the table takes no more memory than it did.
   int64_t step;
   int64_t clock;
   int64_t evictions;
   uint64_t origin;
-  Candidates candidates;  // only in version 1; they now come in blocks
+  Candidates candidates;  // Only version 1 has these here, and not in blocks.
   int64_t candidate_count = 0;
-  Ints candidate_rooms;  // as `index_room`, for each generation
+  Ints candidate_capacities;  // These are like `index_capacity`, for each generation.
   static constexpr int kVersion1Members = 11;
   auto Members() {
-    return std::tie(name, device, spec, sequence, size, index_room, step, clock, evictions, origin,
-                    candidates, candidate_count, candidate_rooms);
+    return std::tie(name, device, spec, sequence, size, index_capacity, step, clock, evictions,
+                    origin, candidates, candidate_count, candidate_capacities);
   }
 };
 
 struct Block {
-  int64_t first;  // without keys, the rows of a fixed table's share count up from this
+  int64_t first;  // Without keys, the records are a fixed table's from this number on.
   Ints keys;
-  Ints stamps;  // if the table evicts
+  Ints stamps;  // Only a table that evicts has these. See Recency.
   std::span<const std::byte> records;
-  std::span<const uint16_t> coarse_times;  // of a keyed table; see row_entry.h
+  std::span<const uint16_t> coarse_times;  // Only a keyed table has these. See KeyedRows.
   Candidates candidates;
   static constexpr int kVersion1Members = 4;
   auto Members() { return std::tie(first, keys, stamps, records, coarse_times, candidates); }
 };
 
-// See server/tables/progress.h.
+// A TableProgress.
 struct Progress {
   int64_t changes;
   int64_t confirmed;
   auto Members() { return std::tie(changes, confirmed); }
 };
 
+// A table in a snapshot. It has the values that may change without the table's file being
+// rewritten.
 struct SnapshotTable {
   int64_t id;
   int64_t file;
@@ -112,11 +118,11 @@ struct SnapshotTable {
   int64_t clock;
   int64_t lookups;
   int64_t misses;
-  std::optional<uint64_t> origin;  // in place of its file's
+  std::optional<uint64_t> origin;  // This overrides the one in the file.
   std::optional<bool> imported;
   std::optional<Progress> progress;
   int64_t renamed = 0;
-  std::string name;  // in place of its file's
+  std::string name;  // This overrides the one in the file.
   static constexpr int kVersion1Members = 6;
   auto Members() {
     return std::tie(id, file, version, clock, lookups, misses, origin, imported, progress, renamed,
@@ -124,7 +130,7 @@ struct SnapshotTable {
   }
 };
 
-// What version 1 kept of a request: the start of a RequestLedger::Entry.
+// What format version 1 kept of a request, which is the first members of a RequestLedger::Entry.
 struct Version1Request {
   uint64_t hash[2];
   uint64_t fingerprint;
@@ -136,8 +142,8 @@ struct Version1Request {
 struct Snapshot {
   int64_t shard_index;
   int64_t shard_count;
-  int64_t sequence;     // replay starts after this log record
-  int64_t next_number;  // for the ids and files of tables
+  int64_t sequence;     // Replay starts after this log entry.
+  int64_t next_number;  // The ids and file numbers of new tables start here.
   std::vector<SnapshotTable> tables;
   std::span<const Version1Request> version_1_requests;
   std::span<const ForgottenIds::Process> forgotten_processes;
@@ -151,6 +157,7 @@ struct Snapshot {
   }
 };
 
+// The actions follow. Each is what one log entry does to one table.
 struct Create {
   std::string name;
   std::string device;
@@ -160,23 +167,23 @@ struct Create {
   auto Members() { return std::tie(name, device, spec, origin); }
 };
 
-// It replaces any table of its name.
+// Puts the table in a file in place, replacing any table of its name.
 struct Import {
   int64_t file;
   std::string name;
-  int64_t replaced = 0;  // the id of that table
+  int64_t replaced = 0;  // This is the id of the replaced table, or 0.
   std::optional<int64_t> version;
-  std::optional<uint64_t> origin;  // in place of its file's
+  std::optional<uint64_t> origin;  // This overrides the one in the file.
   static constexpr int kVersion1Members = 1;
   auto Members() { return std::tie(file, name, replaced, version, origin); }
 };
 
-// It too replaces any table of that name.
+// Renames a table, replacing any table of the new name.
 struct Rename {
   std::string name;
   int64_t replaced = 0;
   int64_t version = 0;
-  int64_t number = 0;  // for TableHistory::renamed
+  int64_t number = 0;  // This becomes TableHistory::renamed.
   auto Members() { return std::tie(name, replaced, version, number); }
 };
 
@@ -193,10 +200,10 @@ struct Alter {
   auto Members() { return std::tie(spec, rules); }
 };
 
-// Each key gets its bag's gradient, times its scale.
+// The gradients of one feature. Each key gets the gradient of its bag, times its scale.
 struct Gradients {
   Ints keys;
-  std::optional<Ints> lengths;  // without them, each key is a bag
+  std::optional<Ints> lengths;  // Without them, each key is a bag.
   std::optional<Floats> scales;
   Floats of_bags;
   auto Members() { return std::tie(keys, lengths, scales, of_bags); }
@@ -230,7 +237,8 @@ struct Evict {
   auto Members() { return std::tie(keys); }
 };
 
-// Only says how long the table has been served, so that a crash does not prolong a ttl.
+// Changes nothing. Its entry says how long the table has been served, so that a crash does not
+// prolong a ttl.
 struct Tick {
   static auto Members() { return std::tie(); }
 };
@@ -238,20 +246,34 @@ struct Tick {
 using Action = std::variant<Create, Import, Drop, Alter, Step, Write, Delete, Evict, Tick, Rename>;
 
 struct TableAction {
-  int64_t table;  // its id
+  int64_t table;  // This is its TableHistory::id.
   int64_t clock;
   Action action;
-  std::optional<Progress> progress;  // after the action
+  std::optional<Progress> progress;  // This is the progress after the action.
   static constexpr int kVersion1Members = 3;
   auto Members() { return std::tie(table, clock, action, progress); }
 };
 
-struct LogRecord {
+struct LogEntry {
   std::span<const Version1Request> version_1_request;
-  std::vector<TableAction> actions;               // at most one for each table
-  std::span<const RequestLedger::Entry> request;  // one or none
+  std::vector<TableAction> actions;               // There is at most one for each table.
+  std::span<const RequestLedger::Entry> request;  // There is one or none.
   static constexpr int kVersion1Members = 2;
   auto Members() { return std::tie(version_1_request, actions, request); }
 };
+
+// Refuses stored counts or times that are negative, or so large that counting on could overflow.
+absl::Status CheckCounts(std::initializer_list<int64_t> counts);
+absl::Status UsedIdError();
+
+Progress ProgressOf(const Table& table);
+absl::Status RestoreProgress(const Table& table, const std::optional<Progress>& progress);
+
+// Returns the id of the table that an action drops or replaces, or 0.
+int64_t RemovedTable(const TableAction& logged);
+
+// Converts requests that were applied when no table had an id above `newest_table`.
+std::vector<RequestLedger::Entry> Upgrade(std::span<const Version1Request> requests,
+                                          int64_t newest_table);
 
 }  // namespace sparseops::stored

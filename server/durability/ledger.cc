@@ -1,7 +1,7 @@
 #include "server/durability/ledger.h"
 
 #include <xxhash.h>
-// Picks AVX2 or AVX-512 at run time, which matters as every gradient is hashed.
+// This picks AVX2 or AVX-512 at run time, which matters because every gradient is hashed.
 #if __has_include(<xxh_x86dispatch.h>)
 #include <xxh_x86dispatch.h>
 #endif
@@ -14,7 +14,8 @@
 namespace sparseops {
 namespace {
 
-// Takes a number of `digits` digits, or of any length, and the dash or the end after it.
+// Removes a number, and the dash after it, from the front of `text`. Returns false if it is not a
+// number, or does not have the given count of `digits`.
 template <typename T>
 bool Take(std::string_view& text, T& number, int base, std::optional<size_t> digits = {}) {
   const std::string_view part = text.substr(0, text.find('-'));
@@ -45,7 +46,7 @@ Fingerprint& Fingerprint::Add(const void* data, size_t bytes) {
 
 bool RequestLedger::IsForgotten(const Entry& entry) const {
   if (entry.count != 0) return forgotten_.Contains({entry.process, entry.count, entry.time});
-  // Format version 1 kept no number, so its entries go by their hash.
+  // Format version 1 kept no number for such an id, so its hash stands in for one.
   return forgotten_.Contains(entry.process) || forgotten_.Contains(entry.hash[0]);
 }
 
@@ -84,7 +85,8 @@ absl::StatusOr<bool> RequestLedger::Claim::IsRepeat(Fingerprint fingerprint,
   const bool is_same = earlier_->fingerprint == entry_.fingerprint;
   if ((is_same || earlier_->names == targets.names) &&
       targets.newest_table > earlier_->newest_table) {
-    // A job may run again under the ids that it made up. The clients never use an id again.
+    // A job that makes up its ids may run again, with the same ids, on new and empty tables. Our
+    // clients never use an id again.
     const bool all_new = targets.oldest_table > earlier_->newest_table;
     if (all_new && targets.started_empty && entry_.count == 0) return false;
     return absl::FailedPreconditionError(
@@ -112,7 +114,7 @@ void RequestLedger::Claim::Settle(bool applied) {
 
 void RequestLedger::Remember(const Entry& entry) {
   std::deque<Entry>& queue = entry.count != 0 ? counted_ : others_;
-  applied_.erase(&entry);  // the id may have served an earlier table
+  applied_.erase(&entry);  // The id may have been used for an earlier table.
   applied_.insert(&queue.emplace_back(entry));
   if (queue.size() <= capacity_) return;
 

@@ -29,37 +29,39 @@ class Fingerprint {
   uint64_t value_ = 0;
 };
 
-// Remembers the ids of the latest changes, so that a repeated one is applied once, and refuses
-// those that it has had to forget. Thread-safe.
+// Remembers the request ids of the latest changes, so that a repeated change is applied only once.
+// It refuses an id that it has had to forget. It is thread-safe, and outlives its claims.
 //
-// The clients' ids are MILLIS-PROCESS-COUNT. Other ids have a queue of their own, so that the
-// clients' ids do not push them out.
+// Our clients make ids of the form MILLIS-PROCESS-COUNT. Ids of other forms have a queue of their
+// own, so that the clients' ids do not push them out.
 class RequestLedger {
  public:
-  // It is stored as it is.
+  // One applied request. Its bytes are stored, so its layout must not change.
   struct Entry {
     uint64_t hash[2];
     uint64_t fingerprint;
-    uint64_t process;  // for an id of another form, its ForgottenIds::NumberOf
-    int64_t count;     // 0 for an id of another form
+    uint64_t process;  // For an id of another form, it is ForgottenIds::NumberOf the id.
+    int64_t count;     // It is 0 for an id of another form.
     int64_t time;
-    uint64_t names;        // as in Targets; 0 for an entry from format version 1
-    int64_t newest_table;  // as in Targets
+    uint64_t names;        // It comes from Targets, and is 0 in an entry from format version 1.
+    int64_t newest_table;  // It comes from Targets.
   };
 
-  // The tables of a change. A table that is put in place later has a higher id.
+  // Describes the tables that a change goes to. The oldest and the newest are given by
+  // TableHistory::named.
   struct Targets {
-    uint64_t names = 1;  // a hash
+    uint64_t names = 1;  // This is a hash of their names.
     int64_t oldest_table = 0;
     int64_t newest_table = 0;
-    // None of them was imported, so they hold nothing of what was done to earlier tables.
+    // It is true if none was imported or renamed, so that they hold nothing from earlier tables.
     bool started_empty = false;
   };
 
-  // Sole use of a request id. Unless MarkApplied is called, a repeat may try again.
+  // Gives one call the sole use of a request id. If it ends without MarkApplied, a repeat of the
+  // request may try again.
   class Claim {
    public:
-    // For a change without a request id.
+    // Makes the claim of a change that has no request id.
     Claim() = default;
     Claim(Claim&& other) noexcept
         : ledger_(std::exchange(other.ledger_, nullptr)),
@@ -69,16 +71,17 @@ class RequestLedger {
     ~Claim() { Settle(false); }
 
     bool has_id() const { return ledger_ != nullptr; }
-    // Whether some change with this id has been applied.
+    // Returns whether some change with this id has been applied.
     bool is_used() const { return earlier_.has_value(); }
 
-    // Says what the change is, and returns whether these tables have had it already. Refuses an id
-    // that was used for another change, or for tables that these may or may not descend from.
+    // Notes what the change is, and returns whether these tables have already had it. Refuses an id
+    // that was used for another change, or for earlier tables whose contents these may have
+    // inherited.
     absl::StatusOr<bool> IsRepeat(Fingerprint fingerprint, const Targets& targets);
-    // For a change that makes its tables.
+    // A change that creates tables calls this once they have their ids.
     void SetNewestTable(int64_t id) { entry_.newest_table = id; }
 
-    // What MarkApplied would add: one entry or none.
+    // Returns the entry that MarkApplied would add, if there is one.
     std::span<const Entry> pending() const { return {&entry_, has_id() ? 1U : 0U}; }
     void MarkApplied() { Settle(true); }
 
@@ -86,7 +89,7 @@ class RequestLedger {
     friend class RequestLedger;
     void Settle(bool applied);
 
-    RequestLedger* ledger_ = nullptr;  // null when there is nothing to settle
+    RequestLedger* ledger_ = nullptr;  // It is null when there is nothing to settle.
     std::string_view id_;
     Entry entry_ = {};
     std::optional<Entry> earlier_;
@@ -97,7 +100,7 @@ class RequestLedger {
     ForgottenIds::Contents forgotten;
   };
 
-  // How many ids of each form fit beside tables of so many bytes.
+  // Returns how many ids of each form to remember, under this memory limit.
   static size_t CapacityFor(int64_t memory) {
     return std::clamp<int64_t>(memory / 8192, 1000, 900'000);
   }
@@ -106,13 +109,14 @@ class RequestLedger {
   RequestLedger(size_t capacity, MemoryBudget& budget)
       : capacity_(capacity), forgotten_(capacity / 8, budget) {}
 
-  // Waits while another call holds the same id, which outlives the claim. It may be empty.
+  // Claims a request id, waiting while another call holds it. The id may be empty, and outlives the
+  // claim.
   absl::StatusOr<Claim> Begin(std::string_view request_id);
 
   size_t size() const;
   Contents Copy() const;
 
-  // For recovery.
+  // Adds requests that were read from a snapshot or the log.
   void Add(std::span<const Entry> applied, const ForgottenIds::Contents& forgotten = {});
 
  private:
@@ -125,17 +129,19 @@ class RequestLedger {
     bool operator()(const Entry* a, const Entry* b) const { return IdOf(a) == IdOf(b); }
   };
 
-  bool IsForgotten(const Entry& entry) const;
-  void Remember(const Entry& entry);
+  bool IsForgotten(const Entry& entry) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Remember(const Entry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const size_t capacity_;
   mutable absl::Mutex mutex_;
   absl::CondVar settled_;
-  HashSet<Id> claimed_;
-  std::deque<Entry> counted_;  // oldest first
-  std::deque<Entry> others_;
-  HashSet<const Entry*, ById, ById> applied_;  // in those two
-  ForgottenIds forgotten_;
+  HashSet<Id> claimed_ ABSL_GUARDED_BY(mutex_);
+  // The applied requests with our clients' ids and with other ids, oldest first, and an index of
+  // both.
+  std::deque<Entry> counted_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Entry> others_ ABSL_GUARDED_BY(mutex_);
+  HashSet<const Entry*, ById, ById> applied_ ABSL_GUARDED_BY(mutex_);
+  ForgottenIds forgotten_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sparseops

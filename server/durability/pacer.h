@@ -9,14 +9,16 @@
 
 namespace sparseops {
 
-// Makes a bulk transfer give way to lookups. At full speed it would keep several threads busy, and
-// on a small machine a lookup would then wait milliseconds for a core. For one thread.
+// Makes an import, an export or a snapshot give way to lookups. At full speed such a job would keep
+// several threads busy, and on a small machine a lookup would then wait milliseconds for a core. It
+// is for one thread.
 class Pacer {
  public:
   // `reads` counts the calls to give way to, and outlives the pacer.
   Pacer(const std::atomic<int64_t>& reads, int threads) : reads_(reads), threads_(threads) {}
 
-  // Call it after each block. While there are lookups, it rests in proportion to the work done.
+  // Call it after each block. If there has been a lookup in the last second, it sleeps in
+  // proportion to the CPU time that the block took.
   void Rest() {
     constexpr int kRestOnOneCore = 8;
     const auto now = std::chrono::steady_clock::now();

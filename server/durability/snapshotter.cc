@@ -13,23 +13,19 @@ constexpr int64_t kMiB = 1 << 20;
 constexpr absl::Duration kCheckPeriod = absl::Milliseconds(250);
 constexpr absl::Duration kRetryPeriod = absl::Seconds(5);
 
-// Enough log that snapshots are a small part of what is written, if the disk has room for that.
+// Allows enough log that snapshots are a small part of all that is written, if the disk has the
+// space.
 int64_t LogLimit(const Store::Usage& usage) {
   const int64_t snapshot = usage.snapshot_bytes;
   const int64_t ample = std::max(std::clamp(8 * snapshot, 256 * kMiB, 2048 * kMiB), snapshot);
-  const int64_t room = usage.free_bytes + usage.outdated_bytes - snapshot;
-  return std::min(ample, std::max({room / 4, snapshot / 4, kMiB}));
+  const int64_t space = usage.free_bytes + usage.outdated_bytes - snapshot;
+  return std::min(ample, std::max({space / 4, snapshot / 4, kMiB}));
 }
 
 }  // namespace
 
-Snapshotter::Snapshotter(Store& store, StorageStats& stats, Options options,
-                         std::function<Pacer()> new_pacer)
-    : store_(store),
-      stats_(stats),
-      options_(options),
-      new_pacer_(std::move(new_pacer)),
-      thread_([this] { Run(); }) {}
+Snapshotter::Snapshotter(Store& store, StorageStats& stats, Options options)
+    : store_(store), stats_(stats), options_(std::move(options)), thread_([this] { Run(); }) {}
 
 Snapshotter::~Snapshotter() {
   const absl::MutexLock lock(&mutex_);
@@ -42,10 +38,11 @@ bool Snapshotter::IsBehind(double share_of_limits) const {
          stats_.log_bytes - log_at_start_ > share_of_limits * log_limit_;
 }
 
-void Snapshotter::WaitForRoom() {
+void Snapshotter::Throttle() {
   if (!running_ && stats_.log_bytes >= log_limit_) wake_.Signal();
-  while (running_ && IsBehind(1) && !WorkScope::ShouldStop())
+  while (running_ && IsBehind(1) && !WorkScope::ShouldStop()) {
     absl::SleepFor(absl::Microseconds(500));
+  }
 }
 
 absl::Status Snapshotter::Take() {
@@ -53,9 +50,10 @@ absl::Status Snapshotter::Take() {
   const absl::Time start = absl::Now();
   log_at_start_ = stats_.log_bytes.load();
   running_ = true;
-  std::optional<Pacer> pacer;  // it gives way to lookups only while changes need not wait for it
+  // It gives way to lookups only while changes need not wait for it. A new pacer does not rest.
+  std::optional<Pacer> pacer;
   absl::Status status = store_.Snapshot([&] {
-    if (!pacer || IsBehind(0.25)) pacer.emplace(new_pacer_());
+    if (!pacer || IsBehind(0.25)) pacer.emplace(options_.new_pacer());
     pacer->Rest();
     return stopping_ ? absl::CancelledError("the server is stopping") : absl::OkStatus();
   });
@@ -70,8 +68,9 @@ absl::Status Snapshotter::Take() {
 absl::Status Snapshotter::TakeIfDue() {
   // Measuring visits every table, which an idle server need not do.
   const int64_t appended = stats_.appended_bytes;
-  if (std::exchange(measured_at_, appended) == appended && log_limit_ != INT64_MAX)
+  if (std::exchange(measured_at_, appended) == appended && log_limit_ != INT64_MAX) {
     return absl::OkStatus();
+  }
   absl::ReleasableMutexLock lock(&taking_);
   ASSIGN_OR_RETURN(const Store::Usage usage, store_.Measure());
   lock.Release();
@@ -92,7 +91,7 @@ void Snapshotter::Run() {
     const absl::Status status = TakeIfDue();
     if (!status.ok() && !stopping_) {
       spdlog::error("no snapshot, so the log grows: {}", Cat(status.message()));
-      log_limit_ = INT64_MAX;  // so that changes do not wake it
+      log_limit_ = INT64_MAX;  // Changes must not wake it before the retry period is over.
     }
     const absl::MutexLock lock(&mutex_);
     if (!stopping_) wake_.WaitWithTimeout(&mutex_, status.ok() ? kCheckPeriod : kRetryPeriod);

@@ -9,22 +9,26 @@
 
 namespace sparseops {
 
-// Takes snapshots in the background, so that the log stays bounded. Thread-safe.
+// Takes snapshots on a thread of its own, so that the log stays bounded. It is thread-safe.
 class Snapshotter {
  public:
   struct Options {
-    std::optional<int64_t> log_bytes;  // between snapshots; by default it follows the tables
-    int64_t max_held_bytes;            // for the rows that change ahead of a snapshot
+    // How much log to write between snapshots. By default it depends on the size of the tables.
+    std::optional<int64_t> log_bytes;
+    // How much memory a snapshot may hold for rows that change before it has reached them.
+    int64_t max_held_bytes;
+    std::function<Pacer()> new_pacer;
   };
 
   // The references outlive it.
-  Snapshotter(Store& store, StorageStats& stats, Options options, std::function<Pacer()> new_pacer);
-  // Abandons a snapshot under way.
+  Snapshotter(Store& store, StorageStats& stats, Options options);
+  // Abandons a snapshot that is under way.
   ~Snapshotter();
 
-  // Call it before a change, holding nothing. It waits while changes are too far ahead.
-  void WaitForRoom();
-  // Takes one on this thread.
+  // Waits while changes are too far ahead of a running snapshot. Call it before a change, holding
+  // no lock.
+  void Throttle();
+  // Takes a snapshot on the calling thread.
   absl::Status Take();
 
  private:
@@ -35,14 +39,14 @@ class Snapshotter {
   Store& store_;
   StorageStats& stats_;
   const Options options_;
-  const std::function<Pacer()> new_pacer_;
+
   std::atomic<int64_t> log_limit_ = INT64_MAX;
-  int64_t measured_at_ = -1;  // StorageStats::appended_bytes
+  int64_t measured_at_ = -1;  // This was StorageStats::appended_bytes at the last check.
   std::atomic<int64_t> log_at_start_ = 0;
   std::atomic<bool> running_ = false;
   std::atomic<bool> stopping_ = false;
-  absl::Mutex taking_;
-  absl::Mutex mutex_;
+  absl::Mutex taking_;  // It is held for the whole of a snapshot.
+  absl::Mutex mutex_;   // It only serves `wake_`.
   absl::CondVar wake_;
   std::jthread thread_;
 };

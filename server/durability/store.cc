@@ -14,16 +14,17 @@ bool HasCurrentFile(const Table& table) {
   return history.file != 0 && history.file_sequence == history.sequence;
 }
 
-stored::Progress ProgressOf(const Table& table) {
-  return {table.progress().applied.get(), table.progress().confirmed.get()};
-}
-
 stored::SnapshotTable Describe(const Table& table, int64_t file) {
-  return {table.history().id,       file,
-          table.version(),          table.Clock(),
-          table.counters().lookups, table.counters().misses,
-          table.origin(),           table.history().imported,
-          ProgressOf(table),        table.history().renamed};
+  return {table.history().id,
+          file,
+          table.version(),
+          table.clock().Now(),
+          table.counters().lookups,
+          table.counters().misses,
+          table.origin(),
+          table.history().imported,
+          stored::ProgressOf(table),
+          table.history().renamed};
 }
 
 }  // namespace
@@ -37,15 +38,36 @@ Store::Store(std::shared_ptr<Directory> directory, Shard shard, Catalog& catalog
       stats_(stats),
       log_(*directory_, stats) {}
 
+absl::StatusOr<TablePtr> Store::Read(int64_t file, std::optional<uint64_t> origin,
+                                     const TableFactory& factory) {
+  RETURN_IF_ERROR(stored::CheckCounts({file}));
+  NoteNumber(file);
+  const std::string name = NumberedName(stored::kTableFile, file);
+  if (!directory_->Has(name)) return nullptr;
+  ASSIGN_OR_RETURN(EntryReader reader, EntryReader::Open(*directory_, name));
+  ASSIGN_OR_RETURN(TablePtr table, ReadTable(reader, factory));
+  table->SetOrigin(origin.value_or(table->origin()));
+  table->history().file = file;
+  const absl::MutexLock lock(&mutex_);
+  stats_.snapshot_bytes += file_bytes_[file] = reader.size();
+  kept_files_.insert(file);
+  return table;
+}
+
+bool Store::HasFile(int64_t file) const {
+  const absl::MutexLock lock(&mutex_);
+  return file_bytes_.contains(file);
+}
+
 absl::StatusOr<Store::TableFile> Store::Write(const TablePtr& table, const Pause& pause,
                                               bool sync) {
   const int64_t number = NewNumber();
-  ASSIGN_OR_RETURN(const std::unique_ptr<RecordWriter> file,
-                   RecordWriter::Create(*directory_, NumberedName(stored::kTableFile, number)));
+  ASSIGN_OR_RETURN(const std::unique_ptr<EntryWriter> file,
+                   EntryWriter::Create(*directory_, NumberedName(stored::kTableFile, number)));
   SnapshotCut cut(table, held_bytes_);
   RETURN_IF_ERROR(WriteTable(*file, *table, cut, pause));
   if (const absl::Status status = sync ? file->Publish() : file->PublishUnsynced(); !status.ok()) {
-    RemoveTableFile(number);  // it may have got its name
+    RemoveTableFile(number);  // The file may have got its final name all the same.
     return status;
   }
   const absl::MutexLock lock(&mutex_);
@@ -64,7 +86,8 @@ absl::Status Store::Write(std::vector<TablePtr> tables, const Pause& pause, OnWr
 }
 
 void Store::RemoveTableFile(int64_t number) {
-  directory_->Remove(NumberedName(stored::kTableFile, number)).IgnoreError();  // or at start-up
+  // If this fails, the next start removes the file.
+  directory_->Remove(NumberedName(stored::kTableFile, number)).IgnoreError();
   const absl::MutexLock lock(&mutex_);
   kept_files_.erase(number);
   if (const auto file = file_bytes_.extract(number)) stats_.snapshot_bytes -= file.mapped();
@@ -81,26 +104,24 @@ void Store::Keep(const Table& table) {
 }
 
 void Store::Discard(const Table& table) {
-  absl::ReleasableMutexLock lock(&mutex_);
-  const int64_t file = table.history().file;
-  lock.Release();
-  if (file != 0) RemoveTableFile(file);
+  if (const int64_t file = table.history().file; file != 0) RemoveTableFile(file);
 }
 
 absl::Status Store::Tick(std::span<const TablePtr> tables) {
-  stored::LogRecord record;
+  stored::LogEntry entry;
   for (const TablePtr& table : tables) {
-    record.actions.push_back(
-        {table->history().id, table->Clock(), stored::Tick(), ProgressOf(*table)});
+    entry.actions.push_back(
+        {table->history().id, table->clock().Now(), stored::Tick(), stored::ProgressOf(*table)});
   }
   const absl::ReaderMutexLock no_snapshot_starts(&gate_);
-  return log_.Append(ToRecord(record)).status();
+  return log_.Append(ToEntry(entry)).status();
 }
 
 absl::Status Store::Snapshot(const Pause& pause) {
   stored::Snapshot snapshot = {shard_.index, shard_.count};
   std::vector<TablePtr> tables;
-  HashMap<int64_t, std::string> names;  // by id; the log has any later renaming
+  // The tables' names by their ids. Any later renaming is in the log.
+  HashMap<int64_t, std::string> names;
   RequestLedger::Contents ledger;
   std::set<int64_t> outdated;
   {
@@ -129,19 +150,20 @@ absl::Status Store::Snapshot(const Pause& pause) {
     written.emplace_back(table, file);
     snapshot.tables.push_back(Describe(*table, file.number));
   }));
-  // The files hold later changes, which must be whole, and which the log must not lose.
+  // The files may hold changes from after the snapshot began. Those must have been applied whole,
+  // and must be durable in the log.
   RETURN_IF_ERROR(log_.health());
   RETURN_IF_ERROR(log_.Sync());
 
   for (stored::SnapshotTable& table : snapshot.tables) table.name = names[table.id];
-  snapshot.next_number = next_number_;
+  snapshot.next_number = last_number_ + 1;
   snapshot.requests = ledger.applied;
   snapshot.forgotten_processes = ledger.forgotten.processes;
   snapshot.forgotten_time = ledger.forgotten.time;
   snapshot.forgotten_runs = ledger.forgotten.runs;
   ASSIGN_OR_RETURN(const auto snapshot_file,
-                   RecordWriter::Create(*directory_, stored::kSnapshotFile));
-  RETURN_IF_ERROR(snapshot_file->Append(ToRecord(snapshot)));
+                   EntryWriter::Create(*directory_, stored::kSnapshotFile));
+  RETURN_IF_ERROR(snapshot_file->Append(ToEntry(snapshot)));
   const absl::Status status = snapshot_file->Publish();
   // After an error, a power loss may leave either snapshot, so both keep their files.
   if (snapshot_file->published()) {
@@ -153,7 +175,6 @@ absl::Status Store::Snapshot(const Pause& pause) {
 
   for (const auto& [maybe_table, file] : written) {
     if (const TablePtr table = maybe_table.lock()) {
-      const absl::MutexLock lock(&mutex_);
       table->history().file = file.number;
       table->history().file_sequence = file.sequence;
     }

@@ -12,62 +12,71 @@
 
 namespace sparseops {
 
-// A data directory: a snapshot of the catalog and the ledger, and a log of the changes since.
-// Thread-safe. Recovering is in recovery.cc, and the rest in store.cc.
+// A data directory, which holds a snapshot of the catalog and the ledger, and a log of the changes
+// since then. format.h describes its files. A Recovery must read it before anything else uses it.
+// After that it is thread-safe.
 class Store {
  public:
   // The references outlive it.
   Store(std::shared_ptr<Directory> directory, Shard shard, Catalog& catalog, RequestLedger& ledger,
         StorageStats& stats);
 
-  struct Replay {
-    TableMaker make_table;
-    // Makes a change to the rows or the settings of one table.
-    std::function<absl::Status(const TablePtr&, const stored::Action&)> apply;
-  };
-  // Comes first, and fills the catalog and the ledger. A damaged directory is left as it is.
-  absl::Status Recover(const Replay& replay);
-
+  Directory& directory() const { return *directory_; }
+  const Shard& shard() const { return shard_; }
+  Catalog& catalog() const { return catalog_; }
+  RequestLedger& ledger() const { return ledger_; }
   Log& log() { return log_; }
-  // Shared from a change's log record until it is applied, so a snapshot starts between changes.
-  absl::Mutex& gate() { return gate_; }
+  // A change shares this from when it is logged until it has been applied. A snapshot takes it
+  // exclusively, and so starts between two changes.
+  absl::Mutex& gate() ABSL_LOCK_RETURNED(gate_) { return gate_; }
 
-  // For a table's id or file. Each is higher than all before it.
-  int64_t NewNumber() { return next_number_++; }
-  // Gives files to tables that are not shared yet. Keep or Discard must follow, after an error too.
+  // Returns a number for a table's id or file, which is higher than all before it.
+  int64_t NewNumber() { return ++last_number_; }
+  int64_t last_number() const { return last_number_; }
+  // Notes a number that stored data uses. Nothing may call NewNumber meanwhile.
+  void NoteNumber(int64_t number) { last_number_ = std::max(last_number(), number); }
+
+  // Reads a table from the file of this number. `origin` overrides the one in the file. Returns
+  // null if the file is gone, which is in order if the log goes on to drop or replace the table.
+  absl::StatusOr<TablePtr> Read(int64_t file, std::optional<uint64_t> origin,
+                                const TableFactory& factory);
+  // Returns whether it has read or written the table file of this number, and still has it.
+  bool HasFile(int64_t file) const;
+  // Writes a file for each table. The tables are not shared yet. Keep or Discard must follow for
+  // each, even after an error.
   absl::Status Save(std::span<const TablePtr> tables, const Pause& pause);
-  // As the log record that names the file is applied.
+  // Notes that the log names the table's file, so that a later snapshot may outdate it.
   void Keep(const Table& table);
-  // Removes the file of a table that was never put in place, or whose end is safe in the log.
+  // Removes the file of a table that was never put in place, or whose removal is durable in the
+  // log.
   void Discard(const Table& table);
-  // Logs the tables' clocks.
+  // Logs the tables' clocks, so that a crash does not prolong a ttl.
   absl::Status Tick(std::span<const TablePtr> tables);
 
-  // Writes the tables that have changed, and removes the files that this outdates. One at a time.
+  // Writes the tables that have changed, and removes the files that this outdates. Only one
+  // snapshot may run at a time.
   absl::Status Snapshot(const Pause& pause);
-  // The same when no more changes come, which leaves no log.
+  // Does the same when no more changes will come, and leaves no log.
   absl::Status LastSnapshot();
 
-  // These are for the thread that takes snapshots.
   struct Usage {
-    int64_t snapshot_bytes;  // about what one would write
-    int64_t outdated_bytes;  // and what it would then remove, apart from what it rewrites
+    int64_t snapshot_bytes;  // A snapshot would write about this much.
+    int64_t outdated_bytes;  // It would remove this much, beside what it rewrites.
     int64_t free_bytes;
   };
+  // It must not run during a snapshot.
   absl::StatusOr<Usage> Measure() const;
-  // The memory that the snapshot under way holds for rows that changed ahead of it.
+  // Returns the memory that a running snapshot holds for rows that changed ahead of it.
   int64_t held_bytes() const { return held_bytes_; }
 
  private:
-  class Recovery;
-
   struct TableFile {
     int64_t number;
     int64_t sequence;
   };
 
   using OnWritten = absl::FunctionRef<void(const TablePtr&, TableFile)>;
-  // Lets go of each table once it is written, so that a dropped one is freed.
+  // It lets go of each table once that is written, so that a dropped table can be freed.
   absl::Status Write(std::vector<TablePtr> tables, const Pause& pause, OnWritten on_written);
   absl::StatusOr<TableFile> Write(const TablePtr& table, const Pause& pause, bool sync);
   void RemoveTableFile(int64_t number);
@@ -79,12 +88,14 @@ class Store {
   StorageStats& stats_;
   Log log_;
   absl::Mutex gate_;
-  std::atomic<int64_t> next_number_ = 1;
+  std::atomic<int64_t> last_number_ = 0;
   std::atomic<int64_t> held_bytes_ = 0;
 
-  mutable absl::Mutex mutex_;              // also for writing a shared table's TableHistory::file
-  std::map<int64_t, int64_t> file_bytes_;  // of each table file
-  std::set<int64_t> kept_files_;           // those that the snapshot or the log may name
+  mutable absl::Mutex mutex_;
+  // The size of each table file, by its number.
+  std::map<int64_t, int64_t> file_bytes_ ABSL_GUARDED_BY(mutex_);
+  // The table files that the snapshot or the log may name.
+  std::set<int64_t> kept_files_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sparseops

@@ -1,81 +1,79 @@
 #include "server/durability/table_file.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 
 #include "server/durability/format.h"
 #include "server/rows/record_check.h"
 #include "server/storage/codec.h"
+#include "server/tables/builder.h"
 
 namespace sparseops {
 namespace {
 
-// A sync of the log may have to wait for all that other files have not yet synced.
+// A sync of the log may have to wait for all the unsynced data of other files, so a table's file is
+// synced in steps.
 constexpr int64_t kBytesPerSync = 16 << 20;
 
-// A table on its way from its file.
-struct Loading {
-  absl::Status Begin(Fields fields, const TableMaker& make_table);
-  absl::Status AddBlock(Fields fields);
-
-  TablePtr table;
-  TableState state;
-  Table::Bookkeeping bookkeeping;
-  int64_t entries_left = 0;  // rows and candidates
-};
-
-absl::Status Loading::Begin(Fields fields, const TableMaker& make_table) {
-  ASSIGN_OR_RETURN(const auto header, FromFields<stored::TableHeader>(fields));
-  ASSIGN_OR_RETURN(TableSpec spec, stored::ToTableSpec(header.spec));
+absl::StatusOr<TableBuilder> BeginTable(const stored::TableHeader& header,
+                                        const TableFactory& factory) {
+  ASSIGN_OR_RETURN(const TableSpec spec, stored::ToTableSpec(header.spec));
   const auto is_count = [](int64_t count) { return count >= 0 && count <= int64_t{1} << 40; };
-  if (!is_count(header.size) || !is_count(header.index_room) || !is_count(header.candidate_count) ||
-      !std::ranges::all_of(header.candidate_rooms, is_count) || header.evictions < 0 ||
-      header.evictions > kMaxCount) {
+  if (!is_count(header.size) || !is_count(header.index_capacity) ||
+      !is_count(header.candidate_count) ||
+      !std::ranges::all_of(header.candidate_capacities, is_count) ||
+      !stored::CheckCounts({header.evictions}).ok() ||
+      (spec.rows && header.size != factory.placement.shard().RowsOf(*spec.rows))) {
     return absl::DataLossError("its counts are out of range");
   }
-  state = {spec, header.step, header.clock};
-  entries_left = header.size + header.candidate_count;
-
-  spec.retention = {};  // until every row is in
-  ASSIGN_OR_RETURN(table,
-                   make_table(header.name, spec, header.device, Table::Start::kBlank, header.size));
-  if (!spec.rows) RETURN_IF_ERROR(table->SizeIndex(header.index_room));
-  if (spec.rows && header.size != table->size()) {
-    return absl::DataLossError("its counts are out of range");
-  }
+  ASSIGN_OR_RETURN(const TablePtr table,
+                   factory.NewTable(header.name, TableBuilder::BlankSpec(spec), header.device,
+                                    Table::Start::kBlank, header.size));
   table->SetOrigin(header.origin);
   table->history().sequence = table->history().file_sequence = header.sequence;
   table->counters().evictions = header.evictions;
 
-  MemoryBudget& memory = table->host_memory();
-  if (state.spec.retention.evicts())
-    RETURN_IF_ERROR(bookkeeping.recency.Reserve(header.size, memory));
-  RETURN_IF_ERROR(bookkeeping.admission.Size(header.candidate_rooms, memory));
-  return bookkeeping.admission.Add(header.candidates, memory);
+  TableBuilder builder(table, {spec, header.step, header.clock});
+  RETURN_IF_ERROR(builder.SizeIndexes(header.index_capacity, header.candidate_capacities));
+  RETURN_IF_ERROR(builder.ReserveStamps(header.size));
+  RETURN_IF_ERROR(builder.AddCandidates(header.candidates));
+  return builder;
 }
 
-absl::Status Loading::AddBlock(Fields fields) {
+// Subtracts the block's rows and candidates from `items_left`.
+absl::Status AddBlock(Fields fields, TableBuilder& builder, int64_t& items_left) {
   ASSIGN_OR_RETURN(const auto block, FromFields<stored::Block>(fields));
-  const int64_t record_bytes = table->layout().record_bytes;
+  const int64_t record_bytes = builder.table().layout().record_bytes;
   const int64_t count = std::ssize(block.records) / record_bytes;
   if (count * record_bytes != std::ssize(block.records) ||
       (!block.keys.empty() && std::ssize(block.keys) != count) ||
-      block.stamps.size() != (state.spec.retention.evicts() ? block.keys.size() : 0)) {
+      block.stamps.size() != (builder.evicts() ? block.keys.size() : 0)) {
     return absl::DataLossError("a block's arrays do not match");
   }
-  entries_left -= count + std::ssize(block.candidates);
-  RETURN_IF_ERROR(bookkeeping.admission.Add(block.candidates, table->host_memory()));
-  if (count == 0) return absl::OkStatus();
-
-  RETURN_IF_ERROR(bookkeeping.recency.Load(block.keys, block.stamps, table->host_memory()));
+  items_left -= count + std::ssize(block.candidates);
+  RETURN_IF_ERROR(builder.AddCandidates(block.candidates));
   const Tensor records = Tensor::View(DType::kUInt8, {count, record_bytes}, block.records.data());
-  table->RaiseBounds(BoundRecords(*table->spec(), records));
-  return block.keys.empty() ? table->Fill(block.first, records)
-                            : table->Fill(block.keys, records, block.coarse_times);
+  return builder.AddRows({records, BoundRecords(*builder.table().spec(), records), block.first,
+                          block.keys, block.stamps, block.coarse_times});
 }
 
 }  // namespace
 
-absl::Status WriteTable(RecordWriter& file, const Table& table, SnapshotCut& cut,
+absl::StatusOr<TablePtr> TableFactory::NewTable(const std::string& name, const TableSpec& spec,
+                                                const std::string& device, Table::Start start,
+                                                int64_t expected_keys) const {
+  absl::StatusOr<TablePtr> table =
+      placement.NewTable(name, spec, cpu_only ? "cpu" : device, start, expected_keys);
+  if (const absl::Status refusal = table.status(); !refusal.ok()) {
+    ASSIGN_OR_RETURN(table, placement.NewTable(name, spec, "cpu", start, expected_keys));
+    spdlog::warn("table {} goes on the CPU: {}", Quoted(name), Cat(refusal.message()));
+  }
+  (*table)->history().device = device;
+  return table;
+}
+
+absl::Status WriteTable(EntryWriter& file, const Table& table, SnapshotCut& cut,
                         const Pause& pause) {
   const SnapshotCut::Summary& summary = cut.summary();
   const stored::TableHeader header = {.name = table.name(),
@@ -83,18 +81,18 @@ absl::Status WriteTable(RecordWriter& file, const Table& table, SnapshotCut& cut
                                       .spec = stored::FromTableSpec(summary.state.spec),
                                       .sequence = summary.sequence,
                                       .size = summary.size,
-                                      .index_room = summary.index_room,
+                                      .index_capacity = summary.index_capacity,
                                       .step = summary.state.step,
                                       .clock = summary.state.clock,
                                       .evictions = summary.evictions,
                                       .origin = table.origin(),
                                       .candidate_count = summary.candidates,
-                                      .candidate_rooms = summary.candidate_rooms};
-  RETURN_IF_ERROR(file.Append(ToRecord(header)));
+                                      .candidate_capacities = summary.candidate_capacities};
+  RETURN_IF_ERROR(file.Append(ToEntry(header)));
   for (int64_t synced = 0; !cut.done();) {
     ASSIGN_OR_RETURN(const std::vector<SnapshotCut::Block> blocks, cut.Next());
     for (const auto& [first, keys, stamps, coarse_times, records, candidates] : blocks) {
-      RETURN_IF_ERROR(file.Append(ToRecord(stored::Block{
+      RETURN_IF_ERROR(file.Append(ToEntry(stored::Block{
           first, keys, stamps, records.span<std::byte>(), coarse_times, candidates})));
     }
     if (file.size() - synced >= kBytesPerSync) RETURN_IF_ERROR(file.Sync(synced = file.size()));
@@ -103,19 +101,15 @@ absl::Status WriteTable(RecordWriter& file, const Table& table, SnapshotCut& cut
   return absl::OkStatus();
 }
 
-absl::StatusOr<TablePtr> ReadTable(RecordReader& file, const TableMaker& make_table) {
-  Loading loading;
-  ASSIGN_OR_RETURN(const Fields header, file.Expect());
-  RETURN_IF_ERROR(file.InFile(loading.Begin(header, make_table)));
-  while (loading.entries_left > 0) {
+absl::StatusOr<TablePtr> ReadTable(EntryReader& file, const TableFactory& factory) {
+  ASSIGN_OR_RETURN(const Fields fields, file.Expect());
+  ASSIGN_OR_RETURN(const auto header, file.InFile(FromFields<stored::TableHeader>(fields)));
+  ASSIGN_OR_RETURN(TableBuilder builder, file.InFile(BeginTable(header, factory)));
+  for (int64_t items_left = header.size + header.candidate_count; items_left > 0;) {
     ASSIGN_OR_RETURN(const Fields block, file.Expect());
-    RETURN_IF_ERROR(file.InFile(loading.AddBlock(block)));
+    RETURN_IF_ERROR(file.InFile(AddBlock(block, builder, items_left)));
   }
-  Table& table = *loading.table;
-  RETURN_IF_ERROR(
-      file.InFile(table.Restore(loading.state, std::move(loading.bookkeeping), kMaxCount)));
-  table.StopClockAt(loading.state.clock);
-  return loading.table;
+  return file.InFile(std::move(builder).Finish(kMaxCount));
 }
 
 }  // namespace sparseops

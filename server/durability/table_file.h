@@ -1,26 +1,34 @@
-// One table in one file. format.h describes it.
+// Writing one table to a file, and reading it back. format.h describes the file.
 #pragma once
 
 #include <functional>
 
 #include "server/storage/entry_file.h"
+#include "server/tables/placement.h"
 #include "server/tables/snapshot_cut.h"
 
 namespace sparseops {
 
-// Makes an empty table wherever it fits best. A keyed one gets room for `keys`.
-using TableMaker = std::function<absl::StatusOr<TablePtr>(
-    const std::string& name, const TableSpec& spec, const std::string& device, Table::Start start,
-    int64_t keys)>;
+// Creates the tables that stored data describes. Stored data must always open, so a table whose GPU
+// is gone or full goes on the CPU. The placement outlives it.
+struct TableFactory {
+  // The arguments are those of Placement::NewTable.
+  absl::StatusOr<TablePtr> NewTable(const std::string& name, const TableSpec& spec,
+                                    const std::string& device, Table::Start start,
+                                    int64_t expected_keys = 0) const;
 
-// Called between the parts of a long job. It may rest, or stop the job with an error.
+  const Placement& placement;
+  bool cpu_only = false;
+};
+
+// Is called between the parts of a long job. It may rest, or stop the job with an error.
 using Pause = std::function<absl::Status()>;
 
-// The caller publishes the file.
-absl::Status WriteTable(RecordWriter& file, const Table& table, SnapshotCut& cut,
+// Writes the table as `cut` sees it. The caller publishes the file.
+absl::Status WriteTable(EntryWriter& file, const Table& table, SnapshotCut& cut,
                         const Pause& pause);
 
-// The table's clock is stopped.
-absl::StatusOr<TablePtr> ReadTable(RecordReader& file, const TableMaker& make_table);
+// Returns a table whose clock is stopped.
+absl::StatusOr<TablePtr> ReadTable(EntryReader& file, const TableFactory& factory);
 
 }  // namespace sparseops

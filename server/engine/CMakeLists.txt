@@ -4,6 +4,7 @@ sparseops_library(sparseops_engine
     alter.cc
     arguments.cc
     batch.cc
+    catalog_change.cc
     engine.cc
     engine_tables.cc
     engine_transfers.cc

@@ -3,6 +3,7 @@
 namespace sparseops {
 namespace {
 
+// Returns `spec` with the settings that the request names.
 absl::StatusOr<TableSpec> Altered(TableSpec spec, const AlterTableRequest& request) {
   for (const std::string_view field : request.fields) {
     if (field == "max_rows") {
@@ -34,8 +35,7 @@ absl::StatusOr<TableSpec> Altered(TableSpec spec, const AlterTableRequest& reque
   return spec;
 }
 
-}  // namespace
-
+// Returns whether some alteration turns the first spec into the second.
 bool CanBecome(const TableSpec& from, const TableSpec& to) {
   AlterTableRequest request = {
       .fields = {"max_rows", "ttl", "admit_after", "pooling", "padding_key", "missing"},
@@ -49,10 +49,28 @@ bool CanBecome(const TableSpec& from, const TableSpec& to) {
   return altered.ok() && *altered == to;
 }
 
-absl::Status AlterChange::Reserve(const Streams& /*streams*/) {
-  RETURN_IF_ERROR(table_.Meet(request_.expected));  // a rival may have had the lock first
-  ASSIGN_OR_RETURN(TableSpec spec, Altered(*table_.spec(), request_));
-  ASSIGN_OR_RETURN(alteration_, table_.PrepareAlter(std::move(spec)));
+}  // namespace
+
+AlterChange::AlterChange(Table& table, const AlterTableRequest& request) : table_(table) {
+  new_spec_ = [&table, &request]() -> absl::StatusOr<TableSpec> {
+    // This is checked again because another alteration may have had the lock first.
+    RETURN_IF_ERROR(table.CheckExpectation(request.expected));
+    return Altered(*table.spec(), request);
+  };
+}
+
+AlterChange::AlterChange(Table& table, const stored::Alter& logged) : table_(table) {
+  if (logged.rules == 0) order_ = RetentionPolicy::Order::kByKey;
+  new_spec_ = [&table, &logged]() -> absl::StatusOr<TableSpec> {
+    ASSIGN_OR_RETURN(TableSpec spec, stored::ToTableSpec(logged.spec));
+    if (!CanBecome(*table.spec(), spec)) return InTable(table, Invalid("it has another layout"));
+    return spec;
+  };
+}
+
+absl::Status AlterChange::Reserve(const WriterLocks& locks) {
+  ASSIGN_OR_RETURN(TableSpec spec, new_spec_());
+  ASSIGN_OR_RETURN(alteration_, table_.PrepareAlter(locks, std::move(spec), order_));
   return absl::OkStatus();
 }
 
@@ -60,9 +78,9 @@ Change::Actions AlterChange::Describe() {
   return {{&table_, stored::Alter{stored::FromTableSpec(*alteration_.spec), stored::kRules}}};
 }
 
-absl::Status AlterChange::Apply(const Streams& /*streams*/) {
+absl::Status AlterChange::Apply(const PublishLocks& locks) {
   has_altered_ = *alteration_.spec != *table_.spec();
-  table_.Alter(alteration_);
+  table_.Alter(locks, alteration_);
   return absl::OkStatus();
 }
 

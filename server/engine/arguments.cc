@@ -10,7 +10,7 @@ struct Place {
   std::optional<Tensor>* tensor;
 };
 
-// Every call takes "keys"; it may take `others` too.
+// Moves each tensor to the field of its name. "keys" is required, and the `others` are optional.
 absl::Status Distribute(std::span<NamedTensor> tensors, Tensor& keys,
                         std::initializer_list<Place> others) {
   std::optional<Tensor> given_keys;

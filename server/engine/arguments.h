@@ -7,7 +7,7 @@
 
 namespace sparseops {
 
-// A tensor that the request has no place for is an error, never silently ignored.
+// A tensor whose name the request does not know is an error, and is never ignored.
 absl::Status SetTensors(LookupRequest& request, std::vector<NamedTensor> tensors);
 absl::Status SetTensors(UpdateRequest& request, std::vector<NamedTensor> tensors);
 absl::Status SetTensors(RowsRequest& request, std::vector<NamedTensor> tensors);

@@ -22,16 +22,15 @@ absl::StatusOr<FlatBatch> Flatten(const Batch& batch, const Streams& streams) {
 
 }  // namespace
 
-absl::Status InTable(std::string_view name, const absl::Status& status) {
-  return status.ok() ? status : Within(Cat("table ", Quoted(name)), status);
-}
-
 absl::StatusOr<CheckedBatch> CheckedBatch::Check(const Batch& batch,
                                                  std::span<const TablePtr> tables,
-                                                 const Streams& streams, Use use) {
+                                                 const Streams& streams,
+                                                 const ReadAccess* lookup_access) {
+  const bool updates = lookup_access == nullptr;
   CheckedBatch checked;
   ASSIGN_OR_RETURN(checked.flat_, Flatten(batch, streams));
   const FlatBatch& flat = checked.flat_;
+  // Features with the same bags share one output, side by side. Otherwise each has its own.
   const bool side_by_side =
       flat.bagged && !batch.bags &&
       std::ranges::count(batch.features, Pooling::kNone, &Feature::pooling) == 0;
@@ -42,14 +41,13 @@ absl::StatusOr<CheckedBatch> CheckedBatch::Check(const Batch& batch,
     const Feature& feature = batch.features[f];
     Table& table = *tables[f];
     const Bags bags = flat.BagsOf(f);
-    // An update is checked before it takes any lock.
-    LookupDefaults defaults = use == Use::kUpdate ? table.spec()->defaults : table.defaults();
-    // A shard's part of a batch has been through the pooling and the padding key in the client.
+    LookupDefaults defaults = updates ? table.spec()->defaults : table.defaults(*lookup_access);
+    // For a shard's part of a batch, the client has already applied the default pooling and padding
+    // key.
     if (batch.bags) defaults = {.missing = defaults.missing};
-    const auto [pooling, padding_key] =
-        defaults.Complete({feature.pooling, feature.padding_key, feature.no_padding}, flat.bagged,
-                          use == Use::kUpdate);
-    if (use == Use::kUpdate && pooling == Pooling::kMax) {
+    const auto [pooling, padding_key] = defaults.Complete(
+        {feature.pooling, feature.padding_key, feature.no_padding}, flat.bagged, updates);
+    if (updates && pooling == Pooling::kMax) {
       return Invalid(
           "max pooling cannot be updated: its winners may have changed since the lookup");
     }
@@ -58,14 +56,16 @@ absl::StatusOr<CheckedBatch> CheckedBatch::Check(const Batch& batch,
                                .pooling = pooling,
                                .weights = flat.WeightsOf(bags),
                                .padding_key = padding_key};
-    if (args.pooling == Pooling::kMax && flat.weights)
+    if (args.pooling == Pooling::kMax && flat.weights) {
       return Invalid("max pooling takes no weights");
-    if (feature.largest_key)
+    }
+    if (feature.largest_key) {
       RETURN_IF_ERROR(InTable(table, table.CheckLargestKey(*feature.largest_key)));
+    }
     const IndexName name = {"keys", bags.origin()};
-    // A lookup checks its keys as it finds their rows. But taking padding out moves them, so a bad
-    // one is then reported first.
-    if (use == Use::kUpdate || padding_key) {
+    // A lookup normally checks its keys as it finds their rows. But removing the padding moves the
+    // keys, so they are checked here, where an error can still give the right position.
+    if (updates || padding_key) {
       RETURN_IF_ERROR(InTable(table, table.CheckKeys(name, args.keys, padding_key)));
     }
     BagSet set(args);

@@ -10,42 +10,37 @@
 
 namespace sparseops {
 
-// Runs `body`, and puts the call's name before its error.
+// Runs `body`, and puts the call's name before the message of any error.
 template <typename Body>
 auto Named(std::string_view call, Body body) {
   return Within(call, body());
 }
 
-// Puts the table's name before an error's message.
-absl::Status InTable(std::string_view name, const absl::Status& status);
-inline absl::Status InTable(const Table& table, const absl::Status& status) {
-  return InTable(table.name(), status);
-}
-
-// A batch that fits its tables: what a lookup and its update share.
+// A batch of keys that has been validated against its tables, and split by feature. Lookups and
+// updates share it. It is for one thread, and the batch and the tables outlive it.
 class CheckedBatch {
  public:
   struct Part {
     Table* table;
     BagSet bags;
     IndexName keys_name;
-    Missing missing;  // unless the lookup says otherwise
-    size_t output;    // which output holds the feature
-    int64_t column;   // and where in each row
+    Missing missing;  // This applies unless the lookup says otherwise.
+    size_t output;    // This output holds the feature.
+    int64_t column;   // The feature starts at this column of the output.
 
-    // The feature's part of a lookup's outputs, or of their gradients.
+    // Returns the feature's part of a lookup's outputs, or of their gradients.
     Strided Columns(const Tensors& outputs) const {
       return RowsOf(outputs[output]).Shifted(column * SizeOf(DType::kFloat32));
     }
   };
 
-  enum class Use : uint8_t { kLookup, kUpdate };
-
-  // `tables` has the table of each feature, and outlives the result.
+  // `tables` has the table of each feature. A lookup passes its locks as `lookup_access`. An update
+  // passes null, since it is checked before it takes any lock.
   static absl::StatusOr<CheckedBatch> Check(const Batch& batch, std::span<const TablePtr> tables,
-                                            const Streams& streams, Use use);
+                                            const Streams& streams,
+                                            const ReadAccess* lookup_access);
 
-  // One for each feature.
+  // There is one part for each feature.
   std::span<const Part> parts() const { return parts_; }
   std::span<const Shape> output_shapes() const { return output_shapes_; }
 

@@ -5,24 +5,25 @@
 #include <algorithm>
 #include <forward_list>
 
-#include "kernels/base/call_scope.h"
 #include "kernels/base/memory_meter.h"
 #include "kernels/ops/registry.h"
 #include "server/engine/fingerprints.h"
 #include "server/engine/lookup.h"
 #include "server/engine/program.h"
+#include "server/engine/replay.h"
 #include "server/engine/rows.h"
 #include "server/engine/update.h"
 
 namespace sparseops {
 namespace {
 
+// A call's intermediate results may be this many times as large as a reply.
 constexpr int64_t kIntermediatesPerReply = 4;
-// A program's reply is encoded after its commit.
+// A program's reply is encoded after its commit, when memory can no longer be refused.
 constexpr int64_t kEncodingBytesPerOutput = 1 << 10;
 
-// `reply` with what it must say of the tables that were read.
-Reply About(std::span<const TablePtr> tables, Reply reply) {
+// Adds to `reply` what it must say about the tables that were read.
+Reply WithTableFacts(std::span<const TablePtr> tables, Reply reply) {
   reply.read_only = std::ranges::all_of(tables, &Table::read_only);
   reply.versions.reserve(tables.size());
   for (const TablePtr& table : tables) {
@@ -36,85 +37,96 @@ Reply About(std::span<const TablePtr> tables, Reply reply) {
   return reply;
 }
 
+// Returns the name of the table with the expected tag, or `name` if there is no such table.
+std::string CurrentName(const Catalog& catalog, std::string_view name,
+                        const Expectation& expected) {
+  const TablePtr named = catalog.FindOrNull(name);
+  if (named && named->tag() == expected.tag) return named->name();
+  const auto tagged = catalog.List([&](Table& table) { return table.tag() == expected.tag; });
+  return tagged.empty() ? std::string(name) : tagged[0]->name();
+}
+
+// Finds the table of each feature, and checks that it is the one that the feature expects.
+absl::StatusOr<std::vector<TablePtr>> FindTables(const Catalog& catalog, const Batch& batch) {
+  std::vector<std::string_view> names;
+  names.reserve(batch.features.size());
+  std::forward_list<std::string> new_names;
+  for (const Feature& feature : batch.features) {
+    names.push_back(feature.table);
+    if (!feature.expected.any_name) continue;
+    names.back() = new_names.emplace_front(CurrentName(catalog, feature.table, feature.expected));
+  }
+  ASSIGN_OR_RETURN(std::vector<TablePtr> tables, catalog.Find(names));
+  for (size_t f = 0; f < tables.size(); ++f) {
+    if (batch.features[f].expected.tag == 0) continue;
+    RETURN_IF_ERROR(InTable(*tables[f], tables[f]->CheckExpectation(batch.features[f].expected)));
+  }
+  return tables;
+}
+
 }  // namespace
 
 Engine::Engine(const EngineOptions& options)
     : max_message_bytes_(options.max_message_bytes),
       workers_(options.threads),
-      memory_(options.memory_limit, "--memory-limit"),
-      ledger_(RequestLedger::CapacityFor(options.memory_limit), memory_) {}
+      memory_(options.memory_limit, "--memory-limit") {}
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& options) {
-  return Open(options, RecoverOn::kAnyDevice);
+  return Open(options, /*cpu_only=*/false);
 }
 
-absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& options, RecoverOn on) {
+absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& options, bool cpu_only) {
   std::unique_ptr<Engine> engine(new Engine(options));
   ASSIGN_OR_RETURN(
       Placement placement,
       Placement::Open(options.device,
                       {engine->workers_, engine->memory_,
                        kIntermediatesPerReply * options.max_message_bytes, options.shard}));
-  engine->placement_.emplace(std::move(placement));
-  const absl::Status status = options.data_dir ? engine->OpenStore(options, on) : absl::OkStatus();
-  // A table that was on the CPU may have gone on the GPU this time, and outgrown it in the log.
-  if (absl::IsResourceExhausted(status) && engine->placement_->has_gpu() && on != RecoverOn::kCpu) {
+  engine->database_ = std::make_unique<Database>(std::move(placement), engine->memory_);
+  const absl::Status status =
+      options.data_dir ? engine->OpenStore(options, cpu_only) : absl::OkStatus();
+  // A table that used to be on the CPU may have gone on the GPU this time, and then outgrown it
+  // during replay.
+  if (absl::IsResourceExhausted(status) && engine->placement().has_gpu() && !cpu_only) {
     spdlog::warn("trying again with the tables on the CPU: {}", Cat(status.message()));
     engine.reset();
-    return Open(options, RecoverOn::kCpu);
+    return Open(options, /*cpu_only=*/true);
   }
   RETURN_IF_ERROR(Within("--data-dir", status));
-  engine->sweeper_.emplace(engine->catalog_, *engine->placement_, engine->store_.get());
+  engine->sweeper_.emplace(*engine->database_);
   return engine;
 }
 
-absl::Status Engine::OpenStore(const EngineOptions& options, RecoverOn on) {
+absl::Status Engine::OpenStore(const EngineOptions& options, bool cpu_only) {
   const absl::Time start = absl::Now();
   ASSIGN_OR_RETURN(std::shared_ptr<Directory> directory, options.lock_directory(*options.data_dir));
-  store_ =
-      std::make_unique<Store>(std::move(directory), shard(), catalog_, ledger_, storage_stats_);
-  RETURN_IF_ERROR(Recover(*store_, *placement_, memory_, on));
+  database_->OpenStore(std::move(directory));
+  RETURN_IF_ERROR(Recover(*database_, {placement(), cpu_only}, memory_));
   spdlog::info("opened {} in {:.3f} s: {} tables, {} MiB of snapshot and {} MiB of log",
                Quoted(*options.data_dir), absl::ToDoubleSeconds(absl::Now() - start),
-               catalog_.List().size(), storage_stats_.snapshot_bytes >> 20,
-               storage_stats_.log_bytes >> 20);
-  snapshotter_.emplace(*store_, storage_stats_,
-                       Snapshotter::Options{options.snapshot_after, memory_.limit() / 64},
-                       [this] { return NewPacer(); });
+               database_->catalog().List().size(), storage_stats().snapshot_bytes >> 20,
+               storage_stats().log_bytes >> 20);
+  database_->StartSnapshots(
+      {options.snapshot_after, memory_.limit() / 64, [this] { return NewPacer(); }});
   return absl::OkStatus();
 }
 
 absl::Status Engine::Close() {
   sweeper_.reset();
-  snapshotter_.reset();
-  RETURN_IF_ERROR(Health());
-  if (!store_) return absl::OkStatus();
-  return Within("no snapshot, so the next start replays the log", store_->LastSnapshot());
-}
-
-absl::Status Engine::WaitForLog(std::span<const TablePtr> tables) const {
-  std::vector<int64_t> applied;
-  applied.reserve(tables.size());
-  for (const TablePtr& table : tables) applied.push_back(table->progress().applied.get());
-  if (store_) {
-    CallScope::BeginWaiting();
-    RETURN_IF_ERROR(store_->log().Sync());
-  }
-  for (size_t i = 0; i < tables.size(); ++i) tables[i]->progress().safe.Raise(applied[i]);
-  return absl::OkStatus();
+  return database_->Close();
 }
 
 absl::StatusOr<Reply> Engine::ChangeOnce(
     std::string_view request_id, Fingerprint fingerprint, std::span<const TablePtr> tables,
-    absl::FunctionRef<absl::Status(RequestLedger::Claim&)> make) {
-  ASSIGN_OR_RETURN(Reply reply, Durably(tables, [&]() -> absl::StatusOr<Reply> {
-                     ASSIGN_OR_RETURN(RequestLedger::Claim claim, ledger_.Begin(request_id));
-                     ASSIGN_OR_RETURN(const bool repeat,
-                                      claim.IsRepeat(fingerprint, TargetsOf(tables)));
-                     if (repeat) return Reply{.repeated = true};
-                     RETURN_IF_ERROR(make(claim));
-                     return Reply{.device = placement_->Describe(tables)};
-                   }));
+    absl::FunctionRef<absl::Status(RequestLedger::Claim&)> commit) {
+  const auto change = [&]() -> absl::StatusOr<Reply> {
+    ASSIGN_OR_RETURN(RequestLedger::Claim claim, database_->ledger().Begin(request_id));
+    ASSIGN_OR_RETURN(const bool repeat, claim.IsRepeat(fingerprint, TargetsOf(tables)));
+    if (repeat) return Reply{.repeated = true};
+    RETURN_IF_ERROR(commit(claim));
+    return Reply{.device = placement().Describe(tables)};
+  };
+  ASSIGN_OR_RETURN(Reply reply, database_->Durably(tables, change));
   for (size_t i = 0; i < tables.size() && !shard().whole(); ++i) {
     reply.changes.push_back(tables[i]->progress().safe.get());
   }
@@ -123,54 +135,29 @@ absl::StatusOr<Reply> Engine::ChangeOnce(
 
 OutputBudget Engine::ReplyBudget() const { return {max_message_bytes_, "--max-message-size"}; }
 
-std::string Engine::CurrentName(std::string_view name, const Expectation& expected) const {
-  const TablePtr named = Existing(name);
-  if (named && named->tag() == expected.tag) return named->name();
-  const auto tagged = catalog_.List([&](Table& table) { return table.tag() == expected.tag; });
-  return tagged.empty() ? std::string(name) : tagged[0]->name();
-}
-
-absl::StatusOr<std::vector<TablePtr>> Engine::FindTables(const Batch& batch) const {
-  std::vector<std::string_view> names;
-  names.reserve(batch.features.size());
-  std::forward_list<std::string> new_names;
-  for (const Feature& feature : batch.features) {
-    names.push_back(feature.table);
-    if (!feature.expected.any_name) continue;
-    names.back() = new_names.emplace_front(CurrentName(feature.table, feature.expected));
-  }
-  ASSIGN_OR_RETURN(std::vector<TablePtr> tables, catalog_.Find(names));
-  for (size_t f = 0; f < tables.size(); ++f) {
-    if (batch.features[f].expected.tag == 0) continue;
-    RETURN_IF_ERROR(InTable(*tables[f], tables[f]->Meet(batch.features[f].expected)));
-  }
-  return tables;
-}
-
 absl::StatusOr<TablePtr> Engine::FindTable(std::string_view name,
                                            const Expectation& expected) const {
-  ASSIGN_OR_RETURN(TablePtr table, expected.any_name ? catalog_.Find(CurrentName(name, expected))
-                                                     : catalog_.Find(name));
-  RETURN_IF_ERROR(InTable(*table, table->Meet(expected)));
+  const Catalog& catalog = database_->catalog();
+  ASSIGN_OR_RETURN(TablePtr table, expected.any_name
+                                       ? catalog.Find(CurrentName(catalog, name, expected))
+                                       : catalog.Find(name));
+  RETURN_IF_ERROR(InTable(*table, table->CheckExpectation(expected)));
   return table;
-}
-
-absl::Status Engine::Commit(RequestLedger::Claim& claim, Change& change,
-                            std::span<const TablePtr> tables) {
-  ASSIGN_OR_RETURN(const Streams streams, placement_->LeaseToChange(tables));
-  ASSIGN_OR_RETURN(auto transaction, Transaction::Begin(store_.get(), claim, tables, streams));
-  return transaction.Commit(change, tables);
 }
 
 absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
   ++reads_;
   return Named("lookup", [&]() -> absl::StatusOr<Reply> {
-    ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, FindTables(request.batch));
-    ASSIGN_OR_RETURN(const Streams streams, placement_->Lease(tables));
+    ASSIGN_OR_RETURN(const std::vector<TablePtr> tables,
+                     FindTables(database_->catalog(), request.batch));
+    ASSIGN_OR_RETURN(const Streams streams, placement().Lease(tables));
     OutputBudget budget = ReplyBudget();
-    ASSIGN_OR_RETURN(const auto locks, TableLocks::Take(TableLocks::Kind::kRead, tables, streams));
-    ASSIGN_OR_RETURN(const Tensors outputs, PoolBatch(request, tables, streams, budget));
-    Reply reply = About(tables, {.device = placement_->Describe(tables)});
+    ASSIGN_OR_RETURN(const auto locks, ReadLocks::Take(tables, streams));
+    LookupCounts counts;
+    ASSIGN_OR_RETURN(const Tensors outputs,
+                     PoolBatch(locks, request, tables, streams, budget, counts));
+    counts.Publish();
+    Reply reply = WithTableFacts(tables, {.device = placement().Describe(tables)});
     for (const Tensor& output : outputs) {
       ASSIGN_OR_RETURN(Tensor host, streams.ToHost(output));
       reply.tensors.push_back({"output", std::move(host)});
@@ -181,31 +168,30 @@ absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
 
 absl::StatusOr<Reply> Engine::Update(const UpdateRequest& request) {
   return Named("update", [&]() -> absl::StatusOr<Reply> {
-    ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, FindTables(request.batch));
-    return ChangeOnce(request.request_id, FingerprintOf(request, tables), tables,
-                      [&](RequestLedger::Claim& claim) -> absl::Status {
-                        ASSIGN_OR_RETURN(const Streams streams, placement_->LeaseToChange(tables));
-                        UpdateChange change;
-                        RETURN_IF_ERROR(change.Add(request, tables, streams));
-                        RETURN_IF_ERROR(change.Group());
-                        ASSIGN_OR_RETURN(auto transaction,
-                                         Transaction::Begin(store_.get(), claim, tables, streams));
-                        return transaction.Commit(change, tables);
-                      });
+    ASSIGN_OR_RETURN(const std::vector<TablePtr> tables,
+                     FindTables(database_->catalog(), request.batch));
+    const auto commit = [&](RequestLedger::Claim& claim) -> absl::Status {
+      ASSIGN_OR_RETURN(const Streams streams, placement().LeaseToChange(tables));
+      UpdateChange change;
+      RETURN_IF_ERROR(change.Add(request, tables, streams));
+      RETURN_IF_ERROR(change.Group());
+      ASSIGN_OR_RETURN(auto transaction, database_->Begin(claim, tables, streams));
+      return transaction.Commit(change, tables);
+    };
+    return ChangeOnce(request.request_id, FingerprintOf(request, tables), tables, commit);
   });
 }
 
 absl::StatusOr<Reply> Engine::Read(const RowsRequest& request) const {
   return Named("read", [&]() -> absl::StatusOr<Reply> {
     ASSIGN_OR_RETURN(const TablePtr table, FindTable(request.table, request.expected));
-    ASSIGN_OR_RETURN(const Streams streams, placement_->Lease({&table, 1}));
+    ASSIGN_OR_RETURN(const Streams streams, placement().Lease({&table, 1}));
     OutputBudget budget = ReplyBudget();
-    ASSIGN_OR_RETURN(const auto locks,
-                     TableLocks::Take(TableLocks::Kind::kRead, {&table, 1}, streams));
-    absl::StatusOr<Tensor> rows = ReadRows(*table, request, streams.On(table->device()), budget);
+    ASSIGN_OR_RETURN(const auto locks, ReadLocks::Take({&table, 1}, streams));
+    absl::StatusOr<Tensor> rows = ReadRows(locks, *table, request, budget);
     RETURN_IF_ERROR(InTable(*table, rows.status()));
-    return About({&table, 1},
-                 {.tensors = {{"rows", *std::move(rows)}}, .device = table->device().name()});
+    return WithTableFacts(
+        {&table, 1}, {.tensors = {{"rows", *std::move(rows)}}, .device = table->device().name()});
   });
 }
 
@@ -213,13 +199,12 @@ absl::StatusOr<Reply> Engine::ChangeRows(std::string_view call, RowsCheck check,
                                          const RowsRequest& request) {
   return Named(call, [&]() -> absl::StatusOr<Reply> {
     ASSIGN_OR_RETURN(const TablePtr table, FindTable(request.table, request.expected));
-    return ChangeOnce(request.request_id, FingerprintOf(request).Add(call), {&table, 1},
-                      [&](RequestLedger::Claim& claim) -> absl::Status {
-                        const absl::StatusOr<std::unique_ptr<Change>> change =
-                            check(*table, request);
-                        RETURN_IF_ERROR(InTable(*table, change.status()));
-                        return Commit(claim, **change, {&table, 1});
-                      });
+    const auto commit = [&](RequestLedger::Claim& claim) -> absl::Status {
+      const absl::StatusOr<std::unique_ptr<Change>> change = check(*table, request);
+      RETURN_IF_ERROR(InTable(*table, change.status()));
+      return database_->Commit(claim, **change, {&table, 1});
+    };
+    return ChangeOnce(request.request_id, FingerprintOf(request).Add(call), {&table, 1}, commit);
   });
 }
 
@@ -233,15 +218,16 @@ absl::StatusOr<Reply> Engine::Delete(const RowsRequest& request) {
 
 absl::StatusOr<Reply> Engine::CallOp(const OpRequest& request) const {
   ASSIGN_OR_RETURN(const OpDef* op, FindOp(request.op));
-  // Dtype errors repeat the device's name, so a name that means nothing is refused first.
-  absl::StatusOr<Device*> placed = Within(op->name, placement_->ForOps(request.device));
+  // An error about a dtype repeats the device's name, so a name that means nothing is refused
+  // first.
+  absl::StatusOr<Device*> placed = Within(op->name, placement().ForOps(request.device));
   if (absl::IsInvalidArgument(placed.status())) return placed.status();
   ASSIGN_OR_RETURN(OpCall call,
                    OpCall::Bind(*op, request.inputs, request.attributes, request.device));
   RETURN_IF_ERROR(placed.status());
-  Device& device = op->host_only ? placement_->cpu() : **placed;
+  Device& device = op->host_only ? placement().cpu() : **placed;
 
-  ASSIGN_OR_RETURN(const Streams streams, placement_->Lease({}, &device));
+  ASSIGN_OR_RETURN(const Streams streams, placement().Lease({}, &device));
   OutputBudget budget = ReplyBudget();
   ASSIGN_OR_RETURN(const Tensors outputs, call.Run(streams.On(device), budget));
   Reply reply = {.device = device.name()};
@@ -264,39 +250,42 @@ absl::StatusOr<Reply> Engine::RunReadOnlyProgram(const ProgramRequest& request) 
 absl::StatusOr<Reply> Engine::RunProgram(const ProgramRequest& request) {
   ++reads_;
   return Named("program", [&]() -> absl::StatusOr<Reply> {
-    ASSIGN_OR_RETURN(const Program program, Program::Resolve(request, catalog_));
+    ASSIGN_OR_RETURN(const Program program, Program::Resolve(request, database_->catalog()));
     const auto run = [&] { return Run(program, request); };
-    return program.updated_tables().empty() ? run() : Durably(program.updated_tables(), run);
+    return program.updated_tables().empty() ? run()
+                                            : database_->Durably(program.updated_tables(), run);
   });
 }
 
 absl::StatusOr<Reply> Engine::Run(const Program& program, const ProgramRequest& request) {
-  ASSIGN_OR_RETURN(Device* const device, placement_->ForOps(request.device, program.tables()));
+  ASSIGN_OR_RETURN(Device* const device, placement().ForOps(request.device, program.tables()));
   const bool changes = !program.updated_tables().empty();
-  ASSIGN_OR_RETURN(RequestLedger::Claim claim, ledger_.Begin(changes ? request.request_id : ""));
+  ASSIGN_OR_RETURN(RequestLedger::Claim claim,
+                   database_->ledger().Begin(changes ? request.request_id : ""));
   ASSIGN_OR_RETURN(const bool repeat, claim.has_id()
                                           ? claim.IsRepeat(FingerprintOf(request, program.tables()),
                                                            TargetsOf(program.updated_tables()))
                                           : false);
   ASSIGN_OR_RETURN(const Streams streams, changes
-                                              ? placement_->LeaseToChange(program.tables(), device)
-                                              : placement_->Lease(program.tables(), device));
+                                              ? placement().LeaseToChange(program.tables(), device)
+                                              : placement().Lease(program.tables(), device));
 
-  // Holding the writer locks throughout, it updates the very rows that it read.
+  // It holds the writer locks throughout, so it updates the very rows that it has read.
   std::optional<Transaction> transaction;
   if (changes && !repeat) {
-    ASSIGN_OR_RETURN(auto begun,
-                     Transaction::Begin(store_.get(), claim, program.tables(), streams));
+    ASSIGN_OR_RETURN(auto begun, database_->Begin(claim, program.tables(), streams));
     transaction.emplace(std::move(begun));
   }
   UpdateChange updates;
   OutputBudget step_budget(kIntermediatesPerReply * max_message_bytes_, "4 x --max-message-size");
   ASSIGN_OR_RETURN(const Tensors outputs,
-                   program.Run({streams, *device, step_budget, transaction ? &updates : nullptr}));
+                   program.Run({streams, *device, step_budget,
+                                transaction ? &transaction->locks() : nullptr, updates}));
 
   // The reply is complete before the commit, so that a refusal has changed nothing.
-  Reply reply = About(program.tables(), {.device = placement_->Describe(program.tables(), device),
-                                         .repeated = repeat});
+  Reply reply = WithTableFacts(
+      program.tables(),
+      {.device = placement().Describe(program.tables(), device), .repeated = repeat});
   OutputBudget reply_budget = ReplyBudget();
   for (size_t i = 0; i < outputs.size(); ++i) {
     RETURN_IF_ERROR(reply_budget.Admit(outputs[i].dtype(), outputs[i].shape()));

@@ -8,19 +8,13 @@
 #include "common/api/requests.h"
 #include "kernels/base/thread_pool.h"
 #include "kernels/core/shard.h"
-#include "server/durability/commit.h"
-#include "server/durability/pacer.h"
-#include "server/durability/snapshotter.h"
+#include "server/durability/database.h"
 #include "server/engine/eviction.h"
 #include "server/engine/export.h"
 #include "server/engine/import.h"
-#include "server/engine/replay.h"
-#include "server/storage/stats.h"
-#include "server/tables/placement.h"
 
 namespace sparseops {
 
-class AlterChange;
 class OutputBudget;
 class Program;
 
@@ -29,14 +23,15 @@ struct EngineOptions {
   int64_t memory_limit = INT64_MAX;
   int64_t max_message_bytes = 256 << 20;
   DeviceOptions device;
-  std::optional<std::string> data_dir;    // without it, nothing is kept
-  std::optional<int64_t> snapshot_after;  // bytes of log
+  std::optional<std::string> data_dir;    // Without it, nothing is stored.
+  std::optional<int64_t> snapshot_after;  // This is in bytes of log.
   Shard shard;
+  // Tests replace this with a disk that fails.
   std::function<absl::StatusOr<std::shared_ptr<Directory>>(const std::string&)> lock_directory =
       Directory::Lock;
 };
 
-// How an import's tables go in place. service.proto describes it.
+// Says how an import's tables are put in place. service.proto describes it.
 struct ImportCommit {
   enum class Role : uint8_t { kLead, kFollow, kRestore };
   struct Identity {
@@ -45,28 +40,30 @@ struct ImportCommit {
     int64_t changes = 1;
   };
   Role role = Role::kLead;
-  std::vector<Identity> tables;  // without any, the origins follow from the request id
+  std::vector<Identity> tables;  // If it is empty, the origins follow from the request id.
 };
 
 struct ImportRequest {
   std::vector<TableHeader> headers;
-  // Gives nothing when all has come.
+  // Returns the next block, or nothing after the last.
   std::function<absl::StatusOr<std::optional<TableBlock>>()> next_block;
-  Catalog::Replace replace = Catalog::Replace::kNothing;  // kLoaded makes the tables read-only
+  // Replacing the preloaded tables also makes the new ones read-only.
+  Catalog::Replace replace = Catalog::Replace::kNothing;
   std::string_view device;
   std::string_view request_id;
-  bool estimated = false;  // see TableImport::Begin
-  // Asked once nothing but putting the tables in place is left, with the versions that they would
-  // replace, or 0.
+  bool estimated = false;  // See TableImport::Begin.
+  // Is called when all that is left is to put the tables in place. It gets the version of the table
+  // that each would replace, or 0.
   std::function<absl::StatusOr<ImportCommit>(std::span<const int64_t> versions)> await_commit =
       [](auto /*versions*/) { return ImportCommit(); };
-  // Called now and then after the last block, while the tables are written to the data directory.
+  // Is called now and then after the last block, while the tables are written to the data
+  // directory.
   std::function<void()> still_working = [] {};
 };
 
 struct AlterReply {
   TablePtr table;
-  bool altered = false;  // this call gave it other settings
+  bool altered = false;  // It is true if this call gave the table other settings.
 };
 
 struct ImportReply {
@@ -74,23 +71,28 @@ struct ImportReply {
   bool repeated = false;
 };
 
-// Runs calls, whichever protocol they came by. Thread-safe: a call runs on its caller's thread,
-// with the workers' help if it is large. A change returns once it is safe. An error starts with the
-// call's name. Tables that it hands out must not outlive it.
+// Runs calls, whichever protocol they came by. A change returns once it is durable, and an error's
+// message starts with the name of the call.
+//
+// It is thread-safe. A call runs on its caller's thread, with the workers' help if it is large. The
+// tables that it hands out must not outlive it.
 class Engine {
  public:
   static absl::StatusOr<std::unique_ptr<Engine>> Open(const EngineOptions& options);
-  // Once no more calls come: leaves a snapshot and no log. After an error, the log has it all.
+  // Once no more calls come, this leaves a snapshot and no log. After an error the log still has
+  // every change.
   absl::Status Close();
-  // Takes one now. There is a data directory.
-  absl::Status Snapshot() { return snapshotter_->Take(); }
+  // Takes a snapshot now. There must be a data directory.
+  absl::Status Snapshot() { return database_->Snapshot(); }
 
   absl::StatusOr<TablePtr> CreateTable(const CreateTableRequest& request);
   absl::StatusOr<AlterReply> AlterTable(const AlterTableRequest& request);
   absl::StatusOr<Reply> RenameTable(const RenameTableRequest& request);
   absl::StatusOr<Reply> DropTable(std::string_view name, std::string_view request_id);
-  absl::StatusOr<TablePtr> FindTable(std::string_view name) const { return catalog_.Find(name); }
-  std::vector<TablePtr> ListTables() const { return catalog_.List(); }
+  absl::StatusOr<TablePtr> FindTable(std::string_view name) const {
+    return database_->catalog().Find(name);
+  }
+  std::vector<TablePtr> ListTables() const { return database_->catalog().List(); }
 
   absl::StatusOr<Reply> Lookup(const LookupRequest& request) const;
   absl::StatusOr<Reply> Update(const UpdateRequest& request);
@@ -104,84 +106,49 @@ class Engine {
   // Refuses a program with updates, so it never waits for a writer lock.
   absl::StatusOr<Reply> RunReadOnlyProgram(const ProgramRequest& request);
 
-  // Errors of these two lack the call's name, since they serve several.
+  // The errors of these two do not start with a name, because several calls use them.
   absl::StatusOr<Export> BeginExport(std::span<const std::string_view> names,
                                      TableCut::Content content) const;
   absl::StatusOr<ImportReply> Import(const ImportRequest& request);
-  // Whether an import waits for its commit, which other shards may have had.
+  // Returns whether an import is waiting for its commit, which other shards may already have had.
   bool is_importing() const { return prepared_imports_ > 0; }
 
   Pacer NewPacer() const { return {reads_, workers_.threads()}; }
 
   MemoryBudget& memory() { return memory_; }
-  const Placement& placement() const { return *placement_; }
-  const Shard& shard() const { return placement_->shard(); }
-  const StorageStats& storage_stats() const { return storage_stats_; }
+  const Placement& placement() const { return database_->placement(); }
+  const Shard& shard() const { return placement().shard(); }
+  const StorageStats& storage_stats() const { return database_->stats(); }
 
-  // An error once the GPU is lost.
-  absl::Status Health() const { return placement_->Health(); }
+  // Returns an error once the GPU is lost.
+  absl::Status Health() const { return placement().Health(); }
 
  private:
   using RowsCheck = absl::StatusOr<std::unique_ptr<Change>> (*)(Table&, const RowsRequest&);
 
   explicit Engine(const EngineOptions& options);
 
-  static absl::StatusOr<std::unique_ptr<Engine>> Open(const EngineOptions& options, RecoverOn on);
-  absl::Status OpenStore(const EngineOptions& options, RecoverOn on);
-  // Runs `body`, which makes a change or finds that it has been made, and waits until that is safe.
-  template <typename Body>
-  auto Durably(std::span<const TablePtr> tables, Body body) -> decltype(body()) {
-    if (snapshotter_) snapshotter_->WaitForRoom();
-    auto result = body();
-    if (result.ok()) RETURN_IF_ERROR(WaitForLog(tables));
-    return result;
-  }
-  // Returns once all that `tables` have had is safe.
-  absl::Status WaitForLog(std::span<const TablePtr> tables = {}) const;
-  // Makes a change to the rows or the settings of `tables` with `make`, unless it is a repeat.
+  // With `cpu_only`, all the stored tables go on the CPU.
+  static absl::StatusOr<std::unique_ptr<Engine>> Open(const EngineOptions& options, bool cpu_only);
+  absl::Status OpenStore(const EngineOptions& options, bool cpu_only);
+
+  // Finds the table that a call names, and checks that it is the one that the call expects.
+  absl::StatusOr<TablePtr> FindTable(std::string_view name, const Expectation& expected) const;
+  // Calls `commit` to change the rows or the settings of `tables`, unless the request is a repeat.
   absl::StatusOr<Reply> ChangeOnce(std::string_view request_id, Fingerprint fingerprint,
                                    std::span<const TablePtr> tables,
-                                   absl::FunctionRef<absl::Status(RequestLedger::Claim&)> make);
-
-  OutputBudget ReplyBudget() const;
-  absl::StatusOr<Reply> Run(const Program& program, const ProgramRequest& request);
-  // For a change that makes or drops tables. `if_absent` stands for the id of one that is not
-  // there.
-  RequestLedger::Targets TargetsByName(std::span<const std::string_view> names,
-                                       int64_t if_absent) const;
-  // Null if there is none.
-  TablePtr Existing(std::string_view name) const { return catalog_.Find(name).value_or(nullptr); }
-  // The caller of these two holds `catalog_changes_`.
-  int64_t NewTableId() { return store_ ? store_->NewNumber() : ++last_table_id_; }
-  absl::Status Install(RequestLedger::Claim& claim, std::span<const TablePtr> tables,
-                       Catalog::Replace replace, Change::Actions actions);
-  absl::Status Alter(RequestLedger::Claim& claim, const TablePtr& table,
-                     const AlterTableRequest& request, AlterChange& alter);
-  absl::StatusOr<ImportCommit> AwaitCommit(const ImportRequest& request);
-  absl::Status CommitImport(RequestLedger::Claim& claim, std::vector<TablePtr>& unused,
-                            const ImportRequest& request);
-  // That of the table with the expected tag, or `name` if there is none.
-  std::string CurrentName(std::string_view name, const Expectation& expected) const;
-  absl::StatusOr<std::vector<TablePtr>> FindTables(const Batch& batch) const;
-  absl::StatusOr<TablePtr> FindTable(std::string_view name, const Expectation& expected) const;
+                                   absl::FunctionRef<absl::Status(RequestLedger::Claim&)> commit);
   absl::StatusOr<Reply> ChangeRows(std::string_view call, RowsCheck check,
                                    const RowsRequest& request);
-  absl::Status Commit(RequestLedger::Claim& claim, Change& change,
-                      std::span<const TablePtr> tables);
+  absl::StatusOr<Reply> Run(const Program& program, const ProgramRequest& request);
+  OutputBudget ReplyBudget() const;
 
   const int64_t max_message_bytes_;
-  StorageStats storage_stats_;
   PooledWorkers workers_;
   MemoryBudget memory_;
-  std::optional<Placement> placement_;
-  mutable std::atomic<int64_t> reads_ = 0;  // lookups and programs
+  mutable std::atomic<int64_t> reads_ = 0;  // This counts lookups and programs, for the pacers.
   std::atomic<int> prepared_imports_ = 0;
-  int64_t last_table_id_ = 0;  // without a store
-  RequestLedger ledger_;
-  Catalog catalog_;
-  absl::Mutex catalog_changes_;  // so that they are logged in the order in which they are made
-  std::unique_ptr<Store> store_;
-  std::optional<Snapshotter> snapshotter_;
+  std::unique_ptr<Database> database_;
   std::optional<Sweeper> sweeper_;
 };
 

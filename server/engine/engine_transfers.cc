@@ -4,7 +4,7 @@
 #include <set>
 
 #include "absl/cleanup/cleanup.h"
-#include "server/engine/batch.h"
+#include "server/engine/catalog_change.h"
 #include "server/engine/engine.h"
 #include "server/engine/fingerprints.h"
 
@@ -25,35 +25,18 @@ absl::Status CheckCommit(const ImportCommit& commit, size_t tables) {
     return Invalid("there are ", commit.tables.size(), " identities for ", tables, " tables");
   }
   for (const auto& [origin, version, changes] : commit.tables) {
-    if (std::min(version, changes) >= 0 && std::max(version, changes) <= kMaxImportedCount)
-      continue;
-    return Invalid("a version or a count of changes is not in [0, ", kMaxImportedCount, "]");
+    if (std::min(version, changes) < 0 || std::max(version, changes) > kMaxImportedCount) {
+      return Invalid("a version or a count of changes is not in [0, ", kMaxImportedCount, "]");
+    }
   }
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::StatusOr<Export> Engine::BeginExport(std::span<const std::string_view> names,
-                                           TableCut::Content content) const {
-  RETURN_IF_ERROR(CheckDistinct(names));
-  ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, catalog_.Find(names));
-  ASSIGN_OR_RETURN(const Streams streams, placement_->Lease({}));
-  Export cut(tables, content, streams);
-  if (!std::ranges::equal(names, cut.headers(), {}, {}, &TableHeader::name)) {
-    return absl::UnavailableError("a table was renamed just as its export began");
-  }
-  if (cut.read_only() || !store_) return cut;
-  // A file must not hold a change that a power loss or a restart would take back.
-  RETURN_IF_ERROR(WaitForLog());
-  RETURN_IF_ERROR(store_->log().health());
-  return cut;
-}
-
-absl::StatusOr<ImportCommit> Engine::AwaitCommit(const ImportRequest& request) {
+// Tells the client that the import is prepared, and waits for it to say how to commit.
+absl::StatusOr<ImportCommit> AwaitCommit(const Catalog& catalog, const ImportRequest& request) {
   std::vector<int64_t> versions;
   for (const TableHeader& header : request.headers) {
-    const TablePtr old = Existing(header.name);
+    const TablePtr old = catalog.FindOrNull(header.name);
     versions.push_back(old ? old->version() : 0);
   }
   ASSIGN_OR_RETURN(ImportCommit commit, request.await_commit(versions));
@@ -64,15 +47,14 @@ absl::StatusOr<ImportCommit> Engine::AwaitCommit(const ImportRequest& request) {
   return commit;
 }
 
-// It takes the import's tables in `unused`, and leaves there those whose files are to be removed.
-absl::Status Engine::CommitImport(RequestLedger::Claim& claim, std::vector<TablePtr>& unused,
-                                  const ImportRequest& request) {
+// Puts the import's tables in place. They come in `unused`, where it leaves the tables whose files
+// are to be removed: its own after a failure, and otherwise those that it has replaced.
+absl::Status CommitImport(Database& database, RequestLedger::Claim& claim,
+                          std::vector<TablePtr>& unused, const ImportRequest& request) {
   using Role = ImportCommit::Role;
-  ++prepared_imports_;
-  const absl::Cleanup done = [this] { --prepared_imports_; };
-  ASSIGN_OR_RETURN(const ImportCommit commit, AwaitCommit(request));
+  ASSIGN_OR_RETURN(const ImportCommit commit, AwaitCommit(database.catalog(), request));
 
-  absl::ReleasableMutexLock lock(&catalog_changes_);
+  absl::ReleasableMutexLock lock(&database.catalog().change_mutex());
   std::vector<TablePtr> installed;
   std::vector<TablePtr> overtaken;
   std::vector<TablePtr> replaced;
@@ -80,14 +62,14 @@ absl::Status Engine::CommitImport(RequestLedger::Claim& claim, std::vector<Table
   for (size_t i = 0; i < unused.size(); ++i) {
     const TablePtr& table = unused[i];
     const auto [origin, version, changes] = commit.tables[i];
-    const TablePtr old = Existing(table->name());
+    const TablePtr old = database.catalog().FindOrNull(table->name());
     const int64_t old_version = old ? old->version() : 0;
     table->SetOrigin(origin);
     table->SetVersion(commit.role == Role::kLead ? std::max(version, old_version + 1) : version);
     table->progress().applied.Raise(changes);
     table->progress().safe.Raise(changes);
     table->history().imported = true;
-    // The leading shard has put this import before one that got here first.
+    // The leading shard has ordered this import before another one, which reached this shard first.
     if (commit.role == Role::kFollow && old_version > version) {
       overtaken.push_back(table);
       continue;
@@ -99,7 +81,8 @@ absl::Status Engine::CommitImport(RequestLedger::Claim& claim, std::vector<Table
                          stored::Import{table->history().file, table->name(),
                                         old ? old->history().id : 0, table->version(), origin});
   }
-  RETURN_IF_ERROR(Install(claim, installed, request.replace, std::move(actions)));
+  RETURN_IF_ERROR(
+      InstallNewTables(database, claim, installed, request.replace, std::move(actions)));
   lock.Release();
   for (const TablePtr& table : installed) {
     spdlog::info("loaded table {} version {}: {} rows of dim {}, {} on {}", Quoted(table->name()),
@@ -109,9 +92,27 @@ absl::Status Engine::CommitImport(RequestLedger::Claim& claim, std::vector<Table
 
   unused = std::move(overtaken);
   if (request.replace == Catalog::Replace::kLoaded) return absl::OkStatus();
-  RETURN_IF_ERROR(WaitForLog());
+  RETURN_IF_ERROR(database.WaitUntilDurable());
   unused.insert(unused.end(), replaced.begin(), replaced.end());
   return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Export> Engine::BeginExport(std::span<const std::string_view> names,
+                                           TableCut::Content content) const {
+  RETURN_IF_ERROR(CheckDistinct(names));
+  ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, database_->catalog().Find(names));
+  ASSIGN_OR_RETURN(const Streams streams, placement().Lease({}));
+  Export cut(tables, content, streams);
+  if (!std::ranges::equal(names, cut.headers(), {}, {}, &TableHeader::name)) {
+    return absl::UnavailableError("a table was renamed just as its export began");
+  }
+  if (cut.read_only() || database_->store() == nullptr) return cut;
+  // An export must not hold a change that a power loss or a restart would take back.
+  RETURN_IF_ERROR(database_->WaitUntilDurable());
+  RETURN_IF_ERROR(database_->store()->log().health());
+  return cut;
 }
 
 absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
@@ -119,14 +120,15 @@ absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
   names.reserve(request.headers.size());
   for (const TableHeader& header : request.headers) names.push_back(header.name);
   RETURN_IF_ERROR(CheckDistinct(names));
-  ASSIGN_OR_RETURN(RequestLedger::Claim claim, ledger_.Begin(request.request_id));
+  ASSIGN_OR_RETURN(RequestLedger::Claim claim, database_->ledger().Begin(request.request_id));
 
-  // Under an id that has been used, the blocks are only compared with those of that time.
+  // If the id has been used, no tables are built. The blocks are only hashed, to compare them with
+  // those of the earlier import.
   std::vector<TableImport> imports;
-  if (!claim.is_used()) RETURN_IF_ERROR(catalog_.CheckInstall(names, request.replace));
+  if (!claim.is_used()) RETURN_IF_ERROR(database_->catalog().CheckInstall(names, request.replace));
   for (size_t i = 0; i < names.size() && !claim.is_used(); ++i) {
     auto import =
-        TableImport::Begin(request.headers[i], request.device, request.estimated, *placement_);
+        TableImport::Begin(request.headers[i], request.device, request.estimated, placement());
     RETURN_IF_ERROR(InTable(names[i], import.status()));
     imports.push_back(*std::move(import));
   }
@@ -143,38 +145,42 @@ absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
   }
 
   ImportReply reply;
-  ASSIGN_OR_RETURN(reply.repeated,
-                   claim.IsRepeat(fingerprint.Finish(), TargetsByName(names, INT64_MAX)));
+  ASSIGN_OR_RETURN(
+      reply.repeated,
+      claim.IsRepeat(fingerprint.Finish(), TargetsByName(database_->catalog(), names, INT64_MAX)));
   if (reply.repeated) {
-    ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, catalog_.Find(names));
+    ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, database_->catalog().Find(names));
     for (const TablePtr& table : tables) reply.tables.push_back({table});
-    RETURN_IF_ERROR(AwaitCommit(request).status());
-    RETURN_IF_ERROR(WaitForLog());
+    RETURN_IF_ERROR(AwaitCommit(database_->catalog(), request).status());
+    RETURN_IF_ERROR(database_->WaitUntilDurable());
     return reply;
   }
 
-  const bool loaded = request.replace == Catalog::Replace::kLoaded;
+  const bool preloads = request.replace == Catalog::Replace::kLoaded;
   std::vector<TablePtr> unused;
   const absl::Cleanup discard = [&] {
-    for (size_t i = 0; i < unused.size() && store_; ++i) store_->Discard(*unused[i]);
+    for (size_t i = 0; i < unused.size() && database_->store(); ++i)
+      database_->store()->Discard(*unused[i]);
   };
   for (size_t i = 0; i < imports.size(); ++i) {
     auto result = std::move(imports[i]).Finish();
     RETURN_IF_ERROR(InTable(names[i], result.status()));
-    // An export may have caught the table between a lower max_rows and its evictions.
-    RETURN_IF_ERROR(EvictDueRows(result->table, *placement_, nullptr));
-    if (loaded) result->table->MakeReadOnly();
+    // The source may have been exported after its max_rows was lowered, but before the evictions.
+    RETURN_IF_ERROR(EvictDueRows(result->table, placement(), nullptr));
+    if (preloads) result->table->MakeReadOnly();
     unused.push_back(reply.tables.emplace_back(*std::move(result)).table);
   }
   // An import is too large for the log, which only names its files.
-  if (store_ && !loaded) {
-    RETURN_IF_ERROR(store_->Save(unused, [&] {
+  if (database_->store() && !preloads) {
+    RETURN_IF_ERROR(database_->store()->Save(unused, [&] {
       pacer.Rest();
       request.still_working();
       return absl::OkStatus();
     }));
   }
-  RETURN_IF_ERROR(CommitImport(claim, unused, request));
+  ++prepared_imports_;
+  const absl::Cleanup done = [this] { --prepared_imports_; };
+  RETURN_IF_ERROR(CommitImport(*database_, claim, unused, request));
   return reply;
 }
 

@@ -4,16 +4,16 @@
 #include <cstring>
 
 #include "kernels/base/memory_meter.h"
-#include "server/engine/batch.h"
 #include "server/tables/locks.h"
 
 namespace sparseops {
 namespace {
 
-// Small enough that neither a writer nor a polling thread waits long for one block.
+// A block is small enough that neither a writer nor a polling thread waits long for it.
 constexpr int64_t kBlockBytes = 512 << 10;
 constexpr int64_t kCandidateWidth = sizeof(Admission::Candidate) / sizeof(int64_t);
 
+// Splits records into a column of rows and a column for each slot.
 absl::StatusOr<std::vector<NamedTensor>> SplitRecords(const RecordLayout& layout,
                                                       const Tensor& records) {
   std::vector<NamedTensor> columns;
@@ -36,9 +36,10 @@ Export::Export(std::span<const TablePtr> tables, TableCut::Content content, cons
     : content_(content) {
   const MemoryMeter::Unmetered counted_with_the_tables;
   cuts_.reserve(tables.size());
-  const TableLocks locks(TableLocks::Kind::kWriter, tables, streams);
+  const WriterLocks locks(tables, streams);
   for (const TablePtr& table : tables) {
-    headers_.push_back(Describe(*cuts_.emplace_back(std::make_unique<TableCut>(table, content))));
+    headers_.push_back(
+        Describe(*cuts_.emplace_back(std::make_unique<TableCut>(locks, table, content))));
     origins_.push_back(table->origin());
     read_only_ &= table->read_only();
   }

@@ -11,18 +11,19 @@
 
 namespace sparseops {
 
-// Tables as they all were at one moment, in blocks. For one thread.
+// Reads tables as they all were at one moment, block by block, while changes go on. It is for one
+// thread, and keeps each table alive until it has been read.
 class Export {
  public:
   Export(std::span<const TablePtr> tables, TableCut::Content content, const Streams& streams);
 
   const std::vector<TableHeader>& headers() const { return headers_; }
 
-  // Of the tables.
+  // These return each table's origin, and whether all the tables are read-only.
   const std::vector<uint64_t>& origins() const { return origins_; }
   bool read_only() const { return read_only_; }
 
-  // Nothing after the last block.
+  // Returns the next block, or nothing after the last.
   absl::StatusOr<std::optional<TableBlock>> Next();
 
  private:

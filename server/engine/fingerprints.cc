@@ -5,7 +5,7 @@
 namespace sparseops {
 namespace {
 
-// Adds any of the things that requests are made of.
+// Hashes any of the types that requests are made of.
 class Hasher {
  public:
   // `tables` are those that the request's features name.
@@ -55,8 +55,8 @@ class Hasher {
   void Add(const TableSpec& x) {
     Of(x.dim, x.rows, x.format, x.optimizer, x.init, x.retention, x.defaults);
   }
-  // Ids outlive upgrades, so a request that involves no defaults keeps the fingerprint that it had
-  // before tables could have any.
+  // Stored ids outlive upgrades. A request that involves no defaults must therefore keep the
+  // fingerprint that it had before tables could have any.
   void Add(const LookupDefaults& x) {
     if (!x.empty()) Of(x.pooling, x.padding_key, x.missing);
   }
@@ -76,7 +76,8 @@ class Hasher {
   void Add(const ProgramStep::Argument& x) { Of(x.name, x.value); }
   void Add(const ProgramStep& x) { Of(x.call, x.inputs, x.outputs); }
 
-  const bool has_defaults_;  // so it matters whether a setting is named
+  // If a table has defaults, it matters whether the request gives a setting or leaves it out.
+  const bool has_defaults_;
   Fingerprint fingerprint_;
 };
 
@@ -112,7 +113,8 @@ void ImportFingerprint::Add(const TableBlock& block) {
     table_ = block.table;
   }
   for (const auto& [name, tensor] : block.columns) {
-    // The source's clocks run on between two attempts at a reshard.
+    // These times are left out, because the source's clock runs on between two attempts at a
+    // reshard.
     if (name == kChangedColumn) continue;
     const auto [column, is_new] = columns_.try_emplace(name);
     if (is_new) XXH3_64bits_reset(&column->second);
@@ -140,6 +142,17 @@ RequestLedger::Targets TargetsOf(std::span<const TablePtr> tables) {
     targets.started_empty &= !history.imported && history.renamed == 0;
   }
   targets.names = names.value() | 1;
+  return targets;
+}
+
+RequestLedger::Targets TargetsByName(const Catalog& catalog,
+                                     std::span<const std::string_view> names, int64_t if_absent) {
+  RequestLedger::Targets targets;
+  for (const std::string_view name : names) {
+    const TablePtr table = catalog.FindOrNull(name);
+    targets.newest_table =
+        std::max(targets.newest_table, table ? table->history().named() : if_absent);
+  }
   return targets;
 }
 

@@ -1,17 +1,17 @@
-// What tells two changes with the same request id apart.
+// Describing a change to the RequestLedger, so that it can tell a repeat from another change that
+// has the same request id. Fingerprints are stored, so what goes into them must not change.
 #pragma once
 
 #define XXH_STATIC_LINKING_ONLY
 #include <xxhash.h>
 
 #include <map>
-
 #include <span>
 
 #include "common/api/requests.h"
 #include "server/durability/ledger.h"
 #include "server/engine/transfer.h"
-#include "server/tables/table.h"
+#include "server/tables/catalog.h"
 
 namespace sparseops {
 
@@ -22,7 +22,8 @@ Fingerprint FingerprintOf(const RowsRequest& request);
 Fingerprint FingerprintOf(const ProgramRequest& request, std::span<const TablePtr> tables);
 Fingerprint FingerprintOf(std::span<const TableHeader> imported);
 
-// Of an import's headers and contents, wherever a table's blocks are cut.
+// Hashes an import's headers and contents. The result does not depend on how a table is split into
+// blocks. It is for one thread.
 class ImportFingerprint {
  public:
   explicit ImportFingerprint(std::span<const TableHeader> headers)
@@ -33,10 +34,13 @@ class ImportFingerprint {
  private:
   Fingerprint done_;
   size_t table_ = 0;
-  std::map<std::string, XXH3_state_t> columns_;  // of that table
+  std::map<std::string, XXH3_state_t> columns_;  // These are the hashes of that table so far.
 };
 
-// For a change to the rows or settings of these tables.
+// Describes the tables of a change to rows or settings.
 RequestLedger::Targets TargetsOf(std::span<const TablePtr> tables);
+// Does the same for a change to the catalog. `if_absent` stands in for the id of a missing table.
+RequestLedger::Targets TargetsByName(const Catalog& catalog,
+                                     std::span<const std::string_view> names, int64_t if_absent);
 
 }  // namespace sparseops

@@ -59,8 +59,9 @@ absl::Status TableImport::CheckColumns(const Shard& shard) {
   for (const Column& column : expected) {
     const Column* given = FindColumn(column.name);
     if (given == nullptr) return Invalid("column ", Describe(column), " is missing");
-    if (*given != column)
+    if (*given != column) {
       return Invalid("column ", Describe(*given), " must be ", Describe(column));
+    }
   }
   if (expected.size() != header_.columns.size()) {
     return Invalid("there are ", header_.columns.size(), " columns, but the table takes only ",
@@ -75,15 +76,14 @@ absl::StatusOr<TableImport> TableImport::Begin(TableHeader header, std::string_v
   TableImport import(std::move(header));
   RETURN_IF_ERROR(import.CheckColumns(placement.shard()));
   import.exact_ = !estimated || import.header_.spec.rows;
-  TableSpec spec = import.header_.spec;
-  spec.retention = {};  // until every row is in
-  ASSIGN_OR_RETURN(import.table_, placement.NewTable(import.header_.name, spec, device,
-                                                     Table::Start::kBlank, import.size_));
-  if (import.header_.spec.retention.evicts() && import.FindColumn(kChangedColumn) != nullptr) {
-    RETURN_IF_ERROR(
-        import.bookkeeping_.recency.Reserve(import.size_, import.table_->host_memory()));
-  }
-  import.stored_row_.resize(spec.dim);
+  const TableHeader& given = import.header_;
+  ASSIGN_OR_RETURN(TablePtr table,
+                   placement.NewTable(given.name, TableBuilder::BlankSpec(given.spec), device,
+                                      Table::Start::kBlank, import.size_));
+  import.builder_.emplace(std::move(table), TableState{given.spec, given.step, given.clock});
+  if (import.FindColumn(kChangedColumn))
+    RETURN_IF_ERROR(import.builder_->ReserveStamps(import.size_));
+  import.stored_row_.resize(given.spec.dim);
   return import;
 }
 
@@ -115,10 +115,11 @@ absl::Status TableImport::Append(std::span<const NamedTensor> columns) {
   if (columns[0].name != kCandidatesColumn) return AppendRows(columns, count);
   const auto* candidates = static_cast<const Admission::Candidate*>(columns[0].tensor.data());
   candidates_done_ += count;
-  return bookkeeping_.admission.Add({candidates, candidates + count}, table_->host_memory());
+  return builder_->AddCandidates({candidates, candidates + count});
 }
 
-// Leaves the given row in `row`, and stores it in the table's format.
+// Stores row `i` in `record` in the table's format, and adds up the rounding error. It also leaves
+// the row in `row`, as float32.
 absl::Status TableImport::ConvertRow(const Tensor& rows, int64_t i, std::span<float> row,
                                      std::byte* record) {
   const auto* wide = rows.dtype() == DType::kFloat64 ? RowsOf(rows).Row<double>(i) : nullptr;
@@ -140,15 +141,17 @@ absl::Status TableImport::ConvertRow(const Tensor& rows, int64_t i, std::span<fl
   return absl::OkStatus();
 }
 
-// By its key, which in a fixed table is its place in the whole source.
+// Names a row by its key, for an error. In a fixed table, the key is the row's position in the
+// whole source.
 std::string TableImport::NameRow(std::span<const NamedTensor> columns, int64_t i) const {
-  if (!table_->keyed()) return Cat("rows[", table_->shard().KeyAt(rows_done_ + i), "]");
+  if (!builder_->table().keyed())
+    return Cat("rows[", builder_->table().shard().KeyAt(rows_done_ + i), "]");
   return Cat("the row of key ", FindTensor(columns, kKeysColumn)->span<int64_t>()[i]);
 }
 
 absl::StatusOr<Tensor> TableImport::MakeRecords(std::span<const NamedTensor> columns,
                                                 int64_t count) {
-  const RecordLayout& layout = table_->layout();
+  const RecordLayout& layout = builder_->table().layout();
   const Tensor& rows = *FindTensor(columns, kRowsColumn);
   const bool converts = given_format_ != layout.format || rows.dtype() == DType::kFloat64;
   if (!converts && layout.slots.empty()) return rows;
@@ -170,8 +173,9 @@ absl::StatusOr<Tensor> TableImport::MakeRecords(std::span<const NamedTensor> col
   for (size_t slot = 0; has_slots_ && slot < layout.slots.size(); ++slot) {
     const Strided from = RowsOf(*FindTensor(columns, layout.slots[slot]));
     const Strided to = records.Shifted(layout.SlotOffset(slot));
-    for (int64_t i = 0; i < count; ++i)
+    for (int64_t i = 0; i < count; ++i) {
       std::memcpy(to.Row<void>(i), from.Row<void>(i), from.stride);
+    }
   }
   return host;
 }
@@ -179,32 +183,29 @@ absl::StatusOr<Tensor> TableImport::MakeRecords(std::span<const NamedTensor> col
 absl::Status TableImport::AppendRows(std::span<const NamedTensor> columns, int64_t count) {
   ASSIGN_OR_RETURN(const Tensor host, MakeRecords(columns, count));
   const Tensor records =
-      Tensor::View(DType::kUInt8, {count, table_->layout().record_bytes}, host.data());
+      Tensor::View(DType::kUInt8, {count, builder_->table().layout().record_bytes}, host.data());
   const auto name_of = [&](int64_t i) { return NameRow(columns, i); };
-  ASSIGN_OR_RETURN(const Bounds bounds, CheckRecords(header_.spec, records, name_of));
-  table_->RaiseBounds(bounds);
-  const int64_t first = std::exchange(rows_done_, rows_done_ + count);
-  if (!table_->keyed()) return table_->Fill(first, records);
-
-  const auto keys = FindTensor(columns, kKeysColumn)->span<int64_t>();
-  const Tensor* changed = FindTensor(columns, kChangedColumn);
-  if (changed != nullptr && header_.spec.retention.evicts()) {
-    RETURN_IF_ERROR(
-        bookkeeping_.recency.Load(keys, changed->span<int64_t>(), table_->host_memory()));
+  TableBuilder::Block block = {.records = records, .first = rows_done_};
+  ASSIGN_OR_RETURN(block.bounds, CheckRecords(header_.spec, records, name_of));
+  if (const Tensor* keys = FindTensor(columns, kKeysColumn)) block.keys = keys->span<int64_t>();
+  if (const Tensor* changed = FindTensor(columns, kChangedColumn)) {
+    block.stamps = changed->span<int64_t>();
   }
-  return table_->Fill(keys, records);
+  rows_done_ += count;
+  return builder_->AddRows(block);
 }
 
 absl::StatusOr<TableImport::Result> TableImport::Finish() && {
   for (const Column& column : header_.columns) {
     const int64_t done = column.name == kCandidatesColumn ? candidates_done_ : rows_done_;
-    if (exact_ && done < column.shape[0])
+    if (exact_ && done < column.shape[0]) {
       return Invalid("only ", done, " of ", Describe(column), " came");
+    }
   }
-  RETURN_IF_ERROR(table_->Restore({header_.spec, header_.step, header_.clock},
-                                  std::move(bookkeeping_), kMaxImportedCount));
+  ASSIGN_OR_RETURN(TablePtr table, std::move(*builder_).Finish(kMaxImportedCount));
+  table->clock().Start();
   const auto values = static_cast<double>(std::max<int64_t>(rows_done_ * header_.spec.dim, 1));
-  return Result{std::move(table_), max_error_, std::sqrt(squared_error_ / values)};
+  return Result{std::move(table), max_error_, std::sqrt(squared_error_ / values)};
 }
 
 }  // namespace sparseops

@@ -4,11 +4,13 @@
 #include <vector>
 
 #include "server/engine/transfer.h"
+#include "server/tables/builder.h"
 #include "server/tables/placement.h"
 
 namespace sparseops {
 
-// Builds one table aside from its blocks. For one thread.
+// Validates the blocks of one imported table, and builds the table from them, out of sight of other
+// calls. It is for one thread, and the placement outlives it.
 class TableImport {
  public:
   // Takes all the memory that the rows need, so that a table that does not fit is refused at once.
@@ -20,7 +22,7 @@ class TableImport {
 
   struct Result {
     TablePtr table;
-    // Of the rows as stored against the rows as given.
+    // These compare the rows as stored with the rows as given.
     double max_error = 0;
     double rms_error = 0;
   };
@@ -39,15 +41,15 @@ class TableImport {
   absl::Status ConvertRow(const Tensor& rows, int64_t i, std::span<float> row, std::byte* record);
 
   TableHeader header_;
-  RowFormat given_format_ = RowFormat::kFloat32;  // for float64 too
+  RowFormat given_format_ = RowFormat::kFloat32;  // This also stands for float64 rows.
   bool has_slots_ = false;
-  bool exact_ = true;  // the header's sizes are
+  bool exact_ = true;  // It is false if the header's sizes are only estimates.
   int64_t size_ = 0;
-  TablePtr table_;
+  std::optional<TableBuilder> builder_;
 
   int64_t rows_done_ = 0;
   int64_t candidates_done_ = 0;
-  Table::Bookkeeping bookkeeping_;
+
   Buffer<float> stored_row_;
   double max_error_ = 0;
   double squared_error_ = 0;

@@ -5,8 +5,8 @@
 
 namespace sparseops {
 
-// Keys that have been looked up. They are added to the tables' counters only once it is known that
-// the call will not start again.
+// Counts the keys that one call has looked up. A call may start again on another thread, so it adds
+// the counts to the tables' counters only at its end, by Publish. The tables outlive it.
 class LookupCounts {
  public:
   void Reserve(size_t features) { counts_.reserve(counts_.size() + features); }
@@ -24,14 +24,10 @@ class LookupCounts {
   std::vector<Count> counts_;
 };
 
-// Validates a lookup and pools its rows. `tables` has the table of each feature, and the caller
-// holds a lock on them. The outputs are on the GPU if all the tables are, and on the host
-// otherwise.
-absl::StatusOr<Tensors> PoolBatch(const LookupRequest& request, std::span<const TablePtr> tables,
-                                  const Streams& streams, OutputBudget& budget);
-// The same, for a call that has more to do.
-absl::StatusOr<Tensors> PoolBatch(const LookupRequest& request, std::span<const TablePtr> tables,
-                                  const Streams& streams, OutputBudget& budget,
-                                  LookupCounts& counts);
+// Validates a lookup and pools its rows. `tables` has the table of each feature. The outputs are on
+// the GPU if all the tables are, and on the host otherwise.
+absl::StatusOr<Tensors> PoolBatch(const ReadAccess& access, const LookupRequest& request,
+                                  std::span<const TablePtr> tables, const Streams& streams,
+                                  OutputBudget& budget, LookupCounts& counts);
 
 }  // namespace sparseops

@@ -63,9 +63,9 @@ absl::Status Program::FindTables(const Catalog& catalog) {
       names.push_back(feature.table);
     }
   }
-  // All at one moment, so that a swap cannot come between two of them.
+  // The tables are found all at once, so that a replacement cannot come between two of them.
   absl::StatusOr<std::vector<TablePtr>> found = catalog.Find(names);
-  for (size_t i = 0; !found.ok() && i < names.size(); ++i) {  // to name the step
+  for (size_t i = 0; !found.ok() && i < names.size(); ++i) {  // This finds the step to blame.
     RETURN_IF_ERROR(InStep(first_steps[i], catalog.Find(names[i]).status()));
   }
   ASSIGN_OR_RETURN(tables_, std::move(found));
@@ -123,7 +123,8 @@ absl::StatusOr<Program> Program::Resolve(const ProgramRequest& request, const Ca
 }
 
 absl::StatusOr<Tensors> Program::RunStep(const Step& step, std::vector<NamedTensor> arguments,
-                                         const Context& context, LookupCounts& counts) const {
+                                         const Context& context, const ReadAccess* access,
+                                         LookupCounts& counts) const {
   const Streams& streams = context.streams;
   if (const auto* op = std::get_if<OpRequest>(&step.source->call)) {
     Stream& stream = step.op->host_only ? streams.cpu() : streams.On(context.device);
@@ -139,14 +140,14 @@ absl::StatusOr<Tensors> Program::RunStep(const Step& step, std::vector<NamedTens
     return Named("lookup", [&]() -> absl::StatusOr<Tensors> {
       LookupRequest lookup = *source;
       RETURN_IF_ERROR(SetTensors(lookup, std::move(arguments)));
-      return PoolBatch(lookup, step.tables, streams, context.budget, counts);
+      return PoolBatch(*access, lookup, step.tables, streams, context.budget, counts);
     });
   }
   return Named("update", [&]() -> absl::StatusOr<Tensors> {
     UpdateRequest update = std::get<UpdateRequest>(step.source->call);
     RETURN_IF_ERROR(SetTensors(update, std::move(arguments)));
-    if (context.updates != nullptr) {
-      RETURN_IF_ERROR(context.updates->Add(update, step.tables, streams));
+    if (context.writer_locks != nullptr) {
+      RETURN_IF_ERROR(context.updates.Add(update, step.tables, streams));
     }
     return Tensors();
   });
@@ -156,7 +157,7 @@ absl::StatusOr<Tensors> Program::Run(const Context& context) const {
   Tensors values(last_use_.size());
   std::ranges::transform(request_->inputs, values.begin(), &NamedTensor::tensor);
   auto lookups_left = std::ranges::count_if(request_->steps, IsLookup);
-  std::optional<TableLocks> read_locks;  // from the first lookup to the last
+  std::optional<ReadLocks> read_locks;  // They are held from the first lookup to the last.
   LookupCounts counts;
 
   for (size_t i = 0; i < steps_.size(); ++i) {
@@ -166,13 +167,14 @@ absl::StatusOr<Tensors> Program::Run(const Context& context) const {
       arguments.push_back({std::string(step.source->inputs[k].name), values[step.inputs[k]]});
     }
     RETURN_IF_ERROR(InStep(i, WorkScope::Check()));
-    const bool locks = IsLookup(*step.source) && context.updates == nullptr;
+    const bool locks = IsLookup(*step.source) && context.writer_locks == nullptr;
     if (locks && !read_locks) {
-      ASSIGN_OR_RETURN(auto taken,
-                       TableLocks::Take(TableLocks::Kind::kRead, tables_, context.streams));
+      ASSIGN_OR_RETURN(auto taken, ReadLocks::Take(tables_, context.streams));
       read_locks.emplace(std::move(taken));
     }
-    absl::StatusOr<Tensors> results = RunStep(step, std::move(arguments), context, counts);
+    const ReadAccess* access = context.writer_locks;
+    if (read_locks) access = &*read_locks;
+    absl::StatusOr<Tensors> results = RunStep(step, std::move(arguments), context, access, counts);
     RETURN_IF_ERROR(InStep(i, results.status()));
     if (locks && --lookups_left == 0) read_locks.reset();
 

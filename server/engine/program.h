@@ -16,23 +16,27 @@ inline constexpr size_t kMaxProgramSteps = 1024;
 
 absl::Status CheckStepCount(size_t steps);
 
-// A program whose names all resolve: values, ops and tables. It borrows the request.
+// A program in which every name of a value, an op or a table has been resolved. It is immutable,
+// and the request outlives it.
 class Program {
  public:
   static absl::StatusOr<Program> Resolve(const ProgramRequest& request, const Catalog& catalog);
 
-  // Every table that it reads or updates, and those that it updates.
+  // These return all the tables that it uses, and those of them that it updates.
   std::span<const TablePtr> tables() const { return tables_; }
   std::span<const TablePtr> updated_tables() const { return updated_tables_; }
 
   struct Context {
     const Streams& streams;
-    Device& device;         // for the ops
-    OutputBudget& budget;   // for the results of all steps
-    UpdateChange* updates;  // collects them, under the caller's writer locks; null skips them
+    Device& device;        // The ops run here.
+    OutputBudget& budget;  // It limits the results of all steps together.
+    // With the writer locks, the updates are added to `updates`. Without them, they are skipped.
+    const WriterLocks* writer_locks;
+    UpdateChange& updates;
   };
 
-  // The outputs, wherever they are. All lookups see the tables as they were at one moment.
+  // Returns the outputs, on whichever device they were computed. All lookups see the tables as they
+  // were at one moment.
   absl::StatusOr<Tensors> Run(const Context& context) const;
 
  private:
@@ -40,7 +44,8 @@ class Program {
     const ProgramStep* source;
     const OpDef* op = nullptr;
     std::vector<TablePtr> tables;
-    std::vector<size_t> inputs;  // values are numbered: the inputs, then each step's outputs
+    // Values are numbered: first the program's inputs, then the outputs of each step.
+    std::vector<size_t> inputs;
     size_t first_output = 0;
   };
 
@@ -49,12 +54,14 @@ class Program {
   absl::Status FindTables(const Catalog& catalog);
   absl::Status ResolveCall(Step& step);
   absl::StatusOr<Tensors> RunStep(const Step& step, std::vector<NamedTensor> arguments,
-                                  const Context& context, LookupCounts& counts) const;
+                                  const Context& context, const ReadAccess* access,
+                                  LookupCounts& counts) const;
 
   const ProgramRequest* request_;
   std::vector<Step> steps_;
   std::vector<size_t> outputs_;
-  std::vector<size_t> last_use_;  // of each value: a step, or past the last for an output
+  // The last step that uses each value. For an output, it is one past the last step.
+  std::vector<size_t> last_use_;
   std::vector<TablePtr> tables_;
   std::vector<TablePtr> updated_tables_;
 };

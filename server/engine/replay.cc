@@ -1,98 +1,186 @@
 #include "server/engine/replay.h"
 
-#include <spdlog/spdlog.h>
-
 #include "absl/cleanup/cleanup.h"
+#include "server/durability/recovery.h"
 #include "server/engine/alter.h"
+#include "server/engine/catalog_change.h"
 #include "server/engine/rows.h"
 #include "server/engine/update.h"
+#include "server/tables/upkeep.h"
 
 namespace sparseops {
 namespace {
 
-Tensor View(stored::Ints values) {
-  return Tensor::View(DType::kInt64, {std::ssize(values)}, values.data());
+template <typename... Kinds>
+bool IsOneOf(const stored::Action& action) {
+  return (std::holds_alternative<Kinds>(action) || ...);
 }
 
-class Replayer {
- public:
-  Replayer(const TablePtr& table, const Streams& streams) : table_(table), streams_(streams) {}
+// Returns the change that an action other than a step makes to one table.
+absl::StatusOr<std::unique_ptr<Change>> ChangeOf(Table& table, const stored::Action& action) {
+  if (const auto* write = std::get_if<stored::Write>(&action)) return StoredWrite(table, *write);
+  if (const auto* erase = std::get_if<stored::Delete>(&action)) return StoredDelete(table, *erase);
+  if (const auto* evict = std::get_if<stored::Evict>(&action)) return NewEviction(table, *evict);
+  return std::make_unique<AlterChange>(table, std::get<stored::Alter>(action));
+}
 
-  absl::Status operator()(const stored::Step& step) const {
-    UpdateChange change;
-    RETURN_IF_ERROR(change.Add(step, *table_, streams_));
-    return Commit(change);
+// Returns the change that makes each action on its table. Only an update has several tables.
+absl::StatusOr<std::unique_ptr<Change>> ChangeOf(
+    std::span<const TablePtr> tables, std::span<const stored::TableAction* const> actions,
+    const Streams& streams) {
+  if (tables.size() == 1 && !IsOneOf<stored::Step>(actions[0]->action)) {
+    absl::StatusOr<std::unique_ptr<Change>> change = ChangeOf(*tables[0], actions[0]->action);
+    RETURN_IF_ERROR(InTable(*tables[0], change.status()));
+    return change;
   }
-
-  absl::Status operator()(const stored::Write& write) const {
-    const int64_t count = std::ssize(write.keys);
-    const RecordLayout& layout = table_->layout();
-    const int64_t width = write.slot.empty() ? layout.dim : layout.slot_width;
-    if (std::ssize(write.rows) != count * width) return Invalid("the rows do not match the keys");
-    const Tensor rows = Tensor::View(DType::kFloat32, {count, width}, write.rows.data());
-    ASSIGN_OR_RETURN(
-        const auto change,
-        CheckLoggedWrite(*table_, {.keys = View(write.keys), .rows = rows, .slot = write.slot}));
-    return Commit(*change);
+  auto update = std::make_unique<UpdateChange>();
+  for (size_t i = 0; i < tables.size(); ++i) {
+    const auto* step = std::get_if<stored::Step>(&actions[i]->action);
+    if (step == nullptr) return absl::DataLossError("only an update can change several tables");
+    RETURN_IF_ERROR(InTable(*tables[i], update->Add(*step, *tables[i], streams)));
   }
-
-  absl::Status operator()(const stored::Delete& deleted) const {
-    return Commit(*NewDelete(*table_, View(deleted.keys)));
-  }
-
-  absl::Status operator()(const stored::Evict& evict) const {
-    if (!table_->keyed()) return Invalid("it evicts nothing");
-    table_->Evict(streams_.On(table_->device()), evict.keys);
-    return absl::OkStatus();
-  }
-
-  absl::Status operator()(const stored::Alter& alter) const {
-    ASSIGN_OR_RETURN(TableSpec spec, stored::ToTableSpec(alter.spec));
-    if (!CanBecome(*table_->spec(), spec)) return Invalid("it has another layout");
-    return table_->Alter(std::move(spec),
-                         alter.rules == 0 ? Table::Order::kByKey : Table::Order::kByAge);
-  }
-
-  // The store replays the others itself.
-  absl::Status operator()(const auto& /*on the catalog*/) const { return absl::OkStatus(); }
-
- private:
-  absl::Status Commit(Change& change) const {
-    RequestLedger::Claim claim;
-    return Transaction(nullptr, claim, {&table_, 1}, streams_).Commit(change, {&table_, 1});
-  }
-
-  const TablePtr& table_;
-  const Streams& streams_;
-};
+  return update;
+}
 
 }  // namespace
 
-absl::Status Recover(Store& store, const Placement& placement, MemoryBudget& memory, RecoverOn on) {
-  const auto make_table = [&](const std::string& name, const TableSpec& spec,
-                              const std::string& device, Table::Start start,
-                              int64_t keys) -> absl::StatusOr<TablePtr> {
-    absl::StatusOr<TablePtr> table =
-        placement.NewTable(name, spec, on == RecoverOn::kCpu ? "cpu" : device, start, keys);
-    if (const absl::Status refusal = table.status(); !refusal.ok()) {
-      ASSIGN_OR_RETURN(table, placement.NewTable(name, spec, "cpu", start, keys));
-      spdlog::warn("table {} goes on the CPU: {}", Quoted(name), Cat(refusal.message()));
-    }
-    (*table)->history().device = device;
-    return table;
-  };
-  const auto apply = [&](const TablePtr& table, const stored::Action& action) -> absl::Status {
-    ASSIGN_OR_RETURN(const Streams streams, placement.Lease({&table, 1}));
-    RETURN_IF_ERROR(std::visit(Replayer(table, streams), action));
-    return table->Shrink(/*any_case=*/false);  // later changes may have taken what that frees
-  };
+Replayer::Replayer(Database& database, const TableFactory& factory)
+    : database_(database), factory_(factory) {
+  for (const TablePtr& table : catalog_.List()) tables_[table->history().id] = table;
+}
 
-  // Replay grows things at other moments than the calls did, and what fitted then must open now.
-  // No call needs the memory yet.
+absl::Status Replayer::Apply(int64_t sequence, const stored::LogEntry& entry) {
+  for (const stored::TableAction& logged : entry.actions) {
+    RETURN_IF_ERROR(stored::CheckCounts({logged.table, logged.clock}));
+    store_.NoteNumber(logged.table);
+  }
+  RETURN_IF_ERROR(ChangeCatalog(entry.actions));
+  RETURN_IF_ERROR(ChangeTables(sequence, entry.actions));
+  for (const stored::TableAction& logged : entry.actions) {
+    const TablePtr table = Find(logged.table);
+    if (table == nullptr) continue;
+    RETURN_IF_ERROR(stored::RestoreProgress(*table, logged.progress));
+    table->clock().StopAt(std::max(table->clock().Now(), logged.clock));
+    // Later changes may have needed the memory that the sweeper freed after this one.
+    RETURN_IF_ERROR(InTable(*table, Shrink(*table, ShrinkWhen::kWasteful)));
+  }
+  database_.ledger().Add(entry.request);
+  database_.ledger().Add(stored::Upgrade(entry.version_1_request, store_.last_number()));
+  return absl::OkStatus();
+}
+
+TablePtr Replayer::Find(int64_t id) const {
+  const auto found = tables_.find(id);
+  return found == tables_.end() ? nullptr : found->second;
+}
+
+absl::Status Replayer::ChangeCatalog(std::span<const stored::TableAction> actions) {
+  const absl::MutexLock lock(&catalog_.change_mutex());
+  Change::Actions moves;
+  std::vector<TablePtr> made;
+  std::vector<TablePtr> removed;
+  for (const stored::TableAction& logged : actions) {
+    TablePtr table = Find(logged.table);
+    if (!IsOneOf<stored::Create, stored::Import, stored::Rename, stored::Drop>(logged.action))
+      continue;
+    std::string name;  // The table that has this name now is dropped or replaced.
+    if (const auto* rename = std::get_if<stored::Rename>(&logged.action)) {
+      RETURN_IF_ERROR(CheckTableName(name = rename->name));
+      RETURN_IF_ERROR(stored::CheckCounts({rename->version, rename->number}));
+      store_.NoteNumber(rename->number);
+      if (table) moves.emplace_back(table.get(), *rename);
+    } else if (const auto* drop = std::get_if<stored::Drop>(&logged.action)) {
+      name = table ? std::exchange(table, nullptr)->name() : drop->name;
+    } else {
+      if (logged.table == 0 || table) return stored::UsedIdError();
+      ASSIGN_OR_RETURN(table, MakeTable(logged));
+      name = table ? table->name() : std::get<stored::Import>(logged.action).name;
+      if (table) made.push_back(tables_[logged.table] = table);
+    }
+    const TablePtr old = catalog_.FindOrNull(name);
+    if (old == nullptr) continue;
+    removed.push_back(old);
+    // It goes even if the table that replaced it is not here, because that table's file is gone.
+    if (table == nullptr) moves.emplace_back(old.get(), stored::Drop());
+  }
+  if (moves.empty() && made.empty()) return absl::OkStatus();
+
+  const bool imports = !made.empty() && made[0]->history().imported;
+  CatalogChange change(database_, std::move(moves), made,
+                       imports ? Catalog::Replace::kSameNames : Catalog::Replace::kNothing);
+  RequestLedger::Claim no_request;
+  ASSIGN_OR_RETURN(const Streams streams, database_.placement().LeaseToChange({}));
+  RETURN_IF_ERROR(Transaction(nullptr, no_request, {{}, streams}).Redo(change, {}));
+  for (const TablePtr& table : removed) tables_.erase(table->history().id);
+  return absl::OkStatus();
+}
+
+// Returns null for an import whose file is gone, because a later entry removed its table.
+absl::StatusOr<TablePtr> Replayer::MakeTable(const stored::TableAction& logged) {
+  if (const auto* create = std::get_if<stored::Create>(&logged.action)) {
+    ASSIGN_OR_RETURN(const TableSpec spec, stored::ToTableSpec(create->spec));
+    ASSIGN_OR_RETURN(TablePtr table, factory_.NewTable(create->name, spec, create->device,
+                                                       Table::Start::kInitialized));
+    table->SetOrigin(create->origin);
+    table->history().id = logged.table;
+    table->clock().StopAt(logged.clock);
+    return table;
+  }
+  const auto& import = std::get<stored::Import>(logged.action);
+  ASSIGN_OR_RETURN(TablePtr table, store_.Read(import.file, import.origin, factory_));
+  if (table == nullptr) return table;
+  // Format version 1 did not log the table's version.
+  const TablePtr old = catalog_.FindOrNull(table->name());
+  table->SetVersion(import.version.value_or(old ? old->version() + 1 : 1));
+  RETURN_IF_ERROR(stored::CheckCounts({table->version()}));
+  table->history().id = logged.table;
+  table->history().imported = true;
+  return table;
+}
+
+absl::Status Replayer::ChangeTables(int64_t sequence,
+                                    std::span<const stored::TableAction> actions) {
+  std::vector<TablePtr> tables;
+  std::vector<const stored::TableAction*> due;
+  for (const stored::TableAction& logged : actions) {
+    using stored::Alter, stored::Delete, stored::Evict, stored::Step, stored::Write;
+    if (!IsOneOf<Step, Write, Delete, Evict, Alter>(logged.action)) continue;
+    // The table may have been dropped while the change was under way, or its file may hold it.
+    const TablePtr table = Find(logged.table);
+    if (table == nullptr || sequence <= table->history().file_sequence) continue;
+    tables.push_back(table);
+    due.push_back(&logged);
+  }
+  if (tables.empty()) return absl::OkStatus();
+
+  ASSIGN_OR_RETURN(const Streams streams, database_.placement().LeaseToChange(tables));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Change> change, ChangeOf(tables, due, streams));
+  RequestLedger::Claim no_request;
+  Transaction transaction(nullptr, no_request, {tables, streams});
+  if (transaction.locks().tables().size() != tables.size()) {
+    return absl::DataLossError("it changes a table twice");
+  }
+  for (size_t i = 0; i < tables.size(); ++i) {
+    tables[i]->change_time(transaction.locks()) = due[i]->clock;
+    tables[i]->history().sequence = sequence;
+  }
+  return transaction.Redo(*change, tables);
+}
+
+absl::Status Recover(Database& database, const TableFactory& factory, MemoryBudget& memory) {
+  // Replay grows tables at other moments than the calls did, yet whatever fitted then must open
+  // now. So it borrows the memory that is set aside for calls, which do not need it yet.
   const int64_t loan = std::min(memory.limit() / 4, INT64_MAX - memory.limit());
   memory.Release(loan);
   const absl::Cleanup repay = [&] { memory.Release(-loan); };
-  return store.Recover({make_table, apply});
+
+  Recovery recovery(*database.store(), factory);
+  RETURN_IF_ERROR(recovery.LoadSnapshot());
+  Replayer replayer(database, factory);
+  RETURN_IF_ERROR(recovery.ReadLog([&](int64_t sequence, const stored::LogEntry& entry) {
+    return replayer.Apply(sequence, entry);
+  }));
+  return recovery.Finish();
 }
 
 }  // namespace sparseops

@@ -1,14 +1,40 @@
+// Applying the changes that a log has stored.
 #pragma once
 
-#include "server/durability/store.h"
-#include "server/tables/placement.h"
+#include "kernels/base/hash_map.h"
+#include "server/durability/database.h"
 
 namespace sparseops {
 
-enum class RecoverOn : uint8_t { kAnyDevice, kCpu };
+// Applies log entries to a database, through the same Change classes and under the same locks as
+// the calls that made them. Lookups may therefore run meanwhile, and see each entry whole or not at
+// all. It logs nothing.
+//
+// It is for one thread, and nothing else may change the database while it lives. The database has a
+// store. Both arguments outlive it.
+class Replayer {
+ public:
+  Replayer(Database& database, const TableFactory& factory);
 
-// Fills the store's catalog and ledger, with the same changes that calls make. A table whose GPU is
-// gone or full goes on the CPU.
-absl::Status Recover(Store& store, const Placement& placement, MemoryBudget& memory, RecoverOn on);
+  // Applies the entry numbered `sequence`. A table's clock stops at the time of its latest entry.
+  absl::Status Apply(int64_t sequence, const stored::LogEntry& entry);
+
+ private:
+  // Returns null if the table has been dropped or replaced, or if its file is gone.
+  TablePtr Find(int64_t id) const;
+
+  absl::Status ChangeCatalog(std::span<const stored::TableAction> actions);
+  absl::StatusOr<TablePtr> MakeTable(const stored::TableAction& logged);
+  absl::Status ChangeTables(int64_t sequence, std::span<const stored::TableAction> actions);
+
+  Database& database_;
+  const TableFactory& factory_;
+  Catalog& catalog_ = database_.catalog();
+  Store& store_ = *database_.store();
+  HashMap<int64_t, TablePtr> tables_;  // These are the catalog's tables, by their ids.
+};
+
+// Fills a new database from its data directory. `memory` is the budget of its tables.
+absl::Status Recover(Database& database, const TableFactory& factory, MemoryBudget& memory);
 
 }  // namespace sparseops

@@ -7,7 +7,7 @@
 namespace sparseops {
 namespace {
 
-// Checks which tensors the request has, and gives its keys as int64.
+// Checks that the request has the right tensors, and returns its keys as int64.
 absl::StatusOr<Tensor> CheckKeys(const Table& table, const RowsRequest& request,
                                  bool takes_rows = false) {
   if (request.rows.has_value() != takes_rows) {
@@ -21,7 +21,7 @@ absl::StatusOr<Tensor> CheckKeys(const Table& table, const RowsRequest& request,
 
 // The part of each record that a call names: the row, or one slot.
 struct Field {
-  std::string_view slot;  // empty for the row
+  std::string_view slot;  // It is empty for the row.
   int64_t offset = 0;
   int64_t width;
 };
@@ -50,8 +50,8 @@ class Overwrite final : public Change {
 
   int64_t distinct_keys() const { return std::ssize(keys_.values); }
 
-  absl::Status Reserve(const Streams& streams) override {
-    return InTable(table_, ReserveOn(streams.On(table_.device())));
+  absl::Status Reserve(const WriterLocks& locks) override {
+    return InTable(table_, ReserveOn(locks, locks.StreamOf(table_)));
   }
 
   Actions Describe() override {
@@ -61,32 +61,31 @@ class Overwrite final : public Change {
              stored::Write{std::string(field_.slot), keys, rows_->span<float>(), stored::kRules}}};
   }
 
-  absl::Status Apply(const Streams& streams) override {
+  absl::Status Apply(const PublishLocks& locks) override {
     const int64_t bytes = whole() ? table_.layout().record_bytes : table_.layout().slot_bytes();
     const RowList to = reservation_.records.list.Shifted(field_.offset);
-    Stream& stream = streams.On(table_.device());
+    Stream& stream = locks.StreamOf(table_);
     RETURN_IF_ERROR(stream.Copy({source_.list, to, bytes}));
-    table_.RaiseBounds(bounds_);
-    table_.Publish(stream, reservation_);
+    table_.bounds(locks).Include(bounds_);
+    table_.Publish(locks, stream, reservation_);
     return absl::OkStatus();
   }
 
-  void Cancel() override { table_.Cancel(reservation_); }
+  void Cancel(const WriterLocks& locks) override { table_.Cancel(locks, reservation_); }
 
  private:
   bool whole() const { return field_.slot.empty(); }
 
-  absl::Status ReserveOn(Stream& stream) {
+  absl::Status ReserveOn(const WriteAccess& access, Stream& stream) {
     ASSIGN_OR_RETURN(source_, Source(stream));
     ASSIGN_OR_RETURN(reservation_,
-                     table_.Reserve(stream, keys_.values,
+                     table_.Reserve(access, stream, keys_.values,
                                     whole() ? Table::Start::kBlank : Table::Start::kInitialized));
     return absl::OkStatus();
   }
 
   absl::StatusOr<Records> Source(Stream& stream) const {
-    const std::shared_ptr<const TableSpec> spec = table_.spec();
-    const RecordMaker maker(*spec, stream, table_.workers());
+    const RecordMaker maker = table_.NewRecordMaker(stream);
     if (!rows_) return maker.Initial(keys_.values);
     ASSIGN_OR_RETURN(const Tensor rows, whole() ? *rows_ : stream.Import(*rows_));
     ASSIGN_OR_RETURN(const RowList last,
@@ -101,9 +100,9 @@ class Overwrite final : public Change {
   const Field field_;
   const std::optional<Tensor> rows_;
   const Bounds bounds_;
-  Buffer<int64_t> last_row_;  // of each distinct key
+  Buffer<int64_t> last_row_;  // If a key is repeated, its last row counts.
   Records source_;
-  Table::Reservation reservation_;
+  TableReservation reservation_;
 };
 
 std::unique_ptr<Overwrite> NewReset(Table& table, const Tensor& keys) {
@@ -124,39 +123,54 @@ absl::StatusOr<std::unique_ptr<Change>> NewWrite(Table& table, const RowsRequest
                                      bounds.value_or(Bounds::Unknown()));
 }
 
+// Removes rows from a keyed table.
 class Erase final : public Change {
  public:
-  Erase(Table& table, Tensor keys) : table_(table), keys_(std::move(keys)) {}
+  Erase(Table& table, Tensor keys, bool evicts)
+      : table_(table), keys_(std::move(keys)), evicts_(evicts) {}
 
-  // The list of free records grows by doubling.
-  absl::Status Reserve(const Streams& /*streams*/) override {
+  absl::Status Reserve(const WriterLocks& /*locks*/) override {
+    if (evicts_) return absl::OkStatus();
+    // This is for the list of free records, which grows by doubling.
     return MemoryMeter::SetAside(2 * SizeOf(DType::kInt64) * std::min(keys_.size(), table_.size()));
   }
 
-  Actions Describe() override { return {{&table_, stored::Delete{keys_.span<int64_t>()}}}; }
+  Actions Describe() override {
+    const stored::Ints keys = keys_.span<int64_t>();
+    return {{&table_, evicts_ ? stored::Action(stored::Evict{keys}) : stored::Delete{keys}}};
+  }
 
-  absl::Status Apply(const Streams& streams) override {
-    table_.Erase(streams.On(table_.device()), keys_.span<int64_t>());
+  absl::Status Apply(const PublishLocks& locks) override {
+    table_.Erase(locks, locks.StreamOf(table_), keys_.span<int64_t>(), evicts_);
     return absl::OkStatus();
   }
+
+  // Each shard evicts on its own.
+  bool counts() const override { return !evicts_; }
 
  private:
   Table& table_;
   const Tensor keys_;
+  const bool evicts_;
 };
+
+Tensor ViewOf(stored::Ints keys) {
+  return Tensor::View(DType::kInt64, {std::ssize(keys)}, keys.data());
+}
 
 }  // namespace
 
-absl::StatusOr<Tensor> ReadRows(const Table& table, const RowsRequest& request, Stream& stream,
-                                OutputBudget& budget) {
+absl::StatusOr<Tensor> ReadRows(const ReadLocks& locks, const Table& table,
+                                const RowsRequest& request, OutputBudget& budget) {
+  Stream& stream = locks.StreamOf(table);
   ASSIGN_OR_RETURN(const Field field, FindField(table.layout(), request.slot));
   ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request));
   const Shape shape = {keys.size(), field.width};
   RETURN_IF_ERROR(budget.Admit(DType::kFloat32, shape));
   ASSIGN_OR_RETURN(const Records records,
-                   table.Find(stream, {"keys"}, keys.span<int64_t>(), request.missing));
+                   table.Find(locks, stream, {"keys"}, keys.span<int64_t>(), request.missing));
   ASSIGN_OR_RETURN(const Tensor rows, stream.Allocate(DType::kFloat32, shape));
-  // Bags of one: pooling is what widens every format.
+  // Pooling bags of one row is what converts every row format to float32.
   const Offsets singles = Offsets::Uniform(keys.size(), 1);
   PoolJob job = {.rows = records.list.Shifted(field.offset),
                  .bags = singles.bags(),
@@ -172,21 +186,31 @@ absl::StatusOr<std::unique_ptr<Change>> CheckWrite(Table& table, const RowsReque
   return NewWrite(table, request, /*from_log=*/false);
 }
 
-absl::StatusOr<std::unique_ptr<Change>> CheckLoggedWrite(Table& table, const RowsRequest& request) {
-  return NewWrite(table, request, /*from_log=*/true);
-}
-
 absl::StatusOr<std::unique_ptr<Change>> CheckDelete(Table& table, const RowsRequest& request) {
   ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request));
-  if (table.keyed()) return NewDelete(table, keys);
+  if (table.keyed()) return std::make_unique<Erase>(table, keys, /*evicts=*/false);
   std::unique_ptr<Overwrite> reset = NewReset(table, keys);
-  RETURN_IF_ERROR(table.AdmitInitialRecords(reset->distinct_keys()));
+  RETURN_IF_ERROR(table.CheckInitialRecordsFit(reset->distinct_keys()));
   return reset;
 }
 
-std::unique_ptr<Change> NewDelete(Table& table, const Tensor& keys) {
-  if (table.keyed()) return std::make_unique<Erase>(table, keys);
-  return NewReset(table, keys);
+absl::StatusOr<std::unique_ptr<Change>> StoredWrite(Table& table, const stored::Write& write) {
+  const int64_t count = std::ssize(write.keys);
+  const int64_t width = write.slot.empty() ? table.layout().dim : table.layout().slot_width;
+  if (std::ssize(write.rows) != count * width) return Invalid("the rows do not match the keys");
+  const Tensor rows = Tensor::View(DType::kFloat32, {count, width}, write.rows.data());
+  return NewWrite(table, {.keys = ViewOf(write.keys), .rows = rows, .slot = write.slot},
+                  /*from_log=*/true);
+}
+
+std::unique_ptr<Change> StoredDelete(Table& table, const stored::Delete& erase) {
+  if (!table.keyed()) return NewReset(table, ViewOf(erase.keys));
+  return std::make_unique<Erase>(table, ViewOf(erase.keys), /*evicts=*/false);
+}
+
+absl::StatusOr<std::unique_ptr<Change>> NewEviction(Table& table, const stored::Evict& evict) {
+  if (!table.keyed()) return Invalid("it evicts nothing");
+  return std::make_unique<Erase>(table, ViewOf(evict.keys), /*evicts=*/true);
 }
 
 }  // namespace sparseops

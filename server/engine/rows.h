@@ -1,4 +1,4 @@
-// Reading, writing and deleting single rows.
+// Reading, writing, deleting and evicting rows by key. A table outlives the changes made for it.
 #pragma once
 
 #include <memory>
@@ -9,15 +9,20 @@
 
 namespace sparseops {
 
-// The caller holds a lock on the table.
-absl::StatusOr<Tensor> ReadRows(const Table& table, const RowsRequest& request, Stream& stream,
-                                OutputBudget& budget);
+// Returns the rows, or the slot, that the request names, as float32 on the host.
+absl::StatusOr<Tensor> ReadRows(const ReadLocks& locks, const Table& table,
+                                const RowsRequest& request, OutputBudget& budget);
 
+// These validate a call, and return its change. Deleting from a fixed table resets the rows.
 absl::StatusOr<std::unique_ptr<Change>> CheckWrite(Table& table, const RowsRequest& request);
-// The same for a write from the log, whose values were accepted once and so are not refused.
-absl::StatusOr<std::unique_ptr<Change>> CheckLoggedWrite(Table& table, const RowsRequest& request);
 absl::StatusOr<std::unique_ptr<Change>> CheckDelete(Table& table, const RowsRequest& request);
-// The same for int64 keys, without the limits of a call.
-std::unique_ptr<Change> NewDelete(Table& table, const Tensor& keys);
+
+// These return the same changes for actions of the log, whose arrays outlive the change. An action
+// was accepted once, so it is not refused for its values or for the limits of a call.
+absl::StatusOr<std::unique_ptr<Change>> StoredWrite(Table& table, const stored::Write& write);
+std::unique_ptr<Change> StoredDelete(Table& table, const stored::Delete& erase);
+
+// The keys outlive the change.
+absl::StatusOr<std::unique_ptr<Change>> NewEviction(Table& table, const stored::Evict& evict);
 
 }  // namespace sparseops

@@ -11,7 +11,7 @@ namespace {
 // A trial copies this many bytes of records at a time.
 constexpr int64_t kTrialBytes = 1 << 20;
 
-// A bound on the scaled sum of any row's gradients.
+// Returns a bound on the scaled sum of any row's gradients.
 double BoundSums(const StepJob& job, float largest_gradient) {
   const int64_t count = job.gradients.size();
   const double scale =
@@ -19,7 +19,7 @@ double BoundSums(const StepJob& job, float largest_gradient) {
           ? 1
           : BoundMagnitude(std::span(static_cast<const float*>(job.scales), count));
   const int64_t repeats = job.in_order ? 0 : count - job.size();
-  return 2 * scale * largest_gradient * static_cast<double>(repeats + 1);  // 2 covers rounding
+  return 2 * scale * largest_gradient * static_cast<double>(repeats + 1);  // The 2 covers rounding.
 }
 
 absl::StatusOr<Bounds> TryStep(const TableSpec& spec, Stream& stream, const StepJob& job,
@@ -57,15 +57,14 @@ void SetRecords(StepJob& job, RowList records, const RecordLayout& layout) {
   }
 }
 
-absl::StatusOr<Bounds> CheckStep(const Table& table, Stream& stream, const StepJob& job,
-                                 std::span<const int64_t> keys, float largest_gradient) {
+absl::StatusOr<Bounds> CheckStep(const TableSpec& spec, Bounds before, Stream& stream,
+                                 const StepJob& job, std::span<const int64_t> keys,
+                                 float largest_gradient) {
   if (job.size() == 0) return Bounds();
-  const std::shared_ptr<const TableSpec> spec = table.spec();
-  Bounds before = table.bounds();
-  before.Include({.weight = BoundMagnitude(spec->init.Bounds())});
+  before.Include({.weight = BoundMagnitude(spec.init.Bounds())});
   const std::optional<Bounds> after =
       BoundSteps({job.rule, job.constants}, job.dim, BoundSums(job, largest_gradient), before);
-  return after ? *after : TryStep(*spec, stream, job, keys);
+  return after ? *after : TryStep(spec, stream, job, keys);
 }
 
 }  // namespace sparseops

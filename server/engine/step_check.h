@@ -1,20 +1,25 @@
+// Making sure that an optimizer step leaves only valid numbers in a table.
 #pragma once
 
 #include <span>
 
-#include "server/tables/table.h"
+#include "common/api/table_spec.h"
+#include "kernels/backend/device.h"
+#include "kernels/ops/finite.h"
 
 namespace sparseops {
 
 // Points a job at the rows and slots of `records`.
 void SetRecords(StepJob& job, RowList records, const RecordLayout& layout);
 
-// Refuses a step exactly if it would leave one of its records unsound, and otherwise gives bounds
-// on the stepped records. `keys` names the job's rows, and no number in its gradients exceeds
-// `largest_gradient` in magnitude. The caller holds the writer lock.
+// Refuses a step if, and only if, CheckRecords would refuse one of the stepped records. Otherwise
+// it returns bounds on them. `before` bounds the table's records now, `keys` names the job's rows,
+// and no number in its gradients exceeds `largest_gradient` in magnitude.
 //
-// An ordinary step is proven safe from the bounds alone. Any other is tried on copies.
-absl::StatusOr<Bounds> CheckStep(const Table& table, Stream& stream, const StepJob& job,
-                                 std::span<const int64_t> keys, float largest_gradient);
+// For an ordinary step the bounds alone prove this. Any other step is tried on copies of the
+// records.
+absl::StatusOr<Bounds> CheckStep(const TableSpec& spec, Bounds before, Stream& stream,
+                                 const StepJob& job, std::span<const int64_t> keys,
+                                 float largest_gradient);
 
 }  // namespace sparseops

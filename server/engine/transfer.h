@@ -1,4 +1,4 @@
-// What exports and imports share. table.proto describes the columns.
+// The types that exports and imports share. table.proto describes the columns.
 #pragma once
 
 #include <string>
@@ -17,7 +17,7 @@ inline constexpr std::string_view kCandidatesColumn = "candidates";
 struct Column {
   std::string name;
   DType dtype;
-  Shape shape;  // has passed ByteSize
+  Shape shape;  // ByteSize has accepted it, so its size does not overflow.
 
   bool operator==(const Column&) const = default;
 };
@@ -31,13 +31,13 @@ struct TableHeader {
   int64_t clock = 0;
 };
 
-// The next entries of a table's columns.
+// The next part of some of a table's columns. `table` is a position among the headers.
 struct TableBlock {
   size_t table;
   std::vector<NamedTensor> columns;
 };
 
-// The columns that hold `count` records: the rows, and then each slot.
+// Returns the columns that hold `count` records: the rows, and then each slot.
 inline std::vector<Column> RecordColumns(const RecordLayout& layout, int64_t count) {
   const DType dtype = layout.format == RowFormat::kFloat32    ? DType::kFloat32
                       : layout.format == RowFormat::kFloat16  ? DType::kFloat16

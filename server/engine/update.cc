@@ -30,7 +30,8 @@ absl::StatusOr<StepPlan> UpdateChange::Plan(const TableStep& step) {
     const absl::StatusOr<StepPlan> plan = spec->optimizer->PlanForTable(table.step() + 1, step.lr);
     return plan.ok() ? plan : InTable(table, plan.status());
   }
-  // Format version 1 stepped as the ops do, but kept a weight that FTRL's slots did not determine.
+  // Format version 1 stepped as the ops do, except that it kept a weight that FTRL's slots did not
+  // determine.
   ASSIGN_OR_RETURN(StepPlan plan, spec->optimizer->Plan(table.step() + 1, step.lr));
   plan.constants.idle_keep = 1;
   return plan;
@@ -41,7 +42,7 @@ absl::StatusOr<UpdateChange::TableStep*> UpdateChange::StepOf(Table& table,
   const auto [entry, is_new] = step_of_table_.emplace(&table, steps_.size());
   if (is_new) {
     steps_.push_back({&table, request.lr, request.in_order});
-    RETURN_IF_ERROR(Plan(steps_.back()).status());  // so that a program names the step
+    RETURN_IF_ERROR(Plan(steps_.back()).status());  // Failing here lets a program name the step.
   }
   TableStep& step = steps_[entry->second];
   if (!is_new && (step.lr != request.lr || step.in_order != request.in_order)) {
@@ -53,7 +54,7 @@ absl::StatusOr<UpdateChange::TableStep*> UpdateChange::StepOf(Table& table,
 absl::Status UpdateChange::Add(const UpdateRequest& request, std::span<const TablePtr> tables,
                                const Streams& streams) {
   ASSIGN_OR_RETURN(CheckedBatch checked,
-                   CheckedBatch::Check(request.batch, tables, streams, CheckedBatch::Use::kUpdate));
+                   CheckedBatch::Check(request.batch, tables, streams, nullptr));
   const CheckedBatch& batch = batches_.emplace_back(std::move(checked));
   Tensors host_grads;
   for (const Tensor& grad : request.grads) {
@@ -154,7 +155,7 @@ absl::Status UpdateChange::Group() {
   return absl::OkStatus();
 }
 
-absl::Status UpdateChange::Reserve(const Streams& streams) {
+absl::Status UpdateChange::Reserve(const WriterLocks& locks) {
   RETURN_IF_ERROR(Group());
   for (const TableStep& step : steps_) {
     const int64_t bytes = StepScratchBytes(step.groups->groups(), step.table->layout().dim);
@@ -164,8 +165,9 @@ absl::Status UpdateChange::Reserve(const Streams& streams) {
     Table& table = *step.table;
     const RecordLayout& layout = table.layout();
     ASSIGN_OR_RETURN(const StepPlan plan, Plan(step));
-    Stream& stream = streams.On(table.device());
-    auto reservation = table.Reserve(stream, step.groups->keys(), Table::Start::kInitialized,
+    Stream& stream = locks.StreamOf(table);
+    const std::shared_ptr<const TableSpec> spec = table.spec();
+    auto reservation = table.Reserve(locks, stream, step.groups->keys(), Table::Start::kInitialized,
                                      step.groups->groups());
     RETURN_IF_ERROR(InTable(table, reservation.status()));
     step.reservation = *std::move(reservation);
@@ -179,18 +181,18 @@ absl::Status UpdateChange::Reserve(const Streams& streams) {
                    .rule = plan.rule,
                    .constants = plan.constants};
     SetRecords(job, step.reservation.records.list, layout);
-    SetRowFormat(job, layout.format, step.groups->keys(), table.spec()->init.seed,
-                 table.step() + 1);
-    const absl::StatusOr<Bounds> bounds =
-        CheckStep(table, stream, job, step.groups->keys(), step.largest_gradient);
+    SetRowFormat(job, layout.format, step.groups->keys(), spec->init.seed, table.step() + 1);
+    const absl::StatusOr<Bounds> bounds = CheckStep(*spec, table.bounds(locks), stream, job,
+                                                    step.groups->keys(), step.largest_gradient);
     if (!step.logged_rules) RETURN_IF_ERROR(InTable(table, bounds.status()));
     step.bounds = bounds.value_or(Bounds::Unknown());
-    (streams.IsGpu(table.device()) ? gpu_jobs_ : cpu_jobs_).push_back(job);
+    (locks.streams().IsGpu(table.device()) ? gpu_jobs_ : cpu_jobs_).push_back(job);
   }
   return absl::OkStatus();
 }
 
-absl::Status UpdateChange::Apply(const Streams& streams) {
+absl::Status UpdateChange::Apply(const PublishLocks& locks) {
+  const Streams& streams = locks.streams();
   // The GPU goes first, since it may still refuse for lack of scratch memory.
   if (!gpu_jobs_.empty()) RETURN_IF_ERROR(StepRows(*streams.gpu(), gpu_jobs_));
   if (absl::Status status = StepRows(streams.cpu(), cpu_jobs_); !status.ok()) {
@@ -198,15 +200,15 @@ absl::Status UpdateChange::Apply(const Streams& streams) {
     return absl::UnavailableError(Cat("only the GPU's tables were stepped: ", status.message()));
   }
   for (TableStep& step : steps_) {
-    step.table->Publish(streams.On(step.table->device()), step.reservation);
-    step.table->RaiseBounds(step.bounds);
+    step.table->Publish(locks, locks.StreamOf(*step.table), step.reservation);
+    step.table->bounds(locks).Include(step.bounds);
     ++step.table->counters().step;
   }
   return absl::OkStatus();
 }
 
-void UpdateChange::Cancel() {
-  for (TableStep& step : steps_) step.table->Cancel(step.reservation);
+void UpdateChange::Cancel(const WriterLocks& locks) {
+  for (TableStep& step : steps_) step.table->Cancel(locks, step.reservation);
 }
 
 }  // namespace sparseops

@@ -11,40 +11,42 @@
 
 namespace sparseops {
 
-// Updates that commit together. Each table takes one step, with all the gradients that reach it.
+// One or more updates that commit together. Each table takes one optimizer step, with all the
+// gradients that reach it. The requests, the tables and the logged steps that it is given outlive
+// it.
 class UpdateChange final : public Change {
  public:
-  // Validates one more update. `tables` has the table of each feature, and outlives the change.
+  // Validates and adds an update. `tables` has the table of each feature.
   absl::Status Add(const UpdateRequest& request, std::span<const TablePtr> tables,
                    const Streams& streams);
-  // The same for a step from the log, which was accepted once and so is not refused.
+  // Adds a step from the log. It was accepted once, so it is not refused for its values.
   absl::Status Add(const stored::Step& logged, Table& table, const Streams& streams);
   // Groups the gradients by key. It needs no lock; Reserve does it if the caller has not.
   absl::Status Group();
 
-  absl::Status Reserve(const Streams& streams) override;
+  absl::Status Reserve(const WriterLocks& locks) override;
   Actions Describe() override;
-  absl::Status Apply(const Streams& streams) override;
-  void Cancel() override;
+  absl::Status Apply(const PublishLocks& locks) override;
+  void Cancel(const WriterLocks& locks) override;
 
  private:
   struct TableStep {
     Table* table;
     std::optional<double> lr;
     bool in_order;
-    std::optional<int64_t> logged_rules;  // for a step from the log
+    std::optional<int64_t> logged_rules;  // Only a step from the log has this.
     float largest_gradient = 0;
     std::vector<BagGradients> sources;
-    std::vector<Strided> host_gradients;  // of each source
+    std::vector<Strided> host_gradients;  // There is one for each source.
     std::optional<GradientGroups> groups;
-    Table::Reservation reservation;
-    Bounds bounds;  // on the stepped records
+    TableReservation reservation;
+    Bounds bounds;  // These cover the stepped records.
   };
 
   static absl::StatusOr<StepPlan> Plan(const TableStep& step);
   absl::StatusOr<TableStep*> StepOf(Table& table, const UpdateRequest& request);
   stored::Gradients Describe(const BagSet& bags, Strided gradients, int64_t dim);
-  // The change keeps it alive.
+  // Keeps `values` for as long as the change lives.
   template <typename T>
   std::span<const T> Hold(Buffer<T> values) {
     return tensors_.emplace_back(Tensor::Of(std::move(values))).template span<const T>();
@@ -53,7 +55,8 @@ class UpdateChange final : public Change {
   std::deque<CheckedBatch> batches_;
   std::deque<Offsets> logged_offsets_;
   std::deque<BagSet> logged_bags_;
-  Tensors tensors_;  // the gradients on each device that needs them, and what is logged
+  // The gradients on each device that needs them, and the arrays for the log.
+  Tensors tensors_;
   std::vector<TableStep> steps_;
   HashMap<const Table*, size_t> step_of_table_;
   std::vector<StepJob> cpu_jobs_;

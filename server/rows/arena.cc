@@ -14,8 +14,8 @@ int64_t RecordArena::available() const {
 absl::Status RecordArena::Reserve(int64_t count) {
   static constexpr int64_t kHugePage = 2 << 20;
   static constexpr int64_t kMaxChunk = 64 << 20;
-  // Chunks grow with the table, and stay a small part of it. Part of a huge page would be small
-  // pages, which are slower to reach.
+  // Chunks grow with the table, but stay a small part of it. Their sizes are powers of two, because
+  // a partial huge page would be made of small pages, which are slower to access.
   const auto chunk_for = [](int64_t total) {
     const int64_t share = std::min(total / 2, std::max(total / 8, kHugePage));
     return std::clamp<int64_t>(std::bit_floor<uint64_t>(share), 4 << 10, kMaxChunk);
@@ -63,7 +63,7 @@ bool RecordArena::IsWasteful() const {
 }
 
 bool RecordArena::Retire() {
-  if (!retired_.empty()) return true;  // an earlier attempt did not finish
+  if (!retired_.empty()) return true;  // An earlier attempt did not finish.
   int64_t spare = available();
   for (auto chunk = chunks_.end(); chunk != chunks_.begin();) {
     const int64_t records = (--chunk)->bytes / record_bytes_;

@@ -6,7 +6,8 @@
 
 namespace sparseops {
 
-// Hands out the records of a keyed table from chunks of memory. Not thread-safe.
+// Hands out the records of a keyed table from chunks of device memory. It is not thread-safe. The
+// device outlives it, and the records go with it.
 class RecordArena {
  public:
   RecordArena(Device& device, int64_t record_bytes)
@@ -14,6 +15,7 @@ class RecordArena {
 
   // Makes sure that `count` records can be taken.
   absl::Status Reserve(int64_t count);
+  // Returns the address of a reserved record. Give takes a record back.
   int64_t Take();
   void Give(int64_t address) {
     if (!IsRetired(address)) free_.push_back(address);
@@ -22,10 +24,11 @@ class RecordArena {
   int64_t bytes() const { return bytes_; }
   int64_t largest_chunk_bytes() const;
 
-  // Whether so many records have been given back that it pays to return chunks to the system.
+  // Returns whether so many records have been given back that it pays to free some chunks.
   bool IsWasteful() const;
-  // That takes three steps. Retire picks the chunks that the others can stand in for, and returns
-  // whether there are any. The caller then moves the records that lie in them, and frees them.
+  // Freeing chunks takes three steps. Retire picks chunks whose records fit in the other chunks,
+  // and returns whether there are any. The caller then moves each record for which IsRetired holds,
+  // and calls FreeRetired.
   bool Retire();
   bool IsRetired(int64_t address) const;
   void FreeRetired();
@@ -36,7 +39,7 @@ class RecordArena {
     Memory memory;
     int64_t bytes;
   };
-  // The part of a chunk that was never used.
+  // The end of a chunk, from which no record has been taken yet.
   struct Unused {
     int64_t address;
     int64_t records;
@@ -46,11 +49,11 @@ class RecordArena {
 
   Device& device_;
   const int64_t record_bytes_;
-  std::vector<Chunk> chunks_;   // oldest first
-  std::vector<Chunk> retired_;  // by address
+  std::vector<Chunk> chunks_;   // The oldest comes first.
+  std::vector<Chunk> retired_;  // These are sorted by address.
   int64_t bytes_ = 0;
   std::vector<int64_t> free_;
-  std::vector<Unused> unused_;  // oldest first
+  std::vector<Unused> unused_;  // The oldest comes first.
 };
 
 }  // namespace sparseops

@@ -1,42 +1,43 @@
 #include "server/rows/mutexes.h"
 
-#include <chrono>
-
 #include "kernels/base/work_scope.h"
 
 namespace sparseops {
 
+bool InterruptibleMutex::IsFree(Mode mode) const {
+  return !has_writer_ && (mode == Mode::kExclusive ? readers_ : waiting_writers_) == 0;
+}
+
 absl::Status InterruptibleMutex::Lock(Mode mode) {
-  constexpr std::chrono::milliseconds kCheckPeriod(20);
+  constexpr absl::Duration kCheckPeriod = absl::Milliseconds(20);
   const int writers = mode == Mode::kExclusive ? 1 : 0;
-  const auto is_free = [&] {
-    return !has_writer_ && (mode == Mode::kExclusive ? readers_ : waiting_writers_) == 0;
-  };
-  std::unique_lock lock(mutex_);
   absl::Status status;
+  mutex_.Lock();
   waiting_writers_ += writers;
-  for (bool stuck = false; status.ok() && !is_free(); stuck = true) {
-    lock.unlock();
+  for (bool stuck = false; status.ok() && !IsFree(mode); stuck = true) {
+    mutex_.Unlock();
     status = WorkScope::BeforeWait(this, stuck);
-    lock.lock();
-    if (status.ok()) changed_.wait_for(lock, kCheckPeriod, is_free);
+    const absl::Time next_check = absl::Now() + kCheckPeriod;
+    mutex_.Lock();
+    while (status.ok() && !IsFree(mode) && !changed_.WaitWithDeadline(&mutex_, next_check)) {
+    }
   }
   waiting_writers_ -= writers;
-  if (!status.ok()) {
-    changed_.notify_all();  // it may have kept readers out
-    return status;
+  if (status.ok()) {
+    has_writer_ = mode == Mode::kExclusive;
+    readers_ += 1 - writers;
+  } else {
+    changed_.SignalAll();  // Readers may have been waiting behind this writer.
   }
-  has_writer_ = mode == Mode::kExclusive;
-  readers_ += 1 - writers;
-  lock.unlock();
-  WorkScope::Acquired(this);
+  mutex_.Unlock();
+  if (status.ok()) WorkScope::Acquired(this);
   return status;
 }
 
 void InterruptibleMutex::Unlock(Mode mode) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   has_writer_ = false;
-  if (mode == Mode::kExclusive || --readers_ == 0) changed_.notify_all();
+  if (mode == Mode::kExclusive || --readers_ == 0) changed_.SignalAll();
 }
 
 void InterruptibleMutex::lock() {

@@ -33,7 +33,8 @@ absl::StatusOr<Bounds> CheckRecords(const TableSpec& spec, const Tensor& records
 }
 
 Bounds BoundRecords(const TableSpec& spec, const Tensor& records) {
-  if (!spec.optimizer) return Bounds::Unknown();  // no step will ask, so the pass is saved
+  // Only optimizer steps use the bounds, so a table without an optimizer skips the pass.
+  if (!spec.optimizer) return Bounds::Unknown();
   const auto unnamed = [](int64_t /*position*/) { return std::string(); };
   return CheckRecords(spec, records, unnamed).value_or(Bounds::Unknown());
 }

@@ -8,12 +8,13 @@
 
 namespace sparseops {
 
-// Refuses the first record that is not sound, under the name that `name_of` gives its position.
-// `records` is on the host, and has a record in each row.
+// Checks that the rows and slots of records hold valid numbers, and returns bounds on them.
+// `records` is on the host, and has one record in each row. An error names the first bad record by
+// what `name_of` returns for its position.
 absl::StatusOr<Bounds> CheckRecords(const TableSpec& spec, const Tensor& records,
                                     absl::FunctionRef<std::string(int64_t)> name_of);
 
-// The bounds of records that must be kept, whatever they hold.
+// Returns bounds on stored records, which must be accepted whatever they hold.
 Bounds BoundRecords(const TableSpec& spec, const Tensor& records);
 
 }  // namespace sparseops

@@ -1,13 +1,14 @@
-// Structs as the fields of a record.
+// Encodes structs as the fields of a file entry, and decodes them.
 //
 //   bool, integer, double   An int, or a float
 //   string, span            An array
 //   optional, vector        An int of how many values follow
 //   variant                 An int of which alternative follows
-//   struct                  An int of how many members follow, and what its Members() ties
+//   struct                  An int of how many members follow, then those that Members() ties
 //
-// So a struct may gain members at its end, and an older record leaves them at their defaults.
-// Format version 1 had no such count. A struct that has grown since gives it as kVersion1Members.
+// A struct may therefore gain members at its end, and reading an older entry leaves those at their
+// defaults. Format version 1 stored no count of members, so a struct that has grown since then
+// states its old count as kVersion1Members.
 #pragma once
 
 #include <optional>
@@ -20,27 +21,27 @@
 namespace sparseops {
 
 template <typename T>
-void Put(Record& record, const T& value) {
+void Put(FileEntry& entry, const T& value) {
   if constexpr (std::is_integral_v<T>) {
-    record.Int(static_cast<int64_t>(value));
+    entry.Int(static_cast<int64_t>(value));
   } else if constexpr (std::is_floating_point_v<T>) {
-    record.Float(value);
+    entry.Float(value);
   } else if constexpr (
       requires { value.substr(); } || requires { value.size_bytes(); }) {
-    record.Array(std::as_bytes(std::span(value)));
+    entry.Array(std::as_bytes(std::span(value)));
   } else if constexpr (requires { value.has_value(); }) {
-    record.Int(value.has_value());
-    if (value) Put(record, *value);
+    entry.Int(value.has_value());
+    if (value) Put(entry, *value);
   } else if constexpr (requires { value.size(); }) {
-    record.Int(std::ssize(value));
-    for (const auto& item : value) Put(record, item);
+    entry.Int(std::ssize(value));
+    for (const auto& item : value) Put(entry, item);
   } else if constexpr (requires { value.index(); }) {
-    record.Int(static_cast<int64_t>(value.index()));
-    std::visit([&](const auto& held) { Put(record, held); }, value);
+    entry.Int(static_cast<int64_t>(value.index()));
+    std::visit([&](const auto& held) { Put(entry, held); }, value);
   } else {
     const auto members = const_cast<T&>(value).Members();
-    record.Int(std::tuple_size_v<decltype(members)>);
-    std::apply([&](const auto&... member) { (Put(record, member), ...); }, members);
+    entry.Int(std::tuple_size_v<decltype(members)>);
+    std::apply([&](const auto&... member) { (Put(entry, member), ...); }, members);
   }
 }
 
@@ -78,15 +79,15 @@ void Get(Fields& fields, T& value) {
   }
 }
 
-// The record borrows the value's large arrays.
+// The result borrows the value's large arrays, so the value must outlive it.
 template <typename T>
-Record ToRecord(const T& value) {
-  Record record;
-  Put(record, value);
-  return record;
+FileEntry ToEntry(const T& value) {
+  FileEntry entry;
+  Put(entry, value);
+  return entry;
 }
 
-// The value's spans borrow the fields' bytes.
+// The spans in the result point into the bytes that `fields` reads.
 template <typename T>
 absl::StatusOr<T> FromFields(Fields fields) {
   T value = {};

@@ -12,6 +12,8 @@
 #include <csignal>
 #include <filesystem>
 
+#include "kernels/base/descriptor.h"
+
 namespace sparseops {
 namespace {
 
@@ -34,20 +36,19 @@ class PosixFile final : public File {
     return std::make_unique<PosixFile>(fd, std::move(path));
   }
 
-  PosixFile(int fd, std::string path) : fd_(fd), path_(std::move(path)) {}
-  ~PosixFile() override { close(fd_); }
+  PosixFile(int fd, std::string path) : descriptor_(fd), path_(std::move(path)) {}
 
-  int fd() const { return fd_; }
+  int fd() const { return descriptor_.get(); }
 
   absl::StatusOr<int64_t> Size() const override {
     struct stat status = {};
-    if (fstat(fd_, &status) != 0) return SystemError("read", path_);
+    if (fstat(fd(), &status) != 0) return SystemError("read", path_);
     return status.st_size;
   }
 
   absl::Status Read(int64_t offset, std::span<std::byte> out) const override {
     while (!out.empty()) {
-      const ssize_t count = pread(fd_, out.data(), out.size(), offset);
+      const ssize_t count = pread(fd(), out.data(), out.size(), offset);
       if (count <= 0) return SystemError("read", path_, count == 0 ? ENODATA : errno);
       out = out.subspan(count);
       offset += count;
@@ -55,7 +56,8 @@ class PosixFile final : public File {
     return absl::OkStatus();
   }
 
-  // The disk takes each stretch while the next is copied, so that Sync has less to wait for.
+  // Writes in stretches, and starts to flush each one while the next is copied, so that Sync has
+  // less to wait for.
   absl::Status Write(int64_t offset, std::span<const Bytes> pieces) override {
     std::vector<iovec> stretch;
     size_t bytes = 0;
@@ -69,10 +71,11 @@ class PosixFile final : public File {
         RETURN_IF_ERROR(WriteAll(offset, stretch));
         offset += std::exchange(bytes, 0);
         stretch.clear();
-        sync_file_range(fd_, offset - kStretch, kStretch, SYNC_FILE_RANGE_WRITE);
-        // Nobody reads the earlier pages back, and reused ones are quicker than fresh ones.
+        sync_file_range(fd(), offset - kStretch, kStretch, SYNC_FILE_RANGE_WRITE);
+        // Nobody reads the earlier pages back. Dropping them lets the kernel reuse them, which is
+        // quicker than taking fresh ones.
         if (const int64_t behind = offset - kCachedBytes; behind > 0) {
-          posix_fadvise(fd_, behind, kStretch, POSIX_FADV_DONTNEED);
+          posix_fadvise(fd(), behind, kStretch, POSIX_FADV_DONTNEED);
         }
       }
     }
@@ -80,14 +83,14 @@ class PosixFile final : public File {
   }
 
   absl::Status Sync() override {
-    return fdatasync(fd_) == 0 ? absl::OkStatus() : SystemError("sync", path_);
+    return fdatasync(fd()) == 0 ? absl::OkStatus() : SystemError("sync", path_);
   }
 
  private:
   absl::Status WriteAll(int64_t offset, std::span<iovec> parts) {
     while (!parts.empty()) {
       const ssize_t count =
-          pwritev(fd_, parts.data(), std::min<size_t>(parts.size(), IOV_MAX), offset);
+          pwritev(fd(), parts.data(), std::min<size_t>(parts.size(), IOV_MAX), offset);
       if (count < 0) return SystemError("write", path_);
       offset += count;
       parts = Skip(parts, count);
@@ -105,7 +108,7 @@ class PosixFile final : public File {
     return parts;
   }
 
-  const int fd_;
+  const Descriptor descriptor_;
   const std::string path_;
 };
 
@@ -129,6 +132,11 @@ class PosixDirectory final : public Directory {
     return names;
   }
 
+  bool Has(const std::string& name) const override {
+    struct stat status = {};
+    return fstatat(fd(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT;
+  }
+
   absl::StatusOr<int64_t> FreeBytes() const override {
     struct statvfs status = {};
     if (fstatvfs(fd(), &status) != 0) return SystemError("measure", path_);
@@ -145,7 +153,7 @@ class PosixDirectory final : public Directory {
   }
 
   absl::StatusOr<std::unique_ptr<File>> Create(const std::string& name) override {
-    // The name that it will have once it is complete says more in an error.
+    // Errors use the name that the file will have once it is published, which users recognize.
     const std::string path = std::filesystem::path(PathOf(name)).replace_extension();
     return PosixFile::Open(fd(), name, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, path);
   }
@@ -168,8 +176,8 @@ class PosixDirectory final : public Directory {
     return syncfs(fd()) == 0 ? absl::OkStatus() : SystemError("sync", path_);
   }
 
-  // NFS shows other hosts only the locks of regular files. The directory's own lock still holds on
-  // this host if someone deletes that file.
+  // NFS shows other hosts only the locks of regular files, so this locks a file. It also locks the
+  // directory, which still protects it on this host if someone deletes that file.
   absl::Status Lock() {
     ASSIGN_OR_RETURN(
         lock_, PosixFile::Open(fd(), kLockFile, O_RDWR | O_CREAT | O_NOFOLLOW, PathOf(kLockFile)));
@@ -195,7 +203,7 @@ absl::StatusOr<std::unique_ptr<PosixFile>> OpenDirectory(const std::string& path
   return PosixFile::Open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, path);
 }
 
-// Makes each missing level, and syncs its parent.
+// Creates each missing level of the path, and syncs that level's parent.
 absl::Status MakeDirectories(const std::filesystem::path& path) {
   std::filesystem::path parent = ".";
   for (const std::filesystem::path& level : path) {
@@ -213,7 +221,8 @@ absl::Status MakeDirectories(const std::filesystem::path& path) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Directory>> Directory::Lock(const std::string& path) {
-  std::signal(SIGXFSZ, SIG_IGN);  // so that a file size limit is an error like a full disk
+  // A file size limit then gives an error, as a full disk does, and does not end the process.
+  std::signal(SIGXFSZ, SIG_IGN);
   RETURN_IF_ERROR(MakeDirectories(path));
   ASSIGN_OR_RETURN(auto self, OpenDirectory(path));
   auto directory = std::make_unique<PosixDirectory>(std::move(self), path);

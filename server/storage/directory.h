@@ -1,4 +1,5 @@
-// The file system as storage uses it, so that tests can put one in its place that fails.
+// The file system as storage uses it. It is an interface so that tests can supply a disk that
+// fails.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +14,8 @@ namespace sparseops {
 
 using Bytes = std::span<const std::byte>;
 
-// Thread-safe. Errors name the file, and a full disk is RESOURCE_EXHAUSTED.
+// An open file, which is closed when this is destroyed. It is thread-safe. Errors name the file,
+// and a full disk is RESOURCE_EXHAUSTED.
 class File {
  public:
   virtual ~File() = default;
@@ -26,27 +28,30 @@ class File {
   virtual absl::Status Sync() = 0;
 };
 
-// A flat directory that this process has to itself. Thread-safe.
+// A directory without subdirectories, which this process has to itself for as long as the object
+// lives. It is thread-safe.
 class Directory {
  public:
-  // Makes it if it is missing, and refuses if another process holds it.
+  // Creates the directory if it is missing. Fails if another process has locked it.
   static absl::StatusOr<std::unique_ptr<Directory>> Lock(const std::string& path);
   virtual ~Directory() = default;
 
-  // For errors.
+  // Returns the path of a file, for error messages.
   virtual std::string PathOf(const std::string& name) const = 0;
   virtual absl::StatusOr<std::vector<std::string>> List() const = 0;
+  // Returns false only if the file is known not to exist.
+  virtual bool Has(const std::string& name) const = 0;
   virtual absl::StatusOr<int64_t> FreeBytes() const = 0;
 
-  // What is read from it will be there after a power loss too.
+  // Opens a file for reading. It syncs the file first, so whatever is read from it is durable.
   virtual absl::StatusOr<std::unique_ptr<File>> Open(const std::string& name) = 0;
 
-  // These three last through a power loss only after Sync.
+  // The effects of these three are durable only after Sync.
   virtual absl::StatusOr<std::unique_ptr<File>> Create(const std::string& name) = 0;
   virtual absl::Status Rename(const std::string& from, const std::string& to) = 0;
   virtual absl::Status Remove(const std::string& name) = 0;
   virtual absl::Status Sync() = 0;
-  // Syncs the contents of all its files as well, which is quicker than syncing thousands in turn.
+  // Also syncs the contents of all files, which is quicker than syncing thousands in turn.
   virtual absl::Status SyncAll() = 0;
 };
 

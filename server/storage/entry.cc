@@ -11,13 +11,13 @@ size_t Padding(size_t bytes) { return -bytes % 8; }
 
 }  // namespace
 
-void Record::Copy(Bytes bytes) {
+void FileEntry::Copy(Bytes bytes) {
   if (runs_.empty() || !runs_.back().borrowed.empty()) runs_.emplace_back();
   runs_.back().owned.insert(runs_.back().owned.end(), bytes.begin(), bytes.end());
   size_ += std::ssize(bytes);
 }
 
-void Record::Array(Bytes bytes) {
+void FileEntry::Array(Bytes bytes) {
   static constexpr std::byte kZeros[8] = {};
   Int(std::ssize(bytes));
   if (bytes.size() < kMinBorrowedBytes) {
@@ -29,7 +29,7 @@ void Record::Array(Bytes bytes) {
   Copy({kZeros, Padding(bytes.size())});
 }
 
-std::vector<Bytes> Record::Pieces() const {
+std::vector<Bytes> FileEntry::Pieces() const {
   std::vector<Bytes> pieces;
   for (const Run& run : runs_) {
     if (!run.owned.empty()) pieces.emplace_back(run.owned);

@@ -1,4 +1,5 @@
-// The fields of a record. Each starts on a multiple of 8 bytes, and numbers are little-endian.
+// An entry is the unit in which files are written and checksummed. It is a series of fields, each
+// of which starts on a multiple of 8 bytes. Numbers are little-endian.
 //
 //   int, float   8 bytes
 //   array        An int of its size in bytes, the bytes, and zeros up to a multiple of 8
@@ -13,11 +14,12 @@ namespace sparseops {
 
 static_assert(std::endian::native == std::endian::little);
 
-// Files are written in this version, and read in any from 1.
+// Files are written in this version. Every version from 1 on can be read.
 inline constexpr int64_t kFormatVersion = 2;
 
-// A record being put together. Large arrays are borrowed, and must outlive it.
-class Record {
+// An entry that is being put together, by one thread. It borrows large arrays instead of copying
+// them, so they must outlive it.
+class FileEntry {
  public:
   void Int(int64_t value) { Copy(std::as_bytes(std::span(&value, 1))); }
   void Float(double value) { Int(std::bit_cast<int64_t>(value)); }
@@ -29,7 +31,7 @@ class Record {
  private:
   struct Run {
     std::vector<std::byte> owned;
-    Bytes borrowed;  // follows what is owned
+    Bytes borrowed;  // These follow the owned bytes.
   };
 
   void Copy(Bytes bytes);
@@ -38,14 +40,15 @@ class Record {
   int64_t size_ = 0;
 };
 
-// Reads the fields of a record in turn. Past its end they are 0 or empty, and status() says so.
+// Reads the fields of an entry in turn, on one thread. A field past the end reads as 0 or as empty,
+// and makes status() an error.
 class Fields {
  public:
-  // `bytes` starts on a multiple of 8, and outlives what is read.
+  // `bytes` is aligned to 8 bytes, and outlives the arrays that are read from it.
   explicit Fields(Bytes bytes, int64_t version = kFormatVersion)
       : left_(bytes), version_(version) {}
 
-  // Of the format of its file.
+  // Returns the format version of the entry's file.
   int64_t version() const { return version_; }
 
   int64_t Int();
@@ -56,7 +59,7 @@ class Fields {
     return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
   }
 
-  // Whether there is more to read.
+  // Is true while there is more to read.
   explicit operator bool() const { return !left_.empty(); }
   absl::Status status() const;
   void MarkMalformed();

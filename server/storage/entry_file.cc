@@ -74,77 +74,78 @@ std::optional<int64_t> NumberOf(std::string_view kind, std::string_view name) {
   return number;
 }
 
-HashedRecord::HashedRecord(const Record& record)
-    : pieces_(record.Pieces()), size_(record.size()), hash_(Hash(pieces_)) {}
+HashedEntry::HashedEntry(const FileEntry& entry)
+    : pieces(entry.Pieces()), size(entry.size()), hash(Hash(pieces)) {}
 
-RecordWriter::RecordWriter(Directory& directory, std::string name, std::unique_ptr<File> file)
+EntryWriter::EntryWriter(Directory& directory, std::string name, std::unique_ptr<File> file)
     : directory_(directory),
       name_(std::move(name)),
       file_(std::move(file)),
       salt_(NewSalt()),
       size_(kHeaderBytes) {}
 
-absl::StatusOr<std::unique_ptr<RecordWriter>> RecordWriter::Create(Directory& directory,
-                                                                   std::string name) {
+absl::StatusOr<std::unique_ptr<EntryWriter>> EntryWriter::Create(Directory& directory,
+                                                                 std::string name) {
   ASSIGN_OR_RETURN(std::unique_ptr<File> file, directory.Create(Cat(name, kUnpublished)));
-  return std::unique_ptr<RecordWriter>(
-      new RecordWriter(directory, std::move(name), std::move(file)));
+  return std::unique_ptr<EntryWriter>(new EntryWriter(directory, std::move(name), std::move(file)));
 }
 
-RecordWriter::~RecordWriter() {
-  if (!published_) directory_.Remove(Cat(name_, kUnpublished)).IgnoreError();  // or at start-up
+EntryWriter::~EntryWriter() {
+  // If this fails, the next start removes the file.
+  if (!published_) directory_.Remove(Cat(name_, kUnpublished)).IgnoreError();
 }
 
-absl::Status RecordWriter::WriteHeader(int64_t synced_size) {
+absl::Status EntryWriter::WriteHeader(int64_t synced_size) {
   Header header = {.salt = salt_, .synced_size = synced_size};
   header.checksum = header.Checksum();
   return WriteValue(*file_, 0, header);
 }
 
-absl::StatusOr<RecordWriter::Position> RecordWriter::Append(const HashedRecord& record) {
-  Frame frame = {record.size_, ChecksumOf(record.hash_, name_, salt_, size_)};
+absl::StatusOr<EntryWriter::Position> EntryWriter::Append(const HashedEntry& entry) {
+  Frame frame = {entry.size, ChecksumOf(entry.hash, name_, salt_, size_)};
   std::vector<Bytes> pieces = {BytesOf(frame)};
-  pieces.insert(pieces.end(), record.pieces_.begin(), record.pieces_.end());
+  pieces.insert(pieces.end(), entry.pieces.begin(), entry.pieces.end());
   RETURN_IF_ERROR(file_->Write(size_, pieces));
   return Position{std::exchange(size_, size_ + kFrameBytes + frame.size), frame.checksum};
 }
 
-absl::Status RecordWriter::Void(Position position) {
+absl::Status EntryWriter::Void(Position position) {
   return WriteValue(*file_, position.offset + offsetof(Frame, checksum), ~position.checksum);
 }
 
-absl::Status RecordWriter::Sync(int64_t size) {
+absl::Status EntryWriter::Sync(int64_t size) {
   RETURN_IF_ERROR(file_->Sync());
-  WriteHeader(size).IgnoreError();  // the size that it keeps instead is smaller, so still true
+  // If this fails, the header keeps a smaller size, which is still true.
+  WriteHeader(size).IgnoreError();
   return absl::OkStatus();
 }
 
-absl::Status RecordWriter::Rename() {
+absl::Status EntryWriter::Rename() {
   RETURN_IF_ERROR(directory_.Rename(Cat(name_, kUnpublished), name_));
   published_ = true;
   return absl::OkStatus();
 }
 
-absl::Status RecordWriter::Publish() {
+absl::Status EntryWriter::Publish() {
   RETURN_IF_ERROR(WriteHeader(size_));
   RETURN_IF_ERROR(file_->Sync());
   RETURN_IF_ERROR(Rename());
   return directory_.Sync();
 }
 
-absl::Status RecordWriter::PublishUnsynced() {
+absl::Status EntryWriter::PublishUnsynced() {
   RETURN_IF_ERROR(WriteHeader(size_));
   return Rename();
 }
 
-absl::Status WriteRecordFile(Directory& directory, std::string name, const Record& record) {
-  ASSIGN_OR_RETURN(const auto file, RecordWriter::Create(directory, std::move(name)));
-  RETURN_IF_ERROR(file->Append(record));
+absl::Status WriteEntryFile(Directory& directory, std::string name, const FileEntry& entry) {
+  ASSIGN_OR_RETURN(const auto file, EntryWriter::Create(directory, std::move(name)));
+  RETURN_IF_ERROR(file->Append(entry));
   return file->Publish();
 }
 
-absl::StatusOr<RecordReader> RecordReader::Open(Directory& directory, const std::string& name) {
-  RecordReader reader;
+absl::StatusOr<EntryReader> EntryReader::Open(Directory& directory, const std::string& name) {
+  EntryReader reader;
   reader.name_ = name;
   reader.path_ = directory.PathOf(name);
   ASSIGN_OR_RETURN(reader.file_, directory.Open(name));
@@ -166,12 +167,12 @@ absl::StatusOr<RecordReader> RecordReader::Open(Directory& directory, const std:
   return reader;
 }
 
-absl::StatusOr<std::optional<Fields>> RecordReader::ReadRecord() {
-  const int64_t room = size_ - offset_ - kFrameBytes;
+absl::StatusOr<std::optional<Fields>> EntryReader::ReadEntry() {
+  const int64_t left = size_ - offset_ - kFrameBytes;
   Frame frame = {};
-  if (room >= 0) RETURN_IF_ERROR(file_->Read(offset_, BytesOf(frame)));
-  if (frame.size < 0 || frame.size > room || frame.size % 8 != 0) return std::nullopt;
-  buffer_.clear();  // so that growing copies nothing
+  if (left >= 0) RETURN_IF_ERROR(file_->Read(offset_, BytesOf(frame)));
+  if (frame.size < 0 || frame.size > left || frame.size % 8 != 0) return std::nullopt;
+  buffer_.clear();  // Growing then copies nothing.
   buffer_.resize(frame.size / 8);
   const std::span<std::byte> space = std::as_writable_bytes(std::span(buffer_));
   RETURN_IF_ERROR(file_->Read(offset_ + kFrameBytes, space));
@@ -182,20 +183,16 @@ absl::StatusOr<std::optional<Fields>> RecordReader::ReadRecord() {
   return Fields(frame.checksum == checksum ? bytes : Bytes(), version_);
 }
 
-absl::StatusOr<std::optional<Fields>> RecordReader::Next() {
-  ASSIGN_OR_RETURN(const std::optional<Fields> fields, ReadRecord());
+absl::StatusOr<std::optional<Fields>> EntryReader::Next() {
+  ASSIGN_OR_RETURN(const std::optional<Fields> fields, ReadEntry());
   if (fields || offset_ >= synced_size_) return fields;
   return InFile(absl::DataLossError(Cat("it is damaged in the record at byte ", offset_)));
 }
 
-absl::StatusOr<Fields> RecordReader::Expect() {
+absl::StatusOr<Fields> EntryReader::Expect() {
   ASSIGN_OR_RETURN(const std::optional<Fields> fields, Next());
   if (!fields) return InFile(absl::DataLossError("it ends too soon"));
   return *fields;
-}
-
-absl::Status RecordReader::InFile(const absl::Status& status) const {
-  return status.ok() ? status : Within(Quoted(path_), status);
 }
 
 }  // namespace sparseops

@@ -1,13 +1,14 @@
-// The one kind of file in a data directory: a header, then checksummed records.
+// The one kind of file in a data directory: a header, then checksummed entries.
 //
 //   header   "sparseop", the format version, a random salt, the synced size, a checksum of those
-//   record   Its size, its checksum, its fields
+//   entry    Its size, its checksum, its fields
 //
-// Each number has 8 bytes, and checksums are XXH3. A record's checksum also covers its offset, the
-// salt and the file's name, so it holds nowhere else. Its complement marks the record as void.
+// Each number has 8 bytes, and checksums are XXH3. An entry's checksum also covers its offset, the
+// salt and the file's name, so the entry is valid nowhere else. Storing the complement of the
+// checksum marks the entry as void.
 //
-// The synced size is rewritten after each sync, within one sector. It tells the two kinds of bad
-// record apart: one before it is damage, and one after it is a write that a crash cut short.
+// The synced size is rewritten after each sync, which touches only one sector. It tells two kinds
+// of bad entry apart: one before it is damage, and one after it is a write that a crash cut short.
 #pragma once
 
 #include <optional>
@@ -17,58 +18,56 @@
 
 namespace sparseops {
 
-// "kind-00000000000000000042", and back.
+// These make and parse names such as "log-00000000000000000042".
 std::string NumberedName(std::string_view kind, int64_t number);
 std::optional<int64_t> NumberOf(std::string_view kind, std::string_view name);
 
-// A file has this after its name until it is published.
+// A file's name has this suffix until the file is published.
 inline constexpr std::string_view kUnpublished = ".tmp";
 
-// A record with the slow part of its checksum done. It borrows the record.
-class HashedRecord {
- public:
-  explicit HashedRecord(const Record& record);
+// An entry whose contents have been hashed. That is the slow part of its checksum, and can be done
+// before taking a lock. The entry outlives this.
+struct HashedEntry {
+  explicit HashedEntry(const FileEntry& entry);
 
- private:
-  friend class RecordWriter;
-
-  std::vector<Bytes> pieces_;
-  int64_t size_;
-  uint64_t hash_;
+  const std::vector<Bytes> pieces;
+  const int64_t size;
+  const uint64_t hash;
 };
 
-// For one thread, except that Sync may run beside the other calls.
-class RecordWriter {
+// Writes a new file, which has a temporary name until it is published. It is for one thread, except
+// that Sync may run beside the other calls. The directory outlives it.
+class EntryWriter {
  public:
   struct Position {
     int64_t offset = 0;
     uint64_t checksum = 0;
   };
 
-  static absl::StatusOr<std::unique_ptr<RecordWriter>> Create(Directory& directory,
-                                                              std::string name);
+  static absl::StatusOr<std::unique_ptr<EntryWriter>> Create(Directory& directory,
+                                                             std::string name);
   // Removes the file unless it was published.
-  ~RecordWriter();
+  ~EntryWriter();
 
   // After an error the file is as it was, and may be appended to.
-  absl::StatusOr<Position> Append(const HashedRecord& record);
-  absl::Status Append(const Record& record) { return Append(HashedRecord(record)).status(); }
-  // Makes readers pass over a record, from the next sync on.
+  absl::StatusOr<Position> Append(const HashedEntry& entry);
+  absl::Status Append(const FileEntry& entry) { return Append(HashedEntry(entry)).status(); }
+  // Makes readers skip an entry. This is durable after the next sync.
   absl::Status Void(Position position);
 
-  // Syncs, and notes that the first `size` bytes are safe.
+  // Syncs the file, and notes in its header that the first `size` bytes are durable.
   absl::Status Sync(int64_t size);
-  // Syncs, and gives the file its name, in place of any other.
+  // Syncs the file and gives it its final name, replacing any file of that name.
   absl::Status Publish();
-  // The same without syncing, for a file that nothing refers to before Directory::SyncAll.
+  // Does the same without syncing. Nothing may refer to the file before Directory::SyncAll.
   absl::Status PublishUnsynced();
 
   int64_t size() const { return size_; }
-  // It may be, although Publish failed.
+  // Returns whether the file has its final name, which it may have even though Publish failed.
   bool published() const { return published_; }
 
  private:
-  RecordWriter(Directory& directory, std::string name, std::unique_ptr<File> file);
+  EntryWriter(Directory& directory, std::string name, std::unique_ptr<File> file);
 
   absl::Status WriteHeader(int64_t synced_size);
   absl::Status Rename();
@@ -81,26 +80,32 @@ class RecordWriter {
   bool published_ = false;
 };
 
-// Writes and publishes a file of one record.
-absl::Status WriteRecordFile(Directory& directory, std::string name, const Record& record);
+// Writes and publishes a file of one entry.
+absl::Status WriteEntryFile(Directory& directory, std::string name, const FileEntry& entry);
 
-class RecordReader {
+// Reads the entries of a file in order, and verifies their checksums. It is for one thread.
+class EntryReader {
  public:
-  static absl::StatusOr<RecordReader> Open(Directory& directory, const std::string& name);
+  static absl::StatusOr<EntryReader> Open(Directory& directory, const std::string& name);
 
-  // Nothing after the last. A void record has no fields. They last until the next call.
+  // Returns the next entry's fields, which are valid until the next call, or nothing at the end of
+  // the file. A void entry has no fields.
   absl::StatusOr<std::optional<Fields>> Next();
-  // The same for a record that must be there.
+  // Does the same, but the end of the file is an error.
   absl::StatusOr<Fields> Expect();
 
   int64_t size() const { return size_; }
-  // Puts the file's path before an error.
-  absl::Status InFile(const absl::Status& status) const;
+  // Puts the file's path before an error's message.
+  template <typename Result>
+  Result InFile(Result result) const {
+    if (result.ok()) return result;
+    return Within(Quoted(path_), std::move(result));
+  }
 
  private:
-  RecordReader() = default;
+  EntryReader() = default;
 
-  absl::StatusOr<std::optional<Fields>> ReadRecord();
+  absl::StatusOr<std::optional<Fields>> ReadEntry();
 
   std::string name_;
   std::string path_;

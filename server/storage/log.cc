@@ -6,7 +6,7 @@
 namespace sparseops {
 namespace {
 
-constexpr int64_t kLargeRecordBytes = 128 << 10;
+constexpr int64_t kLargeEntryBytes = 128 << 10;
 
 absl::Status InDoubt(const absl::Status& cause) {
   return absl::UnavailableError(Cat("the change may or may not last: ", cause.message()));
@@ -23,42 +23,46 @@ Log::~Log() {
   written_.Signal();
 }
 
-absl::Status Log::CheckHead(int64_t after) {
-  ASSIGN_OR_RETURN(RecordReader head, RecordReader::Open(directory_, kHeadFile));
+absl::Status Log::CheckHead(int64_t after, const Files& files) {
+  ASSIGN_OR_RETURN(EntryReader head, EntryReader::Open(directory_, kHeadFile));
   ASSIGN_OR_RETURN(Fields fields, head.Expect());
   const int64_t newest = fields.Int();
-  if (newest <= after || file_bytes_.contains(newest)) return absl::OkStatus();
+  if (newest <= after || files.contains(newest)) return absl::OkStatus();
   return absl::DataLossError(
       Cat(Quoted(directory_.PathOf(NumberedName(kLogFile, newest))), " is missing"));
 }
 
-absl::Status Log::Replay(int64_t after,
-                         const std::function<absl::Status(int64_t, Fields&)>& apply) {
+absl::Status Log::Replay(int64_t after, absl::FunctionRef<absl::Status(int64_t, Fields)> apply) {
   ASSIGN_OR_RETURN(const std::vector<std::string> names, directory_.List());
+  Files files;
   for (const std::string& name : names) {
-    if (const auto first = NumberOf(kLogFile, name)) file_bytes_[*first] = 0;
+    if (const auto first = NumberOf(kLogFile, name)) files[*first] = 0;
   }
-  if (std::ranges::count(names, std::string_view(kHeadFile)) > 0) RETURN_IF_ERROR(CheckHead(after));
-  has_spare_ = std::ranges::count(names, std::string_view(kSpareFile)) > 0;
-  last_ = after;
-  for (auto& [first, bytes] : file_bytes_) {
+  const auto exists = [&](std::string_view name) { return std::ranges::count(names, name) > 0; };
+  if (exists(kHeadFile)) RETURN_IF_ERROR(CheckHead(after, files));
+  int64_t last = after;
+  for (auto& [first, bytes] : files) {
     if (first <= after) continue;
     const std::string name = NumberedName(kLogFile, first);
-    if (first != last_ + 1) {
+    if (first != last + 1) {
       return absl::DataLossError(Cat(Quoted(directory_.PathOf(name)), " does not follow record ",
-                                     last_, ": the log before it is damaged or missing"));
+                                     last, ": the log before it is damaged or missing"));
     }
-    ASSIGN_OR_RETURN(RecordReader reader, RecordReader::Open(directory_, name));
+    ASSIGN_OR_RETURN(EntryReader reader, EntryReader::Open(directory_, name));
     bytes = reader.size();
     stats_.log_bytes += bytes;
     while (true) {
       ASSIGN_OR_RETURN(std::optional<Fields> fields, reader.Next());
       if (!fields) break;
-      if (const absl::Status status = apply(++last_, *fields); !status.ok()) {
-        return reader.InFile(Within(Cat("record ", last_), status));
+      if (const absl::Status status = apply(++last, *fields); !status.ok()) {
+        return reader.InFile(Within(Cat("record ", last), status));
       }
     }
   }
+  const absl::MutexLock lock(&mutex_);
+  file_bytes_ = std::move(files);
+  last_ = last;
+  has_spare_ = exists(kSpareFile);
   return absl::OkStatus();
 }
 
@@ -68,17 +72,17 @@ absl::Status Log::WriteHead() {
 }
 
 absl::Status Log::WriteHead(int64_t newest) {
-  Record head;
+  FileEntry head;
   head.Int(newest);
-  return WriteRecordFile(directory_, kHeadFile, head);
+  return WriteEntryFile(directory_, kHeadFile, head);
 }
 
 absl::Status Log::KeepSpare() {
   if (has_spare_) return absl::OkStatus();
   const std::vector<std::byte> filling(kSpareBytes);
-  Record spare;
+  FileEntry spare;
   spare.Array(filling);
-  RETURN_IF_ERROR(WriteRecordFile(directory_, kSpareFile, spare));
+  RETURN_IF_ERROR(WriteEntryFile(directory_, kSpareFile, spare));
   has_spare_ = true;
   return absl::OkStatus();
 }
@@ -95,28 +99,28 @@ void Log::FreeSpareLocked() {
 }
 
 absl::Status Log::BeginFile() {
-  ASSIGN_OR_RETURN(auto file, RecordWriter::Create(directory_, NumberedName(kLogFile, last_ + 1)));
-  file_bytes_.try_emplace(last_ + 1);  // an empty one of that name may be there
+  ASSIGN_OR_RETURN(auto file, EntryWriter::Create(directory_, NumberedName(kLogFile, last_ + 1)));
+  file_bytes_.try_emplace(last_ + 1);  // An empty file of that name may be there already.
   RETURN_IF_ERROR(file->Publish());
   RETURN_IF_ERROR(WriteHead(last_ + 1));
   file_ = std::move(file);
   return absl::OkStatus();
 }
 
-absl::StatusOr<RecordWriter::Position> Log::Write(const HashedRecord& record, bool makes_room) {
-  if (!makes_room) RETURN_IF_ERROR(KeepSpare());
+absl::StatusOr<EntryWriter::Position> Log::Write(const HashedEntry& entry, bool frees_space) {
+  if (!frees_space) RETURN_IF_ERROR(KeepSpare());
   if (file_ == nullptr) RETURN_IF_ERROR(BeginFile());
-  return file_->Append(record);
+  return file_->Append(entry);
 }
 
-absl::StatusOr<Log::Entry> Log::Append(const Record& record, bool makes_room) {
-  const HashedRecord hashed(record);
+absl::StatusOr<Log::Receipt> Log::Append(const FileEntry& entry, bool frees_space) {
+  const HashedEntry hashed(entry);
   absl::ReleasableMutexLock lock(&mutex_);
   RETURN_IF_ERROR(broken_);
-  absl::StatusOr<RecordWriter::Position> position = Write(hashed, makes_room);
-  if (makes_room && absl::IsResourceExhausted(position.status())) {
+  absl::StatusOr<EntryWriter::Position> position = Write(hashed, frees_space);
+  if (frees_space && absl::IsResourceExhausted(position.status())) {
     FreeSpareLocked();
-    position = Write(hashed, makes_room);
+    position = Write(hashed, frees_space);
   }
   stats_.refuses_changes = !position.ok();
   RETURN_IF_ERROR(position.status());
@@ -126,16 +130,16 @@ absl::StatusOr<Log::Entry> Log::Append(const Record& record, bool makes_room) {
   stats_.appended_bytes += bytes;
   ++writes_;
   written_.Signal();
-  const Entry entry = {++last_, *position};
+  const Receipt receipt = {++last_, *position};
   lock.Release();
-  // With no core to spare, the sync would otherwise begin only after the change has been applied.
-  if (bytes >= kLargeRecordBytes) std::this_thread::yield();
-  return entry;
+  // If no core is idle, the sync would otherwise begin only after the change has been applied.
+  if (bytes >= kLargeEntryBytes) std::this_thread::yield();
+  return receipt;
 }
 
-absl::Status Log::Void(const Entry& entry) {
+absl::Status Log::Void(const Receipt& receipt) {
   const absl::MutexLock lock(&mutex_);
-  if (const absl::Status status = file_->Void(entry.position); !status.ok()) {
+  if (const absl::Status status = file_->Void(receipt.position); !status.ok()) {
     BreakLocked(status);
     return InDoubt(status);
   }
@@ -156,7 +160,8 @@ absl::Status Log::AwaitSync() {
   return absl::OkStatus();
 }
 
-// It never tries again: a second sync could report success for data that the system has dropped.
+// It stops at the first failure, because a second sync could report success for data that the
+// system has already dropped.
 void Log::SyncForever() {
   const absl::MutexLock lock(&mutex_);
   while (!stopping_ && sync_failure_.ok()) {
@@ -165,16 +170,21 @@ void Log::SyncForever() {
       continue;
     }
     const int64_t writes = writes_;
-    const int64_t size = file_->size();
+    EntryWriter& file = *file_;  // EndFile waits for this sync before it closes the file.
+    const int64_t size = file.size();
     mutex_.Unlock();
     const auto start = std::chrono::steady_clock::now();
-    const absl::Status status = file_->Sync(size);
+    const absl::Status status = file.Sync(size);
     stats_.sync_nanoseconds +=
         std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
     ++stats_.syncs;
     mutex_.Lock();
     sync_failure_ = status;
-    status.ok() ? void(synced_writes_ = writes) : BreakLocked(status);
+    if (status.ok()) {
+      synced_writes_ = writes;
+    } else {
+      BreakLocked(status);
+    }
     sync_ended_.SignalAll();
   }
 }
@@ -206,7 +216,7 @@ absl::StatusOr<int64_t> Log::EndFile() {
 }
 
 void Log::RemoveThrough(int64_t sequence) {
-  std::map<int64_t, int64_t> ended;
+  Files ended;
   {
     const absl::MutexLock lock(&mutex_);
     while (!file_bytes_.empty() && file_bytes_.begin()->first <= sequence) {
@@ -214,13 +224,14 @@ void Log::RemoveThrough(int64_t sequence) {
     }
   }
   for (const auto& [first, bytes] : ended) {
-    directory_.Remove(NumberedName(kLogFile, first)).IgnoreError();  // or at start-up
+    // If this fails, the next start removes the file.
+    directory_.Remove(NumberedName(kLogFile, first)).IgnoreError();
     stats_.log_bytes -= bytes;
   }
 }
 
 void Log::RemoveAll() {
-  // The head may name a file that has no records, so it changes first.
+  // The head may name one of these files, so it is rewritten first.
   if (WriteHead(0).ok()) RemoveThrough(INT64_MAX);
 }
 

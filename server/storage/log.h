@@ -1,69 +1,78 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <thread>
 
+#include "absl/functional/function_ref.h"
 #include "absl/synchronization/mutex.h"
 #include "server/storage/entry_file.h"
 #include "server/storage/stats.h"
 
 namespace sparseops {
 
-// The write-ahead log: records numbered from 1, in files that are named after their first.
-// The file "head" holds the number of the newest, so that its loss is noticed. The file "spare"
-// holds some of the disk back for the records that make room on it.
+// The write-ahead log. Its entries are numbered from 1, and each file is named after the number of
+// its first entry. The file "head" names the newest file, so that the loss of that one is noticed.
+// The file "spare" holds back some disk space for entries that free space, such as that of a
+// dropped table.
 //
-// Thread-safe. A thread of its own syncs while callers apply what they have appended, and all the
-// records that arrive during one sync share the next.
+// It is thread-safe. A thread of its own syncs while callers apply the changes that they have
+// appended, and all the entries that arrive during one sync share the next.
 class Log {
  public:
-  struct Entry {
+  // Where an appended entry is.
+  struct Receipt {
     int64_t sequence;
-    RecordWriter::Position position;
+    EntryWriter::Position position;
   };
 
-  // Both outlive the log.
+  // Both arguments outlive the log.
   Log(Directory& directory, StorageStats& stats);
   ~Log();
 
-  // Comes first. Gives `apply` each record after the one numbered `after`.
+  // Passes each entry whose number is above `after` to `apply`. It comes before all other calls.
   absl::Status Replay(int64_t after,
-                      const std::function<absl::Status(int64_t sequence, Fields&)>& apply);
+                      absl::FunctionRef<absl::Status(int64_t sequence, Fields)> apply);
 
-  // For a directory that has no head yet.
+  // Writes the file "head", for a directory that has none yet.
   absl::Status WriteHead();
 
-  // After an error the log is as it was. On a full disk, only a record that `makes_room` goes in.
-  absl::StatusOr<Entry> Append(const Record& record, bool makes_room = false);
-  // Frees the space that was held back, until the next ordinary record.
+  // Appends an entry. After an error the log is as it was. On a full disk, it accepts only an entry
+  // that `frees_space`.
+  absl::StatusOr<Receipt> Append(const FileEntry& entry, bool frees_space = false);
+  // Frees the space that was held back. The next ordinary entry holds it back again.
   void FreeSpare();
-  // Takes back a record of the current file, for good.
-  absl::Status Void(const Entry& entry);
-  // Returns once all that has been appended is safe. An error is UNAVAILABLE, and final.
+  // Durably takes back an entry of the current file.
+  absl::Status Void(const Receipt& receipt);
+  // Returns once all that has been appended is durable. An error is UNAVAILABLE, and breaks the
+  // log.
   absl::Status Sync();
-  // From now on it refuses records, with this error.
+  // Makes the log refuse all further entries, for this reason.
   void Break(const absl::Status& reason);
-  // That error, if any. The tables may then hold part of a change that the log has whole.
+  // Returns an error if the log is broken. The tables may then hold only part of a logged change.
   absl::Status health();
 
-  // Ends the current file, and gives the number of its last record. No other call may append.
+  // Ends the current file, and returns the number of its last entry. No other thread may append
+  // meanwhile.
   absl::StatusOr<int64_t> EndFile();
-  // Removes the files up to one that ended with `sequence`.
+  // Removes the files up to and including the one that ended with entry `sequence`.
   void RemoveThrough(int64_t sequence);
-  // Removes what is left after that, when no more records come.
+  // Removes the remaining files, once a snapshot holds everything and no more entries will come.
   void RemoveAll();
 
  private:
-  absl::Status CheckHead(int64_t after);
+  // The size of each file, by the number of its first entry.
+  using Files = std::map<int64_t, int64_t>;
+
+  absl::Status CheckHead(int64_t after, const Files& files);
   absl::Status WriteHead(int64_t newest);
-  absl::Status KeepSpare();
-  void FreeSpareLocked();
-  absl::Status BeginFile();
-  absl::StatusOr<RecordWriter::Position> Write(const HashedRecord& record, bool makes_room);
+  absl::Status KeepSpare() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void FreeSpareLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status BeginFile() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<EntryWriter::Position> Write(const HashedEntry& entry, bool frees_space)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SyncForever();
-  absl::Status AwaitSync();
-  void BreakLocked(const absl::Status& reason);
+  absl::Status AwaitSync() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void BreakLocked(const absl::Status& reason) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Directory& directory_;
   StorageStats& stats_;
@@ -71,15 +80,16 @@ class Log {
   absl::Mutex mutex_;
   absl::CondVar written_;
   absl::CondVar sync_ended_;
-  std::unique_ptr<RecordWriter> file_;     // made for its first record
-  std::map<int64_t, int64_t> file_bytes_;  // by first record
-  int64_t last_ = 0;
-  int64_t writes_ = 0;
-  int64_t synced_writes_ = 0;
-  bool has_spare_ = false;
-  bool stopping_ = false;
-  absl::Status sync_failure_;
-  absl::Status broken_;
+  // The current file. It is null until it has its first entry.
+  std::unique_ptr<EntryWriter> file_ ABSL_GUARDED_BY(mutex_);
+  Files file_bytes_ ABSL_GUARDED_BY(mutex_);
+  int64_t last_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t writes_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t synced_writes_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool has_spare_ ABSL_GUARDED_BY(mutex_) = false;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::Status sync_failure_ ABSL_GUARDED_BY(mutex_);
+  absl::Status broken_ ABSL_GUARDED_BY(mutex_);
   std::jthread syncer_;
 };
 

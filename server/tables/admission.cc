@@ -2,9 +2,10 @@
 
 namespace sparseops {
 
-absl::Status Admission::Size(std::span<const int64_t> rooms, MemoryBudget& budget) {
-  for (size_t i = 0; i < std::min(rooms.size(), generations_.size()); ++i) {
-    RETURN_IF_ERROR(generations_[i]->Reserve(rooms[i], budget));
+absl::Status Admission::ReserveGenerations(std::span<const int64_t> capacities,
+                                           MemoryBudget& budget) {
+  for (size_t i = 0; i < std::min(capacities.size(), generations_.size()); ++i) {
+    RETURN_IF_ERROR(generations_[i]->Reserve(capacities[i], budget));
   }
   return absl::OkStatus();
 }
@@ -28,11 +29,12 @@ Buffer<int64_t> Admission::Counts(std::span<const int64_t> keys) const {
   Buffer<int64_t> old_counts(keys.size());
   generations_[0]->Find(keys, counts);
   generations_[1]->Find(keys, old_counts);
-  for (size_t i = 0; i < keys.size(); ++i) counts[i] += old_counts[i];  // a key is in only one
+  // A key is in at most one generation.
+  for (size_t i = 0; i < keys.size(); ++i) counts[i] += old_counts[i];
   return counts;
 }
 
-void Admission::Record(std::span<const KeyIndex::Entry> counts, int64_t capacity) {
+void Admission::SetCounts(std::span<const KeyIndex::Entry> counts, int64_t capacity) {
   auto& [young, old] = generations_;
   for (const KeyIndex::Entry& entry : counts) old->Erase(entry.key);
   young->Assign(counts);

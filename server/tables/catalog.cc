@@ -77,7 +77,7 @@ absl::Status Catalog::CheckInstall(std::span<const std::string_view> names, Repl
 absl::Status Catalog::Install(std::span<const TablePtr> tables, Replace replace) {
   std::vector<std::string_view> names;
   for (const TablePtr& table : tables) names.push_back(table->name());
-  std::vector<TablePtr> old;  // freed after the lock is released
+  std::vector<TablePtr> old;  // This is freed after the lock is released.
   const absl::MutexLock lock(&mutex_);
   RETURN_IF_ERROR(CheckLocked(names, replace));
   for (const TablePtr& table : tables) {
@@ -93,18 +93,20 @@ absl::Status Catalog::Install(std::span<const TablePtr> tables, Replace replace)
   return absl::OkStatus();
 }
 
-void Catalog::Rename(const TablePtr& table, const std::string& name, int64_t version) {
-  decltype(tables_)::node_type old;  // freed after the lock is released
+void Catalog::Rename(std::string_view name, const std::string& new_name, int64_t version) {
+  decltype(tables_)::node_type old;  // This is freed after the lock is released.
   const absl::MutexLock lock(&mutex_);
-  old = tables_.extract(name);
-  tables_.erase(table->name());
-  table->SetName(name);
+  const auto renamed = tables_.extract(name);
+  if (!renamed) return;
+  old = tables_.extract(new_name);
+  const TablePtr& table = renamed.mapped();
+  table->SetName(new_name);
   table->SetVersion(version);
   tables_.emplace(table->name(), table);
 }
 
 void Catalog::Remove(std::string_view name) {
-  decltype(tables_)::node_type old;  // freed after the lock is released
+  decltype(tables_)::node_type old;  // This is freed after the lock is released.
   const absl::MutexLock lock(&mutex_);
   old = tables_.extract(name);
 }

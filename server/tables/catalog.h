@@ -14,36 +14,47 @@ namespace sparseops {
 
 inline constexpr size_t kMaxTables = 1 << 16;
 
-// The tables, by name. Thread-safe. A table's memory is freed when the last call lets go of it.
+// Holds a server's tables by name. It is thread-safe. A table that is removed lives on until the
+// last call lets go of it.
 class Catalog {
  public:
   absl::StatusOr<TablePtr> Find(std::string_view name) const;
-  // The tables as they were at one moment.
+  // Returns null if there is no such table.
+  TablePtr FindOrNull(std::string_view name) const { return Find(name).value_or(nullptr); }
+  // Finds all the tables at one moment, so that a replacement cannot come between two of them.
   absl::StatusOr<std::vector<TablePtr>> Find(std::span<const std::string_view> names) const;
-  // In the order of their names.
+  // Lists the tables in the order of their names.
   std::vector<TablePtr> List() const;
-  // Only those that are `wanted`, which is asked under the catalog's lock.
+  // Lists only the `wanted` ones. That function is called under the catalog's lock.
   std::vector<TablePtr> List(absl::FunctionRef<bool(Table&)> wanted) const;
 
+  // A change to the catalog holds this from its checks until it is applied, so that such changes
+  // are logged in the order in which they are made. Readers do not take it.
+  absl::Mutex& change_mutex() ABSL_LOCK_RETURNED(change_mutex_) { return change_mutex_; }
+
+  // Says which existing tables new ones may replace.
   enum class Replace : uint8_t {
     kNothing,
-    kSameNames,  // unless they are read-only
-    kLoaded,     // all the read-only tables, and no others
+    kSameNames,  // Those of the same names are replaced, unless they are read-only.
+    kLoaded,     // All the preloaded tables are replaced, and no others.
   };
   // Puts tables of distinct names in place at one moment.
   absl::Status Install(std::span<const TablePtr> tables, Replace replace);
-  // Whether that would succeed now.
+  // Returns the error that Install would return now.
   absl::Status CheckInstall(std::span<const std::string_view> names, Replace replace) const;
-  // At one moment, one of its tables takes the place of any that has `name`.
-  void Rename(const TablePtr& table, const std::string& name, int64_t version);
+  // Renames a table, which at the same moment replaces any table that has `new_name`.
+  void Rename(std::string_view name, const std::string& new_name, int64_t version);
   // Does nothing if there is no such table.
   void Remove(std::string_view name);
 
  private:
-  absl::Status CheckLocked(std::span<const std::string_view> names, Replace replace) const;
+  absl::Status CheckLocked(std::span<const std::string_view> names, Replace replace) const
+      ABSL_SHARED_LOCKS_REQUIRED(mutex_);
 
+  absl::Mutex change_mutex_;
   mutable absl::Mutex mutex_;
-  HashMap<std::string_view, TablePtr> tables_;  // a key is its table's name
+  // Each key points into the name of its table.
+  HashMap<std::string_view, TablePtr> tables_ ABSL_GUARDED_BY(mutex_);
 };
 
 absl::Status TableExistsError(std::string_view name);

@@ -1,11 +1,12 @@
 #include "server/tables/index_cut.h"
 
 #include <algorithm>
+#include <mutex>
 
 namespace sparseops {
 namespace {
 
-// Few enough that a writer does not wait long for them.
+// A part is small enough that a writer does not wait long for it.
 constexpr int64_t kKeysPerPart = 16 << 10;
 constexpr int64_t kMinWindow = 1024;
 
@@ -47,11 +48,11 @@ Buffer<int64_t> IndexCut::BeforeChange(std::span<const int64_t> keys) {
 
 void IndexCut::Prepare() {
   if (left_ == 0 || position_ < window_.size()) return;
-  // Writers leave the window alone until it has all the keys.
+  // This needs no lock, because BeforeChange reads the window only once it has all the keys.
   window_.clear();
   window_.reserve(window_size_);
   position_ = 0;
-  std::optional<int64_t> bound;  // the keys from here on are left for a later window
+  std::optional<int64_t> bound;  // The keys from here on are left for a later window.
   const auto add = [&](int64_t key) {
     if (window_.size() == window_size_) {
       const auto cut = window_.begin() + std::ssize(window_) / 4 * 3;

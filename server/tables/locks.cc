@@ -9,72 +9,80 @@ namespace sparseops {
 
 using enum InterruptibleMutex::Mode;
 
-TableLocks::TableLocks(Kind kind, const Streams& streams) : kind_(kind), streams_(streams) {}
-
-TableLocks::TableLocks(Kind kind, std::span<const TablePtr> tables, const Streams& streams)
-    : TableLocks(kind, streams) {
+template <typename Access>
+TableLocks<Access>::TableLocks(std::span<const TablePtr> tables, const Streams& streams)
+    : TableLocks(streams) {
   const WorkScope::Uninterruptible until_locked;
   LockAll(tables).IgnoreError();
 }
 
-TableLocks::TableLocks(TableLocks&& other) noexcept
-    : kind_(other.kind_),
-      streams_(other.streams_),
+template <typename Access>
+TableLocks<Access>::TableLocks(TableLocks&& other) noexcept
+    : streams_(other.streams_),
       brief_(other.brief_),
       tables_(std::move(other.tables_)),
       locked_(std::exchange(other.locked_, 0)) {}
 
-absl::StatusOr<TableLocks> TableLocks::Take(Kind kind, std::span<const TablePtr> tables,
-                                            const Streams& streams) {
-  TableLocks locks(kind, streams);
+template <typename Access>
+absl::StatusOr<TableLocks<Access>> TableLocks<Access>::Take(std::span<const TablePtr> tables,
+                                                            const Streams& streams) {
+  TableLocks locks(streams);
   RETURN_IF_ERROR(locks.LockAll(tables));
   return locks;
 }
 
-absl::Status TableLocks::LockAll(std::span<const TablePtr> tables) {
+template <typename Access>
+absl::Status TableLocks<Access>::LockAll(std::span<const TablePtr> tables) {
   brief_ = WorkScope::IsBrief();
   tables_.reserve(tables.size());
   for (const TablePtr& table : tables) tables_.push_back(table.get());
-  const auto id = [](const Table* table) { return table->id(); };
-  if (!std::ranges::is_sorted(tables_, {}, id)) std::ranges::sort(tables_, {}, id);
+  const auto order = [](const Table* table) { return table->lock_order(); };
+  if (!std::ranges::is_sorted(tables_, {}, order)) std::ranges::sort(tables_, {}, order);
   tables_.erase(std::unique(tables_.begin(), tables_.end()), tables_.end());
   for (; locked_ < tables_.size(); ++locked_) RETURN_IF_ERROR(Lock(*tables_[locked_]));
-  // Brief reads are kept out only once there is no long one left to wait for, on any table.
-  if (kind_ == Kind::kPublish) {
-    for (Table* table : tables_) table->rows_lock_.brief_reads.Lock();
+  // Brief reads are kept out only once no table has a long read left to wait for.
+  if (std::is_same_v<Access, PublishAccess>) {
+    for (Table* table : tables_) table->rows_mutex().brief_reads.Lock();
   }
   return absl::OkStatus();
 }
 
-absl::Status TableLocks::Lock(Table& table) const {
-  RowsMutex& rows = table.rows_lock_;
-  if (kind_ == Kind::kWriter) return table.writer_lock_.Lock(kExclusive);
-  if (kind_ == Kind::kPublish) return rows.long_reads.Lock(kExclusive);
+template <typename Access>
+absl::Status TableLocks<Access>::Lock(Table& table) const {
+  RowsMutex& rows = table.rows_mutex();
+  if (std::is_same_v<Access, WriteAccess>) return table.writer_mutex().Lock(kExclusive);
+  if (std::is_same_v<Access, PublishAccess>) return rows.long_reads.Lock(kExclusive);
   if (!brief_) return rows.long_reads.Lock(kShared);
   while (!rows.brief_reads.ReaderTryLock()) RETURN_IF_ERROR(WorkScope::Check(WorkScope::kLong));
   return absl::OkStatus();
 }
 
-void TableLocks::Unlock(Table& table) const {
-  RowsMutex& rows = table.rows_lock_;
-  if (kind_ == Kind::kWriter) return table.writer_lock_.unlock();
-  if (kind_ == Kind::kRead) {
+template <typename Access>
+void TableLocks<Access>::Unlock(Table& table) const {
+  RowsMutex& rows = table.rows_mutex();
+  if (std::is_same_v<Access, WriteAccess>) return table.writer_mutex().unlock();
+  if (std::is_same_v<Access, ReadAccess>) {
     return brief_ ? rows.brief_reads.ReaderUnlock() : rows.long_reads.Unlock(kShared);
   }
   locked_ == tables_.size() ? rows.unlock() : rows.long_reads.unlock();
 }
 
-TableLocks::~TableLocks() {
+template <typename Access>
+TableLocks<Access>::~TableLocks() {
   if (locked_ == 0) return;
-  // A failure here is a lost device, which the device remembers and every later step reports.
+  // A failure here means a lost device. The device remembers that, and every later call reports it.
   streams_.Finish().IgnoreError();
-  for (Table* table : std::span(tables_).first(locked_)) Unlock(*table);
+  for (Table* table : tables().first(locked_)) Unlock(*table);
 }
 
-absl::Status TableLocks::AwaitLongReads(std::span<const TablePtr> tables) {
+template class TableLocks<ReadAccess>;
+template class TableLocks<WriteAccess>;
+template class TableLocks<PublishAccess>;
+
+absl::Status AwaitLongReads(const WriteAccess& /*access*/, std::span<const TablePtr> tables) {
   for (const TablePtr& table : tables) {
-    RETURN_IF_ERROR(table->rows_lock_.long_reads.Lock(kExclusive));
-    table->rows_lock_.long_reads.unlock();
+    RETURN_IF_ERROR(table->rows_mutex().long_reads.Lock(kExclusive));
+    table->rows_mutex().long_reads.unlock();
   }
   return absl::OkStatus();
 }

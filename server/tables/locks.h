@@ -1,5 +1,8 @@
+// The classes that hold tables' locks. access.h describes the locks. Each of these is for one
+// thread, and serves as the proof that it holds them.
 #pragma once
 
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -8,41 +11,57 @@
 
 namespace sparseops {
 
-// One kind of lock on a set of tables, taken in the order of their ids. It is held until the
-// streams' work is done, on error paths too. kWriter comes before kPublish, never after.
-class TableLocks {
+// Holds one kind of lock on all the tables of a call. Before it releases them it waits for the work
+// on the call's streams, so a GPU never uses rows that are no longer locked. The tables and the
+// streams outlive it.
+template <typename Access>
+class TableLocks : public Access {
  public:
-  enum class Kind : uint8_t {
-    kRead,     // the rows lock, shared
-    kWriter,   // the writer lock
-    kPublish,  // the rows lock, alone
-  };
-
-  // A table may be listed more than once. The tables and the streams outlive the locks.
-  // It fails if the call is interrupted, as one on a network thread is instead of waiting.
-  static absl::StatusOr<TableLocks> Take(Kind kind, std::span<const TablePtr> tables,
-                                         const Streams& streams);
-  // The same, however long it takes.
-  TableLocks(Kind kind, std::span<const TablePtr> tables, const Streams& streams);
+  // A table may be listed more than once. This fails if the call is interrupted while it waits,
+  // which a call on a network thread always is.
+  static absl::StatusOr<TableLocks> Take(std::span<const TablePtr> tables, const Streams& streams);
+  // Does the same, but waits however long it takes.
+  TableLocks(std::span<const TablePtr> tables, const Streams& streams);
   TableLocks(TableLocks&& other) noexcept;
   ~TableLocks();
 
-  // Waits for the long reads now under way, so that a change can still be interrupted meanwhile
-  // and seldom has to wait for kPublish. It needs the writer locks.
-  static absl::Status AwaitLongReads(std::span<const TablePtr> tables);
+  // Lists each table once.
+  std::span<Table* const> tables() const { return tables_; }
+  const Streams& streams() const { return streams_; }
+  Stream& StreamOf(const Table& table) const { return streams_.On(table.device()); }
 
  private:
-  TableLocks(Kind kind, const Streams& streams);
+  explicit TableLocks(const Streams& streams) : streams_(streams) {}
 
-  absl::Status LockAll(std::span<const TablePtr> tables);
-  absl::Status Lock(Table& table) const;
-  void Unlock(Table& table) const;
+  // Clang cannot follow a set of locks that is known only at run time.
+  absl::Status LockAll(std::span<const TablePtr> tables) ABSL_NO_THREAD_SAFETY_ANALYSIS;
+  absl::Status Lock(Table& table) const ABSL_NO_THREAD_SAFETY_ANALYSIS;
+  void Unlock(Table& table) const ABSL_NO_THREAD_SAFETY_ANALYSIS;
 
-  const Kind kind_;
   const Streams& streams_;
   bool brief_ = false;
   std::vector<Table*> tables_;
-  size_t locked_ = 0;  // the first of them
+  size_t locked_ = 0;  // This many of the first tables are locked.
 };
+
+// Shares the rows locks.
+using ReadLocks = TableLocks<ReadAccess>;
+// Holds the writer locks.
+using WriterLocks = TableLocks<WriteAccess>;
+// Holds the rows locks exclusively. The caller must already hold the writer locks.
+using PublishLocks = TableLocks<PublishAccess>;
+
+// Holds the writer lock of one table for background work, which is never interrupted.
+class WriterGuard : public WriteAccess {
+ public:
+  explicit WriterGuard(Table& table) : lock_(table.writer_mutex()) {}
+
+ private:
+  const std::lock_guard<InterruptibleMutex> lock_;
+};
+
+// Waits for the long reads that are under way. A change does this while it can still be
+// interrupted, so that it seldom has to wait for PublishLocks, when it no longer can.
+absl::Status AwaitLongReads(const WriteAccess& access, std::span<const TablePtr> tables);
 
 }  // namespace sparseops

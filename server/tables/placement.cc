@@ -70,9 +70,9 @@ absl::StatusOr<TablePtr> Placement::NewTable(std::string_view name, const TableS
                                              std::string_view device, Table::Start start,
                                              int64_t expected_keys) const {
   const auto create = [&](Device& on) -> absl::StatusOr<TablePtr> {
-    ASSIGN_OR_RETURN(TablePtr table, Table::Create(std::string(name), spec, on, resources_, start));
+    ASSIGN_OR_RETURN(TablePtr table,
+                     Table::Create(std::string(name), spec, on, resources_, start, expected_keys));
     table->history().device = device;
-    if (table->keyed()) RETURN_IF_ERROR(table->Grow(expected_keys));
     return table;
   };
   ASSIGN_OR_RETURN(Device* const demanded, Demanded(device));
@@ -107,14 +107,15 @@ absl::StatusOr<Streams> Placement::LeaseToChange(std::span<const TablePtr> table
                                                  const Device* also) const {
   if (!Uses(gpu_.get(), tables, also)) return Lease({});
   {
-    const absl::Condition is_free(
-        +[](int* free) { return *free > 0; }, &change_turns_->free);
-    const absl::MutexLock lock(&change_turns_->mutex, is_free);
-    --change_turns_->free;
+    Turns& turns = *change_turns_;
+    const absl::MutexLock lock(&turns.mutex);
+    while (turns.free == 0) turns.returned.Wait(&turns.mutex);
+    --turns.free;
   }
   const auto give_back = [](Turns* turns) {
     const absl::MutexLock lock(&turns->mutex);
     ++turns->free;
+    turns->returned.Signal();
   };
   return Streams::Lease(*cpu_, gpu_.get(), std::shared_ptr<Turns>(change_turns_.get(), give_back));
 }

@@ -13,6 +13,7 @@
 
 namespace sparseops {
 
+// What --device and the GPU's memory limit ask for. Tests replace `open_gpu`.
 struct DeviceOptions {
   std::string name = "auto";
   std::optional<int64_t> memory_limit;
@@ -20,29 +21,35 @@ struct DeviceOptions {
       OpenCudaDevice;
 };
 
-// The server's devices, and which of them gets a table or a call. Thread-safe.
-// A device is asked for as "auto" or "" (the server's choice), "cpu", "cuda" or "cuda:N".
+// Owns the server's devices, and decides which of them gets a table or a call. It is thread-safe,
+// and outlives the tables and streams that it hands out.
+//
+// A device is asked for as "cpu", "cuda" or "cuda:N". "auto" and "" leave the choice to the server.
 class Placement {
  public:
   // Under "auto", a GPU that cannot be used is logged and left out; under "cuda" it is an error.
   static absl::StatusOr<Placement> Open(const DeviceOptions& options, TableResources resources);
 
-  // Under "auto" a table goes on the GPU if it fits. A keyed one gets room for `expected_keys`.
+  // Creates a table. Under "auto" it goes on the GPU if it fits there. A keyed table takes the
+  // memory for `expected_keys` at once.
   absl::StatusOr<TablePtr> NewTable(std::string_view name, const TableSpec& spec,
                                     std::string_view device, Table::Start start,
                                     int64_t expected_keys = 0) const;
 
-  // Under "auto" an op runs beside `tables`. On tensors from the host alone it runs on the CPU:
-  // each op passes over its data about once, which costs less than copying it to a GPU and back.
+  // Picks the device for ops. Under "auto" they run beside `tables`, and without tables on the CPU:
+  // an op passes over its data about once, which costs less than copying the data to a GPU and
+  // back.
   absl::StatusOr<Device*> ForOps(std::string_view device,
                                  std::span<const TablePtr> tables = {}) const;
 
+  // Leases streams on the devices of `tables`, and on `also` if that is not null.
   absl::StatusOr<Streams> Lease(std::span<const TablePtr> tables,
                                 const Device* also = nullptr) const;
-  // The same for a change. It may wait for a disk, so changes get only half of a GPU's streams.
+  // Does the same for a change. Changes may wait for the disk, so they get only half of a GPU's
+  // streams, and lookups always find one.
   absl::StatusOr<Streams> LeaseToChange(std::span<const TablePtr> tables,
                                         const Device* also = nullptr) const;
-  // For a reply: the devices of the tables, and `also`.
+  // Names the devices of `tables` and `also`, for a reply.
   std::string Describe(std::span<const TablePtr> tables, const Device* also = nullptr) const;
 
   const Shard& shard() const { return resources_.shard; }
@@ -54,7 +61,7 @@ class Placement {
   // `gpu` may be null. With `gpu_by_default`, it is used unless a request says otherwise.
   Placement(TableResources resources, std::unique_ptr<Device> gpu, bool gpu_by_default);
 
-  // Null when the choice is left to the server.
+  // Returns the device that was asked for, or null if the choice is left to the server.
   absl::StatusOr<Device*> Demanded(std::string_view device) const;
   static bool Uses(const Device* device, std::span<const TablePtr> tables, const Device* also);
 
@@ -62,9 +69,11 @@ class Placement {
   std::unique_ptr<Device> cpu_;
   std::unique_ptr<Device> gpu_;
   bool gpu_by_default_;
+  // Counts the GPU's streams that changes may still take.
   struct Turns {
     absl::Mutex mutex;
-    int free = CudaOptions().streams / 2;
+    absl::CondVar returned;
+    int free ABSL_GUARDED_BY(mutex) = CudaOptions().streams / 2;
   };
   std::unique_ptr<Turns> change_turns_ = std::make_unique<Turns>();
   std::string no_gpu_reason_ = "the server runs with --device cpu";

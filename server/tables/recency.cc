@@ -7,8 +7,8 @@
 
 namespace sparseops {
 
-absl::Status Recency::Load(std::span<const int64_t> keys, std::span<const int64_t> stamps,
-                           MemoryBudget& budget) {
+absl::Status Recency::Add(std::span<const int64_t> keys, std::span<const int64_t> stamps,
+                          MemoryBudget& budget) {
   if (stamps.empty()) return absl::OkStatus();
   RETURN_IF_ERROR(Reserve(std::ssize(keys), budget));
   for (size_t i = 0; i < keys.size(); ++i) {
@@ -25,7 +25,7 @@ void Recency::Sort(std::optional<int64_t> restart) {
   std::ranges::sort(entries, {}, [](Entry entry) { return std::pair(entry.value, entry.key); });
   last_stamp_ = 0;
   for (const auto [key, stamp] : entries) Append({key, restart.value_or(stamp)});
-  constexpr size_t kBatch = 16 << 10;  // Assign takes memory for each entry
+  constexpr size_t kBatch = 16 << 10;  // Assign takes scratch memory for each entry.
   for (size_t first = 0; first < entries.size(); first += kBatch) {
     stamps_.Assign(entries.subspan(first, std::min(kBatch, entries.size() - first)));
   }
@@ -50,7 +50,7 @@ absl::Status Recency::Reserve(int64_t count, MemoryBudget& budget) {
   RETURN_IF_ERROR(stamps_.Reserve(count, budget));
   if (tail_ + count <= queue_.size()) return absl::OkStatus();
 
-  // With the queue twice the size of its current entries, each is moved about once.
+  // The queue is twice the size of its current entries, so each entry is moved about once.
   const size_t capacity = std::max<size_t>(2 * (stamps_.size() + count), 256);
   Memory memory = memory_;
   std::span<Entry> queue = queue_;

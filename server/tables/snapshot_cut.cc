@@ -1,14 +1,15 @@
 #include "server/tables/snapshot_cut.h"
-#include "kernels/base/hash_map.h"
 
 #include <algorithm>
 
-#include "server/rows/row_entry.h"
+#include "server/rows/fixed_rows.h"
+#include "server/rows/keyed_rows.h"
+#include "server/tables/locks.h"
 
 namespace sparseops {
 namespace {
 
-// Small enough that neither a writer nor a lookup on the same core waits long for one part.
+// A part is small enough that neither a writer nor a lookup on the same core waits long for it.
 constexpr int64_t kPartBytes = 256 << 10;
 constexpr int64_t kSetBytesPerKey = 16;
 
@@ -16,23 +17,26 @@ constexpr int64_t kSetBytesPerKey = 16;
 
 SnapshotCut::SnapshotCut(TablePtr table, std::atomic<int64_t>& held_bytes)
     : table_(std::move(table)), held_bytes_(held_bytes) {
-  const std::lock_guard lock(table_->writer_lock_);
-  summary_ = {table_->State(), table_->history().sequence, table_->size(), table_->index_.room(),
-              table_->counters().evictions};
-  const IndexCut::Indexes generations = table_->admission_.generations();
-  candidates_.emplace(generations, table_->writer_lock_, table_->host_memory().limit() / 64);
+  const WriterGuard writer(*table_);
+  if (table_->keyed()) index_ = &table_->mutable_rows(writer).keyed()->index();
+  summary_ = {table_->State(writer), table_->history().sequence, table_->size(),
+              index_ ? index_->capacity() : 0, table_->counters().evictions};
+  const IndexCut::Indexes generations = table_->retention(writer).admission().generations();
+  candidates_.emplace(generations, table_->writer_mutex(), table_->host_memory().limit() / 64);
   summary_.candidates = candidates_->size();
-  for (const auto& generation : generations) summary_.candidate_rooms.push_back(generation->room());
-  recency_ = table_->recency_;
+  for (const auto& generation : generations) {
+    summary_.candidate_capacities.push_back(generation->capacity());
+  }
+  recency_ = table_->retention(writer).recency();
   rows_per_part_ = kPartBytes / (table_->layout().record_bytes + sizeof(int64_t)) + 1;
-  parts_ = std::max(summary_.size, summary_.index_room) / rows_per_part_ + 1;
+  parts_ = std::max(summary_.size, summary_.index_capacity) / rows_per_part_ + 1;
   if (table_->keyed()) early_keys_.resize(parts_);
-  table_->observers_.push_back(this);
+  table_->observers(writer).push_back(this);
 }
 
 SnapshotCut::~SnapshotCut() {
-  const std::lock_guard lock(table_->writer_lock_);
-  std::erase(table_->observers_, static_cast<Observer*>(this));
+  const WriterGuard writer(*table_);
+  std::erase(table_->observers(writer), static_cast<TableObserver*>(this));
   Hold(-held_);
 }
 
@@ -43,7 +47,7 @@ void SnapshotCut::Hold(int64_t bytes) {
 
 bool SnapshotCut::TakeEarly(int64_t key) {
   if (table_->keyed()) {
-    const int64_t part = table_->index_.PartOf(key, parts_);
+    const int64_t part = index_->PartOf(key, parts_);
     return part >= next_part_ && early_keys_[part].insert(key).second;
   }
   if (early_rows_.empty()) early_rows_.resize(summary_.size);
@@ -52,7 +56,8 @@ bool SnapshotCut::TakeEarly(int64_t key) {
   return early_rows_[row] = true;
 }
 
-void SnapshotCut::BeforeChange(Stream& stream, std::span<const int64_t> keys) {
+void SnapshotCut::BeforeChange(const WriteAccess& access, Stream& stream,
+                               std::span<const int64_t> keys) {
   if (candidates_) {
     const int64_t before = candidates_->noted_bytes();
     candidates_->BeforeChange(keys);
@@ -65,25 +70,25 @@ void SnapshotCut::BeforeChange(Stream& stream, std::span<const int64_t> keys) {
   if (table_->keyed()) {
     Hold(std::ssize(early) * kSetBytesPerKey);
     Buffer<int64_t> addresses(early.size());
-    table_->index_.Find(early, addresses);
+    index_->Find(early, addresses);
     size_t kept = 0;
     for (size_t i = 0; i < early.size(); ++i) {
       if (addresses[i] != 0) early[kept++] = early[i];
     }
     early.resize(kept);
   }
-  failure_.Update(Queue(stream, std::move(early)));
+  failure_.Update(Queue(access, stream, std::move(early)));
 }
 
-absl::Status SnapshotCut::Queue(Stream& stream, Buffer<int64_t> keys) {
+absl::Status SnapshotCut::Queue(const WriteAccess& access, Stream& stream, Buffer<int64_t> keys) {
   if (keys.empty()) return absl::OkStatus();
   Block block = {.keys = std::move(keys)};
-  ASSIGN_OR_RETURN(block.records, table_->Gather(stream, block.keys));
+  ASSIGN_OR_RETURN(block.records, table_->Gather(access, stream, block.keys));
   if (table_->keyed()) {
     Buffer<int64_t> entries(block.keys.size());
-    table_->index_.Find(block.keys, entries);
+    index_->Find(block.keys, entries);
     block.coarse_times.resize(entries.size());
-    std::ranges::transform(entries, block.coarse_times.begin(), CoarseTimeIn);
+    std::ranges::transform(entries, block.coarse_times.begin(), KeyedRows::CoarseTimeIn);
   }
   if (recency_) {
     block.stamps.resize(block.keys.size());
@@ -104,15 +109,15 @@ void SnapshotCut::ReadCandidates() {
   queued_.push_back(std::move(block));
 }
 
-absl::Status SnapshotCut::ReadPart(Stream& stream, int64_t part) {
+absl::Status SnapshotCut::ReadPart(const WriteAccess& access, Stream& stream, int64_t part) {
   Buffer<int64_t> keys;
   if (table_->keyed()) {
     const HashSet<int64_t> early = std::move(early_keys_[part]);
     Hold(-std::ssize(early) * kSetBytesPerKey);
-    for (const KeyIndex::Entry& entry : table_->index_.Entries(part, parts_)) {
+    for (const KeyIndex::Entry& entry : index_->Entries(part, parts_)) {
       if (!early.contains(entry.key)) keys.push_back(entry.key);
     }
-    return Queue(stream, std::move(keys));
+    return Queue(access, stream, std::move(keys));
   }
   const int64_t first = part * rows_per_part_;
   const int64_t count = std::min(rows_per_part_, summary_.size - first);
@@ -120,21 +125,24 @@ absl::Status SnapshotCut::ReadPart(Stream& stream, int64_t part) {
     for (int64_t row = first; row < first + count; ++row) {
       if (!early_rows_[row]) keys.push_back(table_->shard().KeyAt(row));
     }
-    if (std::ssize(keys) < count) return Queue(stream, std::move(keys));
+    if (std::ssize(keys) < count) return Queue(access, stream, std::move(keys));
   }
   if (count == 0) return absl::OkStatus();
-  ASSIGN_OR_RETURN(Tensor records, table_->Gather(stream, first, count));
-  queued_.push_back({.first = first, .records = std::move(records)});
+  // Copying them as one long row is quicker.
+  const int64_t bytes = table_->layout().record_bytes;
+  const RowList run = table_->mutable_rows(access).fixed()->Slice(first, 1);
+  ASSIGN_OR_RETURN(const Tensor records, DownloadRecords(stream, run, count * bytes));
+  queued_.push_back({.first = first, .records = records.Reshaped({count, bytes})});
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<SnapshotCut::Block>> SnapshotCut::Next() {
   if (candidates_) candidates_->Prepare();
   ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, table_->device().Lease());
-  const std::lock_guard lock(table_->writer_lock_);
+  const WriterGuard writer(*table_);
   RETURN_IF_ERROR(failure_);
   if (candidates_) ReadCandidates();
-  if (!candidates_) RETURN_IF_ERROR(ReadPart(*stream, next_part_++));
+  if (!candidates_) RETURN_IF_ERROR(ReadPart(writer, *stream, next_part_++));
   Hold(-std::exchange(queued_bytes_, 0));
   return std::exchange(queued_, {});
 }

@@ -8,29 +8,32 @@
 
 namespace sparseops {
 
-// A table as it was at one moment, read part by part while changes go on. A record that is about to
-// change is copied and handed out ahead of its turn. So unlike a TableCut, which keeps the order of
-// the keys, it needs little memory and none of the budget: a full server can take a snapshot under
-// training.
-class SnapshotCut final : private Table::Observer {
+// Reads a table as it was at one moment, part by part, while changes go on. Snapshots use it. A
+// record that is about to change is copied and handed out ahead of its turn. So unlike a TableCut,
+// which keeps the order of the keys, it needs little memory and none from the tables' budget, and a
+// full server can take a snapshot during training.
+//
+// It is for one thread, takes the table's writer lock as needed, and keeps the table alive.
+class SnapshotCut final : private TableObserver {
  public:
   // It adds the memory that it holds to `held_bytes`, which outlives it.
   SnapshotCut(TablePtr table, std::atomic<int64_t>& held_bytes);
   ~SnapshotCut() override;
 
+  // The state of the table at the moment of the cut.
   struct Summary {
     TableState state;
     int64_t sequence;
     int64_t size;
-    int64_t index_room;
+    int64_t index_capacity = 0;
     int64_t evictions;
     int64_t candidates;
-    std::vector<int64_t> candidate_rooms;
+    std::vector<int64_t> candidate_capacities;
   };
   const Summary& summary() const { return summary_; }
 
   struct Block {
-    int64_t first = 0;  // without keys, they count up from this
+    int64_t first = 0;  // Without keys, the records are consecutive ones from this number on.
     Buffer<int64_t> keys;
     Buffer<int64_t> stamps;
     Buffer<uint16_t> coarse_times;
@@ -41,14 +44,14 @@ class SnapshotCut final : private Table::Observer {
   absl::StatusOr<std::vector<Block>> Next();
 
  private:
-  void BeforeChange(Stream& stream, std::span<const int64_t> keys) override;
-  void GiveUp(const absl::Status& /*reason*/) override {}
+  void BeforeChange(const WriteAccess& access, Stream& stream,
+                    std::span<const int64_t> keys) override;
 
-  // Whether the key was still to be read, which it no longer is.
+  // Marks a key as handed out. Returns false if it had been handed out before.
   bool TakeEarly(int64_t key);
   void ReadCandidates();
-  absl::Status ReadPart(Stream& stream, int64_t part);
-  absl::Status Queue(Stream& stream, Buffer<int64_t> keys);
+  absl::Status ReadPart(const WriteAccess& access, Stream& stream, int64_t part);
+  absl::Status Queue(const WriteAccess& access, Stream& stream, Buffer<int64_t> keys);
   void Hold(int64_t bytes);
 
   const TablePtr table_;
@@ -59,10 +62,13 @@ class SnapshotCut final : private Table::Observer {
   int64_t parts_;
 
   // The table's writer lock guards the rest.
-  std::optional<IndexCut> candidates_;  // until all have been read
+  const KeyIndex* index_ = nullptr;     // It is null for a fixed table.
+  std::optional<IndexCut> candidates_;  // It is empty once all have been read.
   int64_t next_part_ = 0;
-  std::vector<bool> early_rows_;              // of a fixed table
-  std::vector<HashSet<int64_t>> early_keys_;  // of each part of a keyed one
+  // What has been handed out ahead of its turn: a fixed table's rows, or for each part of a keyed
+  // table its keys.
+  std::vector<bool> early_rows_;
+  std::vector<HashSet<int64_t>> early_keys_;
   std::vector<Block> queued_;
   int64_t queued_bytes_ = 0;
   int64_t held_ = 0;

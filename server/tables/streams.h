@@ -8,10 +8,11 @@
 
 namespace sparseops {
 
-// The streams of one call: the CPU's, and the GPU's if the call needs it.
+// The streams of one call: one on the CPU, and one on the GPU if the call needs it. It is for one
+// thread, and the devices outlive it.
 class Streams {
  public:
-  // It holds `turn` for as long as it lasts.
+  // `gpu` may be null. The result keeps `turn` alive for as long as it lives.
   static absl::StatusOr<Streams> Lease(Device& cpu, Device* gpu, std::shared_ptr<void> turn = {}) {
     Streams streams;
     streams.turn_ = std::move(turn);

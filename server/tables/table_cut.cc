@@ -3,35 +3,46 @@
 #include <algorithm>
 #include <cstring>
 
+#include "server/rows/keyed_rows.h"
+#include "server/tables/locks.h"
+
 namespace sparseops {
 
-TableCut::TableCut(TablePtr table, Content content)
+TableCut::TableCut(const WriteAccess& access, TablePtr table, Content content)
     : table_(std::move(table)),
       content_(content),
-      state_(table_->State()),
+      state_(table_->State(access)),
       size_(table_->size()),
-      has_stamps_(table_->recency_ && content == Content::kEverything),
-      keys_(CutOf({has_stamps_ ? IndexCut::Shared(table_->recency_, &table_->recency_->stamps())
-                               : IndexCut::Shared(table_, &table_->index_)})),
-      candidates_(CutOf(content == Content::kKeys ? IndexCut::Indexes()
-                                                  : table_->admission_.generations())) {
-  table_->observers_.push_back(this);
+      has_stamps_(state_.spec.retention.evicts() && content == Content::kEverything),
+      keys_(CutOf(KeysOf(access))),
+      candidates_(CutOf(content == Content::kKeys
+                            ? IndexCut::Indexes()
+                            : table_->retention(access).admission().generations())) {
+  table_->observers(access).push_back(this);
+}
+
+IndexCut::Indexes TableCut::KeysOf(const WriteAccess& access) const {
+  if (!table_->keyed()) return {};
+  const std::shared_ptr<const Recency> recency = table_->retention(access).recency();
+  return {has_stamps_ ? IndexCut::Shared(recency, &recency->stamps())
+                      : IndexCut::Shared(table_, &table_->mutable_rows(access).keyed()->index())};
 }
 
 IndexCut TableCut::CutOf(IndexCut::Indexes indexes) const {
-  // The smaller window fits in the share of the memory limit that tables leave to calls.
+  // Even on a full server, the window fits in the share of the memory limit that is left to calls.
   const MemoryBudget& memory = table_->host_memory();
   const int64_t window_bytes = std::max(memory.limit() / 64, (memory.limit() - memory.used()) / 8);
-  return {std::move(indexes), table_->writer_lock_, window_bytes};
+  return {std::move(indexes), table_->writer_mutex(), window_bytes};
 }
 
 TableCut::~TableCut() {
-  const std::lock_guard lock(table_->writer_lock_);
-  std::erase(table_->observers_, static_cast<Observer*>(this));
+  const WriterGuard writer(*table_);
+  std::erase(table_->observers(writer), static_cast<TableObserver*>(this));
   table_->host_memory().Release(charged_);
 }
 
-absl::Status TableCut::Save(Stream& stream, std::span<const int64_t> keys) {
+absl::Status TableCut::Save(const WriteAccess& access, Stream& stream,
+                            std::span<const int64_t> keys) {
   if (content_ == Content::kKeys && (keys_.knows_all_keys() || !table_->keyed())) {
     return absl::OkStatus();
   }
@@ -52,7 +63,7 @@ absl::Status TableCut::Save(Stream& stream, std::span<const int64_t> keys) {
   }
   if (needed.empty()) return absl::OkStatus();
 
-  ASSIGN_OR_RETURN(const Tensor records, table_->Gather(stream, needed));
+  ASSIGN_OR_RETURN(const Tensor records, table_->Gather(access, stream, needed));
   saved_records_.push_back(records);
   for (int64_t i = 0; i < std::ssize(needed); ++i) {
     saved_.emplace(needed[i], RowsOf(records).Row<std::byte>(i));
@@ -60,9 +71,10 @@ absl::Status TableCut::Save(Stream& stream, std::span<const int64_t> keys) {
   return absl::OkStatus();
 }
 
-void TableCut::BeforeChange(Stream& stream, std::span<const int64_t> keys) {
+void TableCut::BeforeChange(const WriteAccess& access, Stream& stream,
+                            std::span<const int64_t> keys) {
   if (!failure_.ok()) return;
-  if (const absl::Status status = Save(stream, keys); !status.ok()) Fail(status);
+  if (const absl::Status status = Save(access, stream, keys); !status.ok()) Fail(status);
 }
 
 void TableCut::GiveUp(const absl::Status& reason) {
@@ -81,7 +93,7 @@ void TableCut::Fail(const absl::Status& reason) {
 absl::StatusOr<TableCut::Block> TableCut::Read(int64_t count) {
   keys_.Prepare();
   ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, table_->device().Lease());
-  const std::lock_guard lock(table_->writer_lock_);
+  const WriterGuard writer(*table_);
   RETURN_IF_ERROR(failure_);
   Block block;
   for (const IndexCut::Entry& entry : keys_.Read(count)) {
@@ -93,7 +105,7 @@ absl::StatusOr<TableCut::Block> TableCut::Read(int64_t count) {
   }
   if (content_ == Content::kKeys) return block;
 
-  ASSIGN_OR_RETURN(block.records, table_->Gather(*stream, block.keys));
+  ASSIGN_OR_RETURN(block.records, table_->Gather(writer, *stream, block.keys));
   const Strided records = RowsOf(block.records);
   for (int64_t i = 0; i < std::ssize(block.keys) && !saved_.empty(); ++i) {
     if (const auto saved = saved_.extract(block.keys[i])) {
@@ -105,7 +117,7 @@ absl::StatusOr<TableCut::Block> TableCut::Read(int64_t count) {
 
 absl::StatusOr<Buffer<Admission::Candidate>> TableCut::ReadCandidates(int64_t count) {
   candidates_.Prepare();
-  const std::lock_guard lock(table_->writer_lock_);
+  const WriterGuard writer(*table_);
   RETURN_IF_ERROR(failure_);
   return candidates_.Read(count);
 }

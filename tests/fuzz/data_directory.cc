@@ -9,10 +9,11 @@
 namespace sparseops::fuzz {
 namespace {
 
-// In the first byte of a part, whose other bits number the file.
+// This bit of a part's first byte says that the part is a whole file. The other bits say which
+// file.
 constexpr int kRaw = 0x80;
 
-// The directory as it was after each of these steps.
+// The directory just after its snapshot, and after more changes have been logged.
 struct Stages {
   std::shared_ptr<FaultyDisk> with_snapshot;
   std::shared_ptr<FaultyDisk> with_log;
@@ -30,7 +31,8 @@ const Stages& Original() {
       Must(engine->Snapshot());
       stages.with_snapshot = disk->Copy();
     }
-    Must(engine->AlterTable({"capped", {"max_rows"}, {}, {.max_rows = 1}}));  // logs evictions
+    Must(
+        engine->AlterTable({"capped", {"max_rows"}, {}, {.max_rows = 1}}));  // This logs evictions.
     stages.with_log = disk->Copy();
     return stages;
   }();
@@ -50,18 +52,18 @@ std::vector<std::string> NamesOf(Files files) {
   return names;
 }
 
-Record ToRecord(std::string_view body) {
-  Record record;
+FileEntry ToEntry(std::string_view body) {
+  FileEntry entry;
   for (int64_t word = 0; body.size() >= sizeof(word); body.remove_prefix(sizeof(word))) {
     std::memcpy(&word, body.data(), sizeof(word));
-    record.Int(word);
+    entry.Int(word);
   }
-  return record;
+  return entry;
 }
 
-Parts RecordsOf(FaultyDisk& disk, const std::string& name, char number) {
+Parts EntriesOf(FaultyDisk& disk, const std::string& name, char number) {
   Parts parts;
-  RecordReader reader = Must(RecordReader::Open(disk, name));
+  EntryReader reader = Must(EntryReader::Open(disk, name));
   while (std::optional<Fields> fields = Must(reader.Next())) {
     std::string& part = parts.emplace_back(1, number);
     while (*fields) {
@@ -73,15 +75,15 @@ Parts RecordsOf(FaultyDisk& disk, const std::string& name, char number) {
 }
 
 void Overwrite(FaultyDisk& disk, std::span<const std::string> names, const Parts& parts) {
-  std::map<std::string, std::unique_ptr<RecordWriter>> writers;
+  std::map<std::string, std::unique_ptr<EntryWriter>> writers;
   for (const std::string& part : parts) {
     const std::string& name = names[(part[0] & (kRaw - 1)) % names.size()];
     if (part[0] & kRaw) {
       disk.Contents(name) = part.substr(1);
       continue;
     }
-    if (!writers[name]) writers[name] = Must(RecordWriter::Create(disk, name));
-    Must(writers[name]->Append(ToRecord(std::string_view(part).substr(1))));
+    if (!writers[name]) writers[name] = Must(EntryWriter::Create(disk, name));
+    Must(writers[name]->Append(ToEntry(std::string_view(part).substr(1))));
   }
   for (const auto& [name, writer] : writers) Must(writer->Publish());
 }
@@ -94,10 +96,10 @@ std::vector<Parts> DirectorySeeds(Files files) {
   char number = 0;
   for (const std::string& name : NamesOf(files)) {
     seeds.push_back({static_cast<char>(number | kRaw) + disk->Contents(name)});
-    const Parts records = RecordsOf(*disk, name, number++);
-    seeds.push_back(records);
-    for (size_t i = 0; files == Files::kLog && i < records.size(); ++i) {
-      seeds.push_back({records[i]});
+    const Parts entries = EntriesOf(*disk, name, number++);
+    seeds.push_back(entries);
+    for (size_t i = 0; files == Files::kLog && i < entries.size(); ++i) {
+      seeds.push_back({entries[i]});
     }
   }
   return seeds;

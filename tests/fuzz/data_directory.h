@@ -8,7 +8,7 @@ namespace sparseops::fuzz {
 enum class Files : uint8_t { kLog, kSnapshot };
 
 std::vector<Parts> DirectorySeeds(Files files);
-// A part is a byte that names a file, and then either a record for it, which gets a valid
+// A part is a byte that names a file, and then either an entry for it, which gets a valid
 // checksum, or all of its bytes. Files that no part names stay as they are.
 absl::Status RunDirectory(Files files, const Parts& parts);
 

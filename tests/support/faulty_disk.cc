@@ -106,6 +106,11 @@ absl::StatusOr<std::vector<std::string>> FaultyDisk::List() const {
   return names;
 }
 
+bool FaultyDisk::Has(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  return names_.contains(name);
+}
+
 absl::StatusOr<std::unique_ptr<File>> FaultyDisk::Open(const std::string& name) {
   const std::lock_guard lock(mutex_);
   if (!names_.contains(name)) return absl::FailedPreconditionError(PathOf(name) + " is missing");

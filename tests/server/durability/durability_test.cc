@@ -3,6 +3,8 @@
 
 #include <thread>
 
+#include "server/durability/recovery.h"
+#include "server/engine/replay.h"
 #include "tests/server/durability/history.h"
 #include "tests/support/backends.h"
 #include "tests/support/faulty_disk.h"
@@ -301,7 +303,7 @@ TEST_P(DurabilityTest, NoSnapshotIsPutInPlaceOnceAChangeMayBeHalfApplied) {
   const Placement placement =
       Must(Placement::Open({"cpu", std::nullopt, nullptr}, {workers, memory, 1 << 20}));
   Store store(disk, {}, catalog, ledger, stats);
-  Must(store.Recover({}));
+  Must(Recovery(store, {placement}).LoadSnapshot());
   const TablePtr table = Must(placement.NewTable("t", {.dim = 1}, "", Table::Start::kInitialized));
   table->history().id = store.NewNumber();
   Must(catalog.Install({&table, 1}, Catalog::Replace::kNothing));
@@ -313,6 +315,57 @@ TEST_P(DurabilityTest, NoSnapshotIsPutInPlaceOnceAChangeMayBeHalfApplied) {
   EXPECT_TRUE(Refused(store.Snapshot(lose_gpu), {"GPU is lost"}, StatusCode::kUnavailable));
   EXPECT_EQ(disk->Contents("snapshot"), before);
   catalog.Remove("t");
+}
+
+TEST_P(DurabilityTest, AChangeDuringASnapshotIsCountedOnceAfterARestart) {
+  const auto disk = std::make_shared<FaultyDisk>();
+  const auto engine = Open(disk);
+  const TablePtr table = Must(engine->CreateTable({"t", {.dim = 1}}));
+  const auto write = [&] { Must(engine->Write({"t", Longs({1}), Floats({5}, {1, 1})})); };
+  write();
+  disk->before_write = [&](const std::string& name) {
+    if (name.starts_with("table") && table->progress().applied.get() == 1) write();
+  };
+  Must(engine->Snapshot());
+  ASSERT_EQ(table->progress().applied.get(), 2);
+  const auto reopened = Open(disk->Copy());
+  EXPECT_EQ(Must(reopened->FindTable("t"))->progress().applied.get(), 2);
+}
+
+TEST_P(DurabilityTest, ReplayWaitsForAReaderOfTheTable) {
+  MemoryBudget memory(1 << 24, "");
+  ReversedWorkers workers;
+  Database database(
+      Must(Placement::Open({"cpu", std::nullopt, nullptr}, {workers, memory, 1 << 20})), memory);
+  const TableFactory factory = {database.placement()};
+  database.OpenStore(std::make_shared<FaultyDisk>());
+  Must(Recover(database, factory, memory));
+  Replayer replayer(database, factory);
+  int64_t sequence = 0;
+  const auto apply = [&](const stored::Action& action) {
+    Must(replayer.Apply(++sequence, {.actions = {{.table = 1, .action = action}}}));
+  };
+  const Int64s keys = {7};
+  const float row[] = {5};
+  apply(stored::Create{"t", "", stored::FromTableSpec({.dim = 1})});
+  const TablePtr table = Must(database.catalog().Find("t"));
+  const Streams streams = Must(database.placement().Lease({}));
+  const auto state = [&] { return std::pair(table->size(), table->tag()); };
+  const stored::Action actions[] = {
+      stored::Write{"", keys, row}, stored::Evict{keys},
+      stored::Alter{stored::FromTableSpec({.dim = 1, .retention = {.max_rows = 9}})}};
+  for (const stored::Action& action : actions) {
+    const auto before = state();
+    std::jthread replay;
+    {
+      const ReadLocks reading({&table, 1}, streams);
+      replay = std::jthread(apply, action);
+      absl::SleepFor(absl::Milliseconds(20));
+      EXPECT_EQ(state(), before) << action.index();
+    }
+    replay.join();
+    EXPECT_NE(state(), before) << action.index();
+  }
 }
 
 TEST_P(DurabilityTest, ASnapshotOfManyTablesSurvivesAPowerLoss) {

@@ -31,7 +31,7 @@ TEST(KeyIndexTest, FollowsAMapThroughInsertsErasesAndGrowth) {
       ASSERT_EQ(index.Erase(key), 0);
       continue;
     }
-    if (!index.HasRoomFor(1)) index = Must(index.WithRoomFor(1, budget));
+    if (!index.HasCapacityFor(1)) index = Must(index.WithCapacityFor(1, budget));
     const KeyIndex::Entry entry = {key, expected[key] = address};
     index.Assign({&entry, 1});
   }
@@ -55,10 +55,10 @@ TEST(KeyIndexTest, FollowsAMapThroughInsertsErasesAndGrowth) {
 
 TEST(KeyIndexTest, FindsEveryKeyWhenFullAndIsRemadeAtTheSameSize) {
   MemoryBudget budget(INT64_MAX, "");
-  for (const int64_t room : {1, 150, 151, 153, 80'000}) {
-    KeyIndex index = Must(KeyIndex().WithRoomFor(room, budget));
-    EXPECT_EQ(Must(KeyIndex().WithRoomFor(index.room(), budget)).bytes(), index.bytes());
-    for (int64_t key = 0; index.HasRoomFor(1); key += 2) {
+  for (const int64_t capacity : {1, 150, 151, 153, 80'000}) {
+    KeyIndex index = Must(KeyIndex().WithCapacityFor(capacity, budget));
+    EXPECT_EQ(Must(KeyIndex().WithCapacityFor(index.capacity(), budget)).bytes(), index.bytes());
+    for (int64_t key = 0; index.HasCapacityFor(1); key += 2) {
       const KeyIndex::Entry entry = {key, key + 1};
       index.Assign({&entry, 1});
     }

@@ -1,0 +1,40 @@
+#include "server/rows/fixed_rows.h"
+
+#include <algorithm>
+
+namespace sparseops {
+
+absl::StatusOr<std::unique_ptr<RowStore>> FixedRows::Create(Device& device, int64_t record_bytes,
+                                                            Shard shard, int64_t rows) {
+  std::unique_ptr<FixedRows> store(new FixedRows(device, record_bytes, shard, rows));
+  ASSIGN_OR_RETURN(store->memory_, device.AllocateRows(store->bytes()));
+  return store;
+}
+
+absl::Status FixedRows::CheckKeys(IndexName name, std::span<const int64_t> keys,
+                                  std::optional<int64_t> except) const {
+  RETURN_IF_ERROR(CheckIndices(name, keys, rows_, except));
+  return RowStore::CheckKeys(name, keys, except);
+}
+
+absl::StatusOr<Records> FixedRows::Find(IndexName name, std::span<const int64_t> keys) const {
+  Records found;
+  if (shard_.whole()) {
+    ASSIGN_OR_RETURN(found.list, RowList::Indexed(layout(), rows_, name, keys));
+    return found;
+  }
+  RETURN_IF_ERROR(CheckKeys(name, keys, std::nullopt));
+  found.addresses.resize(keys.size());
+  found.list = RowList::At(found.addresses);
+  std::ranges::transform(
+      keys, found.addresses.begin(),
+      [rows = layout(), shard = shard_](int64_t key) { return rows.Address(shard.RowOf(key)); });
+  return found;
+}
+
+absl::StatusOr<NewKeys> FixedRows::Reserve(RowReservation& reservation, int64_t /*time*/) {
+  ASSIGN_OR_RETURN(reservation.records, Find({"keys"}, reservation.keys));
+  return NewKeys();
+}
+
+}  // namespace sparseops
