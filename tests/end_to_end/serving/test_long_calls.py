@@ -135,7 +135,9 @@ def test_a_stop_ends_programs_and_ops(front, running, kind):
     with running():
         futures = [start_long(front.connect(retry=False), kind) for _ in range(4)]
     assert front.server.stop(timeout=SOON) == 0
-    assert {future.exception().code for future in futures} == {"UNAVAILABLE"}
+    codes = {future.exception().code for future in futures}
+    # A call that was still queued may have been refused for overload before the stop.
+    assert codes - {"RESOURCE_EXHAUSTED"} == {"UNAVAILABLE"}
 
 
 def test_calls_that_wait_for_one_table_hold_up_no_others(front, running, wait_for):
