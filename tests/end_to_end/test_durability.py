@@ -1,4 +1,4 @@
-"""The data directory, as users meet it. tests/server/durability/durability_test.cc fails the disk itself."""
+"""The data directory, as users meet it. durability_test.cc fails the disk itself."""
 
 import fcntl
 import os

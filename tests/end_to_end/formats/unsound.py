@@ -1,4 +1,4 @@
-"""Made `version-1-unsound`, with release 0.3.0: `python tests/end_to_end/formats/unsound.py FOLDER`.
+"""Made `version-1-unsound`, with release 0.3.0: `python unsound.py FOLDER`.
 
 That release accepted changes that are refused now, and its FTRL rescaled rows at another rate.
 The fixture has such changes both in its snapshot and in its log.
