@@ -5,9 +5,9 @@
 
 #include "server/flags.h"
 #include "server/monitoring/http.h"
-#include "server/monitoring/reports.h"
 #include "server/net/acceptor.h"
 #include "server/preload.h"
+#include "server/reports.h"
 #include "server/signals.h"
 
 namespace sparseops {

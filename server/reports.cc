@@ -1,4 +1,4 @@
-#include "server/monitoring/reports.h"
+#include "server/reports.h"
 
 #include <unistd.h>
 
