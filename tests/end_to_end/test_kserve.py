@@ -212,7 +212,8 @@ def test_a_shard_serves_ops_but_no_tables():
     with so.serve(ephemeral=True, shard="1/2") as server, connect(server) as kserve:
         with grpc.insecure_channel(server.address, NO_PROXY) as channel:
             create = channel.unary_unary("/sparseops.v1.SparseOps/CreateTable")
-            create(b"\x0a\x01t\x12\x02\x08\x02", timeout=60)  # name "t", dim 2
+            request = b"\x0a\x01t\x12\x02\x08\x02"  # name "t", dim 2
+            create(request, metadata=[("sparseops-shard", "1/2")], timeout=60)
         text = failure(infer, kserve, "table.t", keys=[[1, 2]])
         assert text.startswith("FAILED_PRECONDITION")
         assert "shard 1/2" in text

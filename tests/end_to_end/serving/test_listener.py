@@ -165,10 +165,10 @@ def test_connections_stay_within_the_memory_limit(start):
     with contextlib.ExitStack() as crowd:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
         crowd.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
-        for _ in range(1500):
+        for _ in range(2000):
             last = crowd.enter_context(dial(front.server.address))
         assert last.recv(1) == b""
-        assert descriptors(front) <= 1024 + 1
+        assert descriptors(front) <= 1536 + 1  # 32 KiB each, of the process's 48 MiB
         assert "--memory-limit" in front.get("/readyz")[1]
 
 

@@ -14,7 +14,7 @@ LEVELS = ["nobody", "read", "write", "admin"]
 NEEDS = {
     "nobody": {"Check", "Watch", "ServerLive", "ServerReady"},
     "write": {"Update", "Write", "Delete", "RunUpdateProgram"},
-    "admin": {"CreateTable", "AlterTable", "DropTable", "Import"}
+    "admin": {"CreateTable", "AlterTable", "RenameTable", "DropTable", "Import"}
     | {f"SystemSharedMemory{verb}" for verb in ("Register", "Unregister", "Status")},
 }
 REFLECTION = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
