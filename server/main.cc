@@ -19,7 +19,7 @@ int ExitCode(const absl::Status& status) {
   return 1;
 }
 
-// Null without --metrics-listen.
+// Starts the HTTP server for metrics and probes. Returns null without --metrics-listen.
 absl::StatusOr<std::unique_ptr<HttpServer>> ServeHttp(const std::string& text,
                                                       const Metrics& metrics,
                                                       const Probes& probes) {
@@ -32,7 +32,8 @@ absl::StatusOr<std::unique_ptr<HttpServer>> ServeHttp(const std::string& text,
   return std::make_unique<HttpServer>(std::move(listener), metrics, probes);
 }
 
-// A full disk or full memory is not among these: a restart frees neither, and a drop does.
+// The liveness probe. A full disk or full memory does not fail it, since a restart would free
+// neither, and the server must stay up so that a table can be dropped.
 absl::Status CheckAlive(const Engine& engine) {
   if (engine.storage_stats().log_broken) {
     return absl::UnavailableError("the log has failed, so changes are refused until a restart");
@@ -40,6 +41,7 @@ absl::Status CheckAlive(const Engine& engine) {
   return engine.Health();
 }
 
+// Logs a failure to reload `what`, and returns whether it succeeded.
 bool Reloaded(const char* what, const absl::Status& status) {
   if (!status.ok()) {
     spdlog::error("reload failed, so the old {} stay: {}", what, Cat(status.message()));
@@ -48,19 +50,19 @@ bool Reloaded(const char* what, const absl::Status& status) {
 }
 
 void RunUntilStopped(Signals& signals, Credentials& credentials,
-                     absl::FunctionRef<absl::Status()> load_tables) {
+                     absl::FunctionRef<absl::Status()> preload_tables) {
   absl::Status last_renewal;
   while (true) {
     const Signals::Event event = signals.Wait(std::chrono::seconds(1));
     if (event == Signals::Event::kStop) return;
-    // Tools that renew certificates send no signal.
+    // Tools that renew certificates send no signal, so the files are read again every second.
     const absl::Status renewal = credentials.ReloadCertificates();
-    const bool is_news = std::exchange(last_renewal, renewal) != renewal;
+    const bool changed = std::exchange(last_renewal, renewal) != renewal;
     if (event == Signals::Event::kReload) {
       const bool certificates = Reloaded("certificates", renewal);
       const bool tokens = Reloaded("tokens", credentials.ReloadTokens());
-      if (Reloaded("tables", load_tables()) && certificates && tokens) spdlog::info("reloaded");
-    } else if (is_news) {
+      if (Reloaded("tables", preload_tables()) && certificates && tokens) spdlog::info("reloaded");
+    } else if (changed) {
       Reloaded("certificates", renewal);
     }
   }
@@ -79,9 +81,9 @@ absl::Status Serve(const Flags& flags) {
     if (!listening) return absl::UnavailableError("the server is starting");
     return signals.stopping() ? absl::UnavailableError("the server is stopping") : absl::OkStatus();
   });
-  const Metrics::Source process_report(metrics, [&](Figures& figures) {
-    figures.Gauge("ready", "1 while calls are served", probes.ready() ? 1 : 0);
-    ReportProcess(figures);
+  const Metrics::Source process_report(metrics, [&](MetricWriter& out) {
+    out.Gauge("ready", "1 while calls are served", probes.ready() ? 1 : 0);
+    ReportProcess(out);
   });
   ASSIGN_OR_RETURN(const auto http, ServeHttp(flags.metrics_listen, metrics, probes));
 
@@ -93,12 +95,12 @@ absl::Status Serve(const Flags& flags) {
   }
   ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Engine::Open(flags.engine));
   const Metrics::Source engine_report(metrics,
-                                      [&](Figures& figures) { ReportEngine(*engine, figures); });
+                                      [&](MetricWriter& out) { ReportEngine(*engine, out); });
   const Probes::Check alive(probes, Probes::Kind::kLiveness, [&] { return CheckAlive(*engine); });
-  const auto load_tables = [&] {
-    return LoadTables(*engine, flags.load, [&] { return signals.stopping(); });
+  const auto preload_tables = [&] {
+    return PreloadTables(*engine, flags.load, [&] { return signals.stopping(); });
   };
-  RETURN_IF_ERROR(load_tables());
+  RETURN_IF_ERROR(preload_tables());
 
   signals.BeginServing();
   ASSIGN_OR_RETURN(
@@ -108,11 +110,11 @@ absl::Status Serve(const Flags& flags) {
   listening = true;
   for (const std::string& address : server->addresses()) spdlog::info("listening on {}", address);
 
-  RunUntilStopped(signals, *credentials, load_tables);
+  RunUntilStopped(signals, *credentials, preload_tables);
   spdlog::info("stopping");
   const bool closed = server->Stop();
   absl::Status status = engine->Close();
-  if (!closed) _exit(ExitCode(status));
+  if (!closed) _exit(ExitCode(status));  // the server's destructor would wait for a client
   return status;
 }
 
@@ -120,7 +122,7 @@ absl::Status Serve(const Flags& flags) {
 }  // namespace sparseops
 
 int main(int argc, char** argv) {
-  // Debian builds Abseil with its debugging aid on, which slows every lock, gRPC's too.
+  // Debian builds Abseil with deadlock detection on, which slows every lock, gRPC's too.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 
   const auto parsed = sparseops::ParseFlags(argc, argv);

@@ -1,4 +1,5 @@
-// Replaces operator new, so that every container of a call is metered. The memory is malloc's.
+// Replaces operator new, so that MemoryMeter sees what a call's containers allocate. The memory
+// still comes from malloc.
 #include <malloc.h>
 
 #include <algorithm>
@@ -39,7 +40,7 @@ void Delete(void* data) { Delete(data, malloc_usable_size(data)); }
 
 }  // namespace
 
-// mimalloc defines all the forms too, so none can be left to forward to another by default.
+// Every form must be defined here. One that was left out would come from mimalloc, unmetered.
 void* operator new(size_t size) {
   return New(size, [=] { return std::malloc(size); });
 }

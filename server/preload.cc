@@ -14,22 +14,24 @@
 namespace sparseops {
 namespace {
 
-struct LoadArgument {
+// The parts of [NAME=]FILE[:TENSOR]. Those that were not given are empty.
+struct PreloadArgument {
   std::string_view name;
   std::string_view file;
   std::string_view tensor;
 };
 
-// Paths and tensor names may hold '=' and ':' too, so the cut is made where it leaves a file.
-absl::StatusOr<LoadArgument> ParseArgument(std::string_view text) {
+// Paths and tensor names may hold '=' and ':' too, so this tries each way to split the text until
+// one names a file that exists.
+absl::StatusOr<PreloadArgument> ParseArgument(std::string_view text) {
   const size_t after_name = text.find('=') + 1;  // 0 without one
   for (const size_t start : {size_t{0}, after_name}) {
     const std::string_view rest = text.substr(start);
     for (size_t end = rest.size(); end != 0 && end != rest.npos; end = rest.rfind(':', end - 1)) {
       std::error_code ignored;
       if (!std::filesystem::exists(rest.substr(0, end), ignored)) continue;
-      return LoadArgument{text.substr(0, start == 0 ? 0 : start - 1), rest.substr(0, end),
-                          rest.substr(std::min(end + 1, rest.size()))};
+      return PreloadArgument{text.substr(0, start == 0 ? 0 : start - 1), rest.substr(0, end),
+                             rest.substr(std::min(end + 1, rest.size()))};
     }
   }
   return absl::NotFoundError(Cat("there is no file ", Quoted(text.substr(after_name))));
@@ -53,25 +55,26 @@ absl::StatusOr<VectorOptions> ParseSettings(std::string_view text) {
   return options;
 }
 
-absl::StatusOr<std::vector<TableReader>> OpenTables(const LoadArgument& load,
+absl::StatusOr<std::vector<TableReader>> OpenTables(const PreloadArgument& preload,
                                                     std::vector<std::string>* skipped) {
-  ASSIGN_OR_RETURN(const VectorOptions options, ParseSettings(load.tensor));
-  const std::string_view tensor = options.given() ? "" : load.tensor;
-  if (load.name.empty() && tensor.empty()) return TableReader::OpenAll(load.file, skipped, options);
-  ASSIGN_OR_RETURN(TableReader reader, TableReader::Open(load.file, tensor, skipped, options));
-  if (!load.name.empty()) reader.header().set_name(std::string(load.name));
+  ASSIGN_OR_RETURN(const VectorOptions options, ParseSettings(preload.tensor));
+  const std::string_view tensor = options.given() ? "" : preload.tensor;
+  if (preload.name.empty() && tensor.empty())
+    return TableReader::OpenAll(preload.file, skipped, options);
+  ASSIGN_OR_RETURN(TableReader reader, TableReader::Open(preload.file, tensor, skipped, options));
+  if (!preload.name.empty()) reader.header().set_name(std::string(preload.name));
   std::vector<TableReader> readers;
   readers.push_back(std::move(reader));
   return readers;
 }
 
-// Goes through a whole table, and gives one shard's share of it.
+// Reads a whole table from its file, and keeps one shard's share of each block.
 class ShareReader {
  public:
   ShareReader(TableReader reader, Shard shard)
       : reader_(std::move(reader)), shard_(shard), dealer_(reader_.header(), shard.count) {}
 
-  // No columns after the last block.
+  // Returns the next block's columns, or none after the last block.
   absl::StatusOr<std::vector<NamedTensor>> Next() {
     ASSIGN_OR_RETURN(std::vector<NamedTensor> block, reader_.Next());
     if (block.empty() || shard_.whole()) return block;
@@ -82,7 +85,8 @@ class ShareReader {
 
   absl::Status Explain(const absl::Status& status) const { return reader_.Explain(status); }
 
-  // From the contents, so that it outlasts a restart and does not depend on the file's name.
+  // An id by which clients can tell that all shards have the same table. It comes from the
+  // contents, so it outlasts a restart and does not depend on the file's name.
   uint64_t origin() const {
     Fingerprint all;
     for (const auto& [name, checksum] : checksums_) all.Add(checksum.Hex());
@@ -98,8 +102,8 @@ class ShareReader {
 
 }  // namespace
 
-absl::Status LoadTables(Engine& engine, std::span<const std::string> arguments,
-                        absl::FunctionRef<bool()> cancelled) {
+absl::Status PreloadTables(Engine& engine, std::span<const std::string> arguments,
+                           absl::FunctionRef<bool()> cancelled) {
   if (arguments.empty()) return absl::OkStatus();
   const Shard shard = engine.shard();
   std::vector<ShareReader> readers;
@@ -111,20 +115,21 @@ absl::Status LoadTables(Engine& engine, std::span<const std::string> arguments,
   };
   std::string files;
   for (const std::string& argument : arguments) {
-    ASSIGN_OR_RETURN(const LoadArgument load, Within("--load", ParseArgument(argument)));
+    ASSIGN_OR_RETURN(const PreloadArgument preload, Within("--load", ParseArgument(argument)));
     std::vector<std::string> skipped;
-    ASSIGN_OR_RETURN(std::vector<TableReader> opened, Within("--load", OpenTables(load, &skipped)));
+    ASSIGN_OR_RETURN(std::vector<TableReader> opened,
+                     Within("--load", OpenTables(preload, &skipped)));
     for (const std::string& name : skipped) {
-      spdlog::info("--load {}: skipped {}, which is no table", Quoted(load.file), Quoted(name));
+      spdlog::info("--load {}: skipped {}, which is no table", Quoted(preload.file), Quoted(name));
     }
-    files += Cat(" ", Quoted(load.file));
+    files += Cat(" ", Quoted(preload.file));
     for (TableReader& reader : opened) {
       if (const std::string& name = reader.header().name(); !IsUtf8(name)) {
         return Invalid("--load: the table name ", Quoted(name), " is not UTF-8; give a NAME=");
       }
       ASSIGN_OR_RETURN(
           request.headers.emplace_back(),
-          Within(Cat("--load ", Quoted(load.file)), FromWire(ShareOf(reader.header(), shard))));
+          Within(Cat("--load ", Quoted(preload.file)), FromWire(ShareOf(reader.header(), shard))));
       readers.emplace_back(std::move(reader), shard);
     }
   }

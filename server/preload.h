@@ -7,10 +7,10 @@
 
 namespace sparseops {
 
-// Reads what the `--load [NAME=]FILE[:TENSOR]` arguments name, and puts it in the place of all
-// read-only tables at once. After an error the old ones still serve. Files are copied, never
+// Reads what the `--load [NAME=]FILE[:TENSOR]` arguments name, and replaces all read-only tables
+// with it at once. After an error the old ones are still served. Files are copied, never
 // mapped, so overwriting one later changes nothing.
-absl::Status LoadTables(Engine& engine, std::span<const std::string> arguments,
-                        absl::FunctionRef<bool()> cancelled);
+absl::Status PreloadTables(Engine& engine, std::span<const std::string> arguments,
+                           absl::FunctionRef<bool()> cancelled);
 
 }  // namespace sparseops

@@ -1,3 +1,4 @@
+// The metrics that are read from the engine and the process at each scrape.
 #pragma once
 
 #include "server/monitoring/metrics.h"
@@ -6,9 +7,9 @@ namespace sparseops {
 
 class Engine;
 
-// Tables, the GPU's streams, the log and snapshots.
-void ReportEngine(const Engine& engine, Figures& figures);
-// Resident memory and CPU time.
-void ReportProcess(Figures& figures);
+// Reports the tables, the GPU's streams, the log and snapshots.
+void ReportEngine(const Engine& engine, MetricWriter& out);
+// Reports resident memory and CPU time.
+void ReportProcess(MetricWriter& out);
 
 }  // namespace sparseops

@@ -10,8 +10,10 @@
 #include <future>
 #include <optional>
 
+#include "server/engine/engine.h"
 #include "server/net/acceptor.h"
 #include "server/protocols/health.h"
+#include "server/protocols/native/methods.h"
 #include "server/protocols/open_inference/methods.h"
 #include "server/protocols/reflection.h"
 #include "server/security/tls.h"
@@ -20,58 +22,70 @@
 namespace sparseops {
 namespace {
 
-// Inside the 30 seconds that Kubernetes waits before it kills a pod.
+// How long a stopping server waits for calls. Kubernetes kills a pod after 30 seconds.
 constexpr std::chrono::seconds kDrainTime(20);
-// For clients that have stopped sending or reading.
+// How long it waits for clients that have stopped sending or reading.
 constexpr std::chrono::seconds kPatience(1);
-// For the last replies to leave, and for clients to hang up.
+// How long it then waits for the last replies to leave, and for clients to hang up.
 constexpr std::chrono::milliseconds kGoodbyeTime(200);
+// From this --memory-limit up, gRPC may buffer more in order to receive large requests sooner.
 constexpr int64_t kAmpleMemory = int64_t{2} << 30;
 
 Acceptor::Limits ConnectionLimits(const ServerOptions& options) {
   constexpr int64_t kConnectionBytes = 32 << 10;  // gRPC keeps 20 KiB for an idle one
   constexpr int64_t kFewestConnections = 1024;
-  // For the log, snapshots, certificates and the probe port. A stream may hold one more.
+  // These are kept for the log, snapshots, certificates and the probe port. Each stream may need
+  // one more.
   constexpr int64_t kOwnDescriptors = 128;
   const int64_t affordable = MemoryShares(options.memory_limit).process / kConnectionBytes;
   return {std::max(affordable, kFewestConnections), kOwnDescriptors + options.max_streams};
 }
 
-// The methods of several protocols.
-template <typename T>
-std::vector<T> AllOf(std::initializer_list<std::span<const T>> lists) {
-  std::vector<T> all;
-  for (const std::span<const T> list : lists) all.insert(all.end(), list.begin(), list.end());
-  return all;
-}
-
-// Streams that stay open, which --max-streams bounds, must leave room for other calls.
+// Streams that stay open, which --max-streams bounds, must not crowd out other calls.
 int CallsPerConnection(const ServerOptions& options) {
   const int64_t calls = MemoryShares(options.memory_limit).process / 4 / CallMemory::kCallBytes;
   return static_cast<int>(std::clamp<int64_t>(int64_t{2} * options.max_streams, calls, INT32_MAX));
 }
 
-std::set<std::string> Services() {
-  return {"grpc.health.v1.Health", "sparseops.v1.SparseOps", kKserveService};
+std::set<std::string> ServiceNames() {
+  return {"grpc.health.v1.Health", kNativeServiceName, kKserveServiceName};
+}
+
+MethodList AllMethods(Engine& engine, const HealthService& health, const ServerOptions& options) {
+  MethodList list;
+  AddNativeMethods(engine, list);
+  AddNativeStreamMethods(engine, list);
+  AddKserveMethods(
+      engine, [&health] { return health.serving(); },
+      {options.allow_shared_memory, options.max_message_bytes}, list);
+  AddReflectionMethods(ServiceNames(), list);
+  health.AddMethods(list);
+  return list;
+}
+
+TransportParts PartsForTransport(const ServerParts& parts, grpc::ResourceQuota& quota) {
+  return {.shard = parts.engine.shard(),
+          .table_memory = parts.engine.memory(),
+          .credentials = parts.credentials,
+          .metrics = parts.metrics,
+          .limit_buffers = [&quota](int64_t bytes) { quota.Resize(bytes); },
+          .on_failure =
+              [parts] {
+                if (!parts.engine.Health().ok()) parts.on_device_lost();
+              }};
 }
 
 class GrpcServer final : public Server {
  public:
   GrpcServer(const ServerParts& parts, const ServerOptions& options)
-      : health_(Services(), parts.probes),
-        dispatcher_(
-            parts, options,
-            AllOf<Method>({NativeMethods(),
-                           KserveMethods([this] { return health_.serving(); },
-                                         {options.allow_shared_memory, options.max_message_bytes}),
-                           ReflectionMethods(Services()), std::array{health_.Check()}}),
-            AllOf<StreamMethod>({NativeStreamMethods(), std::array{health_.Watch()}}),
-            [this](int64_t bytes) { quota_.Resize(bytes); }),
-        report_(parts.metrics, [this](Figures& figures) { dispatcher_.Report(figures); }) {}
+      : health_(ServiceNames(), parts.probes),
+        dispatcher_(PartsForTransport(parts, quota_), options,
+                    AllMethods(parts.engine, health_, options)),
+        report_(parts.metrics, [this](MetricWriter& out) { dispatcher_.Report(out); }) {}
 
   bool Stop() override {
     health_.StopServing();
-    dispatcher_.Drain(kDrainTime, kPatience);
+    dispatcher_.activity().Drain(kDrainTime, kPatience);
     accepting_.reset();
     acceptor_.reset();
     shutdown_ = std::async(std::launch::async, [this] {
@@ -79,7 +93,7 @@ class GrpcServer final : public Server {
       dispatcher_.Stop();
     });
     const bool closed = shutdown_.wait_for(kPatience) == std::future_status::ready;
-    dispatcher_.WaitForWork();
+    dispatcher_.activity().WaitForWork();
     return closed;
   }
 
@@ -115,13 +129,13 @@ class GrpcServer final : public Server {
     builder.SetMaxReceiveMessageSize(static_cast<int>(options.max_message_bytes));
     builder.SetResourceQuota(quota_);
     // gRPC's probe of the bandwidth lets every new call send many MiB before it can be refused.
-    // Without it that is 64 KiB, and a larger request waits one round trip to be asked for.
+    // Without it the limit is 64 KiB, and a larger request takes one more round trip.
     builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE,
                                options.memory_limit >= kAmpleMemory ? 1 : 0);
     // gRPC sets up every call that arrives before we can refuse it. Clients hold back the rest.
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, CallsPerConnection(options));
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-    // Spares a timer for each call. The dispatcher drops a call that has expired before it runs.
+    // This saves a timer for each call. The transport drops a call that has expired before it runs.
 #ifdef GRPC_ARG_ENABLE_DEADLINE_CHECKS  // gone from later releases
     builder.AddChannelArgument(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 0);
 #endif
@@ -133,7 +147,7 @@ class GrpcServer final : public Server {
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-    // Clients ask the same while they wait.
+    // Clients may ping the server too while they wait.
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
     if (options.max_connection_age > 0) {
       builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
@@ -151,7 +165,7 @@ class GrpcServer final : public Server {
   HealthService health_;
   Dispatcher dispatcher_;
   Metrics::Source report_;
-  std::unique_ptr<Intake> intake_;  // which keeps the port's credentials
+  std::unique_ptr<Intake> intake_;  // it also keeps the port's credentials alive
   std::unique_ptr<grpc::Server> server_;
   std::optional<Acceptor> acceptor_;
   std::optional<Probes::Check> accepting_;

@@ -16,17 +16,18 @@ Signals::Signals() {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);  // a write to shared memory may pass a file size limit
   thread_ = std::jthread([this, signals](const std::stop_token& done) {
-    for (int signal = 0; sigwait(&signals, &signal) == 0 && !done.stop_requested();) Take(signal);
+    for (int signal = 0; sigwait(&signals, &signal) == 0 && !done.stop_requested();)
+      OnSignal(signal);
   });
 }
 
 Signals::~Signals() {
   thread_.request_stop();
-  pthread_kill(thread_.native_handle(), SIGHUP);
+  pthread_kill(thread_.native_handle(), SIGHUP);  // wakes it from sigwait
 }
 
-void Signals::Take(int signal) {
-  const std::lock_guard lock(mutex_);
+void Signals::OnSignal(int signal) {
+  const absl::MutexLock lock(&mutex_);
   if (signal == SIGHUP) {
     reload_ = true;
   } else if (serving_) {
@@ -35,17 +36,18 @@ void Signals::Take(int signal) {
     spdlog::info("stopped before it was ready");
     _exit(0);
   }
-  changed_.notify_one();
 }
 
 void Signals::BeginServing() {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   serving_ = true;
 }
 
 Signals::Event Signals::Wait(std::chrono::milliseconds timeout) {
-  std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, timeout, [this] { return stopping_ || reload_; });
+  const absl::MutexLock lock(&mutex_);
+  const auto signalled = [this]()
+                             ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return stopping_ || reload_; };
+  mutex_.AwaitWithTimeout(absl::Condition(&signalled), absl::FromChrono(timeout));
   if (stopping_) return Event::kStop;
   return std::exchange(reload_, false) ? Event::kReload : Event::kNothing;
 }

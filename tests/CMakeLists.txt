@@ -45,6 +45,7 @@ sparseops_test(base_tests
   SOURCES
     kernels/base/large_blocks_test.cc
     kernels/base/machine_test.cc
+    kernels/base/memory_test.cc
     kernels/base/work_scope_test.cc)
 
 sparseops_test(server_tests
@@ -73,8 +74,12 @@ sparseops_test(wire_tests
 sparseops_test(transport_tests SOURCES server/transport/queue_test.cc LINK sparseops_transport)
 
 sparseops_test(protocol_tests
-  SOURCES server/protocols/import_stream_test.cc server/protocols/regions_test.cc
-  LINK sparseops_protocols sparseops_cuda)
+  SOURCES
+    server/protocols/import_stream_test.cc
+    server/protocols/regions_test.cc
+    server/protocols/shared_memory_test.cc
+    ../server/operator_new.cc
+  LINK sparseops_protocols sparseops_checkpoint sparseops_cuda)
 
 add_subdirectory(support/cuda_emulator)
 add_subdirectory(kernels/cuda)

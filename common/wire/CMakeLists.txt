@@ -5,4 +5,5 @@ sparseops_library(sparseops_wire
     convert.cc
     envelope.cc
     region.cc
+    slices.cc
   LINK sparseops_core sparseops_proto)

@@ -3,9 +3,11 @@
 
 namespace sparseops {
 
+// The metadata keys of a ChangeAttempt and of the ServerTime that answers it.
 inline constexpr char kAttemptKey[] = "sparseops-attempt-bin";
 inline constexpr char kServerTimeKey[] = "sparseops-time-bin";
-// As metadata they stay well within the 8 KiB that gRPC and proxies allow.
+// The most ids that one attempt may withdraw. So many stay well within the 8 KiB of metadata that
+// gRPC and proxies allow.
 inline constexpr int kMaxWithdrawn = 256;
 
 }  // namespace sparseops

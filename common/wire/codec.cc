@@ -29,10 +29,11 @@ constexpr uint8_t kPackedDimsTag = BytesTag(3);
 constexpr uint8_t kDataTag = BytesTag(4);
 
 constexpr size_t kManyTensors = 128;
-constexpr int64_t kSliceBytes = 256;  // about what borrowing a tensor takes
+constexpr int64_t kSliceBytes = 256;  // about what it costs to borrow a tensor
 
 size_t FieldSize(uint64_t value) { return 1 + CodedOutputStream::VarintSize64(value); }
 
+// Writes a tag and a varint, which is a number or a length.
 uint8_t* WriteField(uint8_t tag, uint64_t value, uint8_t* out) {
   *out++ = tag;
   return CodedOutputStream::WriteVarint64ToArray(value, out);
@@ -67,7 +68,7 @@ grpc::Slice NewSlice(size_t size) {
   return grpc::Slice(size);
 }
 
-// Gives the parser a little at a time, and ends early once the call has no more memory.
+// Feeds protobuf's parser a little at a time, and ends the input once the call is out of memory.
 class MeteredInput final : public google::protobuf::io::ZeroCopyInputStream {
  public:
   static constexpr int kPieceBytes = 8 << 10;
@@ -90,18 +91,14 @@ class MeteredInput final : public google::protobuf::io::ZeroCopyInputStream {
   absl::Status status_;
 };
 
-// A tensor as the sender described it, and where it lies in the buffer.
+// A tensor as the sender described it, and where its data lies in the buffer.
 struct WireTensor {
-  int begin = 0;
-  int end = 0;
   std::string name;
   uint32_t dtype = 0;
   Shape shape;  // cut off after one dim too many
   int data_begin = 0;
   int data_size = 0;
 };
-
-using WireTensors = absl::InlinedVector<WireTensor, 4>;
 
 bool ReadTensorField(SliceReader& reader, WireTensor& tensor) {
   CodedInputStream& stream = reader.stream();
@@ -131,7 +128,7 @@ bool ReadTensorField(SliceReader& reader, WireTensor& tensor) {
   }
 }
 
-absl::Status Check(const WireTensor& tensor) {
+absl::Status CheckWireTensor(const WireTensor& tensor) {
   ASSIGN_OR_RETURN(const DType dtype, DTypeFromWire(static_cast<int32_t>(tensor.dtype)));
   if (tensor.shape.size() > kMaxRank) return Invalid("shape has more than ", kMaxRank, " dims");
   ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(dtype, tensor.shape));
@@ -140,47 +137,28 @@ absl::Status Check(const WireTensor& tensor) {
                  tensor.data_size, " were received");
 }
 
-// Finds and checks the tensors without touching their data.
-absl::Status FindTensors(const grpc::ByteBuffer& buffer, WireTensors& tensors) {
-  SliceReader reader(buffer);
-  const bool parsed = reader.ReadAll([&] {
-    const int begin = reader.position();
-    const uint32_t tag = reader.stream().ReadTag();
-    if (tag != kTensorTag) return WireFormatLite::SkipField(&reader.stream(), tag);
-    WireTensor& tensor = tensors.emplace_back();
-    tensor.begin = begin;
-    const bool ok = reader.ReadDelimited([&] { return ReadTensorField(reader, tensor); });
-    tensor.end = reader.position();
-    return ok && tensors.size() <= kMaxTensors;
-  });
-  if (tensors.size() > kMaxTensors) {
-    return Invalid("the message has more than ", kMaxTensors, " tensors");
-  }
-  if (!parsed) return Malformed();
-  for (const WireTensor& tensor : tensors) {
-    if (const absl::Status status = Check(tensor); !status.ok()) {
-      return Within(Cat("tensor ", Quoted(tensor.name)), status);
-    }
-  }
-  return absl::OkStatus();
+absl::Status CheckTensorCount(size_t count) {
+  if (count <= kMaxTensors) return absl::OkStatus();
+  return Invalid("the message has more than ", kMaxTensors, " tensors");
 }
 
-}  // namespace
-
-grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message,
-                        std::span<const NamedTensor> tensors) {
+// Encodes `tensors` after `field_bytes` of other fields, which `write_fields` fills in. All that is
+// copied goes into one allocation.
+grpc::ByteBuffer EncodeAfter(size_t field_bytes, absl::FunctionRef<void(uint8_t*)> write_fields,
+                             std::span<const NamedTensor> tensors) {
   // Copies of very many small tensors would add up.
   const auto borrows = [many = tensors.size() > kManyTensors](const Tensor& tensor) {
     return IsBorrowed(tensor) || (many && tensor.owns_data() && tensor.bytes() > kSliceBytes);
   };
-  size_t copied_size = message.ByteSizeLong();
+  size_t copied_size = field_bytes;
   for (const NamedTensor& named : tensors) {
     const size_t size = EncodedSize(named);
     copied_size += FieldSize(size) + size - (borrows(named.tensor) ? named.tensor.bytes() : 0);
   }
   const grpc::Slice copied = NewSlice(copied_size);
   auto* const start = const_cast<uint8_t*>(copied.begin());
-  uint8_t* out = message.SerializeWithCachedSizesToArray(start);
+  write_fields(start);
+  uint8_t* out = start + field_bytes;
 
   absl::InlinedVector<grpc::Slice, 8> slices;
   size_t sliced = 0;
@@ -202,45 +180,97 @@ grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message,
   return {slices.data(), slices.size()};
 }
 
-absl::StatusOr<std::vector<NamedTensor>> Decode(const grpc::ByteBuffer& buffer,
-                                                google::protobuf::MessageLite& message,
+}  // namespace
+
+Message::Message(const google::protobuf::MessageLite& proto, std::vector<NamedTensor> tensors)
+    : encoded(Encode(proto)), tensors(std::move(tensors)) {}
+
+int64_t Message::size() const {
+  size_t size = encoded.Length();
+  for (const NamedTensor& named : tensors) {
+    const size_t tensor_size = EncodedSize(named);
+    size += FieldSize(tensor_size) + tensor_size;
+  }
+  return static_cast<int64_t>(size);
+}
+
+void Message::EncodeTensors() {
+  if (tensors.empty()) return;
+  const int size = static_cast<int>(encoded.Length());
+  const auto copy_fields = [&](uint8_t* out) { SliceReader(encoded).Copy(0, size, out); };
+  EncodeAfter(size, copy_fields, tensors).Swap(&encoded);
+  tensors.clear();
+}
+
+grpc::ByteBuffer Encode(const google::protobuf::MessageLite& proto,
+                        std::span<const NamedTensor> tensors) {
+  const auto serialize = [&](uint8_t* out) {
+    std::ignore = proto.SerializeWithCachedSizesToArray(out);
+  };
+  return EncodeAfter(proto.ByteSizeLong(), serialize, tensors);
+}
+
+absl::StatusOr<std::vector<NamedTensor>> Decode(const Message& message,
+                                                google::protobuf::MessageLite& proto,
                                                 TensorAllocator allocate, int max_field_bytes) {
-  if (!buffer.Valid()) return Invalid("the call carried no message");
-  if (buffer.Length() >= INT_MAX) return Invalid("the message is over protobuf's limit of 2 GiB");
-  const int size = static_cast<int>(buffer.Length());
-  WireTensors found;
-  RETURN_IF_ERROR(FindTensors(buffer, found));
+  std::vector<NamedTensor> tensors = message.tensors;
+  for (NamedTensor& named : tensors) {
+    ASSIGN_OR_RETURN(Tensor copy, allocate(named.tensor.dtype(), named.tensor.shape()));
+    CopyData(named.tensor, copy);
+    named.tensor = std::move(copy);
+  }
+  ASSIGN_OR_RETURN(auto encoded, Decode(message.encoded, proto, allocate, max_field_bytes));
+  if (tensors.empty()) return encoded;
+  std::ranges::move(encoded, std::back_inserter(tensors));
+  RETURN_IF_ERROR(CheckTensorCount(tensors.size()));
+  return tensors;
+}
 
-  // The other fields are whatever lies between the tensors.
-  int field_bytes = size;
-  for (const WireTensor& wire : found) field_bytes -= wire.end - wire.begin;
-  RETURN_IF_ERROR(CheckFieldBytes(field_bytes, max_field_bytes));
-  std::string fields(field_bytes, '\0');
-  char* next_field = fields.data();
+absl::StatusOr<std::vector<NamedTensor>> Decode(const grpc::ByteBuffer& buffer,
+                                                google::protobuf::MessageLite& proto,
+                                                TensorAllocator allocate, int max_field_bytes) {
+  RETURN_IF_ERROR(CheckReadable(buffer));
+  // Every tensor is found and checked before any data is touched.
+  FieldRanges ranges;
+  absl::InlinedVector<WireTensor, 4> found;
+  const bool scanned =
+      ScanFields(buffer, kTensorTag, [&](const FieldRange& range, SliceReader& in) {
+        ranges.push_back(range);
+        WireTensor& wire = found.emplace_back();
+        return in.ReadAll([&] { return ReadTensorField(in, wire); }) && found.size() <= kMaxTensors;
+      });
+  RETURN_IF_ERROR(CheckTensorCount(found.size()));
+  if (!scanned) return Malformed();
+  for (const WireTensor& wire : found) {
+    const absl::Status status = CheckWireTensor(wire);
+    if (!status.ok()) return Within(Cat("tensor ", Quoted(wire.name)), status);
+  }
+  RETURN_IF_ERROR(CheckFieldBytes(SizeWithout(buffer, ranges), max_field_bytes));
 
-  SliceReader reader(buffer);
   std::vector<NamedTensor> tensors;
   tensors.reserve(found.size());
-  int gap = 0;
+  SliceReader reader(buffer);
   for (WireTensor& wire : found) {
-    reader.Copy(gap, wire.begin - gap, next_field);
-    next_field += wire.begin - std::exchange(gap, wire.end);
     ASSIGN_OR_RETURN(Tensor tensor,
                      allocate(static_cast<DType>(wire.dtype), std::move(wire.shape)));
     reader.Copy(wire.data_begin, wire.data_size, tensor.data());
     tensors.push_back({std::move(wire.name), std::move(tensor)});
   }
-  reader.Copy(gap, size - gap, next_field);
-  ASSIGN_OR_RETURN(const bool valid, Parse(fields, message));
+  ASSIGN_OR_RETURN(const bool valid, Parse(CopyWithout(buffer, ranges), proto));
   if (!valid) return Malformed();
   return tensors;
 }
 
-absl::StatusOr<bool> Parse(const std::string& bytes, google::protobuf::MessageLite& message) {
+void CopyData(const Tensor& from, const Tensor& to) {
+  if (from.data() == to.data()) return;
+  std::copy_n(static_cast<const char*>(from.data()), from.bytes(), static_cast<char*>(to.data()));
+}
+
+absl::StatusOr<bool> Parse(const std::string& bytes, google::protobuf::MessageLite& proto) {
   const MemoryMeter::NoThrow no_throw;
-  if (bytes.size() <= MeteredInput::kPieceBytes) return message.ParseFromString(bytes);
+  if (bytes.size() <= MeteredInput::kPieceBytes) return proto.ParseFromString(bytes);
   MeteredInput input(bytes);
-  const bool valid = message.ParseFromZeroCopyStream(&input);
+  const bool valid = proto.ParseFromZeroCopyStream(&input);
   RETURN_IF_ERROR(input.status());
   return valid;
 }
@@ -257,6 +287,12 @@ grpc::ByteBuffer Join(const grpc::ByteBuffer& first, const grpc::ByteBuffer& sec
 absl::StatusOr<DType> DTypeFromWire(int32_t dtype) {
   if (dtype >= 1 && dtype <= std::ssize(kDTypes)) return static_cast<DType>(dtype);
   return Invalid("dtype ", dtype, " is not one of the DataTypes 1 to ", std::size(kDTypes));
+}
+
+absl::Status CheckReadable(const grpc::ByteBuffer& buffer) {
+  if (!buffer.Valid()) return Invalid("the call carried no message");
+  if (buffer.Length() >= INT_MAX) return Invalid("the message is over protobuf's limit of 2 GiB");
+  return absl::OkStatus();
 }
 
 absl::Status CheckFieldBytes(int bytes, int limit) {

@@ -1,26 +1,23 @@
 #include "common/wire/envelope.h"
 
 #include <google/protobuf/empty.pb.h>
-#include <google/protobuf/wire_format_lite.h>
 
 #include <climits>
 
-#include "common/wire/codec.h"
 #include "common/wire/slices.h"
 
 namespace sparseops {
 namespace {
 
-using google::protobuf::internal::WireFormatLite;
 using google::protobuf::io::CodedOutputStream;
 
 constexpr uint8_t kMessageTag = BytesTag(v1::SessionRequest::kMessageFieldNumber);
 static_assert(kMessageTag == BytesTag(v1::SessionReply::kMessageFieldNumber));
 
-// Gives each tensor its place in a region.
-class Places {
+// Lays tensors out one after another from the start of a region, as service.proto describes.
+class RegionLayout {
  public:
-  explicit Places(const Region& region) : region_(region) {}
+  explicit RegionLayout(const Region& region) : region_(region) {}
 
   absl::StatusOr<Tensor> Next(DType dtype, Shape shape) {
     constexpr int64_t kAlignment = 64;
@@ -38,7 +35,8 @@ class Places {
   int64_t end_ = 0;
 };
 
-grpc::ByteBuffer Part(const grpc::ByteBuffer& buffer, size_t begin, size_t size) {
+// A part of `buffer`, which shares its slices.
+grpc::ByteBuffer Subrange(const grpc::ByteBuffer& buffer, size_t begin, size_t size) {
   std::vector<grpc::Slice> slices;
   buffer.Dump(&slices);
   for (grpc::Slice& slice : slices) {
@@ -68,71 +66,85 @@ absl::StatusOr<grpc::ByteBuffer> Unwrap(const grpc::ByteBuffer& buffer,
                                         google::protobuf::MessageLite& envelope,
                                         int max_field_bytes) {
   if (!buffer.Valid() || buffer.Length() >= INT_MAX) return Malformed();
-  int field = 0;  // the bytes of the last field `message` are [field, begin + size)
-  int begin = 0;
-  int size = 0;
-  SliceReader scanner(buffer);
-  const bool parsed = scanner.ReadAll([&] {
-    const int position = scanner.position();
-    // A network thread does this, and must not walk through millions of small fields.
-    if (position - size > max_field_bytes) {
-      return scanner.stream().Skip(static_cast<int>(buffer.Length()) - position);
-    }
-    const uint32_t tag = scanner.stream().ReadTag();
-    if (tag != kMessageTag) return WireFormatLite::SkipField(&scanner.stream(), tag);
-    if (!scanner.ReadLength(size)) return false;
-    field = position;
-    begin = scanner.position();
-    return scanner.stream().Skip(size);
-  });
-  if (!parsed) return Malformed();
-
-  const int after = static_cast<int>(buffer.Length()) - begin - size;
-  RETURN_IF_ERROR(CheckFieldBytes(field + after, max_field_bytes));
-  std::string fields(field + after, '\0');
-  SliceReader reader(buffer);
-  reader.Copy(0, field, fields.data());
-  reader.Copy(begin + size, after, fields.data() + field);
-  if (!envelope.ParseFromString(fields)) return Malformed();
-  return Part(buffer, begin, size);
+  // As in protobuf, the last of several `message` fields counts. A network thread does this scan,
+  // so it must stop before it has walked through millions of small fields.
+  FieldRange message;
+  const auto keep_last = [&](const FieldRange& range, SliceReader& /*value*/) {
+    message = range;
+    return true;
+  };
+  if (!ScanFields(buffer, kMessageTag, keep_last, max_field_bytes)) return Malformed();
+  RETURN_IF_ERROR(CheckFieldBytes(SizeWithout(buffer, {&message, 1}), max_field_bytes));
+  if (!envelope.ParseFromString(CopyWithout(buffer, {&message, 1}))) return Malformed();
+  return Subrange(buffer, message.value, message.value_size());
 }
 
-void MoveToRegion(const Region& region, grpc::ByteBuffer& message, SharedTensors& shared) {
-  const auto size = static_cast<int64_t>(message.Length());
-  if (size < kMinSharedBytes || size > region.size) return;
-  google::protobuf::Empty others;  // keeps the fields that it does not know
-  Places places(region);
-  const auto tensors = Decode(message, others, [&](DType dtype, Shape shape) {
-    return places.Next(dtype, std::move(shape));
-  });
-  if (!tensors.ok()) return;
-  for (const auto& [name, tensor] : *tensors) {
+bool BelongsInRegion(const Region& region, const Message& message) {
+  if (region.size == 0) return false;
+  const int64_t size = message.size();
+  if (size < kMinSharedBytes || size > region.size) return false;
+  // The envelope describes each tensor, in its name and at most this many bytes more.
+  constexpr size_t kDescriptionBytes = 128;
+  size_t envelope_bytes = 0;
+  RegionLayout layout(region);
+  for (const auto& [name, tensor] : message.tensors) {
+    envelope_bytes += name.size() + kDescriptionBytes;
+    if (!layout.Next(tensor.dtype(), tensor.shape()).ok()) return false;
+  }
+  return envelope_bytes <= kMaxEnvelopeBytes / 2;
+}
+
+void MoveToRegion(const Region& region, Message& message, SharedTensors& shared) {
+  if (!BelongsInRegion(region, message)) return message.EncodeTensors();
+  RegionLayout layout(region);
+  for (const auto& [name, tensor] : message.tensors) {
+    CopyData(tensor, *layout.Next(tensor.dtype(), tensor.shape()));
     v1::Tensor& wire = *shared.Add();
     wire.set_name(name);
     wire.set_dtype(static_cast<v1::DataType>(tensor.dtype()));
     wire.mutable_shape()->Add(tensor.shape().begin(), tensor.shape().end());
   }
-  if (shared.SpaceUsedExcludingSelfLong() > kMaxEnvelopeBytes / 2) return shared.Clear();
-  message = Encode(others);
+  message.tensors.clear();
+}
+
+absl::Status TakeFromRegion(const Region& region, const SharedTensors& shared, Message& message) {
+  if (shared.empty()) return absl::OkStatus();
+  if (region.size == 0) return Invalid("the message has shared tensors, but there is no region");
+  RegionLayout layout(region);
+  const auto locate = [&](const v1::Tensor& wire) -> absl::StatusOr<Tensor> {
+    ASSIGN_OR_RETURN(const DType dtype, DTypeFromWire(wire.dtype()));
+    return layout.Next(dtype, Shape(wire.shape().begin(), wire.shape().end()));
+  };
+  message.tensors.reserve(shared.size());
+  for (const v1::Tensor& wire : shared) {
+    absl::StatusOr<Tensor> tensor = locate(wire);
+    if (!tensor.ok()) return Within(Cat("tensor ", Quoted(wire.name())), tensor.status());
+    message.tensors.push_back({wire.name(), *std::move(tensor)});
+  }
+  return absl::OkStatus();
+}
+
+void MoveToRegion(const Region& region, grpc::ByteBuffer& encoded, SharedTensors& shared) {
+  const auto size = static_cast<int64_t>(encoded.Length());
+  if (size < kMinSharedBytes || size > region.size) return;
+  google::protobuf::Empty fields;  // keeps the fields that it does not know
+  RegionLayout layout(region);
+  auto tensors = Decode(encoded, fields, [&](DType dtype, Shape shape) {
+    return layout.Next(dtype, std::move(shape));
+  });
+  if (!tensors.ok()) return;
+  Message message(fields, *std::move(tensors));
+  if (!BelongsInRegion(region, message)) return;
+  MoveToRegion(region, message, shared);
+  encoded.Swap(&message.encoded);
 }
 
 absl::Status TakeFromRegion(const Region& region, const SharedTensors& shared,
-                            grpc::ByteBuffer& message) {
-  if (shared.empty()) return absl::OkStatus();
-  if (region.size == 0) return Invalid("the message has shared tensors, but there is no region");
-  Places places(region);
-  const auto place = [&](const v1::Tensor& wire) -> absl::StatusOr<Tensor> {
-    ASSIGN_OR_RETURN(const DType dtype, DTypeFromWire(wire.dtype()));
-    return places.Next(dtype, Shape(wire.shape().begin(), wire.shape().end()));
-  };
-  std::vector<NamedTensor> tensors;
-  for (const v1::Tensor& wire : shared) {
-    const absl::StatusOr<Tensor> tensor = place(wire);
-    if (!tensor.ok()) return Within(Cat("tensor ", Quoted(wire.name())), tensor.status());
-    tensors.push_back({wire.name(), *tensor});
-  }
-  // They go first, so that no field of the sender's can make a parser read on into the region.
-  message = Join(Encode(google::protobuf::Empty(), tensors), message);
+                            grpc::ByteBuffer& encoded) {
+  Message message;
+  RETURN_IF_ERROR(TakeFromRegion(region, shared, message));
+  // The tensors go first, so that no field of the sender's can make a parser read into the region.
+  if (!shared.empty()) encoded = Join(Encode(google::protobuf::Empty(), message.tensors), encoded);
   return absl::OkStatus();
 }
 

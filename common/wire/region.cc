@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <optional>
 #include <system_error>
 
 #include "absl/strings/escaping.h"
@@ -18,11 +17,11 @@ namespace sparseops {
 namespace {
 
 constexpr int kRandomBytes = 16;
-// Datagrams without the ticket that one call of Accept gets past.
+// Accept skips at most this many datagrams that lack the ticket.
 constexpr int kMaxStrays = 1024;
 
-absl::Status Failed(std::string_view what,
-                    absl::StatusCode code = absl::StatusCode::kResourceExhausted) {
+absl::Status ErrnoError(std::string_view what,
+                        absl::StatusCode code = absl::StatusCode::kResourceExhausted) {
   const std::string cause = std::generic_category().message(errno);
   return {code, Cat("shared memory: ", what, ": ", cause)};
 }
@@ -38,7 +37,7 @@ struct SocketAddress {
   socklen_t size = offsetof(sockaddr_un, sun_path) + 1;
 };
 
-// A ticket, and room for one descriptor.
+// The buffers of a datagram that carries a ticket and one descriptor.
 struct Datagram {
   explicit Datagram(std::string& text) : text{text.data(), text.size()} {}
 
@@ -56,36 +55,37 @@ Descriptor OpenSocket() {
 
 absl::StatusOr<std::string> RandomText() {
   std::string bytes(kRandomBytes, '\0');
-  if (getentropy(bytes.data(), bytes.size()) != 0) return Failed("no random bytes");
+  if (getentropy(bytes.data(), bytes.size()) != 0) return ErrnoError("no random bytes");
   return absl::BytesToHexString(bytes);
 }
 
 absl::StatusOr<Region> Map(const Descriptor& file, int64_t size) {
   void* const data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
-  if (data == MAP_FAILED) return Failed(Cat("cannot map ", size, " bytes"));
-  madvise(data, size, MADV_DONTFORK);  // or a forked worker would keep it for life
+  if (data == MAP_FAILED) return ErrnoError(Cat("cannot map ", size, " bytes"));
+  madvise(data, size, MADV_DONTFORK);  // or a forked child would keep the pages for life
   return Region{{static_cast<std::byte*>(data), [size](void* start) { munmap(start, size); }},
                 size};
 }
 
 absl::StatusOr<Region> MapSealed(const Descriptor& file) {
   constexpr absl::StatusCode kWrongFile = absl::StatusCode::kInvalidArgument;
-  struct stat facts = {};
+  struct stat info = {};
   if (fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0 ||
-      fstat(file.get(), &facts) != 0) {
-    return Failed("the region is not a memfd that allows sealing", kWrongFile);
+      fstat(file.get(), &info) != 0) {
+    return ErrnoError("the region is not a memfd that allows sealing", kWrongFile);
   }
-  if (facts.st_size < 1 || facts.st_size > kMaxRegionBytes) {
-    return Invalid("shared memory: the region's size ", facts.st_size, " is not in [1, ",
+  if (info.st_size < 1 || info.st_size > kMaxRegionBytes) {
+    return Invalid("shared memory: the region's size ", info.st_size, " is not in [1, ",
                    kMaxRegionBytes, "]");
   }
-  ASSIGN_OR_RETURN(Region region, Map(file, facts.st_size));
-  // The seal leaves both mappings writable, and forbids holes. Pages past the end must not count.
+  ASSIGN_OR_RETURN(Region region, Map(file, info.st_size));
+  // This seal leaves both mappings writable, but stops the client from freeing pages. Truncating
+  // drops any pages past the end, which would otherwise be counted below.
   if (fcntl(file.get(), F_ADD_SEALS, F_SEAL_FUTURE_WRITE) != 0 ||
-      ftruncate(file.get(), region.size) != 0 || fstat(file.get(), &facts) != 0) {
-    return Failed("cannot seal the region", kWrongFile);
+      ftruncate(file.get(), region.size) != 0 || fstat(file.get(), &info) != 0) {
+    return ErrnoError("cannot seal the region", kWrongFile);
   }
-  if (facts.st_blocks * S_BLKSIZE >= region.size) return region;
+  if (info.st_blocks * S_BLKSIZE >= region.size) return region;
   return Invalid("shared memory: the region lacks pages; allocate them with fallocate");
 }
 
@@ -94,12 +94,12 @@ absl::StatusOr<Region> MapSealed(const Descriptor& file) {
 absl::StatusOr<Region> ShareRegion(int64_t size, std::string_view socket, std::string_view ticket) {
   const Descriptor file(memfd_create("sparseops", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (file.get() < 0 || TEMP_FAILURE_RETRY(fallocate(file.get(), 0, 0, size)) != 0) {
-    return Failed(Cat("cannot make a region of ", size, " bytes"));
+    return ErrnoError(Cat("cannot make a region of ", size, " bytes"));
   }
   ASSIGN_OR_RETURN(Region region, Map(file, size));
 
   const Descriptor sender = OpenSocket();
-  if (sender.get() < 0) return Failed("cannot open a socket");
+  if (sender.get() < 0) return ErrnoError("cannot open a socket");
   SocketAddress to(socket);
   std::string text(ticket);
   Datagram datagram(text);
@@ -110,7 +110,7 @@ absl::StatusOr<Region> ShareRegion(int64_t size, std::string_view socket, std::s
   const int number = file.get();
   std::memcpy(CMSG_DATA(rights), &number, sizeof(number));
   if (sendmsg(sender.get(), &datagram.header, 0) >= 0) return region;
-  if (errno != ECONNREFUSED) return Failed("cannot send the region");
+  if (errno != ECONNREFUSED) return ErrnoError("cannot send the region");
   return absl::FailedPreconditionError(
       "shared memory needs a server on this host, and in this network namespace");
 }
@@ -122,7 +122,7 @@ absl::StatusOr<RegionOffer> RegionOffer::Open() {
   Descriptor descriptor = OpenSocket();
   if (descriptor.get() < 0 ||
       bind(descriptor.get(), reinterpret_cast<const sockaddr*>(&own.address), own.size) != 0) {
-    return Failed("cannot open a socket");
+    return ErrnoError("cannot open a socket");
   }
   return RegionOffer(std::move(descriptor), std::move(socket), std::move(ticket));
 }

@@ -1,9 +1,8 @@
-// Memory that a client shares with a server, and how the server comes by it.
+// Memory that a client shares with a server, and how the client hands it over.
 #pragma once
 
 #include <cstddef>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -14,8 +13,9 @@ namespace sparseops {
 
 inline constexpr int64_t kMaxRegionBytes = 1 << 30;
 
-// A mapping that is undone with its last copy. The other process can write it at any time, so only
-// tensors' data lies here, and that is copied out before anything looks at it.
+// Shared memory, which is unmapped when the last copy of `data` is destroyed. The other process can
+// write to it at any time, so it holds only tensors' data, which is copied out before it is
+// checked.
 struct Region {
   std::shared_ptr<std::byte> data;
   int64_t size = 0;
@@ -24,8 +24,8 @@ struct Region {
 // For the client. Makes a region, and sends it to the offer that has this socket and ticket.
 absl::StatusOr<Region> ShareRegion(int64_t size, std::string_view socket, std::string_view ticket);
 
-// For the server: a socket that waits for one region. Any process can find the socket, but only the
-// client knows the ticket.
+// For the server: a socket that stays open, while this lives, to receive one region. Any process
+// can find the socket, but only the client knows the ticket. One thread at a time may use it.
 class RegionOffer {
  public:
   static absl::StatusOr<RegionOffer> Open();
@@ -33,8 +33,8 @@ class RegionOffer {
   const std::string& socket() const { return socket_; }
   const std::string& ticket() const { return ticket_; }
 
-  // Never waits, so the region must have been sent. It is sealed: the client cannot shrink it under
-  // the server, or give up pages that the server would then have to provide.
+  // This never waits, so the client must already have sent the region. The region is sealed: the
+  // client cannot shrink it, or give up pages that the server would then have to provide.
   absl::StatusOr<Region> Accept() const;
 
  private:

@@ -1,6 +1,5 @@
 sparseops_library(sparseops_base
   SOURCES
-    call_scope.cc
     environment.cc
     large_blocks.cc
     machine.cc

@@ -4,26 +4,52 @@
 
 #include <algorithm>
 
-#include "kernels/base/call_scope.h"
 #include "kernels/base/memory_meter.h"
+#include "kernels/base/numbers.h"
 
 namespace sparseops {
+namespace {
+
+// The payload of a retryable refusal: how many bytes could stay lent with the reservation granted.
+constexpr char kSpareBytes[] = "sparseops/spare-bytes";
+
+}  // namespace
 
 absl::Status MemoryBudget::Reserve(int64_t bytes) {
   int64_t used = used_;
   do {
     if (bytes > limit_ - used) {
-      const absl::Status status = absl::ResourceExhaustedError(Cat(
+      absl::Status status = absl::ResourceExhaustedError(Cat(
           "needs ", bytes, " more bytes, but ", used, " of ", limit_, " are in use (", flag_, ")"));
-      return CallScope::OthersHold(*this, bytes - (limit_ - used)) ? Retryable(status) : status;
+      const int64_t spare = lent_ - (bytes - (limit_ - used));
+      if (spare < 0) return status;
+      status.SetPayload(kSpareBytes, absl::Cord(Cat(spare)));
+      return Retryable(status);
     }
   } while (!used_.compare_exchange_weak(used, used + bytes));
   return absl::OkStatus();
 }
 
+bool MemoryBudget::Lend(int64_t bytes) {
+  lent_ += bytes;  // first, so that no other thread takes these bytes for a table's
+  if (Reserve(bytes).ok()) return true;
+  lent_ -= bytes;
+  return false;
+}
+
+void MemoryBudget::TakeBack(int64_t bytes) {
+  Release(bytes);
+  lent_ -= bytes;
+}
+
+bool MemoryBudget::WouldRefuseAgain(const absl::Status& status, int64_t bytes) {
+  const auto spare = status.GetPayload(kSpareBytes);
+  return spare && ToNumber<int64_t>(std::string(*spare)) < bytes;
+}
+
 absl::StatusOr<Memory> MapPages(int64_t bytes, MemoryBudget& budget) {
   constexpr size_t kHugePage = 2 << 20;
-  RETURN_IF_ERROR(MemoryMeter::Admit(0));  // gives back what the call has freed
+  RETURN_IF_ERROR(MemoryMeter::Admit(0));  // returns what the call has freed to the budget
   RETURN_IF_ERROR(budget.Reserve(bytes));
   // The slack, which is never touched, lets the block start on a huge page.
   const size_t alignment = static_cast<size_t>(bytes) >= kHugePage ? kHugePage : 1;

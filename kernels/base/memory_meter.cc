@@ -7,7 +7,7 @@
 namespace sparseops {
 namespace {
 
-// More than any machine has, and small enough to add.
+// Requests are capped at this. It is more than any machine has, and sums of it do not overflow.
 constexpr int64_t kMostBytes = int64_t{1} << 60;
 
 }  // namespace
@@ -16,18 +16,18 @@ MemoryMeter::MemoryMeter(Account& account)
     : account_(account), outer_(std::exchange(thread, {.meter = this})) {}
 
 MemoryMeter::~MemoryMeter() {
-  const int64_t untold = std::exchange(thread, {}).untold;
-  account_.Close(std::max<int64_t>(held_ + untold, 0));
+  const int64_t unreported = std::exchange(thread, {}).unreported;
+  account_.Close(std::max<int64_t>(held_ + unreported, 0));
   thread = outer_;
 }
 
-absl::Status MemoryMeter::Add(int64_t untold, int64_t wanted) {
+absl::Status MemoryMeter::Add(int64_t unreported, int64_t wanted) {
   const Unmetered bookkeeping;
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   // A call may also free what it did not allocate, as a drop does.
-  held_ = std::max<int64_t>(held_ + untold, 0);
+  held_ = std::max<int64_t>(held_ + unreported, 0);
   if (refuses_) {
-    if (untold < -kBatchBytes) account_.Take(held_ + set_aside_);
+    if (unreported < -kBatchBytes) account_.Take(held_ + set_aside_);
     RETURN_IF_ERROR(account_.Ask(held_ + set_aside_ + wanted));
   } else {
     account_.Take(std::max(held_ + wanted, least_));
@@ -37,11 +37,11 @@ absl::Status MemoryMeter::Add(int64_t untold, int64_t wanted) {
 }
 
 absl::Status MemoryMeter::Settle(int64_t bytes) {
-  const int64_t untold = std::exchange(thread.untold, 0);
+  const int64_t unreported = std::exchange(thread.unreported, 0);
   if (thread.meter == nullptr) return absl::OkStatus();
   bytes = std::min(bytes, kMostBytes);
-  RETURN_IF_ERROR(thread.meter->Add(untold, bytes));
-  thread.untold = -bytes;  // the allocator is about to count them
+  RETURN_IF_ERROR(thread.meter->Add(unreported, bytes));
+  thread.unreported = -bytes;  // the allocator is about to count them
   return absl::OkStatus();
 }
 
@@ -63,13 +63,13 @@ void MemoryMeter::StopRefusing() {
 
 void MemoryMeter::Helpers::Run(absl::FunctionRef<void()> task) {
   if (refused_) return;
-  const Thread outer = std::exchange(thread, {caller_.meter, 0, caller_.no_throw});
+  const ThreadState outer = std::exchange(thread, {caller_.meter, 0, caller_.no_throw});
   absl::Status status = Refusable([&] {
     task();
     return absl::OkStatus();
   });
-  // If that is too much, the call's next allocation is refused.
-  if (thread.untold != 0) Settle(0).IgnoreError();
+  // If the task has left too much allocated, the call's next allocation is refused.
+  if (thread.unreported != 0) Settle(0).IgnoreError();
   thread = outer;
   if (!status.ok() && !refused_.exchange(true)) refusal_ = std::move(status);
 }

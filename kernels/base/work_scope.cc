@@ -6,9 +6,10 @@
 namespace sparseops {
 namespace {
 
-// Pooling this much takes a millisecond or two, beside which a change of threads costs little.
+// Pooling this much takes a millisecond or two, so moving to another thread adds little to it.
 constexpr int64_t kBriefBytes = 16 << 20;
-// For work that is slow for its size. It is CPU time, so that a crowded core restarts no call.
+// This catches work that is slow for its size. It is CPU time, so that a call is not restarted just
+// because its core is busy.
 constexpr std::chrono::milliseconds kBriefTime(4);
 // Reading the CPU time is a system call, which most runs end too soon to need.
 constexpr std::chrono::milliseconds kUntimed(1);
@@ -34,18 +35,20 @@ absl::Status WorkScope::Restart() {
 }
 
 absl::Status WorkScope::status() {
-  return current != nullptr && current->interrupted_ ? current->reason_ : absl::OkStatus();
+  if (current == nullptr || !current->interrupted_) return absl::OkStatus();
+  const absl::MutexLock lock(&current->mutex_);
+  return current->reason_;
 }
 
 absl::Status WorkScope::Interrupt(const absl::Status& reason) {
   if (reason.ok()) return reason;
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   if (!interrupted_) reason_ = reason;
   interrupted_ = true;
   return reason_;
 }
 
-bool WorkScope::Outgrows(int64_t bytes, Clock::time_point now) {
+bool WorkScope::IsTooLong(int64_t bytes, Clock::time_point now) {
   if (!brief_ || has_effects_ || std::this_thread::get_id() != thread_) return false;
   if (bytes > kBriefBytes - bytes_) return true;
   bytes_ += bytes;
@@ -60,7 +63,7 @@ absl::Status WorkScope::Check(int64_t bytes) {
   WorkScope* const scope = current;
   if (scope == nullptr || scope->interrupted_) return status();
   const Clock::time_point now = Clock::now();
-  return scope->Interrupt(scope->Outgrows(bytes, now) ? Restart() : scope->CheckWanted(now));
+  return scope->Interrupt(scope->IsTooLong(bytes, now) ? Restart() : scope->CheckWanted(now));
 }
 
 absl::Status WorkScope::BeginEffects(int64_t bytes) {
@@ -82,10 +85,14 @@ void WorkScope::Acquired(const void* lock) {
   if (current != nullptr) current->OnAcquired(lock);
 }
 
+void WorkScope::BeginWaiting() {
+  if (current != nullptr) current->OnBeginWaiting();
+}
+
 bool WorkScope::IsBrief() { return current != nullptr && current->brief_; }
 
 bool WorkScope::WillRestart() {
-  return current != nullptr && current->interrupted_ && current->reason_ == Restart();
+  return current != nullptr && current->interrupted_ && status() == Restart();
 }
 
 void WorkScope::RunAside(std::function<void()> task) {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <forward_list>
 
-#include "kernels/base/call_scope.h"
 #include "kernels/base/memory_meter.h"
+#include "kernels/base/work_scope.h"
 #include "kernels/ops/registry.h"
 #include "server/engine/fingerprints.h"
 #include "server/engine/lookup.h"
@@ -97,7 +97,7 @@ absl::Status Engine::WaitForLog(std::span<const TablePtr> tables) const {
   applied.reserve(tables.size());
   for (const TablePtr& table : tables) applied.push_back(table->progress().applied.get());
   if (store_) {
-    CallScope::BeginWaiting();
+    WorkScope::BeginWaiting();
     RETURN_IF_ERROR(store_->log().Sync());
   }
   for (size_t i = 0; i < tables.size(); ++i) tables[i]->progress().safe.Raise(applied[i]);

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <chrono>
@@ -15,18 +14,14 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr size_t kMaxRequestBytes = 16 << 10;
-constexpr size_t kMaxConnections = 32;  // beyond which the oldest is closed
+constexpr size_t kMaxConnections = 32;  // a further one closes the oldest
 constexpr std::chrono::seconds kConnectionTime(10);
 
 }  // namespace
 
-// For one request.
+// A connection carries one request, and is closed after its reply.
 struct HttpServer::Connection {
-  explicit Connection(int socket) : socket(socket) {}
-  Connection(const Connection&) = delete;
-  ~Connection() { close(socket); }
-
-  const int socket;
+  Descriptor socket;
   const Clock::time_point end = Clock::now() + kConnectionTime;
   std::string request;
   std::string unsent;
@@ -49,8 +44,8 @@ void HttpServer::Serve(const std::stop_token& stop) const {
   while (!stop.stop_requested()) {
     std::vector<pollfd> waits;
     for (const Connection& connection : connections) {
-      waits.push_back(
-          {connection.socket, static_cast<int16_t>(connection.unsent.empty() ? POLLIN : POLLOUT)});
+      waits.push_back({connection.socket.get(),
+                       static_cast<int16_t>(connection.unsent.empty() ? POLLIN : POLLOUT)});
     }
     listener_->AddTo(waits);
     poll(waits.data(), waits.size(), /*timeout=*/1000);
@@ -63,7 +58,7 @@ void HttpServer::Serve(const std::stop_token& stop) const {
       if (connections.size() == kMaxConnections) connections.pop_front();
       const int socket = accept4(wait->fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
       if (socket >= 0) {
-        connections.emplace_back(socket);
+        connections.push_back({Descriptor(socket)});
       } else {  // as when the system is out of descriptors
         std::this_thread::sleep_for(std::chrono::milliseconds(10));
       }
@@ -75,13 +70,13 @@ bool HttpServer::Proceed(Connection& connection) const {
   std::string& unsent = connection.unsent;
   if (unsent.empty()) {
     char buffer[4096];
-    const ssize_t got = recv(connection.socket, buffer, sizeof(buffer), 0);
+    const ssize_t got = recv(connection.socket.get(), buffer, sizeof(buffer), 0);
     if (got <= 0) return got < 0 && errno == EAGAIN;
     const std::string& request = connection.request.append(buffer, got);
     if (request.find("\r\n\r\n") == request.npos) return request.size() < kMaxRequestBytes;
     unsent = Answer(request);
   }
-  const ssize_t sent = send(connection.socket, unsent.data(), unsent.size(), MSG_NOSIGNAL);
+  const ssize_t sent = send(connection.socket.get(), unsent.data(), unsent.size(), MSG_NOSIGNAL);
   if (sent < 0) return errno == EAGAIN;
   return !unsent.erase(0, sent).empty();
 }
@@ -96,7 +91,7 @@ std::string HttpServer::Answer(std::string_view request) const {
                method == "HEAD" ? "" : text);
   };
   const auto probe = [&](Probes::Kind kind, const char* good) {
-    const absl::Status status = probes_.Ask(kind);
+    const absl::Status status = probes_.Run(kind);
     return status.ok()
                ? reply("200 OK", Cat(good, "\n"))
                : reply("503 Service Unavailable", Cat("not ", good, ": ", status.message(), "\n"));

@@ -14,10 +14,10 @@ namespace sparseops {
 
 // Answers /metrics, /healthz and /readyz over plain HTTP, on a thread of its own. Anyone may
 // connect, so it bounds what it keeps for a client and lets none hold up another, which the small
-// HTTP libraries do not.
+// HTTP libraries do not. It serves from its construction until its destruction.
 class HttpServer {
  public:
-  // `metrics` and `probes` outlive it.
+  // `metrics` and `probes` must outlive it.
   HttpServer(std::unique_ptr<Listener> listener, const Metrics& metrics, const Probes& probes);
   ~HttpServer();
 
@@ -25,7 +25,7 @@ class HttpServer {
   struct Connection;
 
   void Serve(const std::stop_token& stop) const;
-  // False when the connection is to be closed.
+  // Reads or writes as much as it can without waiting. Returns false once the connection is done.
   bool Proceed(Connection& connection) const;
   std::string Answer(std::string_view request) const;
 

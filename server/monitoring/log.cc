@@ -8,7 +8,7 @@
 
 #include "kernels/base/text.h"
 
-#if __has_include(<absl/log/log_sink.h>)  // where newer libraries log
+#if __has_include(<absl/log/log_sink.h>)  // newer releases of gRPC and Protobuf log through it
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
 #include "absl/log/log_sink_registry.h"
@@ -20,10 +20,10 @@
 namespace sparseops {
 namespace {
 
-// The message as one printable line, or as a JSON string that is one.
-class Message final : public spdlog::custom_flag_formatter {
+// Formats an entry's message as one printable line, or as a JSON string on one line.
+class MessageFormatter final : public spdlog::custom_flag_formatter {
  public:
-  explicit Message(LogFormat format) : format_(format) {}
+  explicit MessageFormatter(LogFormat format) : format_(format) {}
 
   void format(const spdlog::details::log_msg& entry, const std::tm& /*time*/,
               spdlog::memory_buf_t& out) override {
@@ -37,27 +37,27 @@ class Message final : public spdlog::custom_flag_formatter {
   }
 
   std::unique_ptr<custom_flag_formatter> clone() const override {
-    return std::make_unique<Message>(format_);
+    return std::make_unique<MessageFormatter>(format_);
   }
 
  private:
   LogFormat format_;
 };
 
-void FromLibrary(std::string_view message) { spdlog::warn("{}", message); }
+void LogFromLibrary(std::string_view message) { spdlog::warn("{}", message); }
 
 void CaptureLibraryLogs() {
 #if __has_include(<absl/log/log_sink.h>)
   struct Sink final : absl::LogSink {
-    void Send(const absl::LogEntry& entry) override { FromLibrary(entry.text_message()); }
+    void Send(const absl::LogEntry& entry) override { LogFromLibrary(entry.text_message()); }
   };
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfinity);
   absl::AddLogSink(new Sink);
 #else
-  gpr_set_log_function([](gpr_log_func_args* entry) { FromLibrary(entry->message); });
+  gpr_set_log_function([](gpr_log_func_args* entry) { LogFromLibrary(entry->message); });
   google::protobuf::SetLogHandler([](google::protobuf::LogLevel, const char*, int,
-                                     const std::string& message) { FromLibrary(message); });
+                                     const std::string& message) { LogFromLibrary(message); });
 #endif
 }
 
@@ -65,7 +65,7 @@ void CaptureLibraryLogs() {
 
 void SetUpLog(LogFormat format) {
   auto formatter = std::make_unique<spdlog::pattern_formatter>();
-  formatter->add_flag<Message>('*', format)
+  formatter->add_flag<MessageFormatter>('*', format)
       .set_pattern(format == LogFormat::kJson
                        ? R"({"time":"%Y-%m-%dT%H:%M:%S.%e%z","level":"%l","message":%*})"
                        : "%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %*");

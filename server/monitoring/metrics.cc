@@ -20,8 +20,8 @@ double ToSeconds(std::chrono::duration<double> time) { return time.count(); }
 
 }  // namespace
 
-void Figures::Add(std::string_view name, const char* help, MetricType type, double value,
-                  Label label) {
+void MetricWriter::Add(std::string_view name, const char* help, MetricType type, double value,
+                       Label label) {
   const std::string full_name = FullName(name);
   auto family = std::ranges::find(families_, full_name, &MetricFamily::name);
   if (family == families_.end()) family = families_.insert(family, {full_name, help, type, {}});
@@ -30,32 +30,33 @@ void Figures::Add(std::string_view name, const char* help, MetricType type, doub
   if (!label.name.empty()) metric.label.push_back({Cat(label.name), Cat(label.value)});
 }
 
-void Figures::Gauge(std::string_view name, const char* help, int64_t value, Label label) {
+void MetricWriter::Gauge(std::string_view name, const char* help, int64_t value, Label label) {
   Add(name, help, MetricType::Gauge, static_cast<double>(value), label);
 }
 
-void Figures::Counter(std::string_view name, const char* help, int64_t value, Label label) {
+void MetricWriter::Counter(std::string_view name, const char* help, int64_t value, Label label) {
   Add(name, help, MetricType::Counter, static_cast<double>(value), label);
 }
 
-void Figures::Seconds(std::string_view name, const char* help, int64_t nanoseconds) {
+void MetricWriter::Seconds(std::string_view name, const char* help, int64_t nanoseconds) {
   Add(name, help, MetricType::Counter, ToSeconds(std::chrono::nanoseconds(nanoseconds)), {});
 }
 
-void MethodMetrics::Count(absl::StatusCode code) const {
+void MethodMetrics::CountCall(absl::StatusCode code) const {
   calls_.at(static_cast<size_t>(code))->Increment();
 }
 
-void MethodMetrics::Ran(std::chrono::nanoseconds queued, std::chrono::nanoseconds computed) const {
+void MethodMetrics::ObserveTimes(std::chrono::nanoseconds queued,
+                                 std::chrono::nanoseconds computed) const {
   queued_->Observe(ToSeconds(queued));
   computed_->Observe(ToSeconds(computed));
 }
 
-void MethodMetrics::Received(int64_t bytes) const {
+void MethodMetrics::CountReceived(int64_t bytes) const {
   received_->Increment(static_cast<double>(bytes));
 }
 
-void MethodMetrics::Sent(int64_t bytes) const { sent_->Increment(static_cast<double>(bytes)); }
+void MethodMetrics::CountSent(int64_t bytes) const { sent_->Increment(static_cast<double>(bytes)); }
 
 struct Metrics::Families {
   using Counters = prometheus::Family<prometheus::Counter>;
@@ -100,21 +101,21 @@ MethodMetrics Metrics::ForMethod(const std::string& name) {
 
 std::string Metrics::Scrape() const {
   std::vector<MetricFamily> families = families_->registry.Collect();
-  Figures figures(families);
+  MetricWriter out(families);
   {
-    const std::lock_guard lock(mutex_);
-    for (const Reporter& report : reporters_) report(figures);
+    const absl::MutexLock lock(&mutex_);
+    for (const Reporter& report : reporters_) report(out);
   }
   return prometheus::TextSerializer().Serialize(families);
 }
 
 Metrics::Source::Source(Metrics& metrics, Reporter report) : metrics_(metrics) {
-  const std::lock_guard lock(metrics_.mutex_);
+  const absl::MutexLock lock(&metrics_.mutex_);
   entry_ = metrics_.reporters_.insert(metrics_.reporters_.end(), std::move(report));
 }
 
 Metrics::Source::~Source() {
-  const std::lock_guard lock(metrics_.mutex_);
+  const absl::MutexLock lock(&metrics_.mutex_);
   metrics_.reporters_.erase(entry_);
 }
 

@@ -1,4 +1,4 @@
-// The server's figures, in Prometheus's format.
+// The server's metrics, in Prometheus's format.
 #pragma once
 
 #include <array>
@@ -7,12 +7,12 @@
 #include <functional>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
 
 namespace prometheus {
 class Counter;
@@ -23,19 +23,21 @@ enum class MetricType;
 
 namespace sparseops {
 
-// Figures that are read at the moment of a scrape. Names get the prefix "sparseops_".
-class Figures {
+// Collects the metrics that are read at the moment of a scrape. Names get the prefix "sparseops_".
+// It lives for one scrape, on that scrape's thread.
+class MetricWriter {
  public:
   struct Label {
     std::string_view name;
     std::string_view value;
   };
 
-  explicit Figures(std::vector<prometheus::MetricFamily>& families) : families_(families) {}
+  explicit MetricWriter(std::vector<prometheus::MetricFamily>& families) : families_(families) {}
 
   void Gauge(std::string_view name, const char* help, int64_t value, Label label = {});
   void Counter(std::string_view name, const char* help, int64_t value, Label label = {});
-  void Seconds(std::string_view name, const char* help, int64_t nanoseconds);  // a counter
+  // A counter of time, which is reported in seconds.
+  void Seconds(std::string_view name, const char* help, int64_t nanoseconds);
 
  private:
   void Add(std::string_view name, const char* help, prometheus::MetricType type, double value,
@@ -44,13 +46,14 @@ class Figures {
   std::vector<prometheus::MetricFamily>& families_;
 };
 
-// Thread-safe, and cheap enough for every call.
+// The metrics of one method. Thread-safe, and cheap enough for every call. It points into the
+// Metrics that made it.
 class MethodMetrics {
  public:
-  void Count(absl::StatusCode code) const;
-  void Ran(std::chrono::nanoseconds queued, std::chrono::nanoseconds computed) const;
-  void Received(int64_t bytes) const;
-  void Sent(int64_t bytes) const;
+  void CountCall(absl::StatusCode code) const;
+  void ObserveTimes(std::chrono::nanoseconds queued, std::chrono::nanoseconds computed) const;
+  void CountReceived(int64_t bytes) const;
+  void CountSent(int64_t bytes) const;
 
  private:
   friend class Metrics;
@@ -62,10 +65,10 @@ class MethodMetrics {
   prometheus::Counter* sent_ = nullptr;
 };
 
-// Thread-safe. Must outlive what it hands out.
+// All metrics of a server. Thread-safe. It must outlive its sources and its MethodMetrics.
 class Metrics {
  public:
-  using Reporter = std::function<void(Figures&)>;
+  using Reporter = std::function<void(MetricWriter&)>;
 
   // While it lives, each scrape calls `report`.
   class Source {
@@ -83,14 +86,15 @@ class Metrics {
   ~Metrics();
 
   MethodMetrics ForMethod(const std::string& name);
+  // Returns every metric, in Prometheus's text format.
   std::string Scrape() const;
 
  private:
   struct Families;
 
   const std::unique_ptr<Families> families_;
-  mutable std::mutex mutex_;
-  std::list<Reporter> reporters_;
+  mutable absl::Mutex mutex_;
+  std::list<Reporter> reporters_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sparseops

@@ -3,18 +3,19 @@
 #include <cstdint>
 #include <functional>
 #include <list>
-#include <mutex>
 
+#include "absl/synchronization/mutex.h"
 #include "kernels/base/status.h"
 
 namespace sparseops {
 
-// What the HTTP probes, gRPC health and ServerReady all answer from. Thread-safe.
+// The conditions under which the server is alive and ready. The HTTP probes, gRPC health and
+// ServerReady all answer from it. Thread-safe. It must outlive its checks.
 class Probes {
  public:
   enum class Kind : uint8_t {
-    kLiveness,   // it fails only for what a restart mends, and nothing else does
-    kReadiness,  // it fails while new clients should go elsewhere
+    kLiveness,   // fails only for a fault that nothing but a restart can mend
+    kReadiness,  // fails while new clients should go elsewhere
   };
 
   // One condition, which counts while this lives. `check` must be quick.
@@ -32,13 +33,13 @@ class Probes {
     const std::function<absl::Status()> check_;
   };
 
-  // The first failure. A server that is not alive is not ready either.
-  absl::Status Ask(Kind kind) const;
-  bool ready() const { return Ask(Kind::kReadiness).ok(); }
+  // Runs the checks, and returns the first failure. A server that is not alive is not ready either.
+  absl::Status Run(Kind kind) const;
+  bool ready() const { return Run(Kind::kReadiness).ok(); }
 
  private:
-  mutable std::mutex mutex_;
-  std::list<const Check*> checks_;
+  mutable absl::Mutex mutex_;
+  std::list<const Check*> checks_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sparseops

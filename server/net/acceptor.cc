@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -65,16 +64,16 @@ void Acceptor::Run(const std::stop_token& stop) {
       const int socket = accept4(wait.fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
       if (socket < 0) {
         if (errno != EAGAIN && errno != ECONNABORTED && errno != EINTR) error = errno;
-      } else if (const absl::Status room = CheckRoomFor(socket); room.ok()) {
+      } else if (const absl::Status capacity = CheckCapacityFor(socket); capacity.ok()) {
         take_(wait.fd, socket);
       } else {
-        close(socket);
-        refusal = room;
+        const Descriptor refused(socket);  // closes it
+        refusal = capacity;
       }
     }
     if (stop.stop_requested()) return;
     error_ = error;
-    if (error != 0) {  // the connection goes on waiting, so the next poll would not
+    if (error != 0) {  // the connection is still pending, so without a pause this would spin
       refusal = CannotAccept(error);
       std::this_thread::sleep_for(kPauseAfterError);
     }
@@ -87,7 +86,7 @@ void Acceptor::Run(const std::stop_token& stop) {
 
 // A new descriptor always gets the lowest free number. So connections that are kept below a number
 // leave all the higher ones to others, and nobody has to count them.
-absl::Status Acceptor::CheckRoomFor(int descriptor) const {
+absl::Status Acceptor::CheckCapacityFor(int descriptor) const {
   const auto files = static_cast<int64_t>(std::min<rlim_t>(OpenFileLimit().rlim_cur, INT32_MAX));
   if (descriptor >= files - std::min(limits_.reserved_descriptors, files / 2)) {
     return CannotAccept(Cat("they have their share of the limit of ", files, " open files"));
@@ -102,7 +101,7 @@ absl::Status Acceptor::CheckRoomFor(int descriptor) const {
 absl::Status Acceptor::CheckAccepting() const {
   if (const int error = error_) return CannotAccept(error);
   const Descriptor next(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  return next.get() < 0 ? CannotAccept(errno) : CheckRoomFor(next.get());
+  return next.get() < 0 ? CannotAccept(errno) : CheckCapacityFor(next.get());
 }
 
 }  // namespace sparseops

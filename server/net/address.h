@@ -7,18 +7,18 @@
 
 namespace sparseops {
 
-// Where to listen: HOST:PORT or unix:PATH.
+// Where to listen: HOST:PORT or unix:PATH. It is an immutable value.
 class ListenAddress {
  public:
+  // An error names `flag`.
   static absl::StatusOr<ListenAddress> Parse(std::string_view flag, std::string_view text);
 
-  const std::string& text() const { return text_; }
   // Empty for a Unix socket. An IPv6 address comes without its brackets.
   std::string host() const;
   int port() const { return port_; }
   // Empty unless it is a Unix socket.
   const std::string& path() const { return unix_path_; }
-  // With the port that the system picked for port 0.
+  // The address as text, with `port` in place of its own.
   std::string WithPort(int port) const;
 
   // Whether only this machine can reach it.

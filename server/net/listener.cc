@@ -64,7 +64,7 @@ Listener::~Listener() {
 absl::Status Listener::BindPath() {
   sockaddr_un address = {.sun_family = AF_UNIX};
   address_.path().copy(address.sun_path, sizeof(address.sun_path) - 1);
-  // A server that was killed has left its socket behind.
+  // A server that was killed leaves its socket's file behind. Remove it if nobody answers there.
   struct stat file = {};
   if (stat(address.sun_path, &file) == 0 && S_ISSOCK(file.st_mode)) {
     const Descriptor probe = NewSocket(AF_UNIX);
@@ -97,7 +97,7 @@ int Listener::BindIp(const std::string& ip) {
   const addrinfo& address = **list;
   Descriptor socket = NewSocket(address.ai_family);
   if (socket.get() < 0) return errno;
-  // Connections inherit these.
+  // Accepted connections inherit these options.
   const auto set = [&](int level, int name, int value) {
     setsockopt(socket.get(), level, name, &value, sizeof(value));
   };

@@ -13,15 +13,16 @@
 namespace sparseops {
 
 // The non-blocking sockets that listen at one address. A name has one for each of its IP addresses,
-// and 0.0.0.0 and [::] both stand for every address of both IP versions.
+// and 0.0.0.0 and [::] both stand for every address of both IP versions. Thread-safe once it is
+// open. The destructor closes the sockets, and removes a Unix socket's file.
 class Listener {
  public:
   static absl::StatusOr<std::unique_ptr<Listener>> Open(const ListenAddress& address);
   ~Listener();
 
-  // With the port that the system picked for port 0.
+  // The address as text, with the port that the system picked for port 0.
   std::string address() const { return address_.WithPort(port_); }
-  // Adds an entry for each socket.
+  // Adds an entry that waits for connections on each socket.
   void AddTo(std::vector<pollfd>& waits) const;
   // Refuses further connections, and wakes a thread that polls the sockets.
   void Shutdown() const;
@@ -31,7 +32,7 @@ class Listener {
 
   absl::Status BindPath();
   absl::Status BindHost();
-  // Gives 0 or an errno.
+  // These return 0 or an errno.
   int BindIp(const std::string& ip);
   int Listen(Descriptor socket, const void* address, size_t size);
 

@@ -3,7 +3,6 @@
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/descriptor.pb.h>
 
-#include "common/wire/codec.h"
 #include "grpc/reflection/v1alpha/reflection.pb.h"
 
 namespace sparseops {
@@ -13,16 +12,17 @@ using google::protobuf::FileDescriptor;
 using Request = grpc::reflection::v1alpha::ServerReflectionRequest;
 using Response = grpc::reflection::v1alpha::ServerReflectionResponse;
 
-// It must be small, since an error's reply parses it again, where no memory is metered.
-absl::Status ReadRequest(const grpc::ByteBuffer& buffer, Response& response) {
-  constexpr size_t kMaxBytes = 64 << 10;
-  if (buffer.Length() > kMaxBytes) {
-    return Invalid("the request has ", buffer.Length(), " bytes; the limit is ", kMaxBytes);
+// Parses a request into the response's `original_request`. It must be small, since ErrorReply
+// parses it again while no memory is metered.
+absl::Status ReadRequest(const Message& request, Response& response) {
+  constexpr int64_t kMaxBytes = 64 << 10;
+  if (request.size() > kMaxBytes) {
+    return Invalid("the request has ", request.size(), " bytes; the limit is ", kMaxBytes);
   }
-  return Decode(buffer, *response.mutable_original_request()).status();
+  return Decode(request, *response.mutable_original_request()).status();
 }
 
-// The file, and then all that it imports.
+// Adds the file to the response, and then all that it imports.
 void AddFile(const FileDescriptor& file, std::set<const FileDescriptor*>& added,
              Response& response) {
   if (!added.insert(&file).second) return;
@@ -68,7 +68,7 @@ absl::Status Answer(const Request& request, const std::set<std::string>& service
   return Invalid("the request asks for nothing");
 }
 
-grpc::ByteBuffer ErrorReply(const grpc::ByteBuffer& request, const absl::Status& status) {
+grpc::ByteBuffer ErrorReply(const Message& request, const absl::Status& status) {
   Response response;
   if (!ReadRequest(request, response).ok()) response.Clear();
   response.mutable_error_response()->set_error_code(status.raw_code());
@@ -78,19 +78,19 @@ grpc::ByteBuffer ErrorReply(const grpc::ByteBuffer& request, const absl::Status&
 
 }  // namespace
 
-std::vector<Method> ReflectionMethods(std::set<std::string> services) {
+void AddReflectionMethods(std::set<std::string> services, MethodList& list) {
   services.insert("grpc.reflection.v1alpha.ServerReflection");
   const auto handle = [services = std::move(services)](
-                          Engine&, grpc::ByteBuffer& buffer) -> absl::StatusOr<grpc::ByteBuffer> {
+                          const CallContext&, Message& request) -> absl::StatusOr<Message> {
     Response response;
-    RETURN_IF_ERROR(ReadRequest(buffer, response));
+    RETURN_IF_ERROR(ReadRequest(request, response));
     RETURN_IF_ERROR(Answer(response.original_request(), services, response));
-    return Encode(response);
+    return Message(response);
   };
-  return {{"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", "reflection",
-           Access::kRead, handle, ErrorReply},
-          {"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", "reflection", Access::kRead,
-           handle, ErrorReply}};
+  for (const char* path : {"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
+                           "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"}) {
+    list.methods.push_back({path, "reflection", Access::kRead, handle, ErrorReply});
+  }
 }
 
 }  // namespace sparseops

@@ -2,14 +2,13 @@
 
 #include <set>
 #include <string>
-#include <vector>
 
 #include "server/transport/method.h"
 
 namespace sparseops {
 
-// gRPC's reflection protocol, which lists `services` and itself. gRPC's own service could not ask
-// for a token.
-std::vector<Method> ReflectionMethods(std::set<std::string> services);
+// Adds gRPC's reflection protocol, which lists `services` and itself. gRPC's own implementation is
+// not used because it cannot ask for a token.
+void AddReflectionMethods(std::set<std::string> services, MethodList& list);
 
 }  // namespace sparseops

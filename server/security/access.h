@@ -5,7 +5,7 @@
 
 namespace sparseops {
 
-// What a method needs, or a token gives. Each level includes those before it.
+// The access that a method needs, or that a token gives. Each level includes those before it.
 enum class Access : uint8_t { kAnyone, kRead, kWrite, kAdmin };
 
 constexpr std::string_view ToString(Access access) {

@@ -25,7 +25,7 @@ Owned<BIO, BIO_free> Reader(const std::string& pem) {
   return Owned<BIO, BIO_free>(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
 }
 
-// OpenSSL would else ask at the terminal.
+// Without this callback, OpenSSL would ask for a key's password at the terminal.
 int NoPassword(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/) { return -1; }
 
 std::string LastError() {

@@ -6,16 +6,17 @@
 
 namespace sparseops {
 
+// The paths that the --tls flags give.
 struct TlsFiles {
   std::string cert;
   std::string key;
-  std::string client_ca;  // with it, clients must show a certificate that it has signed
+  std::string client_ca;  // if set, clients must show a certificate that this authority has signed
 };
 
-// The PEM text of TlsFiles.
+// The contents of TlsFiles, as PEM text. It is a plain value.
 struct Certificates {
   static absl::StatusOr<Certificates> Read(const TlsFiles& files);
-  // Whether a handshake could succeed with them now. An error names the flag and the file.
+  // Checks that a handshake could succeed with them now. An error names the flag and the file.
   absl::Status Check(const TlsFiles& files) const;
 
   bool operator==(const Certificates&) const = default;

@@ -18,7 +18,7 @@ absl::Status Credentials::ReloadCertificates() {
   ASSIGN_OR_RETURN(Certificates read, Certificates::Read(options_.tls));
   if (const auto old = certificates(); old != nullptr && *old == read) return absl::OkStatus();
   RETURN_IF_ERROR(read.Check(options_.tls));
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   certificates_ = std::make_shared<Certificates>(std::move(read));
   spdlog::info("using the certificate {}", Quoted(options_.tls.cert));
   return absl::OkStatus();
@@ -29,19 +29,19 @@ absl::Status Credentials::ReloadTokens() {
   const std::string& path = options_.token_file;
   ASSIGN_OR_RETURN(const std::string text, Within("--token-file", ReadSmallFile(path)));
   ASSIGN_OR_RETURN(Tokens read, Within(Cat("--token-file ", Quoted(path)), Tokens::Parse(text)));
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   tokens_ = std::make_shared<Tokens>(std::move(read));
   spdlog::info("using {} tokens from {}", tokens_->size(), Quoted(path));
   return absl::OkStatus();
 }
 
 std::shared_ptr<const Certificates> Credentials::certificates() const {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   return certificates_;
 }
 
 std::shared_ptr<const Tokens> Credentials::tokens() const {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   return tokens_;
 }
 

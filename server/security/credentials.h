@@ -1,9 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 
+#include "absl/synchronization/mutex.h"
 #include "server/security/certificates.h"
 #include "server/security/tokens.h"
 
@@ -19,17 +19,17 @@ struct SecurityOptions {
   bool has_client_ca() const { return !tls.client_ca.empty(); }
 };
 
-// The certificates and tokens that are in force. Thread-safe.
+// The certificates and tokens that are in force. Thread-safe. It must outlive the server.
 class Credentials {
  public:
   static absl::StatusOr<std::unique_ptr<Credentials>> Open(const SecurityOptions& options);
 
-  // Reads the files again. What is wrong in the new ones leaves the old in force.
+  // These read the files again. After an error the old contents stay in force.
   absl::Status ReloadCertificates();
   absl::Status ReloadTokens();
 
   const SecurityOptions& options() const { return options_; }
-  // Another pointer after each change.
+  // These return what is in force now. A reload that changes the certificates changes the pointer.
   std::shared_ptr<const Certificates> certificates() const;
   std::shared_ptr<const Tokens> tokens() const;
 
@@ -37,9 +37,9 @@ class Credentials {
   explicit Credentials(SecurityOptions options) : options_(std::move(options)) {}
 
   const SecurityOptions options_;
-  mutable std::mutex mutex_;
-  std::shared_ptr<const Certificates> certificates_;
-  std::shared_ptr<const Tokens> tokens_;
+  mutable absl::Mutex mutex_;
+  std::shared_ptr<const Certificates> certificates_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<const Tokens> tokens_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sparseops

@@ -6,7 +6,7 @@
 
 namespace sparseops {
 
-// The whole of a regular file of secrets or certificates. An error names the path.
+// Reads the whole of a regular file of tokens, keys or certificates. An error names the path.
 absl::StatusOr<std::string> ReadSmallFile(const std::string& path);
 
 }  // namespace sparseops

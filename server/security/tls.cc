@@ -1,4 +1,5 @@
-// gRPC's C++ interface reloads only from files, and takes a bad one too. Its C interface asks us.
+// gRPC's C++ interface reloads certificates only from files, and would take a bad one too. So this
+// uses its C interface, which asks a callback for them at each handshake.
 #include "server/security/tls.h"
 
 #include <grpc/grpc.h>
@@ -10,6 +11,7 @@
 namespace sparseops {
 namespace {
 
+// Hands gRPC the current certificates whenever they have changed. Thread-safe.
 class CertificateFeed {
  public:
   explicit CertificateFeed(const Credentials& credentials) : credentials_(credentials) {}
@@ -27,7 +29,7 @@ class CertificateFeed {
   static grpc_ssl_certificate_config_reload_status Fetch(
       void* self, grpc_ssl_server_certificate_config** config) {
     auto& feed = *static_cast<CertificateFeed*>(self);
-    const std::lock_guard lock(feed.mutex_);
+    const absl::MutexLock lock(&feed.mutex_);
     const std::shared_ptr<const Certificates> now = feed.credentials_.certificates();
     if (std::exchange(feed.given_, now) == now) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
     const grpc_ssl_pem_key_cert_pair pair = {now->key.c_str(), now->chain.c_str()};
@@ -38,8 +40,8 @@ class CertificateFeed {
   }
 
   const Credentials& credentials_;
-  std::mutex mutex_;
-  std::shared_ptr<const Certificates> given_;
+  absl::Mutex mutex_;
+  std::shared_ptr<const Certificates> given_ ABSL_GUARDED_BY(mutex_);  // what gRPC has now
 };
 
 class TlsCredentials final : private CertificateFeed, public grpc::ServerCredentials {

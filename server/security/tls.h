@@ -8,8 +8,8 @@
 
 namespace sparseops {
 
-// Each handshake uses the certificates then in force. Keep the result
-// for as long as the server.
+// Returns gRPC's credentials for the server's port. Each handshake uses the certificates that are
+// then in force. The result and `credentials` must live as long as the server.
 std::shared_ptr<grpc::ServerCredentials> PortCredentials(const Credentials& credentials);
 
 }  // namespace sparseops

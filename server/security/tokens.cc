@@ -14,7 +14,7 @@
 namespace sparseops {
 namespace {
 
-// Without its comment.
+// Splits a line into words, and leaves out its comment.
 std::vector<std::string> WordsOf(const std::string& line) {
   std::vector<std::string> words = absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty());
   const auto is_comment = [](const std::string& word) { return word.starts_with('#'); };
@@ -76,7 +76,8 @@ absl::Status Tokens::Check(std::string_view authorization, Access needed) const 
   std::string_view token = authorization.substr(kScheme.size());
   while (token.starts_with(' ')) token.remove_prefix(1);
   const Digest digest = DigestOf(token);
-  int level = 0;  // at most one entry matches
+  // At most one entry matches. All are compared without a branch, so that the time reveals nothing.
+  int level = 0;
   for (const Entry& entry : entries_) {
     const int same = CRYPTO_memcmp(digest.data(), entry.digest.data(), digest.size()) == 0;
     level |= -same & static_cast<int>(entry.access);

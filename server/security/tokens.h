@@ -10,9 +10,10 @@
 namespace sparseops {
 
 // The tokens of a --token-file. It keeps only their digests, and no error shows any part of one.
+// It is immutable, so any thread may use it.
 class Tokens {
  public:
-  // Lines of `read|write|admin TOKEN`.
+  // Parses lines of `read|write|admin TOKEN`.
   static absl::StatusOr<Tokens> Parse(std::string_view text);
 
   // `authorization` is the call's metadata of that name. The time taken does not depend on which

@@ -15,11 +15,11 @@ uint64_t RandomId() {
 
 }  // namespace
 
-Attempts::Attempts() : clock_(RandomId()) {}
+Attempts::Attempts() : clock_id_(RandomId()) {}
 
 v1::ServerTime Attempts::Now() const {
   v1::ServerTime time;
-  time.set_clock(clock_);
+  time.set_clock(clock_id_);
   time.set_nanoseconds(std::chrono::nanoseconds(Clock::now() - start_).count());
   return time;
 }
@@ -30,13 +30,13 @@ absl::StatusOr<Attempts::Clock::time_point> Attempts::Receive(const v1::ChangeAt
                    kMaxWithdrawn);
   }
   for (const uint64_t id : attempt.withdrawn()) {
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     if (withdrawn_.insert(id).second) oldest_first_.push_back(id);
-    if (oldest_first_.size() <= kRemembered) continue;
+    if (oldest_first_.size() <= kMaxRemembered) continue;
     withdrawn_.erase(oldest_first_.front());
     oldest_first_.pop_front();
   }
-  if (attempt.deadline().clock() != clock_) return Clock::time_point::max();
+  if (attempt.deadline().clock() != clock_id_) return Clock::time_point::max();
   return start_ + std::clamp<std::chrono::nanoseconds>(
                       std::chrono::nanoseconds(attempt.deadline().nanoseconds()), {},
                       std::chrono::years(100));
@@ -44,7 +44,7 @@ absl::StatusOr<Attempts::Clock::time_point> Attempts::Receive(const v1::ChangeAt
 
 bool Attempts::IsWithdrawn(uint64_t id) const {
   if (id == 0) return false;
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   return withdrawn_.contains(id);
 }
 

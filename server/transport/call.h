@@ -1,4 +1,3 @@
-// What all calls share: the token, limits, metrics and the end.
 #pragma once
 
 #include <grpcpp/server_context.h>
@@ -6,127 +5,114 @@
 
 #include <optional>
 
-#include "kernels/base/call_scope.h"
-#include "kernels/base/work_scope.h"
-#include "server/transport/compression.h"
-#include "server/transport/dispatcher.h"
+#include "server/transport/call_resources.h"
 
 namespace sparseops {
 
-// A call owns itself, and is its own tag in the completion queue.
-class Dispatcher::Call : public Event {
+// One gRPC call. This base class has what every kind shares: the checks of tokens and limits,
+// deadlines, metrics and the final status.
+//
+// A call is made before its client comes, owns itself, and is its own tag in the completion queue.
+// It moves between threads, but only one works on it at a time. So once a thread has started a gRPC
+// operation for a call, or has queued it, the call may already be gone.
+class Call : public Event {
  public:
-  void Await();
+  using Stream = grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
+
+  // What gRPC needs to give the call a client.
+  grpc::ServerContext& grpc_context() { return grpc_context_; }
+  Stream& stream() { return stream_; }
+  Event* tag() { return this; }
 
  protected:
   using Clock = std::chrono::steady_clock;
 
+  // A read whose request is below this size starts on a poller.
   static constexpr int64_t kMaxSmallBytes = 256 << 10;
   static constexpr int64_t kCallBytes = CallMemory::kCallBytes;
 
-  // Keeps a counter one higher while it lives.
-  class Counted {
-   public:
-    explicit Counted(std::atomic<int64_t>& counter) : counter_(counter), place_(++counter) {}
-    Counted(const Counted&) = delete;
-    ~Counted() { --counter_; }
-
-    int64_t place() const { return place_; }
-
-   private:
-    std::atomic<int64_t>& counter_;
-    const int64_t place_;
-  };
-
-  // Charges the call for what the engine allocates.
-  class Scope final : public CallScope {
-   public:
-    Scope(CallMemory::Charge& charge, absl::FunctionRef<void()> on_waiting)
-        : charge_(charge), on_waiting_(on_waiting) {}
-
-   private:
-    void OnWaiting() override { on_waiting_(); }
-    int64_t HeldByOthers(const MemoryBudget& budget) const override {
-      return charge_.BorrowedByOthers(budget);
-    }
-
-    CallMemory::Charge& charge_;
-    absl::FunctionRef<void()> on_waiting_;
-    MemoryMeter meter_{charge_};
-  };
-
-  // As it arrived, and decoded.
+  // A request is in memory twice: as it arrived, and decoded.
   static constexpr int64_t MemoryForRequest(int64_t bytes) { return kCallBytes + 2 * bytes; }
-  static int64_t SizeOf(const grpc::ByteBuffer& buffer) {
-    return static_cast<int64_t>(buffer.Length());
-  }
   static grpc::ByteBuffer EmptyMessage();
   static absl::Status Stopping() { return absl::UnavailableError("the server is stopping"); }
-  // The pause that a refused client should make, if any. `wait` is how long the queue is.
+  // How long a client should pause before it retries, if `status` is retryable. `wait` is how long
+  // a call now waits in the queue.
   static std::optional<uint32_t> PushbackMs(const absl::Status& status, JobQueue::Duration wait);
 
-  Call(Dispatcher& dispatcher, Route& route);
+  Call(CallResources& resources, Route& route);
   virtual ~Call() = default;
 
-  Event* tag() { return this; }
-  // The first thing after gRPC has given it a client.
+  // Call this first, once gRPC has given the call a client.
   void Begin();
-  // For a call that never began.
+  // Deletes a call that never got a client. gRPC reports no end for such a call.
   void Destroy();
-  // A call that has begun is destroyed when it is released, and gRPC has reported its end.
-  void Hold() { ++owners_; }
+  // A call that has begun is deleted after its last Release. It starts with two holds: one until
+  // its status has been sent, and one until gRPC reports its end.
+  void Hold() { ++holds_; }
   void Release();
 
-  // Health checks are answered whatever the load, and while the server drains.
+  // Health checks are answered even under overload, and while the server stops.
   bool is_probe() const { return route_->access == Access::kAnyone; }
 
+  // The value of the client's metadata with this key, or an empty one.
   std::string_view Metadata(const char* key) const;
-  // By the tokens now in force, so that a stream does not outlive its token.
+  // It uses the tokens that are now in force, so that a stream does not outlive its token.
   absl::Status CheckToken() const;
-  absl::Status CheckWelcome() const;
-  // These leave a message alone unless it is compressed. The first is quick enough for a network
-  // thread, and also leaves what is not small. The second charges the call as it goes.
-  void ExpandIfSmall(grpc::ByteBuffer& message) const;
-  absl::Status ExpandWithinLimits(grpc::ByteBuffer& message);
+  // Checks the token, that the client expects this shard, and that the server is not stopping.
+  absl::Status CheckMayRun() const;
+  // Decompresses a message if that is quick enough for a poller. Otherwise it is left as it is.
+  void DecompressIfSmall(Message& message) const;
+  // Decompresses a message if it is compressed, and charges the call for the memory as it goes.
+  absl::Status DecompressWithinLimits(Message& message);
+  // Counts the call against --max-streams.
   absl::Status OpenStream();
 
-  // For a change. Its deadline can only bring the call's forward.
+  // Takes note of a change's attempt, which may bring the call's deadline forward.
   absl::Status ReceiveAttempt(const v1::ChangeAttempt& attempt);
   absl::Status ReceiveAttemptInMetadata();
+  // Tells a client that has sent an attempt what the server's clock reads.
   void AddTimeToTrailers();
-  // An error once the client has given up the request. Any thread that works for it may ask.
-  absl::Status CheckAwaited(Clock::time_point now) const;
+  // Returns an error once the client has given the request up. Workers may call it too.
+  absl::Status CheckClientWaits(Clock::time_point now) const;
   bool is_over() const { return over_; }
 
-  void BeginWork() { ++dispatcher_.working_; }
-  void EndWork();
-  void Record(const absl::Status& status);
+  // Runs a handler with its memory charged to this call.
+  absl::Status RunMetered(absl::FunctionRef<absl::Status()> handler);
+  // Counts the outcome of a request in the metrics.
+  void CountOutcome(const absl::Status& status);
+  // Sends the final status. For `wait`, see PushbackMs.
   void Finish(const absl::Status& status, JobQueue::Duration wait = {});
 
-  Dispatcher& dispatcher_;
-  Route* route_;
-  grpc::ServerContext context_;
-  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream_{&context_};
-  CallMemory::Charge charge_{dispatcher_.memory_};
-  std::optional<Counted> in_flight_;
-  std::optional<Counted> open_stream_;
-  std::optional<OpenCalls::Entry> entry_;
-  Clock::time_point deadline_;
-  uint64_t attempt_id_ = 0;
+  CallResources& resources_;
+  Route* route_;  // in a session, the route of the current request
+  grpc::ServerContext grpc_context_;
+  Stream stream_{&grpc_context_};
+  CallContext context_ = {.peer = [this] { return grpc_context_.peer(); }};
+  CallMemory::Charge charge_{resources_.memory};
+  std::optional<ScopedCount> in_flight_;
+  std::optional<ScopedCount> open_stream_;
+  std::optional<OpenCalls::Entry> entry_;  // set by Begin
+  uint64_t attempt_id_ = 0;                // 0 if the request came without an attempt
 
  private:
-  struct Done final : Event {
-    explicit Done(Call& call) : call(call) {}
-    void Happen(bool /*ok*/) override {
+  // Completes when the call has ended or its client has cancelled it.
+  struct EndEvent final : Event {
+    explicit EndEvent(Call& call) : call(call) {}
+    void OnComplete(bool /*ok*/) override {
       call.over_ = true;
       call.Release();
     }
     Call& call;
   };
 
-  Done done_{*this};
-  std::atomic<int> owners_ = 2;
+  EndEvent end_{*this};
+  std::atomic<int> holds_ = 2;
   std::atomic<bool> over_ = false;
 };
+
+// The three kinds of call: of a Method, of a StreamMethod, and of Session.
+Call* NewRequestCall(CallResources& resources, Route& route);
+Call* NewStreamCall(CallResources& resources, Route& route);
+Call* NewSessionCall(CallResources& resources, Route& route);
 
 }  // namespace sparseops

@@ -9,13 +9,14 @@
 namespace sparseops {
 
 bool IsCompressed(const grpc::ByteBuffer& message) {
-  // The C++ class hides this mark, but asserts that it is nothing but the C pointer.
+  // ByteBuffer does not expose the compression. It is only a pointer to the C struct, which does.
   static_assert(std::is_standard_layout_v<grpc::ByteBuffer> && sizeof(message) == sizeof(void*));
   const grpc_byte_buffer* const raw = *reinterpret_cast<grpc_byte_buffer* const*>(&message);
   return raw != nullptr && raw->data.raw.compression != GRPC_COMPRESS_NONE;
 }
 
-absl::Status Expand(grpc::ByteBuffer& message, absl::FunctionRef<absl::Status(int64_t)> admit) {
+absl::Status Decompress(grpc::ByteBuffer& message,
+                        absl::FunctionRef<absl::Status(int64_t)> check_size) {
   constexpr int kZlibOrGzip = MAX_WBITS + 32;
   z_stream stream = {};
   if (inflateInit2(&stream, kZlibOrGzip) != Z_OK) {
@@ -36,7 +37,7 @@ absl::Status Expand(grpc::ByteBuffer& message, absl::FunctionRef<absl::Status(in
     stream.next_out = piece;
     stream.avail_out = sizeof(piece);
     result = inflate(&stream, Z_NO_FLUSH);
-    RETURN_IF_ERROR(admit(static_cast<int64_t>(stream.total_out)));
+    RETURN_IF_ERROR(check_size(static_cast<int64_t>(stream.total_out)));
     output.emplace_back(piece, sizeof(piece) - stream.avail_out);
   }
   if (result != Z_STREAM_END || stream.total_in != message.Length()) {

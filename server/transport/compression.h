@@ -1,5 +1,5 @@
-// Requests in gzip or deflate. gRPC would expand them in full before any limit applied, so it is
-// told to hand them over as they came.
+// Decompresses requests in gzip or deflate. gRPC would do that in full before any limit applied, so
+// the server tells it to hand them over as they came.
 #pragma once
 
 #include <grpcpp/support/byte_buffer.h>
@@ -11,8 +11,9 @@ namespace sparseops {
 
 bool IsCompressed(const grpc::ByteBuffer& message);
 
-// Expands a compressed message piece by piece, for as long as `admit` allows the size so far. After
+// Decompresses a message piece by piece, for as long as `check_size` accepts the size so far. After
 // an error the message is as it was.
-absl::Status Expand(grpc::ByteBuffer& message, absl::FunctionRef<absl::Status(int64_t)> admit);
+absl::Status Decompress(grpc::ByteBuffer& message,
+                        absl::FunctionRef<absl::Status(int64_t)> check_size);
 
 }  // namespace sparseops

@@ -1,251 +1,99 @@
 #include "server/transport/dispatcher.h"
 
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include <algorithm>
-
-#include "kernels/base/spin.h"
+#include <utility>
 
 namespace sparseops {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-constexpr std::string_view kNative = "/sparseops.v1.SparseOps/";
-
-constexpr std::chrono::microseconds kSpinTime(400);
-// A poller that is behind computes for this long before it looks at the network again.
-constexpr std::chrono::milliseconds kComputeTurn(2);
-constexpr std::chrono::milliseconds kStopPollTime(2);
-constexpr std::chrono::milliseconds kProgramDrainTime(300);
-// Calls of a lane that may wait at once, for different tables or to share a sync of the disk.
-constexpr int kWaitingCalls = 32;
-
-// Asks Linux (6.12 and later) for short turns on the CPU. The thread gets no more time in all, but
-// when a call wakes it, it goes ahead of a long job instead of waiting for that one's turn to end.
-void AskForShortTurns() {
-  constexpr uint64_t kNotInherited = 1;  // SCHED_FLAG_RESET_ON_FORK
-  struct {                               // sched_attr, which glibc does not declare
-    uint32_t size = sizeof(*this), policy = 0;
-    uint64_t flags = 0;
-    int32_t nice = 0;
-    uint32_t priority = 0;
-    uint64_t runtime = 0, deadline = 0, period = 0;
-  } attributes;
-  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) != 0) return;
-  attributes.runtime = std::chrono::nanoseconds(kSpinTime).count();
-  attributes.flags = kNotInherited;
-  if (attributes.policy == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
-}
+constexpr std::string_view kNativeService = "/sparseops.v1.SparseOps/";
 
 }  // namespace
 
-struct Dispatcher::Poller {
-  bool behind = false;  // it has not been idle since its last small read
-  bool spins = false;
-  Clock::time_point idle_since;
-  Route* owed = nullptr;  // awaits one call fewer than it should
-};
-
-thread_local Dispatcher::Poller Dispatcher::poller;
-
-Dispatcher::Dispatcher(const ServerParts& parts, const ServerOptions& options,
-                       std::vector<Method> methods, std::vector<StreamMethod> stream_methods,
-                       std::function<void(int64_t)> limit_buffers)
-    : parts_(parts),
-      options_(options),
-      methods_(std::move(methods)),
-      stream_methods_(std::move(stream_methods)),
-      shard_(Cat(parts.engine.shard().index, "/", parts.engine.shard().count)),
-      memory_(MemoryShares(options.memory_limit), parts.engine.memory(), std::move(limit_buffers),
-              [this] { TrimPollers(); }),
-      small_reads_("small reads", options.threads, options.max_queue),
-      large_reads_("large reads", options.threads, kWaitingCalls, options.max_queue),
-      // With two turns, a change that waits for a table's lock does not stop all others.
-      changes_("changes", std::max(options.threads, 2), kWaitingCalls, options.max_queue) {
-  for (const Method& method : methods_) {
-    Route& route = AddRoute(method.path, method.name, method.access, &Dispatcher::AwaitRequest);
+Dispatcher::Dispatcher(const TransportParts& parts, const TransportOptions& options,
+                       MethodList methods)
+    : methods_(std::move(methods)), resources_{parts, options} {
+  for (const Method& method : methods_.methods) {
+    Route& route = AddRoute(method.path, method.name, method.access, NewRequestCall);
     route.method = &method;
-    const std::string_view path = method.path;
-    if (path.starts_with(kNative)) session_routes_[path.substr(kNative.size())] = &route;
+    if (const std::string_view path = method.path; path.starts_with(kNativeService)) {
+      resources_.session_routes[path.substr(kNativeService.size())] = &route;
+    }
   }
-  for (const StreamMethod& method : stream_methods_) {
-    AddRoute(method.path, method.name, method.access, &Dispatcher::AwaitStream).stream_method =
-        &method;
+  for (const StreamMethod& method : methods_.stream_methods) {
+    AddRoute(method.path, method.name, method.access, NewStreamCall).stream_method = &method;
   }
-  AddRoute("/sparseops.v1.SparseOps/Session", "session", Access::kRead, &Dispatcher::AwaitSession);
+  AddRoute("/sparseops.v1.SparseOps/Session", "session", Access::kRead, NewSessionCall);
 }
 
-// What protoc's service classes do. To gRPC every method is a stream, so that it takes in no
-// request before the call has been admitted.
-Dispatcher::Route& Dispatcher::AddRoute(const char* path, const char* name, Access access,
-                                        void (Dispatcher::*await)(Route&)) {
+// This registers a method as a generated service class would, which takes the server's only use of
+// grpc::internal. Every method is declared as a stream, since gRPC would read the request of a
+// unary method before the call could be refused.
+Route& Dispatcher::AddRoute(const char* path, const char* name, Access access,
+                            Call* (*new_call)(CallResources&, Route&)) {
   using grpc::internal::RpcServiceMethod;
   const int index = static_cast<int>(routes_.size());
   AddMethod(new RpcServiceMethod(path, RpcServiceMethod::BIDI_STREAMING, nullptr));
   MarkMethodRaw(index);
-  const bool changes_tables =
-      access >= Access::kWrite && std::string_view(path).starts_with(kNative);
-  return *routes_.emplace_back(
-      new Route{index, name, access, parts_.metrics.ForMethod(name), await, changes_tables});
+
+  Route& route = routes_.emplace_back();
+  route.name = name;
+  route.access = access;
+  route.changes_tables =
+      access >= Access::kWrite && std::string_view(path).starts_with(kNativeService);
+  route.metrics = resources_.parts.metrics.ForMethod(name);
+  route.await_call = [this, index, new_call, &route] {
+    Call* const call = new_call(resources_, route);
+    grpc::ServerCompletionQueue* const events = resources_.pollers.events();
+    RequestAsyncBidiStreaming(index, &call->grpc_context(), &call->stream(), events, events,
+                              call->tag());
+  };
+  return route;
 }
 
-void Dispatcher::Start(std::unique_ptr<grpc::ServerCompletionQueue> queue) {
-  events_ = std::move(queue);
-  for (const auto& route : routes_) {
-    for (int i = 0; i < 2 * options_.threads; ++i) Await(*route);
+void Dispatcher::Start(std::unique_ptr<grpc::ServerCompletionQueue> events) {
+  resources_.pollers.Start(std::move(events));
+  // Each poller may have deferred one await, and there must still be a call ready for each.
+  for (const Route& route : routes_) {
+    for (int i = 0; i < 2 * resources_.options.threads; ++i) route.await_call();
   }
-  for (int i = 0; i < options_.threads; ++i) {
-    pollers_.emplace_back([this] { Poll(); });
-  }
-  watcher_ = std::jthread([this] { Watch(); });
+  watchdog_ = std::jthread([this] { Watch(); });
 }
 
 void Dispatcher::Watch() {
   while (!stopped_.WaitForNotificationWithTimeout(absl::FromChrono(Lane::kLongTurn / 2))) {
-    const Clock::time_point now = Clock::now();
-    large_reads_.EndLongTurns(now);
-    changes_.EndLongTurns(now);
-    open_calls_.CancelOverdue(now);
+    const auto now = std::chrono::steady_clock::now();
+    resources_.large_reads.EndLongTurns(now);
+    resources_.changes.EndLongTurns(now);
+    resources_.open_calls.CancelOverdue(now);
   }
-}
-
-void Dispatcher::Replace(Route& route) {
-  if (Route* earlier = std::exchange(poller.owed, &route)) Await(*earlier);
-}
-
-void Dispatcher::ForgetCall() {
-  if (--calls_ == 0) calls_.notify_all();
-}
-
-absl::Status Dispatcher::SubmitTo(Lane& lane, Job& job, JobQueue::Duration time_left) {
-  const Clock::time_point now = Clock::now();
-  poller.spins = now < std::exchange(poller.idle_since, now) + kSpinTime;
-  return lane.Submit(job, time_left);
-}
-
-absl::Status Dispatcher::SubmitSmallRead(Job& job, JobQueue::Duration time_left) {
-  poller.spins = Clock::now() < poller.idle_since + kSpinTime;
-  if (poller.behind && idle_pollers_ == 0) return small_reads_.Push(job, time_left);
-  ++calls_;  // keeps the completion queue open
-  job.Run([] {});
-  if (poller.owed != nullptr) Await(*std::exchange(poller.owed, nullptr));
-  ForgetCall();
-  poller.behind = true;
-  return absl::OkStatus();
-}
-
-// Under overload a poller takes turns: it moves what has arrived into the queue, or refuses it, and
-// then computes. Calls left in the sockets would grow old unseen.
-void Dispatcher::Poll() {
-  AskForShortTurns();
-  Clock::duration network_turn = kComputeTurn;
-  while (true) {
-    if (!poller.behind && small_reads_.size() == 0) {
-      bool ok = false;
-      Event* const event = NextEvent(ok);
-      if (event == nullptr) return;
-      event->Happen(ok);
-      continue;
-    }
-    poller.behind = !TakeArrivals(Clock::now() + network_turn);
-    const Clock::time_point start = poller.idle_since = Clock::now();
-    while (Job* job = small_reads_.Pop()) {
-      job->Run([] {});
-      poller.behind = true;
-      if (Clock::now() > start + kComputeTurn) break;
-    }
-    network_turn = std::max<Clock::duration>(Clock::now() - start, kComputeTurn);
-  }
-}
-
-bool Dispatcher::TakeArrivals(std::chrono::steady_clock::time_point end) {
-  // One poll serves one socket once, which may complete no message.
-  constexpr int kPollsUnderLoad = 8;
-  for (int in_vain = 0; Clock::now() < end;) {
-    void* tag = nullptr;
-    bool ok = false;
-    if (events_->AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC)) ==
-        grpc::CompletionQueue::GOT_EVENT) {
-      static_cast<Event*>(tag)->Happen(ok);
-      in_vain = 0;
-    } else if (++in_vain == kPollsUnderLoad || small_reads_.size() < 2) {
-      return true;
-    }
-  }
-  return false;
-}
-
-// While calls follow each other closely, one thread waits for the next without sleeping. Under a
-// light load, none does.
-Dispatcher::Event* Dispatcher::NextEvent(bool& ok) {
-  using grpc::CompletionQueue;
-  void* tag = nullptr;
-  ++idle_pollers_;
-  CompletionQueue::NextStatus status = CompletionQueue::TIMEOUT;
-  if (poller.spins) {
-    SpinUntil(poller.idle_since + kSpinTime, [&] {
-      status = events_->AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC));
-      return status != CompletionQueue::TIMEOUT;
-    });
-  }
-  if (status == CompletionQueue::TIMEOUT) {
-    status = events_->AsyncNext(&tag, &ok, std::chrono::system_clock::now() + kIdleTime);
-  }
-  if (status == CompletionQueue::TIMEOUT) ReturnIdleMemory();
-  if (status != CompletionQueue::GOT_EVENT && !events_->Next(&tag, &ok)) tag = nullptr;
-  --idle_pollers_;
-  return static_cast<Event*>(tag);
-}
-
-void Dispatcher::Drain(std::chrono::milliseconds limit, std::chrono::milliseconds patience) {
-  draining_ = true;
-  const Clock::time_point start = Clock::now();
-  const Clock::time_point end = start + limit;
-  Clock::time_point last_work = start;
-  for (int64_t seen = progress_;
-       in_flight_ > 0 && Clock::now() < std::min(end, last_work + patience);) {
-    std::this_thread::sleep_for(kStopPollTime);
-    ends_programs_ = Clock::now() > start + kProgramDrainTime;
-    const int64_t progress = progress_;
-    if (std::exchange(seen, progress) != progress || working_ > 0) last_work = Clock::now();
-  }
-  drained_ = true;
-}
-
-void Dispatcher::WaitForWork() const {
-  while (working_ > 0) std::this_thread::sleep_for(kStopPollTime);
 }
 
 void Dispatcher::Stop() {
-  // gRPC aborts if a call is awaited on a queue that has shut down.
-  for (int64_t calls = calls_; calls > 0; calls = calls_) calls_.wait(calls);
-  events_->Shutdown();
-  pollers_.clear();
+  resources_.pollers.Stop();
   stopped_.Notify();
 }
 
-void Dispatcher::Report(Figures& figures) {
-  const CallMemory::Usage usage = memory_.usage();
+void Dispatcher::Report(MetricWriter& out) {
+  const CallMemory::Usage usage = resources_.memory.usage();
+  const MemoryShares& shares = resources_.memory.shares();
   constexpr const char* kMemoryHelp = "Memory that is counted against --memory-limit";
-  figures.Gauge("memory_bytes", kMemoryHelp, usage.tables, {"use", "tables"});
-  figures.Gauge("memory_bytes", kMemoryHelp, usage.calls, {"use", "calls"});
-  figures.Gauge("memory_limit_bytes", "--memory-limit", memory_.shares().limit);
-  figures.Gauge("table_memory_limit_bytes", "The tables' share of --memory-limit",
-                memory_.shares().tables);
-  figures.Gauge("threads", "--threads", options_.threads);
-  figures.Gauge("calls_in_flight", "Calls that are not answered yet", in_flight_);
+  out.Gauge("memory_bytes", kMemoryHelp, usage.tables, {"use", "tables"});
+  out.Gauge("memory_bytes", kMemoryHelp, usage.calls, {"use", "calls"});
+  out.Gauge("memory_limit_bytes", "--memory-limit", shares.limit);
+  out.Gauge("table_memory_limit_bytes", "The tables' share of --memory-limit", shares.tables);
+  out.Gauge("threads", "--threads", resources_.options.threads);
+  out.Gauge("calls_in_flight", "Calls that are not answered yet", resources_.activity.in_flight());
   const auto report_queue = [&](const JobQueue& queue, int64_t parked) {
-    figures.Gauge("calls_queued", "Calls that wait for a thread", queue.size() + parked,
-                  {"queue", queue.name()});
+    out.Gauge("calls_queued", "Calls that wait for a thread", queue.size() + parked,
+              {"queue", queue.name()});
   };
-  report_queue(small_reads_, 0);
-  for (Lane* lane : {&large_reads_, &changes_}) report_queue(lane->queue(), lane->parked());
+  report_queue(resources_.pollers.small_reads(), 0);
+  for (Lane* lane : {&resources_.large_reads, &resources_.changes}) {
+    report_queue(lane->queue(), lane->parked());
+  }
   int64_t streams = 0;
-  for (const auto& route : routes_) streams += route->open_streams;
-  figures.Gauge("open_streams", "Streaming calls that are open", streams);
+  for (const Route& route : routes_) streams += route.open_streams;
+  out.Gauge("open_streams", "Streaming calls that are open", streams);
 }
 
 }  // namespace sparseops

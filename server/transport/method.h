@@ -1,53 +1,61 @@
-// What a protocol gives the server: lists of methods. Tokens, limits and metrics are applied to all
-// of them by the dispatcher.
+// The interface between the protocols and the transport. A protocol lists its methods, and the
+// transport applies tokens, limits and metrics to all of them. Handlers run on many threads at
+// once.
 #pragma once
 
-#include <grpcpp/support/byte_buffer.h>
-
 #include <functional>
-#include <span>
+#include <vector>
 
-#include "server/engine/engine.h"
+#include "common/wire/codec.h"
 #include "server/security/access.h"
+#include "server/transport/call_context.h"
 
 namespace sparseops {
 
-// Answers one request with one reply: it decodes, calls the engine, and encodes.
+// A method that answers each request with one reply.
 struct Method {
   const char* path;  // "/package.Service/Method"
   const char* name;  // for metrics and errors
-  // From kWrite up it is a change, which may wait for another however small it is. Under kAnyone it
-  // must be quick, and a caller who lacks a token is taken to have sent an empty message.
+  // From kWrite up, the method is a change. It never runs on a network thread, since it may have to
+  // wait for another change. With kAnyone it is a probe: it must be quick, and a client that lacks
+  // a token is taken to have sent an empty message.
   Access access;
-  std::function<absl::StatusOr<grpc::ByteBuffer>(Engine&, grpc::ByteBuffer& request)> handle;
-  // With this, a call is a stream of such requests, which are answered in order and admitted one by
-  // one. It makes the reply to a request that failed or was refused, and the stream goes on.
-  grpc::ByteBuffer (*error_reply)(const grpc::ByteBuffer& request, const absl::Status&) = nullptr;
+  // It may clear `request` once it has decoded it, to free the memory early. It may be interrupted
+  // and called again with the same request; see WorkScope. The reply's tensors are encoded after it
+  // has returned, so they must own their data.
+  std::function<absl::StatusOr<Message>(const CallContext&, Message& request)> handle;
+  // If this is set, a call is a stream of requests, which are accepted one by one and answered in
+  // order. It makes the reply to a request that failed or was refused, and the stream goes on.
+  grpc::ByteBuffer (*error_reply)(const Message& request, const absl::Status&) = nullptr;
 };
 
-// Both directions of a call. Read and Write block, and give false once the call is over.
-class ByteStream {
+// Both directions of a call, for the thread of its handler. Read and Write block, and return false
+// once the call is over.
+class MessageStream {
  public:
-  virtual bool Read(grpc::ByteBuffer& message) = 0;
-  virtual bool Write(const grpc::ByteBuffer& message) = 0;
+  virtual bool Read(Message& message) = 0;
+  virtual bool Write(Message message) = 0;
   virtual bool IsOver() const = 0;
-  // From now on a change may be applied, so no reply is refused for a token, memory or a stop.
+  // Says that a change may be applied from now on. The client must learn the outcome, so no later
+  // message is refused because of a token, the memory limit or a stopping server.
   virtual void Commit() {}
 
  protected:
-  ~ByteStream() = default;
+  ~MessageStream() = default;
 };
 
-// One job that spans many messages. Each call has a thread of its own, and may block.
+// A method whose one job spans many messages. Each call has a thread of its own, and may block.
 struct StreamMethod {
   const char* path;
   const char* name;
   Access access;
-  std::function<absl::Status(Engine&, ByteStream&)> handle;
+  std::function<absl::Status(const CallContext&, MessageStream&)> handle;
 };
 
-// The methods of sparseops.v1.SparseOps.
-std::span<const Method> NativeMethods();
-std::span<const StreamMethod> NativeStreamMethods();
+// All that a server serves. Each protocol adds its own methods.
+struct MethodList {
+  std::vector<Method> methods;
+  std::vector<StreamMethod> stream_methods;
+};
 
 }  // namespace sparseops

@@ -8,8 +8,8 @@
 namespace sparseops {
 namespace {
 
-// All clients of a Unix socket have the same address, but each connection that has passed a
-// handshake has an authentication context of its own, with or without TLS.
+// Returns an id of the call's connection. The peer's address would not do, as all clients of a Unix
+// socket share one. But each connection has its own authentication context, with or without TLS.
 uint64_t ConnectionOf(grpc::ServerContext& context) {
   grpc_auth_context* const authentication = grpc_call_auth_context(context.c_call());
   if (authentication == nullptr) return std::hash<std::string>()(context.peer());
@@ -22,16 +22,16 @@ uint64_t ConnectionOf(grpc::ServerContext& context) {
 
 OpenCalls::Entry::Entry(OpenCalls& calls, grpc::ServerContext& context)
     : calls_(calls), context_(context), connection_id_(ConnectionOf(context)) {
-  const std::lock_guard lock(calls_.mutex_);
+  const absl::MutexLock lock(&calls_.mutex_);
   connection_ = &calls_.connections_[connection_id_];
   ++connection_->calls;
-  place_ = calls_.entries_.insert(calls_.entries_.end(), this);
+  position_ = calls_.entries_.insert(calls_.entries_.end(), this);
 }
 
 OpenCalls::Entry::~Entry() {
   EndWaiting();
-  const std::lock_guard lock(calls_.mutex_);
-  calls_.entries_.erase(place_);
+  const absl::MutexLock lock(&calls_.mutex_);
+  calls_.entries_.erase(position_);
   if (--connection_->calls == 0) calls_.connections_.erase(connection_id_);
 }
 
@@ -43,9 +43,9 @@ void OpenCalls::Entry::BeginWaiting(Clock::time_point deadline, int64_t unsent_b
 }
 
 void OpenCalls::CancelOverdue(Clock::time_point now) {
-  // A client that is running reports its own timeout first, or reads the error that says so.
+  // The delay lets a live client report its own timeout first, or read the server's error.
   constexpr std::chrono::milliseconds kGrace(500);
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   for (Entry* entry : entries_) {
     Clock::time_point deadline = entry->deadline_;
     if (deadline < now - kGrace &&

@@ -1,18 +1,16 @@
 #include "server/transport/queue.h"
 
-#include "kernels/base/status.h"
-
 namespace sparseops {
 
-absl::Status JobQueue::Full() const {
+absl::Status JobQueue::FullError() const {
   return Retryable(absl::ResourceExhaustedError(
       Cat("the queue of ", name_, " is full, with ", limit_, " calls (--max-queue)")));
 }
 
-absl::Status JobQueue::CheckRoom(Duration time_left) const {
+absl::Status JobQueue::CheckCapacity(Duration time_left) const {
   const int64_t size = size_;
-  if (size >= limit_) return Full();
-  // Half is left for the call itself, the network and errors of the estimate.
+  if (size >= limit_) return FullError();
+  // Half of the time is left for the call itself, the network and errors in the estimate.
   const Duration expected = wait();
   if (size == 0 || expected <= time_left / 2) return absl::OkStatus();
   const auto milliseconds = [](Duration time) { return static_cast<double>(time.count()) / 1e6; };
@@ -22,22 +20,22 @@ absl::Status JobQueue::CheckRoom(Duration time_left) const {
 }
 
 absl::Status JobQueue::Push(Job& job, Duration time_left) {
-  const std::lock_guard lock(mutex_);
-  RETURN_IF_ERROR(CheckRoom(time_left));
+  const absl::MutexLock lock(&mutex_);
+  RETURN_IF_ERROR(CheckCapacity(time_left));
   jobs_.push_back(&job);
   ++size_;
   return absl::OkStatus();
 }
 
 void JobQueue::PushFront(Job& job) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   jobs_.push_front(&job);
   ++size_;
 }
 
 Job* JobQueue::Pop() {
   if (size_ == 0) return nullptr;
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   if (jobs_.empty()) return nullptr;
   Job* const job = jobs_.front();
   jobs_.pop_front();
@@ -45,15 +43,15 @@ Job* JobQueue::Pop() {
   return job;
 }
 
-void JobQueue::Record(Duration time) {
-  // A moving mean, to which a lost update does no harm.
+void JobQueue::ObserveJobTime(Duration time) {
+  // This is a moving mean, so it does no harm if a race loses an update.
   const int64_t mean = mean_nanoseconds_.load(std::memory_order_relaxed);
   mean_nanoseconds_.store(mean + (time.count() - mean) / 8, std::memory_order_relaxed);
 }
 
 absl::Status Lane::Submit(Job& job, JobQueue::Duration time_left) {
   {
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     if (free_turns_ == 0) return queue_.Push(job, time_left);
     --free_turns_;
   }
@@ -69,15 +67,15 @@ void Lane::Work(Job* job) {
   while (job != nullptr) {
     Turn turn;
     {
-      const std::lock_guard lock(mutex_);
+      const absl::MutexLock lock(&mutex_);
       turn.start = Clock::now();
       turns_.push_back(&turn);
     }
     job->Run([&] {
-      const std::lock_guard lock(mutex_);
+      const absl::MutexLock lock(&mutex_);
       if (Job* next = EndTurn(turn)) Start(*next);
     });
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     if (turn.ran_long) --long_jobs_;
     job = EndTurn(turn);
   }
@@ -85,14 +83,14 @@ void Lane::Work(Job* job) {
 
 Job* Lane::EndTurn(Turn& turn) {
   if (std::erase(turns_, &turn) == 0) return nullptr;
-  queue_.Record(Clock::now() - turn.start);
+  queue_.ObserveJobTime(Clock::now() - turn.start);
   Job* const next = queue_.Pop();
   if (next == nullptr) ++free_turns_;
   return next;
 }
 
 void Lane::EndLongTurns(Clock::time_point now) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   while (!turns_.empty() && turns_.front()->start + kLongTurn <= now && long_jobs_ < kMaxLongJobs) {
     ++long_jobs_;
     turns_.front()->ran_long = true;
@@ -107,20 +105,20 @@ void Lane::Resume(Job& job) {
 }
 
 bool Lane::IsStuck(const void* lock) {
-  const std::lock_guard guard(mutex_);
+  const absl::MutexLock guard(&mutex_);
   const auto line = lines_.find(lock);
   return line != lines_.end() && line->second.stuck;
 }
 
 bool Lane::MarkStuck(const void* lock, bool is_first) {
-  const std::lock_guard guard(mutex_);
+  const absl::MutexLock guard(&mutex_);
   const auto [line, is_new] = lines_.try_emplace(lock);
   line->second.stuck = true;
   return is_first || is_new;
 }
 
 absl::Status Lane::Park(const void* lock, Job& job) {
-  const std::lock_guard guard(mutex_);
+  const absl::MutexLock guard(&mutex_);
   const auto [line, is_new] = lines_.try_emplace(lock);
   if (is_new) {
     Resume(job);
@@ -128,13 +126,13 @@ absl::Status Lane::Park(const void* lock, Job& job) {
     line->second.parked.push_back(&job);
     ++parked_;
   } else {
-    return queue_.Full();
+    return queue_.FullError();
   }
   return absl::OkStatus();
 }
 
 void Lane::LeaveLine(const void* lock) {
-  const std::lock_guard guard(mutex_);
+  const absl::MutexLock guard(&mutex_);
   Line& line = lines_.at(lock);
   if (line.parked.empty()) return void(lines_.erase(lock));
   line.stuck = false;

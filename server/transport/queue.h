@@ -5,19 +5,20 @@
 #include <chrono>
 #include <deque>
 #include <map>
-#include <mutex>
 #include <vector>
 
+#include "absl/synchronization/mutex.h"
 #include "kernels/base/status.h"
 #include "kernels/base/thread_pool.h"
 
 namespace sparseops {
 
+// Work that can be queued. Queues do not own their jobs.
 class Job {
  public:
-  // `on_waiting` is to be called if the job stops computing before it is done. The job may be gone
-  // when this returns.
-  virtual void Run(absl::FunctionRef<void()> on_waiting) = 0;
+  // The job calls `end_turn` if it stops computing before it is done, so that another can start. It
+  // may be gone when this returns.
+  virtual void Run(absl::FunctionRef<void()> end_turn) = 0;
 
  protected:
   ~Job() = default;
@@ -29,19 +30,23 @@ class JobQueue {
  public:
   using Duration = std::chrono::nanoseconds;
 
-  // `threads` take jobs from it.
+  // `threads` is how many threads take jobs from it, and `limit` is the most jobs that it holds.
   JobQueue(const char* name, int threads, int64_t limit)
       : name_(name), threads_(threads), limit_(limit) {}
 
-  // Errors are retryable.
-  absl::Status Full() const;
-  absl::Status CheckRoom(Duration time_left) const;
+  // The error for a job beyond the limit. It is retryable, as are all of this class's errors.
+  absl::Status FullError() const;
+  // Whether Push would now accept a job whose deadline is `time_left` away.
+  absl::Status CheckCapacity(Duration time_left) const;
   absl::Status Push(Job& job, Duration time_left);
-  void PushFront(Job& job);  // for one that has had its wait
-  Job* Pop();                // null if it is empty
+  // For a job that has already waited elsewhere. It is never refused.
+  void PushFront(Job& job);
+  // Returns null if the queue is empty.
+  Job* Pop();
 
-  // How long a job took, from which the wait is estimated.
-  void Record(Duration time);
+  // Reports how long a job took.
+  void ObserveJobTime(Duration time);
+  // An estimate of how long a new job would wait.
   Duration wait() const { return Duration(size_ * mean_nanoseconds_ / threads_); }
 
   const char* name() const { return name_; }
@@ -52,14 +57,17 @@ class JobQueue {
   const char* const name_;
   const int threads_;
   const int64_t limit_;
-  std::atomic<int64_t> size_ = 0;
+  std::atomic<int64_t> size_ = 0;  // of `jobs_`, for reading without the lock
   std::atomic<int64_t> mean_nanoseconds_ = 0;
-  std::mutex mutex_;
-  std::deque<Job*> jobs_;
+  absl::Mutex mutex_;
+  std::deque<Job*> jobs_ ABSL_GUARDED_BY(mutex_);
 };
 
-// A queue with threads of its own. `computing` jobs have a turn at once. Beside them run up to
-// `waiting` that have given up their turn, and some whose turn has been ended. Thread-safe.
+// A queue with threads of its own. A job needs a turn to start, and there are `computing` turns. A
+// job that waits gives up its turn but keeps its thread, so the lane has threads for `waiting`
+// more. It also has threads for some long jobs, whose turn has been taken from them.
+//
+// Thread-safe. The destructor waits for the jobs that are running.
 class Lane {
  public:
   using Clock = std::chrono::steady_clock;
@@ -78,16 +86,17 @@ class Lane {
   // Runs `task` without a turn.
   void Schedule(std::function<void()> task) { pool_.Schedule(std::move(task)); }
 
-  // Jobs that are stuck at one lock form a line, so that they do not use up the threads. Only the
+  // Jobs that wait long for one lock form a line, so that they do not use up the threads. Only the
   // first in line waits on a thread. The others are parked, and each runs again when it is first.
 
-  // Whether the first in line has waited for a while.
+  // Whether the first in the line for `lock` has already waited for a while.
   bool IsStuck(const void* lock);
-  // Says that it has. Returns whether the caller is first, as it is if there was no line.
+  // Marks the line as stuck. Returns whether the caller is first in it, which it becomes if there
+  // was no line.
   bool MarkStuck(const void* lock, bool is_first);
-  // `job` is not running. The error is retryable.
+  // Puts a job that is not running at the end of the line. The error is retryable.
   absl::Status Park(const void* lock, Job& job);
-  // For the first in line.
+  // The first in line calls this when it stops waiting, and the next one then runs.
   void LeaveLine(const void* lock);
 
   JobQueue& queue() { return queue_; }
@@ -104,17 +113,19 @@ class Lane {
   };
 
   void Start(Job& job);
+  // Runs `job`, and then each job that inherits its turn.
   void Work(Job* job);
-  // These need `mutex_`. EndTurn gives the job whose turn it is now, if any.
-  Job* EndTurn(Turn& turn);
-  void Resume(Job& job);
+  // Returns the job that gets the turn next, if any. It does nothing if the turn has already ended.
+  Job* EndTurn(Turn& turn) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Gives a parked job the next free turn.
+  void Resume(Job& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   JobQueue queue_;
-  std::mutex mutex_;
-  int free_turns_;
-  int long_jobs_ = 0;
-  std::vector<Turn*> turns_;  // oldest first
-  std::map<const void*, Line> lines_;
+  absl::Mutex mutex_;
+  int free_turns_ ABSL_GUARDED_BY(mutex_);
+  int long_jobs_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::vector<Turn*> turns_ ABSL_GUARDED_BY(mutex_);  // oldest first
+  std::map<const void*, Line> lines_ ABSL_GUARDED_BY(mutex_);
   std::atomic<int64_t> parked_ = 0;
   ThreadPool pool_;
 };

@@ -2,75 +2,96 @@
 
 #include <charconv>
 
-#include "server/transport/caller.h"
+#include "common/wire/envelope.h"
+#include "kernels/base/work_scope.h"
+#include "server/transport/compression.h"
 
 namespace sparseops {
+namespace {
 
-// One run of a request.
-class Dispatcher::RequestCall::Work final : public WorkScope {
+// One run of a request. It decides what the request does when it has to wait for a lock.
+class RequestScope final : public WorkScope {
  public:
-  Work(RequestCall& call, absl::FunctionRef<void()> on_waiting)
-      : WorkScope(/*brief=*/call.lane_ == nullptr), call_(call), on_waiting_(on_waiting) {}
-  ~Work() { LeaveLine(); }
+  using CheckFunction = absl::FunctionRef<absl::Status(Clock::time_point now, bool open_ended)>;
+
+  // `lane` is where the request runs, or null on a poller. `line` is the lock for which it is
+  // already first in line, if any. It is parked only if it is `restartable`.
+  RequestScope(CallResources& resources, Lane* lane, const void* line, bool restartable,
+               CheckFunction check, absl::FunctionRef<void()> end_turn)
+      : WorkScope(/*brief=*/lane == nullptr),
+        resources_(resources),
+        lane_(lane),
+        line_(line),
+        restartable_(restartable),
+        check_(check),
+        end_turn_(end_turn) {}
+  ~RequestScope() { LeaveLine(); }
 
   using WorkScope::has_effects;
+  // The lock in whose line the request should be parked, if that is why it restarts.
   const void* parks_at() const { return parks_at_; }
 
   absl::Status CheckWanted(Clock::time_point now) const override {
-    const Dispatcher& dispatcher = call_.dispatcher_;
-    const bool stops = dispatcher.drained_ || (open_ended() && dispatcher.ends_programs_);
-    return stops && !call_.is_probe() ? Stopping() : call_.CheckAwaited(now);
+    return check_(now, open_ended());
   }
 
  private:
-  // Most waits are short, so a call keeps its turn until it, or one ahead of it, is stuck.
+  // Most waits are short, so a request keeps its turn until it, or one ahead of it, is stuck. Then
+  // it waits without a turn if it is first in line, and is parked otherwise.
   absl::Status OnWait(const void* lock, bool stuck) override {
-    Lane& lane = *call_.lane_;
-    const bool was_first = call_.line_ == lock;
-    if (!stuck && (was_first || !lane.IsStuck(lock))) return absl::OkStatus();
+    const bool was_first = line_ == lock;
+    if (!stuck && (was_first || !lane_->IsStuck(lock))) return absl::OkStatus();
     if (!was_first) LeaveLine();
-    if (lane.MarkStuck(lock, was_first)) {
-      call_.line_ = lock;
-    } else if (call_.restartable_ && !has_effects()) {
+    if (lane_->MarkStuck(lock, was_first)) {
+      line_ = lock;
+    } else if (restartable_ && !has_effects()) {
       parks_at_ = lock;
-      return WorkScope::Restart();
+      return Restart();
     }
-    on_waiting_();
+    end_turn_();
     return absl::OkStatus();
   }
 
   void OnAcquired(const void* lock) override {
-    if (call_.line_ == lock) LeaveLine();
+    if (line_ == lock) LeaveLine();
   }
 
+  void OnBeginWaiting() override { end_turn_(); }
+
   void Schedule(std::function<void()> task) override {
-    call_.dispatcher_.large_reads_.Schedule(std::move(task));
+    resources_.large_reads.Schedule(std::move(task));
   }
 
   void LeaveLine() {
-    if (call_.line_ != nullptr) call_.lane_->LeaveLine(std::exchange(call_.line_, nullptr));
+    if (line_ != nullptr) lane_->LeaveLine(std::exchange(line_, nullptr));
   }
 
-  RequestCall& call_;
-  const absl::FunctionRef<void()> on_waiting_;
+  CallResources& resources_;
+  Lane* const lane_;
+  const void* line_;
+  const bool restartable_;
+  const CheckFunction check_;
+  const absl::FunctionRef<void()> end_turn_;
   const void* parks_at_ = nullptr;
 };
 
-void Dispatcher::AwaitRequest(Route& route) {
-  (new RequestCall(*this, route, route.method->error_reply != nullptr))->Await();
+}  // namespace
+
+Call* NewRequestCall(CallResources& resources, Route& route) {
+  return new RequestCall(resources, route, /*is_stream=*/route.method->error_reply != nullptr);
 }
 
-void Dispatcher::RequestCall::Happen(bool ok) {
+void RequestCall::OnComplete(bool ok) {
   switch (state_) {
-    case State::kAwaited:
+    case State::kAwaiting:
       if (!ok) return Destroy();
       Begin();
-      dispatcher_.Replace(*route_);
+      Pollers::Defer(route_->await_call);
       return Accept();
     case State::kReading:
       entry_->EndWaiting();
       if (ok) return Receive();
-      dispatcher_.memory_.Trim();  // gRPC may have dropped most of a large request
+      resources_.memory.Trim();  // gRPC may have dropped most of a large request
       if (is_stream_) return End(absl::OkStatus());
       return Refuse(absl::CancelledError("the call ended before a whole request had come"));
     case State::kWriting:
@@ -83,128 +104,147 @@ void Dispatcher::RequestCall::Happen(bool ok) {
   }
 }
 
-void Dispatcher::RequestCall::Accept() {
-  stream_deadline_ = deadline_;
-  if (is_probe() && !CheckToken().ok()) {  // a stranger's bytes are not taken in
-    request_ = EmptyMessage();
+void RequestCall::Accept() {
+  call_deadline_ = context_.deadline;
+  if (is_probe() && !CheckToken().ok()) {  // nothing is read from a client without a token
+    request_.encoded = EmptyMessage();
     return Submit();
   }
-  absl::Status status = CheckWelcome();
+  absl::Status status = CheckMayRun();
   if (status.ok()) status = ReceiveAttemptInMetadata();
-  if (status.ok()) status = Admit();
+  if (status.ok()) status = Open();
   return status.ok() ? Read() : Refuse(status);
 }
 
-// A client may announce a large request, which is then refused before it has been sent.
-absl::Status Dispatcher::RequestCall::Admit() {
+// A client may announce the size of its request, so that it can be refused before it is sent.
+absl::Status RequestCall::Open() {
   if (is_stream_) {
     RETURN_IF_ERROR(OpenStream());
     charge_.set_bulk(true);
     return charge_.GrowTo(kCallBytes);
   }
-  in_flight_.emplace(dispatcher_.in_flight_);
+  in_flight_.emplace(resources_.activity.in_flight());
   const std::string_view announced = Metadata("sparseops-request-bytes");
   uint32_t bytes = 0;
   std::from_chars(announced.begin(), announced.end(), bytes);
   RETURN_IF_ERROR(CheckSize(bytes));
   RETURN_IF_ERROR(Reserve(bytes));
-  return bytes > 0 ? queue().CheckRoom(TimeLeft()) : absl::OkStatus();
+  return bytes > 0 ? queue().CheckCapacity(TimeLeft()) : absl::OkStatus();
 }
 
-absl::Status Dispatcher::RequestCall::CheckSize(int64_t request_bytes) const {
-  const int64_t limit = dispatcher_.options_.max_message_bytes;
+absl::Status RequestCall::CheckSize(int64_t request_bytes) const {
+  const int64_t limit = resources_.options.max_message_bytes;
   if (request_bytes <= limit) return absl::OkStatus();
   return absl::ResourceExhaustedError(Cat("the request has ", request_bytes,
                                           " bytes, but the limit is ", limit,
                                           " (--max-message-size)"));
 }
 
-absl::Status Dispatcher::RequestCall::Reserve(int64_t request_bytes) {
+absl::Status RequestCall::Reserve(int64_t request_bytes) {
   if (is_probe()) return absl::OkStatus();
-  const bool small = request_bytes < kMaxSmallBytes && !IsCompressed(request_);
-  lane_ = route_->access >= Access::kWrite ? &dispatcher_.changes_
+  const bool small = request_bytes < kMaxSmallBytes && !IsCompressed(request_.encoded);
+  lane_ = route_->access >= Access::kWrite ? &resources_.changes
           : small                          ? nullptr
-                                           : &dispatcher_.large_reads_;
+                                           : &resources_.large_reads;
   charge_.set_bulk(!small || route_->access == Access::kWrite);
   charge_.ShrinkTo(MemoryForRequest(request_bytes));
   return charge_.GrowTo(MemoryForRequest(request_bytes));
 }
 
-void Dispatcher::RequestCall::Read() {
+void RequestCall::Read() {
   state_ = State::kReading;
-  entry_->BeginWaiting(stream_deadline_);
-  stream_.Read(&request_, tag());
+  entry_->BeginWaiting(call_deadline_);
+  stream_.Read(&request_.encoded, tag());
 }
 
-void Dispatcher::RequestCall::Receive() {
-  ExpandIfSmall(request_);
-  const absl::Status status = is_stream_ ? CheckWelcome() : absl::OkStatus();
+void RequestCall::Receive() {
+  DecompressIfSmall(request_);
+  const absl::Status status = is_stream_ ? CheckMayRun() : absl::OkStatus();
   return status.ok() ? Submit() : Refuse(status);
 }
 
-void Dispatcher::RequestCall::Submit() {
+void RequestCall::Submit() {
   arrived_ = Clock::now();
-  if (!in_flight_) in_flight_.emplace(dispatcher_.in_flight_);
-  route_->metrics.Received(SizeOf(request_));
-  BeginWork();
+  if (!in_flight_) in_flight_.emplace(resources_.activity.in_flight());
+  route_->metrics.CountReceived(request_.size());
+  resources_.activity.BeginWork();
   if (is_probe()) {
-    if (SizeOf(request_) < kMaxSmallBytes) return Run([] {});
-    return Reply(Invalid(route_->name, ": the request has ", SizeOf(request_),
-                         " bytes; the limit is ", kMaxSmallBytes - 1));
+    if (request_.size() < kMaxSmallBytes) return Run([] {});
+    return Complete(Invalid(route_->name, ": the request has ", request_.size(),
+                            " bytes; the limit is ", kMaxSmallBytes - 1));
   }
-  // The handler frees a larger request as soon as it has decoded it.
+  // A larger request is not kept for another run, so that the handler can free it early.
   constexpr int64_t kMaxKeptBytes = 4 << 20;
-  restartable_ = SizeOf(request_) <= kMaxKeptBytes;
-  absl::Status status = Reserve(SizeOf(request_));
-  if (status.ok() && route_->access == Access::kWrite) status = CheckRoomToSend(0);
+  restartable_ = request_.size() <= kMaxKeptBytes;
+  absl::Status status = Reserve(request_.size());
+  if (status.ok() && route_->access == Access::kWrite) status = CheckCapacityToSend(0);
   if (status.ok()) {  // once it is submitted, `this` may be gone
-    // An inference stream's request may write to shared memory, and its cancellation may be the
-    // very next event. Through the queue it runs once the events that are there have been handled.
+    // A request in an inference stream may write to shared memory, and its cancellation may be the
+    // very next event. Queueing it lets the poller handle the events that are ready first.
     const bool queues =
-        route_->method->error_reply != nullptr && dispatcher_.options_.allow_shared_memory;
-    status = lane_ != nullptr ? SubmitTo(*lane_, *this, TimeLeft())
+        route_->method->error_reply != nullptr && resources_.options.allow_shared_memory;
+    status = lane_ != nullptr ? Pollers::SubmitTo(*lane_, *this, TimeLeft())
              : queues         ? queue().Push(*this, TimeLeft())
-                              : dispatcher_.SubmitSmallRead(*this, TimeLeft());
+                              : resources_.pollers.SubmitSmallRead(*this, TimeLeft());
   }
-  if (!status.ok()) Reply(Within(route_->name, status));
+  if (!status.ok()) Complete(Within(route_->name, status));
 }
 
-void Dispatcher::RequestCall::Run(absl::FunctionRef<void()> on_waiting) {
+void RequestCall::Run(absl::FunctionRef<void()> end_turn) {
+  const auto check_wanted = [this](Clock::time_point now, bool open_ended) {
+    const bool stops = resources_.activity.Interrupts(open_ended) && !is_probe();
+    return stops ? Stopping() : CheckClientWaits(now);
+  };
   const Clock::time_point start = Clock::now();
-  std::optional<Work> work(std::in_place, *this, on_waiting);
-  absl::Status status = Within(route_->name, work->CheckWanted(start));
+  std::optional<RequestScope> scope(std::in_place, resources_, lane_, std::exchange(line_, nullptr),
+                                    restartable_, check_wanted, end_turn);
+  absl::Status status = Within(route_->name, scope->CheckWanted(start));
   const bool runs = status.ok();
-  absl::StatusOr<grpc::ByteBuffer> reply =
-      runs ? Refusable([&] { return Handle(on_waiting); }) : status;
+  Message reply;
+  if (runs) status = Handle(reply);
   const bool restarts = WorkScope::WillRestart();
-  const void* const lock = work->parks_at();
-  // What an interrupted call has computed has holes, even if its handler did not notice.
-  if (reply.ok() && !work->has_effects() && !WorkScope::status().ok()) reply = WorkScope::status();
-  work.reset();
+  const void* const lock = scope->parks_at();
+  // An interrupted run's result is incomplete, even if its handler did not notice.
+  if (!scope->has_effects()) status.Update(WorkScope::status());
+  scope.reset();
 
   const Clock::time_point end = Clock::now();
-  if (runs && lane_ == nullptr && !is_probe()) queue().Record(end - start);
+  if (runs && lane_ == nullptr && !is_probe()) queue().ObserveJobTime(end - start);
   if (restarts) {
     status = Restart(lock);  // once that succeeds, `this` may be gone
-    if (!status.ok()) Reply(Within(route_->name, status));
+    if (!status.ok()) Complete(Within(route_->name, status));
     return;
   }
-  if (runs) route_->metrics.Ran(start - arrived_, end - start);
-  // A read can still be refused, and only now is its size known.
-  if (reply.ok() && route_->access == Access::kRead) {
-    status = CheckRoomToSend(SizeOf(*reply));
-    if (!status.ok()) reply = Within(route_->name, status);
+  if (runs) route_->metrics.ObserveTimes(start - arrived_, end - start);
+  // A read can still be refused, and only now is the size of its reply known.
+  if (status.ok() && route_->access == Access::kRead) {
+    status = Within(route_->name, CheckCapacityToSend(reply.size()));
   }
-  Reply(reply);
+  status.ok() ? Complete(std::move(reply)) : Complete(status);
 }
 
-absl::Status Dispatcher::RequestCall::Restart(const void* lock) {
-  charge_.ShrinkTo(MemoryForRequest(SizeOf(request_)));
+absl::Status RequestCall::Handle(Message& reply) {
+  RETURN_IF_ERROR(Within(route_->name, DecompressWithinLimits(request_)));
+  return RunMetered([&]() -> absl::Status {
+    // The handler may clear its request, but another run or an error's reply may need it.
+    const bool keeps = restartable_ || route_->method->error_reply != nullptr;
+    Message copy = keeps ? request_ : Message();
+    ASSIGN_OR_RETURN(reply, route_->method->handle(context_, keeps ? copy : request_));
+    // Encoding allocates, so it is done under the meter. The copy into a region waits until the
+    // reply is final, since it overwrites the request.
+    if (!BelongsInRegion(context_.region, reply)) reply.EncodeTensors();
+    return absl::OkStatus();
+  });
+}
+
+absl::Status RequestCall::Restart(const void* lock) {
+  charge_.ShrinkTo(MemoryForRequest(request_.size()));
   if (lock == nullptr) {
-    lane_ = &dispatcher_.large_reads_;
-    return SubmitTo(*lane_, *this, TimeLeft());
+    lane_ = &resources_.large_reads;
+    return Pollers::SubmitTo(*lane_, *this, TimeLeft());
   }
-  // It is parked only once, or a call for two busy tables could go from line to line for ever.
+  // A call is parked only once. Otherwise one that needs two busy tables could go from line to line
+  // for ever.
   restartable_ = false;
   line_ = lock;
   absl::Status status = lane_->Park(lock, *this);
@@ -212,14 +252,14 @@ absl::Status Dispatcher::RequestCall::Restart(const void* lock) {
   return status;
 }
 
-// A connection may hold half of the memory that others leave, and more for small replies. So
-// however many clients stop reading, some is left.
-absl::Status Dispatcher::RequestCall::CheckRoomToSend(int64_t bytes) const {
+// A connection's unread replies may take half of the memory that others leave, and more if they are
+// small. So some memory is always left, however many clients stop reading.
+absl::Status RequestCall::CheckCapacityToSend(int64_t bytes) const {
   constexpr int64_t kAlwaysAllowed = 1 << 20;
   const int64_t unsent = entry_->unsent_bytes();
   if (unsent < kAlwaysAllowed) return absl::OkStatus();
-  const MemoryShares& shares = dispatcher_.memory_.shares();
-  const CallMemory::Usage used = dispatcher_.memory_.usage();
+  const MemoryShares& shares = resources_.memory.shares();
+  const CallMemory::Usage used = resources_.memory.usage();
   const int64_t free = shares.calls + shares.tables - used.calls - used.tables;
   if (unsent + bytes <= (bytes < kMaxSmallBytes ? 3 : 1) * free) return absl::OkStatus();
   return Retryable(absl::ResourceExhaustedError(
@@ -227,51 +267,41 @@ absl::Status Dispatcher::RequestCall::CheckRoomToSend(int64_t bytes) const {
           " are free (--memory-limit)")));
 }
 
-absl::StatusOr<grpc::ByteBuffer> Dispatcher::RequestCall::Handle(
-    absl::FunctionRef<void()> on_waiting) {
-  RETURN_IF_ERROR(Within(route_->name, ExpandWithinLimits(request_)));
-  const Scope scope(charge_, on_waiting);
-  const Caller caller([this] { return context_.peer(); }, &region_);
-  Engine& engine = dispatcher_.parts_.engine;
-  if (!restartable_ && route_->method->error_reply == nullptr) {
-    return route_->method->handle(engine, request_);
+void RequestCall::Complete(absl::StatusOr<Message> reply) {
+  resources_.activity.EndWork();
+  CountOutcome(reply.status());
+  Answer(std::move(reply));
+}
+
+void RequestCall::Answer(absl::StatusOr<Message> reply) {
+  if (!reply.ok()) {
+    if (!is_stream_) return End(reply.status());
+    const absl::Status status = reply.status();
+    reply.emplace().encoded = route_->method->error_reply(request_, status);
   }
-  grpc::ByteBuffer shared = request_;  // another run, or an error's reply, may need the request
-  return route_->method->handle(engine, shared);
+  route_->metrics.CountSent(reply->size());
+  Send(reply->encoded);
 }
 
-void Dispatcher::RequestCall::Reply(const absl::StatusOr<grpc::ByteBuffer>& reply) {
-  EndWork();
-  Record(reply.status());
-  Answer(reply);
-}
-
-void Dispatcher::RequestCall::Answer(const absl::StatusOr<grpc::ByteBuffer>& reply) {
-  if (!reply.ok() && !is_stream_) return End(reply.status());
-  const grpc::ByteBuffer message =
-      reply.ok() ? *reply : route_->method->error_reply(request_, reply.status());
-  route_->metrics.Sent(SizeOf(message));
-  Send(message);
-}
-
-void Dispatcher::RequestCall::Send(const grpc::ByteBuffer& message) {
-  request_.Clear();
-  charge_.ShrinkTo(kCallBytes + SizeOf(message));
+void RequestCall::Send(const grpc::ByteBuffer& message) {
+  const auto bytes = static_cast<int64_t>(message.Length());
+  request_ = {};
+  charge_.ShrinkTo(kCallBytes + bytes);
   charge_.set_buffered(false);
   state_ = is_stream_ ? State::kWriting : State::kFinishing;
-  entry_->BeginWaiting(std::max(deadline_, Clock::now()), SizeOf(message));
+  entry_->BeginWaiting(std::max(context_.deadline, Clock::now()), bytes);
   if (is_stream_) return stream_.Write(message, tag());
   AddTimeToTrailers();
   stream_.WriteAndFinish(message, {}, grpc::Status::OK, tag());
 }
 
-void Dispatcher::RequestCall::Refuse(const absl::Status& status) {
-  Record(status);
+void RequestCall::Refuse(const absl::Status& status) {
+  CountOutcome(status);
   End(Within(route_->name, status));
 }
 
-void Dispatcher::RequestCall::End(const absl::Status& status) {
-  request_.Clear();
+void RequestCall::End(const absl::Status& status) {
+  request_ = {};
   charge_.ShrinkTo(0);
   entry_->EndWaiting();
   state_ = State::kFinishing;

@@ -1,22 +1,25 @@
 #pragma once
 
-#include "common/wire/region.h"
 #include "server/transport/call.h"
 
 namespace sparseops {
 
-// A call of a Method: one request, or a stream of them. It holds no thread while it waits.
-class Dispatcher::RequestCall : public Call, private Job {
+// A call of a Method: one request, or a stream of them that are answered one at a time. It holds no
+// thread while it waits for its client. See Call for its threading and lifetime.
+//
+// A request passes through Read, Receive, Submit, Run, Answer and Send.
+class RequestCall : public Call, private Job {
  public:
-  RequestCall(Dispatcher& dispatcher, Route& route, bool is_stream)
-      : Call(dispatcher, route), is_stream_(is_stream) {}
+  RequestCall(CallResources& resources, Route& route, bool is_stream)
+      : Call(resources, route), is_stream_(is_stream) {}
 
  protected:
-  // Before the first request is read.
-  virtual absl::Status Admit();
-  // `request_` has come. Leads to one call of Send or End.
+  // Reserves what the call needs before its first request is read.
+  virtual absl::Status Open();
+  // Takes `request_`, which has just been read. It must lead to one call of Send or Refuse.
   virtual void Receive();
-  virtual void Answer(const absl::StatusOr<grpc::ByteBuffer>& reply);
+  // Sends the result of a request.
+  virtual void Answer(absl::StatusOr<Message> reply);
 
   absl::Status CheckSize(int64_t request_bytes) const;
   // Queues or runs `request_`, which leads to Answer.
@@ -24,36 +27,38 @@ class Dispatcher::RequestCall : public Call, private Job {
   void Send(const grpc::ByteBuffer& message);
   // Ends the call without running a request.
   void Refuse(const absl::Status& status);
-  JobQueue& queue() { return lane_ != nullptr ? lane_->queue() : dispatcher_.small_reads_; }
+  JobQueue& queue() { return lane_ != nullptr ? lane_->queue() : resources_.pollers.small_reads(); }
 
-  grpc::ByteBuffer request_;
-  Clock::time_point stream_deadline_;  // a request of a session may have an earlier one
-  Region region_;                      // only a session has one
+  Message request_;
+  Clock::time_point call_deadline_;  // a request in a session may have an earlier one
 
  private:
-  class Work;
+  // The gRPC operation that the call waits for.
+  enum class State : uint8_t { kAwaiting, kReading, kWriting, kFinishing };
 
-  enum class State : uint8_t { kAwaited, kReading, kWriting, kFinishing };
-
-  void Happen(bool ok) override;
+  void OnComplete(bool ok) override;
   void Accept();
+  // Chooses the lane for a request of this size, and reserves its memory.
   absl::Status Reserve(int64_t request_bytes);
   void Read();
-  void Run(absl::FunctionRef<void()> on_waiting) override;
-  absl::StatusOr<grpc::ByteBuffer> Handle(absl::FunctionRef<void()> on_waiting);
-  // Runs it again in a lane, after the calls that wait for `lock` if there is one.
+  void Run(absl::FunctionRef<void()> end_turn) override;
+  absl::Status Handle(Message& reply);
+  // Runs the request again in a lane. If `lock` is not null, it goes behind the calls that already
+  // wait for that lock.
   absl::Status Restart(const void* lock);
-  absl::Status CheckRoomToSend(int64_t bytes) const;
-  void Reply(const absl::StatusOr<grpc::ByteBuffer>& reply);
+  // Refuses a reply of this size if the connection has too many that its client has not read.
+  absl::Status CheckCapacityToSend(int64_t bytes) const;
+  // Ends the work that Submit began, and answers.
+  void Complete(absl::StatusOr<Message> reply);
   void End(const absl::Status& status);
-  JobQueue::Duration TimeLeft() const { return deadline_ - Clock::now(); }
+  JobQueue::Duration TimeLeft() const { return context_.deadline - Clock::now(); }
 
   const bool is_stream_;
-  State state_ = State::kAwaited;
-  Lane* lane_ = nullptr;  // none for a small read
+  State state_ = State::kAwaiting;
+  Lane* lane_ = nullptr;  // null for a small read, which runs on a poller
   Clock::time_point arrived_;
-  bool restartable_ = false;
-  const void* line_ = nullptr;  // the lock in whose line it is
+  bool restartable_ = false;    // whether `request_` is kept while the handler runs
+  const void* line_ = nullptr;  // the lock for which the call is parked, and then first in line
 };
 
 }  // namespace sparseops

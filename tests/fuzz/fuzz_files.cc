@@ -17,7 +17,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Lengths and checksums are filled in around all but a whole file, so that the parsers go on.
+// The kinds of part. Except in a whole file, lengths and checksums are filled in correctly, so that
+// the parsers get past them.
 enum Kind : char {
   kFile,
   kNpyHeader,
@@ -31,7 +32,7 @@ enum Kind : char {
 
 MessageMutator mutator;
 
-// It is removed at exit.
+// The folder for the files, which is removed at exit.
 const fs::path& Folder() {
   static const struct Temporary {
     ~Temporary() { fs::remove_all(path); }
@@ -79,7 +80,7 @@ absl::Status WriteExport(const fs::path& path, const std::string& wire, std::str
   return writer->Finish();
 }
 
-// Gives the one to open.
+// Writes the files that the parts describe, and returns the one to open.
 absl::StatusOr<fs::path> WriteFiles(const Parts& parts) {
   std::array<std::string, kKinds> text;
   for (const std::string& part : parts) text[uint8_t(part[0]) % kKinds] = part.substr(1);
@@ -98,8 +99,8 @@ absl::StatusOr<fs::path> WriteFiles(const Parts& parts) {
   return Folder() / "index.json";
 }
 
-// What a client does with a file before a server has seen its header.
-absl::Status DealToShards(const fs::path& path) {
+// Does what a client does with a file before a server has seen its header.
+absl::Status SplitAmongShards(const fs::path& path) {
   ASSIGN_OR_RETURN(TableReader reader, TableReader::Open(path, ""));
   reader.DropSlots();
   std::ignore = ShareOf(reader.header(), {1, 2});
@@ -113,7 +114,7 @@ std::string Contents(const fs::path& path) {
 
 std::string Part(Kind kind, const std::string& text) { return char{kind} + text; }
 
-// A table's export in each form that an input can take.
+// Adds a table's export to the seeds, in each form that an input can take.
 void AddExport(const Engine& engine, std::string_view name, std::vector<Parts>& seeds) {
   Export cut = Must(engine.BeginExport({&name, 1}, TableCut::Content::kEverything));
   v1::TableHeader header = ToWire(cut.headers()[0]);
@@ -172,10 +173,10 @@ std::vector<Parts> Seeds() {
 
 absl::Status Run(const Parts& parts) {
   ASSIGN_OR_RETURN(const std::string path, WriteFiles(parts));
-  DealToShards(path).IgnoreError();
-  // Each load replaces the tables of the last.
+  SplitAmongShards(path).IgnoreError();
+  // Each preload replaces the tables of the one before.
   static const std::unique_ptr<Engine> engine = Must(OpenEngine());
-  RETURN_IF_ERROR(LoadTables(*engine, {&path, 1}, [] { return false; }));
+  RETURN_IF_ERROR(PreloadTables(*engine, {&path, 1}, [] { return false; }));
   UseTables(*engine);
   return absl::OkStatus();
 }

@@ -4,6 +4,7 @@
 #include "absl/strings/str_replace.h"
 #include "common/wire/codec.h"
 #include "kernels/base/memory_meter.h"
+#include "server/protocols/native/methods.h"
 #include "server/protocols/open_inference/methods.h"
 #include "tests/fuzz/message_mutator.h"
 #include "tests/fuzz/request_seeds.h"
@@ -14,31 +15,42 @@ namespace {
 
 namespace protobuf = google::protobuf;
 
-// In the first byte of an input, it makes the engine kShard.
+// If the first byte of an input has this bit, the engine is kShard.
 constexpr int kOnShard = 0x80;
 
 MessageMutator mutator;
 
+// The methods that are fuzzed, bound to `engine`.
+MethodList MethodsOf(Engine& engine) {
+  MethodList list;
+  AddNativeMethods(engine, list);
+  AddKserveMethods(
+      engine, [] { return true; }, {}, list);
+  AddNativeStreamMethods(engine, list);
+  return list;
+}
+
+// A method, by its position in one of the two vectors of MethodsOf.
 struct Route {
   const protobuf::MethodDescriptor* descriptor;
-  const Method* unary;
-  const StreamMethod* stream;
+  bool is_stream;
+  size_t index;
 };
 
 const std::vector<Route>& Routes() {
-  static const std::vector<Method> kserve = KserveMethods([] { return true; });
   static const std::vector<Route> routes = [] {
-    const auto find = [](const char* path) {
-      return protobuf::DescriptorPool::generated_pool()->FindMethodByName(
-          absl::StrReplaceAll(path + 1, {{"/", "."}}));
-    };
     std::vector<Route> routes;
-    for (const auto methods : {NativeMethods(), std::span(kserve)}) {
-      for (const Method& method : methods) routes.push_back({find(method.path), &method});
-    }
-    for (const StreamMethod& method : NativeStreamMethods()) {
-      routes.push_back({find(method.path), nullptr, &method});
-    }
+    const auto add = [&](const auto& methods, bool is_stream) {
+      for (size_t i = 0; i < methods.size(); ++i) {
+        const std::string name = absl::StrReplaceAll(methods[i].path + 1, {{"/", "."}});
+        routes.push_back(
+            {protobuf::DescriptorPool::generated_pool()->FindMethodByName(name), is_stream, i});
+      }
+    };
+    const std::unique_ptr<Engine> engine = Must(OpenEngine());
+    const MethodList list = MethodsOf(*engine);
+    add(list.methods, /*is_stream=*/false);
+    add(list.stream_methods, /*is_stream=*/true);
     return routes;
   }();
   return routes;
@@ -53,7 +65,7 @@ std::unique_ptr<Message> New(const protobuf::Descriptor* type) {
       protobuf::MessageFactory::generated_factory()->GetPrototype(type)->New());
 }
 
-// In two slices, as a message may come off the network.
+// Returns a part's message in two slices, as it might come off the network.
 grpc::ByteBuffer MessageOf(const std::string& part) {
   const size_t half = (part.size() - 1) / 2;
   const grpc::Slice slices[] = {part.substr(1, half), part.substr(1 + half)};
@@ -71,19 +83,20 @@ void CheckReply(const Route& route, const grpc::ByteBuffer& reply) {
   Require(absl::InternalError(Cat("no client can parse this reply of ", route.descriptor->name())));
 }
 
-// The parts from one on, for as long as they name its method.
-class Messages final : public ByteStream {
+// A stream of the first part in `left`, and of those after it that name the same method.
+class Messages final : public MessageStream {
  public:
   explicit Messages(std::span<const std::string>& left) : left_(left), route_(RouteOf(left[0])) {}
 
-  bool Read(grpc::ByteBuffer& message) override {
+  bool Read(sparseops::Message& message) override {
     if (left_.empty() || &RouteOf(left_[0]) != &route_) return false;
-    message = MessageOf(left_[0]);
+    message.encoded = MessageOf(left_[0]);
     left_ = left_.subspan(1);
     return true;
   }
-  bool Write(const grpc::ByteBuffer& message) override {
-    CheckReply(route_, message);
+  bool Write(sparseops::Message message) override {
+    message.EncodeTensors();
+    CheckReply(route_, message.encoded);
     return true;
   }
   bool IsOver() const override { return false; }
@@ -93,7 +106,7 @@ class Messages final : public ByteStream {
   const Route& route_;
 };
 
-// Stands in for the server's admission control.
+// Stands in for the server's memory limit.
 class SmallAccount final : public MemoryMeter::Account {
   absl::Status Ask(int64_t bytes) override {
     return bytes <= 2 << 20 ? absl::OkStatus() : absl::ResourceExhaustedError("the fuzzer's limit");
@@ -102,23 +115,24 @@ class SmallAccount final : public MemoryMeter::Account {
   void Close(int64_t /*bytes*/) override {}
 };
 
-// Takes its messages off the front.
-absl::Status Call(Engine& engine, std::span<const std::string>& left) {
+// Makes one call, whose messages it takes off the front of `left`.
+absl::Status MakeCall(const MethodList& list, std::span<const std::string>& left) {
   const Route& route = RouteOf(left[0]);
   Messages messages(left);
-  if (route.stream != nullptr) return route.stream->handle(engine, messages);
-  grpc::ByteBuffer request;
+  if (route.is_stream) return list.stream_methods[route.index].handle({}, messages);
+  const Method& method = list.methods[route.index];
+  sparseops::Message request;
   messages.Read(request);
-  const grpc::ByteBuffer copy = request;
-  const absl::StatusOr<grpc::ByteBuffer> reply = Refusable([&] {
+  const sparseops::Message copy = request;
+  const absl::StatusOr<sparseops::Message> reply = Refusable([&] {
     SmallAccount account;
     const MemoryMeter meter(account);
-    return route.unary->handle(engine, request);
+    return method.handle({}, request);
   });
   if (reply.ok()) {
     messages.Write(*reply);
-  } else if (route.unary->error_reply != nullptr) {
-    messages.Write(route.unary->error_reply(copy, reply.status()));
+  } else if (method.error_reply != nullptr) {
+    CheckReply(route, method.error_reply(copy, reply.status()));
   }
   return reply.status();
 }
@@ -148,9 +162,10 @@ std::vector<Parts> Seeds() {
 absl::Status Run(const Parts& parts) {
   const std::unique_ptr<Engine> engine =
       Must(OpenEngine({}, parts[0][0] & kOnShard ? kShard : Shard{}));
+  const MethodList list = MethodsOf(*engine);
   absl::Status first;
   for (std::span<const std::string> left = parts; !left.empty();) {
-    const absl::Status status = Call(*engine, left);
+    const absl::Status status = MakeCall(list, left);
     if (absl::IsInternal(status) || absl::IsUnknown(status)) Require(status);
     first.Update(status);
   }

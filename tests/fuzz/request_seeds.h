@@ -14,7 +14,7 @@ struct SeedMessage {
   std::string method;  // the last word of its path
   std::string fields;  // in protobuf's text format
   std::vector<NamedTensor> tensors;
-  bool on_shard = false;  // in the first message: the engine is kShard
+  bool on_shard = false;  // if set in a series' first message, the engine is kShard
 };
 
 // Series of messages that succeed on an engine without tables.

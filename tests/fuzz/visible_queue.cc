@@ -1,6 +1,7 @@
 // Debian's gRPC is not built for ThreadSanitizer, and hands work between threads without locks.
-// These wrappers say that an event of its queue follows the start and the end of the operation, and
-// hide what it does inside, of which the sanitizer would see only the calls of the C library.
+// These wrappers tell the sanitizer that an event of the completion queue comes after the start and
+// the end of its operation. They also hide gRPC's inner work, of which the sanitizer would see only
+// the calls of the C library, and so report false races.
 #include <grpc/grpc.h>
 #include <sanitizer/tsan_interface.h>
 
@@ -40,7 +41,7 @@ WRAP(void, Unref, (void* call), "grpc_call_unref") {
   RealUnref(call);
 }
 
-// It runs gRPC's deferred work, on any thread.
+// This runs gRPC's deferred work, on any thread.
 WRAP(bool, Flush, (void* context), "_ZN9grpc_core7ExecCtx5FlushEv") {
   const Unwatched unwatched;
   return RealFlush(context);

@@ -1,22 +1,19 @@
-// The sparseops.v1 protocol.
+#include "server/protocols/native/methods.h"
+
 #include <set>
 
-#include "common/wire/codec.h"
 #include "common/wire/lookup_defaults.h"
 #include "common/wire/on_stack.h"
 #include "kernels/base/work_scope.h"
 #include "kernels/ops/registry.h"
 #include "server/engine/arguments.h"
+#include "server/engine/engine.h"
 #include "server/protocols/native/messages.h"
-#include "server/transport/caller.h"
-#include "server/transport/method.h"
 
 namespace sparseops {
 namespace {
 
-using Encoded = absl::StatusOr<grpc::ByteBuffer>;
-
-Encoded EncodeReply(const absl::StatusOr<Reply>& reply) {
+absl::StatusOr<Message> ReplyMessage(absl::StatusOr<Reply> reply) {
   RETURN_IF_ERROR(reply.status());
   v1::TensorsReply message;  // a ChangeReply is the same without tensors
   message.set_device(reply->device);
@@ -26,122 +23,118 @@ Encoded EncodeReply(const absl::StatusOr<Reply>& reply) {
   message.set_read_only(reply->read_only);
   for (const LookupDefaults& own : reply->defaults) *message.add_defaults() = ToWire(own);
   message.mutable_changes()->Add(reply->changes.begin(), reply->changes.end());
-  return Encode(message, reply->tensors);
+  return Message(message, std::move(reply->tensors));
 }
 
-Encoded EncodeTable(const absl::StatusOr<TablePtr>& table) {
+absl::StatusOr<Message> TableMessage(const absl::StatusOr<TablePtr>& table) {
   RETURN_IF_ERROR(table.status());
-  return Encode(ToWire(**table));
+  return Message(ToWire(**table));
 }
 
-Encoded Handle(Engine& engine, const v1::CreateTableRequest& wire) {
+absl::StatusOr<Message> Handle(Engine& engine, const v1::CreateTableRequest& wire) {
   ASSIGN_OR_RETURN(TableSpec spec, Within("create_table", FromWire(wire.spec())));
-  return EncodeTable(engine.CreateTable(
+  return TableMessage(engine.CreateTable(
       {wire.name(), std::move(spec), wire.device(), wire.exist_ok(), wire.request_id(),
        wire.has_origin() ? std::optional(wire.origin()) : std::nullopt}));
 }
 
-Encoded Handle(Engine& engine, const v1::AlterTableRequest& wire) {
+absl::StatusOr<Message> Handle(Engine& engine, const v1::AlterTableRequest& wire) {
   ASSIGN_OR_RETURN(const AlterTableRequest request, Within("alter_table", FromWire(wire)));
   ASSIGN_OR_RETURN(const AlterReply reply, engine.AlterTable(request));
   v1::TableInfo info = ToWire(*reply.table);
   info.set_unaltered(!reply.altered);
-  return Encode(info);
+  return Message(info);
 }
 
-Encoded Handle(Engine& engine, const v1::RenameTableRequest& wire) {
+absl::StatusOr<Message> Handle(Engine& engine, const v1::RenameTableRequest& wire) {
   const std::span tags(wire.tags().data(), wire.tags_size());
-  return EncodeReply(
+  return ReplyMessage(
       engine.RenameTable({wire.name(), wire.new_name(), wire.replace(), tags, wire.request_id()}));
 }
 
-Encoded Handle(Engine& engine, const v1::DropTableRequest& wire) {
-  return EncodeReply(engine.DropTable(wire.name(), wire.request_id()));
+absl::StatusOr<Message> Handle(Engine& engine, const v1::DropTableRequest& wire) {
+  return ReplyMessage(engine.DropTable(wire.name(), wire.request_id()));
 }
 
-Encoded Handle(Engine& engine, const v1::GetTableRequest& wire) {
-  return EncodeTable(engine.FindTable(wire.name()));
+absl::StatusOr<Message> Handle(Engine& engine, const v1::GetTableRequest& wire) {
+  return TableMessage(engine.FindTable(wire.name()));
 }
 
-Encoded Handle(Engine& engine, const v1::ListTablesRequest& wire) {
+absl::StatusOr<Message> Handle(Engine& engine, const v1::ListTablesRequest& wire) {
   constexpr int kFewTables = 256;
   if (wire.names().empty() || wire.names_size() > kFewTables) {
     RETURN_IF_ERROR(WorkScope::Check(WorkScope::kLong));
   }
   v1::ListTablesReply reply;
-  reply.set_importing(engine.is_importing());  // before the tables, so that none is missed
-  // Each name once, so that a small request cannot ask for a huge reply.
+  // This is read before the tables, so that an import that ends meanwhile shows in one of the two.
+  reply.set_importing(engine.is_importing());
+  // Each table is listed once, so that a small request cannot ask for a huge reply.
   for (const std::string& name : std::set(wire.names().begin(), wire.names().end())) {
     const absl::StatusOr<TablePtr> table = engine.FindTable(name);
     if (!table.ok() && !wire.missing_ok()) return table.status();
     if (table.ok()) *reply.add_tables() = ToWire(**table);
   }
-  if (!wire.names().empty()) return Encode(reply);
+  if (!wire.names().empty()) return Message(reply);
   for (const TablePtr& table : engine.ListTables()) *reply.add_tables() = ToWire(*table);
-  return Encode(reply);
+  return Message(reply);
 }
 
-Encoded Handle(Engine& /*engine*/, const v1::ListOpsRequest& /*wire*/) {
+absl::StatusOr<Message> Handle(Engine& /*engine*/, const v1::ListOpsRequest& /*wire*/) {
   v1::ListOpsReply reply;
   for (const OpDef& op : AllOps()) *reply.add_ops() = ToWire(op);
-  return Encode(reply);
+  return Message(reply);
 }
 
-// A method whose request has no tensors.
+// The handler of a method whose request has no tensors.
 template <typename Wire>
-Encoded Plain(Engine& engine, grpc::ByteBuffer& buffer) {
+absl::StatusOr<Message> WithoutTensors(Engine& engine, const CallContext& /*context*/,
+                                       Message& message) {
   Wire wire;
-  RETURN_IF_ERROR(Decode(buffer, wire).status());
+  RETURN_IF_ERROR(Decode(message, wire).status());
   return Handle(engine, wire);
 }
 
-// A method whose request has tensors, and which is one call of the engine.
+// The handler of a method whose request has tensors, and which is one call of the engine.
 template <typename Wire, auto kCall>
-Encoded WithTensors(Engine& engine, grpc::ByteBuffer& buffer) {
+absl::StatusOr<Message> WithTensors(Engine& engine, const CallContext& context, Message& message) {
   OnStack<Wire> wire;
-  ASSIGN_OR_RETURN(std::vector<NamedTensor> tensors, Decode(buffer, *wire));
-  buffer.Clear();
+  ASSIGN_OR_RETURN(std::vector<NamedTensor> tensors, Decode(message, *wire));
+  message = {};
   ASSIGN_OR_RETURN(auto request, FromWire(*wire));
   RETURN_IF_ERROR(SetTensors(request, std::move(tensors)));
-  if constexpr (requires { request.room; }) {
-    const Region region = Caller::SharedRegion();
-    request.room = region.data;
-    request.room_bytes = region.size;
+  if constexpr (std::is_same_v<Wire, v1::LookupRequest>) {  // it can compute into the region
+    request.room = context.region.data;
+    request.room_bytes = context.region.size;
   }
-  return EncodeReply((engine.*kCall)(request));
+  return ReplyMessage((engine.*kCall)(request));
 }
 
 }  // namespace
 
-std::span<const Method> NativeMethods() {
+void AddNativeMethods(Engine& engine, MethodList& list) {
   using enum Access;
-  static const Method kMethods[] = {
-      {"/sparseops.v1.SparseOps/CreateTable", "create_table", kAdmin,
-       Plain<v1::CreateTableRequest>},
-      {"/sparseops.v1.SparseOps/AlterTable", "alter_table", kAdmin, Plain<v1::AlterTableRequest>},
-      {"/sparseops.v1.SparseOps/RenameTable", "rename_table", kAdmin,
-       Plain<v1::RenameTableRequest>},
-      {"/sparseops.v1.SparseOps/DropTable", "drop_table", kAdmin, Plain<v1::DropTableRequest>},
-      {"/sparseops.v1.SparseOps/GetTable", "get_table", kRead, Plain<v1::GetTableRequest>},
-      {"/sparseops.v1.SparseOps/ListTables", "list_tables", kRead, Plain<v1::ListTablesRequest>},
-      {"/sparseops.v1.SparseOps/Lookup", "lookup", kRead,
-       WithTensors<v1::LookupRequest, &Engine::Lookup>},
-      {"/sparseops.v1.SparseOps/Update", "update", kWrite,
-       WithTensors<v1::UpdateRequest, &Engine::Update>},
-      {"/sparseops.v1.SparseOps/Read", "read", kRead, WithTensors<v1::ReadRequest, &Engine::Read>},
-      {"/sparseops.v1.SparseOps/Write", "write", kWrite,
-       WithTensors<v1::WriteRequest, &Engine::Write>},
-      {"/sparseops.v1.SparseOps/Delete", "delete", kWrite,
-       WithTensors<v1::DeleteRequest, &Engine::Delete>},
-      {"/sparseops.v1.SparseOps/CallOp", "op", kRead,
-       WithTensors<v1::CallOpRequest, &Engine::CallOp>},
-      {"/sparseops.v1.SparseOps/RunProgram", "program", kRead,
-       WithTensors<v1::RunProgramRequest, &Engine::RunReadOnlyProgram>},
-      {"/sparseops.v1.SparseOps/RunUpdateProgram", "update_program", kWrite,
-       WithTensors<v1::RunProgramRequest, &Engine::RunProgram>},
-      {"/sparseops.v1.SparseOps/ListOps", "list_ops", kRead, Plain<v1::ListOpsRequest>},
+  const auto add = [&](const char* path, const char* name, Access access, auto* handle) {
+    list.methods.push_back({path, name, access, std::bind_front(handle, std::ref(engine))});
   };
-  return kMethods;
+#define PATH(method) "/sparseops.v1.SparseOps/" method
+  add(PATH("CreateTable"), "create_table", kAdmin, WithoutTensors<v1::CreateTableRequest>);
+  add(PATH("AlterTable"), "alter_table", kAdmin, WithoutTensors<v1::AlterTableRequest>);
+  add(PATH("RenameTable"), "rename_table", kAdmin, WithoutTensors<v1::RenameTableRequest>);
+  add(PATH("DropTable"), "drop_table", kAdmin, WithoutTensors<v1::DropTableRequest>);
+  add(PATH("GetTable"), "get_table", kRead, WithoutTensors<v1::GetTableRequest>);
+  add(PATH("ListTables"), "list_tables", kRead, WithoutTensors<v1::ListTablesRequest>);
+  add(PATH("Lookup"), "lookup", kRead, WithTensors<v1::LookupRequest, &Engine::Lookup>);
+  add(PATH("Update"), "update", kWrite, WithTensors<v1::UpdateRequest, &Engine::Update>);
+  add(PATH("Read"), "read", kRead, WithTensors<v1::ReadRequest, &Engine::Read>);
+  add(PATH("Write"), "write", kWrite, WithTensors<v1::WriteRequest, &Engine::Write>);
+  add(PATH("Delete"), "delete", kWrite, WithTensors<v1::DeleteRequest, &Engine::Delete>);
+  add(PATH("CallOp"), "op", kRead, WithTensors<v1::CallOpRequest, &Engine::CallOp>);
+  add(PATH("RunProgram"), "program", kRead,
+      WithTensors<v1::RunProgramRequest, &Engine::RunReadOnlyProgram>);
+  add(PATH("RunUpdateProgram"), "update_program", kWrite,
+      WithTensors<v1::RunProgramRequest, &Engine::RunProgram>);
+  add(PATH("ListOps"), "list_ops", kRead, WithoutTensors<v1::ListOpsRequest>);
+#undef PATH
 }
 
 }  // namespace sparseops

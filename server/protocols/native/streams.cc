@@ -1,29 +1,30 @@
-// The streaming methods of sparseops.v1.
-#include "common/wire/codec.h"
+// The streaming methods of the native protocol: Export and Import.
+#include "server/engine/engine.h"
 #include "server/protocols/native/messages.h"
-#include "server/transport/method.h"
+#include "server/protocols/native/methods.h"
 
 namespace sparseops {
 namespace {
 
-// For the names of all tables that a server can have.
+// A message's fields may be large enough to name all the tables that a server can have.
 constexpr int kMaxListBytes = kMaxTables * (kMaxNameBytes + 8);
 
 template <typename Wire>
-absl::StatusOr<std::vector<NamedTensor>> Receive(ByteStream& stream, Wire& wire) {
-  grpc::ByteBuffer buffer;
-  if (!stream.Read(buffer)) return absl::CancelledError("the stream ended before its last message");
+absl::StatusOr<std::vector<NamedTensor>> Receive(MessageStream& stream, Wire& wire) {
+  Message message;
+  if (!stream.Read(message))
+    return absl::CancelledError("the stream ended before its last message");
   wire.Clear();
-  return Decode(buffer, wire, Tensor::Allocate, kMaxListBytes);
+  return Decode(message, wire, Tensor::Allocate, kMaxListBytes);
 }
 
-absl::Status Send(ByteStream& stream, const google::protobuf::MessageLite& message,
-                  std::span<const NamedTensor> tensors = {}) {
-  if (stream.Write(Encode(message, tensors))) return absl::OkStatus();
+absl::Status Send(MessageStream& stream, const google::protobuf::MessageLite& proto,
+                  std::vector<NamedTensor> tensors = {}) {
+  if (stream.Write(Message(proto, std::move(tensors)))) return absl::OkStatus();
   return absl::CancelledError("the client has gone");
 }
 
-absl::Status HandleExport(Engine& engine, ByteStream& stream) {
+absl::Status HandleExport(Engine& engine, const CallContext& /*context*/, MessageStream& stream) {
   v1::ExportRequest request;
   RETURN_IF_ERROR(Receive(stream, request).status());
   const std::vector<std::string_view> names(request.tables().begin(), request.tables().end());
@@ -45,8 +46,9 @@ absl::Status HandleExport(Engine& engine, ByteStream& stream) {
   }
 }
 
-// Skips the empty messages that clients send as they wait.
-absl::StatusOr<std::vector<NamedTensor>> ReceivePart(ByteStream& stream, v1::ImportRequest& part) {
+// Receives an import's next message. It skips the empty ones that clients send while they wait.
+absl::StatusOr<std::vector<NamedTensor>> ReceivePart(MessageStream& stream,
+                                                     v1::ImportRequest& part) {
   std::vector<NamedTensor> tensors;
   while (tensors.empty() && part.ByteSizeLong() == 0) {
     ASSIGN_OR_RETURN(tensors, Receive(stream, part));
@@ -54,8 +56,9 @@ absl::StatusOr<std::vector<NamedTensor>> ReceivePart(ByteStream& stream, v1::Imp
   return tensors;
 }
 
-// Returns the first message, which has the import's settings.
-absl::StatusOr<v1::ImportRequest> ReceiveHeaders(ByteStream& stream,
+// Receives the tables' headers, which may span several messages. Returns the first message, which
+// has the import's settings.
+absl::StatusOr<v1::ImportRequest> ReceiveHeaders(MessageStream& stream,
                                                  std::vector<TableHeader>& headers) {
   std::optional<v1::ImportRequest> first;
   for (bool more = true; more;) {
@@ -75,7 +78,10 @@ absl::StatusOr<v1::ImportRequest> ReceiveHeaders(ByteStream& stream,
   return *std::move(first);
 }
 
-absl::StatusOr<ImportCommit> ReceiveCommit(ByteStream& stream, std::span<const int64_t> versions) {
+// Tells the client that the import is prepared, and waits for it to commit. A client of several
+// shards commits only once all of them are prepared.
+absl::StatusOr<ImportCommit> ReceiveCommit(MessageStream& stream,
+                                           std::span<const int64_t> versions) {
   v1::ImportReply prepared;
   prepared.set_prepared(true);
   prepared.mutable_versions()->Add(versions.begin(), versions.end());
@@ -93,7 +99,7 @@ absl::StatusOr<ImportCommit> ReceiveCommit(ByteStream& stream, std::span<const i
   return commit;
 }
 
-absl::Status HandleImport(Engine& engine, ByteStream& stream) {
+absl::Status HandleImport(Engine& engine, const CallContext& /*context*/, MessageStream& stream) {
   ImportRequest request;
   ASSIGN_OR_RETURN(const v1::ImportRequest first, ReceiveHeaders(stream, request.headers));
   request.replace = first.replace() ? Catalog::Replace::kSameNames : Catalog::Replace::kNothing;
@@ -101,10 +107,10 @@ absl::Status HandleImport(Engine& engine, ByteStream& stream) {
   request.request_id = first.request_id();
   request.estimated = first.estimated();
 
-  bool has_block = false;
+  bool owes_reply = false;  // each block is acknowledged before the next is read
   bool prepares = false;
   request.next_block = [&]() -> absl::StatusOr<std::optional<TableBlock>> {
-    if (std::exchange(has_block, true)) RETURN_IF_ERROR(Send(stream, v1::ImportReply()));
+    if (std::exchange(owes_reply, true)) RETURN_IF_ERROR(Send(stream, v1::ImportReply()));
     v1::ImportRequest part;
     ASSIGN_OR_RETURN(std::vector<NamedTensor> columns, ReceivePart(stream, part));
     if (!part.commit() && !part.prepare()) {
@@ -118,7 +124,7 @@ absl::Status HandleImport(Engine& engine, ByteStream& stream) {
   request.await_commit = [&](std::span<const int64_t> versions) {
     return prepares ? ReceiveCommit(stream, versions) : ImportCommit();
   };
-  // A client's timeout runs from the last message.
+  // A client's timeout runs from the last message that it received, so keep sending some.
   request.still_working = [&, last = absl::Now()]() mutable {
     if (absl::Now() - last < absl::Milliseconds(250)) return;
     last = absl::Now();
@@ -138,12 +144,11 @@ absl::Status HandleImport(Engine& engine, ByteStream& stream) {
 
 }  // namespace
 
-std::span<const StreamMethod> NativeStreamMethods() {
-  static const StreamMethod kMethods[] = {
-      {"/sparseops.v1.SparseOps/Export", "export", Access::kRead, HandleExport},
-      {"/sparseops.v1.SparseOps/Import", "import", Access::kAdmin, HandleImport},
-  };
-  return kMethods;
+void AddNativeStreamMethods(Engine& engine, MethodList& list) {
+  list.stream_methods.push_back({"/sparseops.v1.SparseOps/Export", "export", Access::kRead,
+                                 std::bind_front(HandleExport, std::ref(engine))});
+  list.stream_methods.push_back({"/sparseops.v1.SparseOps/Import", "import", Access::kAdmin,
+                                 std::bind_front(HandleImport, std::ref(engine))});
 }
 
 }  // namespace sparseops

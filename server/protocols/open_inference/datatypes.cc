@@ -11,14 +11,16 @@ namespace {
 
 using Contents = inference::InferTensorContents;
 
+// One of the protocol's datatypes, and how it becomes a tensor of `dtype`.
 struct Datatype {
   std::string_view name;
   inference::DataType wire;
   DType dtype;
   int64_t size;            // of an element on the wire
   std::string_view field;  // of the typed contents
-  // Each fills a tensor of `dtype`. The first starts from the raw elements at the tensor's front.
+  // Converts the raw elements that have been copied to the start of the tensor's memory.
   void (*widen)(const Tensor&);
+  // These read the typed contents. They are null for a datatype that can only be sent raw.
   absl::Status (*from_contents)(const Contents&, const Tensor&);
   int (*count)(const Contents&);
 };
@@ -70,7 +72,7 @@ const auto& Uint64s(const Contents& all) { return all.uint64_contents(); }
 const auto& Fp32s(const Contents& all) { return all.fp32_contents(); }
 const auto& Fp64s(const Contents& all) { return all.fp64_contents(); }
 
-// The first with each dtype is the one that outputs have.
+// An output gets the first datatype here that has its dtype.
 constexpr Datatype kDatatypes[] = {
     Typed<bool, BoolByte, Bools>("BOOL", inference::TYPE_BOOL, "bool_contents"),
     Typed<uint8_t, uint8_t, Uints>("UINT8", inference::TYPE_UINT8, "uint_contents"),
@@ -86,10 +88,6 @@ constexpr Datatype kDatatypes[] = {
     Typed<uint32_t, int64_t, Uints>("UINT32", inference::TYPE_UINT32, "uint_contents"),
     Typed<int64_t, int64_t, Uint64s>("UINT64", inference::TYPE_UINT64, "uint64_contents"),
 };
-
-const Datatype& DatatypeOf(DType dtype) {
-  return *std::ranges::find(kDatatypes, dtype, &Datatype::dtype);
-}
 
 int64_t CountAll(const Contents& contents) {
   return contents.bool_contents_size() + contents.int_contents_size() +
@@ -127,11 +125,15 @@ absl::Status CheckFitsInt64(const Tensor& tensor) {
 
 }  // namespace
 
-inference::DataType ToWire(DType dtype) { return DatatypeOf(dtype).wire; }
+inference::DataType ToWire(DType dtype) {
+  return std::ranges::find(kDatatypes, dtype, &Datatype::dtype)->wire;
+}
 
-std::string DatatypeName(DType dtype) { return std::string(DatatypeOf(dtype).name); }
+std::string DatatypeName(inference::DataType type) {
+  return std::string(std::ranges::find(kDatatypes, type, &Datatype::wire)->name);
+}
 
-absl::StatusOr<Tensor> ReadInput(const WireInput& input, const RawContents* raw, bool any_bits) {
+absl::StatusOr<Tensor> ReadInput(const WireInput& input, const RawContents* raw, bool holds_keys) {
   const Datatype* type = std::ranges::find(kDatatypes, input.datatype(), &Datatype::name);
   if (type == std::end(kDatatypes)) {
     return Invalid("datatype ", Quoted(input.datatype()), " is not one of ", ListNames(kDatatypes));
@@ -148,7 +150,7 @@ absl::StatusOr<Tensor> ReadInput(const WireInput& input, const RawContents* raw,
   } else if (bytes > 0) {
     RETURN_IF_ERROR(type->from_contents(input.contents(), tensor));
   }
-  if (type->wire == inference::TYPE_UINT64 && !any_bits) RETURN_IF_ERROR(CheckFitsInt64(tensor));
+  if (type->wire == inference::TYPE_UINT64 && !holds_keys) RETURN_IF_ERROR(CheckFitsInt64(tensor));
   return tensor;
 }
 

@@ -1,4 +1,4 @@
-// Between the protocol's datatypes and ours.
+// Converts between the protocol's datatypes and DType.
 #pragma once
 
 #include <functional>
@@ -12,8 +12,8 @@ namespace sparseops::kserve {
 using WireInput = inference::ModelInferRequest::InferInputTensor;
 
 inference::DataType ToWire(DType dtype);
-// Such as "FP32".
-std::string DatatypeName(DType dtype);
+// The protocol's name for a datatype, such as "FP32".
+std::string DatatypeName(inference::DataType type);
 
 // An input's entry in raw_input_contents, or its bytes in shared memory.
 struct RawContents {
@@ -21,8 +21,8 @@ struct RawContents {
   std::function<absl::Status(void* out)> copy;
 };
 
-// Takes the elements from `raw`, or without it from the input's typed contents. Integers of a type
-// that we lack are widened. UINT64 must fit in an int64, unless it is `any_bits`, as keys are.
-absl::StatusOr<Tensor> ReadInput(const WireInput& input, const RawContents* raw, bool any_bits);
+// Copies an input's elements from `raw`, or from its typed contents if that is null. Integers of a
+// type that has no DType are widened. A UINT64 must fit in an int64, unless the input `holds_keys`.
+absl::StatusOr<Tensor> ReadInput(const WireInput& input, const RawContents* raw, bool holds_keys);
 
 }  // namespace sparseops::kserve

@@ -1,6 +1,5 @@
 #include "server/protocols/open_inference/methods.h"
 
-#include "common/wire/codec.h"
 #include "common/wire/on_stack.h"
 #include "kernels/base/work_scope.h"
 #include "server/protocols/open_inference/models.h"
@@ -11,93 +10,98 @@
 namespace sparseops::kserve {
 namespace {
 
-using Encoded = absl::StatusOr<grpc::ByteBuffer>;
 using inference::ModelInferRequest;
 using inference::ModelInferResponse;
 
-struct State {
-  State(std::function<bool()> ready, const KserveOptions& options)
-      : ready(std::move(ready)),
+// What all of the protocol's methods share. Thread-safe.
+struct Service {
+  Service(const Engine& engine, std::function<bool()> ready, const KserveOptions& options)
+      : engine(engine),
+        ready(std::move(ready)),
         max_message_bytes(options.max_message_bytes),
         regions(options.allow_shared_memory) {}
 
+  const Engine& engine;
   const std::function<bool()> ready;
   const int64_t max_message_bytes;
   Regions regions;
   Statistics statistics;
 };
 
-// What each handler is given.
+// What each handler is given besides its request.
 struct Context {
-  const Engine& engine;
-  State& state;
+  Service& service;
+  const CallContext& call;
 };
 
-Encoded Handle(Context context, const inference::ServerLiveRequest& /*request*/) {
+absl::StatusOr<Message> Handle(Context context, const inference::ServerLiveRequest& /*request*/) {
   inference::ServerLiveResponse response;
-  response.set_live(!context.engine.storage_stats().log_broken);
-  return Encode(response);
+  response.set_live(!context.service.engine.storage_stats().log_broken);
+  return Message(response);
 }
 
-Encoded Handle(Context context, const inference::ServerReadyRequest& /*request*/) {
+absl::StatusOr<Message> Handle(Context context, const inference::ServerReadyRequest& /*request*/) {
   inference::ServerReadyResponse response;
-  response.set_ready(context.state.ready());
-  return Encode(response);
+  response.set_ready(context.service.ready());
+  return Message(response);
 }
 
-Encoded Handle(Context context, const inference::ServerMetadataRequest& /*request*/) {
+absl::StatusOr<Message> Handle(Context context,
+                               const inference::ServerMetadataRequest& /*request*/) {
   inference::ServerMetadataResponse response;
   response.set_name("sparseops");
   response.set_version(SPARSEOPS_VERSION);
   for (const char* extension : {"model_configuration", "parameters", "statistics"}) {
     response.add_extensions(extension);
   }
-  if (context.state.regions.allowed()) response.add_extensions("system_shared_memory");
-  return Encode(response);
+  if (context.service.regions.allowed()) response.add_extensions("system_shared_memory");
+  return Message(response);
 }
 
-Encoded Handle(Context context, const inference::ModelReadyRequest& request) {
+absl::StatusOr<Message> Handle(Context context, const inference::ModelReadyRequest& request) {
   inference::ModelReadyResponse response;
-  response.set_ready(Model::Find(context.engine, request.name(), request.version()).ok());
-  return Encode(response);
+  response.set_ready(Model::Find(context.service.engine, request.name(), request.version()).ok());
+  return Message(response);
 }
 
-Encoded Handle(Context context, const inference::ModelMetadataRequest& request) {
+absl::StatusOr<Message> Handle(Context context, const inference::ModelMetadataRequest& request) {
   ASSIGN_OR_RETURN(const Model model,
-                   Model::Find(context.engine, request.name(), request.version()));
-  return Encode(model.Metadata());
+                   Model::Find(context.service.engine, request.name(), request.version()));
+  return Message(model.Metadata());
 }
 
-Encoded Handle(Context context, const inference::ModelConfigRequest& request) {
+absl::StatusOr<Message> Handle(Context context, const inference::ModelConfigRequest& request) {
   ASSIGN_OR_RETURN(const Model model,
-                   Model::Find(context.engine, request.name(), request.version()));
+                   Model::Find(context.service.engine, request.name(), request.version()));
   inference::ModelConfigResponse response;
   *response.mutable_config() = model.Config();
-  return Encode(response);
+  return Message(response);
 }
 
-Encoded Handle(Context context, const inference::ModelStatisticsRequest& request) {
+absl::StatusOr<Message> Handle(Context context, const inference::ModelStatisticsRequest& request) {
   const bool all = request.name().empty();
   if (all) RETURN_IF_ERROR(WorkScope::Check(WorkScope::kLong));
   inference::ModelStatisticsResponse response;
-  for (const std::string& name : all ? Model::Names(context.engine) : std::vector{request.name()}) {
-    const absl::StatusOr<Model> model = Model::Find(context.engine, name, request.version());
+  for (const std::string& name :
+       all ? Model::Names(context.service.engine) : std::vector{request.name()}) {
+    const absl::StatusOr<Model> model =
+        Model::Find(context.service.engine, name, request.version());
     if (!all) RETURN_IF_ERROR(model.status());
     if (!model.ok()) continue;
-    *response.add_model_stats() = context.state.statistics.Report(name, model->version());
+    *response.add_model_stats() = context.service.statistics.Report(name, model->version());
   }
-  return Encode(response);
+  return Message(response);
 }
 
-Encoded Handle(Context context, const inference::RepositoryIndexRequest& request) {
+absl::StatusOr<Message> Handle(Context context, const inference::RepositoryIndexRequest& request) {
   if (!request.repository_name().empty()) {
     return absl::NotFoundError(Cat("there is no repository ", Quoted(request.repository_name()),
                                    "; leave the name empty"));
   }
   RETURN_IF_ERROR(WorkScope::Check(WorkScope::kLong));
   inference::RepositoryIndexResponse response;
-  for (const std::string& name : Model::Names(context.engine)) {
-    const absl::StatusOr<Model> found = Model::Find(context.engine, name, "");
+  for (const std::string& name : Model::Names(context.service.engine)) {
+    const absl::StatusOr<Model> found = Model::Find(context.service.engine, name, "");
     if (request.ready() && !found.ok()) continue;
     auto& model = *response.add_models();
     model.set_name(name);
@@ -105,39 +109,42 @@ Encoded Handle(Context context, const inference::RepositoryIndexRequest& request
     model.set_state(found.ok() ? "READY" : "UNAVAILABLE");
     model.set_reason(std::string(found.status().message()));
   }
-  return Encode(response);
+  return Message(response);
 }
 
-Encoded Handle(Context context, const inference::SharedMemoryRegion& request) {
-  RETURN_IF_ERROR(context.state.regions.Register(request));
-  return Encode(inference::Empty());
+absl::StatusOr<Message> Handle(Context context, const inference::SharedMemoryRegion& request) {
+  RETURN_IF_ERROR(context.service.regions.Register(context.call, request));
+  return Message(inference::Empty());
 }
 
-Encoded Handle(Context context, const inference::SystemSharedMemoryUnregisterRequest& request) {
-  RETURN_IF_ERROR(context.state.regions.Unregister(request.name()));
-  return Encode(inference::Empty());
+absl::StatusOr<Message> Handle(Context context,
+                               const inference::SystemSharedMemoryUnregisterRequest& request) {
+  RETURN_IF_ERROR(context.service.regions.Unregister(context.call, request.name()));
+  return Message(inference::Empty());
 }
 
-Encoded Handle(Context context, const inference::SystemSharedMemoryStatusRequest& request) {
-  ASSIGN_OR_RETURN(const auto response, context.state.regions.Status(request.name()));
-  return Encode(response);
+absl::StatusOr<Message> Handle(Context context,
+                               const inference::SystemSharedMemoryStatusRequest& request) {
+  ASSIGN_OR_RETURN(const auto response,
+                   context.service.regions.Status(context.call, request.name()));
+  return Message(response);
 }
 
-// A method whose request has no tensors.
+// The handler of a method whose request has no tensors.
 template <typename Request>
-Encoded Plain(Context context, grpc::ByteBuffer& buffer) {
+absl::StatusOr<Message> Parsed(Context context, Message& message) {
   Request request;
-  RETURN_IF_ERROR(Decode(buffer, request).status());
+  RETURN_IF_ERROR(Decode(message, request).status());
   return Handle(context, request);
 }
 
-Encoded RegisterCuda(Context /*context*/, grpc::ByteBuffer& /*buffer*/) {
+absl::StatusOr<Message> RegisterCuda(Context /*context*/, Message& /*request*/) {
   return absl::UnimplementedError("CUDA shared memory is not supported; use system shared memory");
 }
 
-// perf_analyzer calls it whichever kind of memory it uses.
-Encoded UnregisterCuda(Context /*context*/, grpc::ByteBuffer& /*buffer*/) {
-  return Encode(inference::Empty());
+// This succeeds, because Triton's perf_analyzer calls it whichever kind of memory it uses.
+absl::StatusOr<Message> UnregisterCuda(Context /*context*/, Message& /*request*/) {
+  return Message(inference::Empty());
 }
 
 // Tells Triton's clients that no more responses to this request follow.
@@ -145,52 +152,46 @@ void MarkFinal(ModelInferResponse& response) {
   (*response.mutable_parameters())["triton_final_response"].set_bool_param(true);
 }
 
-Encoded Infer(Context context, grpc::ByteBuffer& buffer, bool for_stream) {
-  const Engine& engine = context.engine;
-  Statistics::Call call;
+template <bool kInStream>
+absl::StatusOr<Message> Infer(Context context, Message& message) {
+  const grpc::ByteBuffer& buffer = message.encoded;
+  const Engine& engine = context.service.engine;
+  Statistics::Times times;
   OnStack<ModelInferRequest> request;
-  ASSIGN_OR_RETURN(const RawRanges raw, DecodeRequest(buffer, *request));
+  ASSIGN_OR_RETURN(const FieldRanges raw, DecodeRequest(buffer, *request));
   const std::string& name = request->model_name();
   ASSIGN_OR_RETURN(const Model model, Model::Find(engine, name, request->model_version()));
 
-  Encoded encoded = [&]() -> Encoded {
+  absl::StatusOr<Message> reply = [&]() -> absl::StatusOr<Message> {
     RETURN_IF_ERROR(Within(name, model.CheckRequest(*request)));
-    SharedTensors shared(context.state.regions, static_cast<int64_t>(buffer.Length()),
-                         context.state.max_message_bytes);
+    SharedTensors shared(context.service.regions, context.call, message.size(),
+                         context.service.max_message_bytes);
     RETURN_IF_ERROR(Within(name, shared.OpenOutputs(*request)));
     const auto key_input = model.is_table() ? std::optional("keys") : std::nullopt;
     ASSIGN_OR_RETURN(auto inputs,
                      Within(name, DecodeInputs(buffer, *request, raw, shared, key_input)));
-    buffer.Clear();
-    call.decoded = Statistics::Clock::now();
+    message = {};
+    times.decoded = Statistics::Clock::now();
     OnStack<ModelInferResponse> response;
     ASSIGN_OR_RETURN(const auto outputs, model.Run(engine, *request, std::move(inputs), *response));
-    call.computed = Statistics::Clock::now();
+    times.computed = Statistics::Clock::now();
     RETURN_IF_ERROR(Within(name, shared.Write(outputs)));
     response->set_model_name(name);
     response->set_id(request->id());
-    if (for_stream) MarkFinal(*response);
-    return EncodeResponse(*response, outputs, shared, for_stream);
+    if (kInStream) MarkFinal(*response);
+    return EncodeResponse(*response, outputs, shared, kInStream);
   }();
-  if (WorkScope::WillRestart()) return encoded;
-  context.state.statistics.Record(name, call, encoded.ok(), [&](const std::string& other) {
+  if (WorkScope::WillRestart()) return reply;
+  context.service.statistics.Count(name, times, reply.ok(), [&](const std::string& other) {
     return Model::Find(engine, other, "").ok();
   });
-  return encoded;
+  return reply;
 }
 
-Encoded InferOnce(Context context, grpc::ByteBuffer& buffer) {
-  return Infer(context, buffer, /*for_stream=*/false);
-}
-
-Encoded InferInStream(Context context, grpc::ByteBuffer& buffer) {
-  return Infer(context, buffer, /*for_stream=*/true);
-}
-
-grpc::ByteBuffer StreamError(const grpc::ByteBuffer& request, const absl::Status& status) {
+grpc::ByteBuffer StreamError(const Message& request, const absl::Status& status) {
   inference::ModelStreamInferResponse response;
   response.set_error_message(Cat(absl::StatusCodeToString(status.code()), ": ", status.message()));
-  response.mutable_infer_response()->set_id(FindRequestId(request));
+  response.mutable_infer_response()->set_id(FindRequestId(request.encoded));
   MarkFinal(*response.mutable_infer_response());
   return Encode(response);
 }
@@ -200,44 +201,42 @@ grpc::ByteBuffer StreamError(const grpc::ByteBuffer& request, const absl::Status
 
 namespace sparseops {
 
-std::vector<Method> KserveMethods(std::function<bool()> ready, const KserveOptions& options) {
+void AddKserveMethods(const Engine& engine, std::function<bool()> ready,
+                      const KserveOptions& options, MethodList& list) {
   using enum Access;
-  using kserve::Plain;
-  const auto state = std::make_shared<kserve::State>(std::move(ready), options);
-  const auto with = [&state](kserve::Encoded (*handle)(kserve::Context, grpc::ByteBuffer&)) {
-    return [state, handle](Engine& engine, grpc::ByteBuffer& request) {
-      return handle({engine, *state}, request);
+  using kserve::Parsed;
+  const auto service = std::make_shared<kserve::Service>(engine, std::move(ready), options);
+  const auto add = [&](const char* path, const char* name, Access access, auto* handle) {
+    const auto bound = [service, handle](const CallContext& call, Message& request) {
+      return handle({*service, call}, request);
     };
+    list.methods.push_back({path, name, access, bound});
   };
 #define PATH(method) "/inference.GRPCInferenceService/" method
-  return {
-      {PATH("ServerLive"), "kserve_live", kAnyone, with(Plain<inference::ServerLiveRequest>)},
-      {PATH("ServerReady"), "kserve_ready", kAnyone, with(Plain<inference::ServerReadyRequest>)},
-      {PATH("ServerMetadata"), "kserve_server_metadata", kRead,
-       with(Plain<inference::ServerMetadataRequest>)},
-      {PATH("ModelReady"), "kserve_model_ready", kRead, with(Plain<inference::ModelReadyRequest>)},
-      {PATH("ModelMetadata"), "kserve_model_metadata", kRead,
-       with(Plain<inference::ModelMetadataRequest>)},
-      {PATH("ModelConfig"), "kserve_model_config", kRead,
-       with(Plain<inference::ModelConfigRequest>)},
-      {PATH("ModelStatistics"), "kserve_statistics", kRead,
-       with(Plain<inference::ModelStatisticsRequest>)},
-      {PATH("RepositoryIndex"), "kserve_index", kRead,
-       with(Plain<inference::RepositoryIndexRequest>)},
-      {PATH("ModelInfer"), "kserve_infer", kRead, with(kserve::InferOnce)},
-      {PATH("ModelStreamInfer"), "kserve_stream_infer", kRead, with(kserve::InferInStream),
-       kserve::StreamError},
-      // Whoever may register can read and overwrite every object that the server's user can.
-      {PATH("SystemSharedMemoryRegister"), "kserve_shm_register", kAdmin,
-       with(Plain<inference::SharedMemoryRegion>)},
-      {PATH("SystemSharedMemoryUnregister"), "kserve_shm_unregister", kAdmin,
-       with(Plain<inference::SystemSharedMemoryUnregisterRequest>)},
-      {PATH("SystemSharedMemoryStatus"), "kserve_shm_status", kAdmin,
-       with(Plain<inference::SystemSharedMemoryStatusRequest>)},
-      {PATH("CudaSharedMemoryRegister"), "kserve_cuda_register", kRead, with(kserve::RegisterCuda)},
-      {PATH("CudaSharedMemoryUnregister"), "kserve_cuda_unregister", kRead,
-       with(kserve::UnregisterCuda)},
-  };
+  add(PATH("ServerLive"), "kserve_live", kAnyone, Parsed<inference::ServerLiveRequest>);
+  add(PATH("ServerReady"), "kserve_ready", kAnyone, Parsed<inference::ServerReadyRequest>);
+  add(PATH("ServerMetadata"), "kserve_server_metadata", kRead,
+      Parsed<inference::ServerMetadataRequest>);
+  add(PATH("ModelReady"), "kserve_model_ready", kRead, Parsed<inference::ModelReadyRequest>);
+  add(PATH("ModelMetadata"), "kserve_model_metadata", kRead,
+      Parsed<inference::ModelMetadataRequest>);
+  add(PATH("ModelConfig"), "kserve_model_config", kRead, Parsed<inference::ModelConfigRequest>);
+  add(PATH("ModelStatistics"), "kserve_statistics", kRead,
+      Parsed<inference::ModelStatisticsRequest>);
+  add(PATH("RepositoryIndex"), "kserve_index", kRead, Parsed<inference::RepositoryIndexRequest>);
+  add(PATH("ModelInfer"), "kserve_infer", kRead, kserve::Infer</*kInStream=*/false>);
+  add(PATH("ModelStreamInfer"), "kserve_stream_infer", kRead, kserve::Infer</*kInStream=*/true>);
+  list.methods.back().error_reply = kserve::StreamError;
+  // These need kAdmin, since whoever may register a region can read and overwrite every object that
+  // the server's user can.
+  add(PATH("SystemSharedMemoryRegister"), "kserve_shm_register", kAdmin,
+      Parsed<inference::SharedMemoryRegion>);
+  add(PATH("SystemSharedMemoryUnregister"), "kserve_shm_unregister", kAdmin,
+      Parsed<inference::SystemSharedMemoryUnregisterRequest>);
+  add(PATH("SystemSharedMemoryStatus"), "kserve_shm_status", kAdmin,
+      Parsed<inference::SystemSharedMemoryStatusRequest>);
+  add(PATH("CudaSharedMemoryRegister"), "kserve_cuda_register", kRead, kserve::RegisterCuda);
+  add(PATH("CudaSharedMemoryUnregister"), "kserve_cuda_unregister", kRead, kserve::UnregisterCuda);
 #undef PATH
 }
 

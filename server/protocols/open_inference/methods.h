@@ -2,20 +2,22 @@
 #pragma once
 
 #include <functional>
-#include <vector>
 
 #include "server/transport/method.h"
 
 namespace sparseops {
 
-inline constexpr char kKserveService[] = "inference.GRPCInferenceService";
+class Engine;
+
+inline constexpr char kKserveServiceName[] = "inference.GRPCInferenceService";
 
 struct KserveOptions {
   bool allow_shared_memory = false;
-  int64_t max_message_bytes = 0;  // for a request with its inputs in shared memory
+  int64_t max_message_bytes = 0;  // inputs in shared memory count towards it
 };
 
-// `ready` answers ServerReady.
-std::vector<Method> KserveMethods(std::function<bool()> ready, const KserveOptions& options = {});
+// `ready` answers ServerReady. It and the engine must outlive the methods.
+void AddKserveMethods(const Engine& engine, std::function<bool()> ready,
+                      const KserveOptions& options, MethodList& list);
 
 }  // namespace sparseops

@@ -16,11 +16,13 @@ using inference::ModelInferRequest;
 using inference::ModelInferResponse;
 
 constexpr std::string_view kTablePrefix = "table.";
-// The same table, described as taking only keys of [B, L]. Tools that make up data from a model's
-// metadata would fill the optional inputs too, and random lengths never fit.
+// This prefix names the same table, but describes it as taking only keys of shape [B, L]. Tools
+// that make up data from a model's metadata would fill the optional inputs too, and random lengths
+// never fit.
 constexpr std::string_view kBagsPrefix = "bags.";
-constexpr char kPlatform[] = "sparseops";
+constexpr int64_t kAnySize = -1;
 
+// The one dtype that metadata lists for an input that takes several.
 DType UsualDType(DTypeSet dtypes) {
   for (const DType usual : {DType::kFloat32, DType::kInt64}) {
     if (dtypes.contains(usual)) return usual;
@@ -28,15 +30,15 @@ DType UsualDType(DTypeSet dtypes) {
   return *std::ranges::find_if(kDTypes, [&](DType dtype) { return dtypes.contains(dtype); });
 }
 
-// Parameters that clients add by themselves, or that concern only Triton's scheduler. None of them
-// bears on a result.
-bool IsTritons(std::string_view name) {
+// Triton's clients add some parameters by themselves, and others concern only its scheduler. None
+// of them affects a result.
+bool IsIgnoredParameter(std::string_view name) {
   constexpr std::string_view kNames[] = {"priority",       "timeout",      "sequence_id",
                                          "sequence_start", "sequence_end", "binary_data_output"};
   return name.starts_with("triton_") || std::ranges::count(kNames, name) > 0;
 }
 
-// Of an input or a requested output.
+// Refuses unknown parameters of an input or of a requested output.
 template <typename WireTensor>
 absl::Status CheckParameters(std::string_view kind, const WireTensor& tensor) {
   for (const auto& [name, unused] : tensor.parameters()) {
@@ -73,7 +75,7 @@ absl::StatusOr<Attribute> ReadAttribute(const AttributeSpec& spec, const InferPa
       }
       return Attribute(static_cast<int64_t>(value.uint64_param()));
     case InferParameter::kStringParam: {
-      // Triton's C++ client has no floats, and only 32-bit integers.
+      // Numbers may come as text, since Triton's C++ client has no floats and only 32-bit integers.
       const std::string& text = value.string_param();
       if (spec.type == AttributeType::kString) return Attribute(text);
       const auto integer = spec.name == "padding_key" ? ToKey(text) : ToNumber<int64_t>(text);
@@ -102,20 +104,21 @@ absl::StatusOr<Parameters> ReadParameters(const OpDef& signature,
     } else if (name == "device" && signature.run) {
       if (!value.has_string_param()) return Invalid("parameter device must be a string");
       read.device = value.string_param();
-    } else if (!IsTritons(name)) {
+    } else if (!IsIgnoredParameter(name)) {
       std::string known = ListNames(signature.attributes);
-      if (signature.run) known = signature.attributes.empty() ? "device" : known + ", device";
+      if (signature.run) known = signature.attributes.empty() ? "device" : Cat(known, ", device");
       return Invalid("unknown parameter ", Quoted(name), "; known: ", known);
     }
   }
   return read;
 }
 
-// In the order of the request. An op gives some outputs only with certain inputs. perf_analyzer
-// always lists every output, so a request that does gets those that there are.
-absl::StatusOr<std::vector<NamedTensor>> Select(std::vector<NamedTensor> outputs,
-                                                const OpDef& signature,
-                                                const ModelInferRequest& request) {
+// Returns the outputs that the request asks for, in its order. An op has some outputs only with
+// certain inputs. Since perf_analyzer always lists every output, a request that lists them all is
+// not refused for those that are missing.
+absl::StatusOr<std::vector<NamedTensor>> SelectOutputs(std::vector<NamedTensor> outputs,
+                                                       const OpDef& signature,
+                                                       const ModelInferRequest& request) {
   if (request.outputs().empty()) return outputs;
   std::vector<NamedTensor> selected;
   for (const auto& wanted : request.outputs()) {
@@ -163,7 +166,8 @@ std::vector<std::string> Model::Names(const Engine& engine) {
   return names;
 }
 
-// When each input has its usual dtype. The registry leaves this to an op's run.
+// The output's dtype when each input has its usual one. The registry does not record this, since an
+// op decides it as it runs.
 DType Model::OutputDType(std::string_view output) const {
   const std::string_view op = signature_->name;
   for (const std::string_view test : {"equal", "less", "greater", "logical_"}) {
@@ -177,59 +181,43 @@ DType Model::OutputDType(std::string_view output) const {
   return DType::kFloat32;
 }
 
-std::span<const InputSpec> Model::Inputs() const {
-  const std::span<const InputSpec> all = signature_->inputs;
-  return name_.starts_with(kBagsPrefix) ? all.first(1) : all;
-}
-
-std::vector<int64_t> Model::InputDims() const {
-  if (name_.starts_with(kBagsPrefix)) return {-1, -1};
-  return {-1};
-}
-
-std::vector<int64_t> Model::OutputDims() const {
-  if (is_table()) return {-1, table_->layout().dim};
-  return {-1};
-}
-
-inference::ModelMetadataResponse Model::Metadata() const {
-  inference::ModelMetadataResponse metadata;
-  metadata.set_name(Cat(name_));
-  metadata.add_versions(Cat(version()));
-  metadata.set_platform(kPlatform);
-  for (const InputSpec& spec : Inputs()) {
-    auto& input = *metadata.add_inputs();
-    input.set_name(Cat(spec.name));
-    input.set_datatype(DatatypeName(UsualDType(spec.dtypes)));
-    for (const int64_t dim : InputDims()) input.add_shape(dim);
-  }
-  for (const std::string_view name : signature_->outputs) {
-    auto& output = *metadata.add_outputs();
-    output.set_name(Cat(name));
-    output.set_datatype(DatatypeName(OutputDType(name)));
-    for (const int64_t dim : OutputDims()) output.add_shape(dim);
-  }
-  return metadata;
-}
-
 inference::ModelConfig Model::Config() const {
+  const bool bags = name_.starts_with(kBagsPrefix);
   inference::ModelConfig config;
   config.set_name(Cat(name_));
-  config.set_platform(kPlatform);
-  for (const InputSpec& spec : Inputs()) {
+  config.set_platform("sparseops");
+  for (const InputSpec& spec : signature_->inputs) {
+    if (bags && spec.optional) continue;
     inference::ModelInput& input = *config.add_input();
     input.set_name(Cat(spec.name));
     input.set_data_type(ToWire(UsualDType(spec.dtypes)));
-    for (const int64_t dim : InputDims()) input.add_dims(dim);
+    input.mutable_dims()->Resize(bags ? 2 : 1, kAnySize);
     input.set_optional(spec.optional);
   }
   for (const std::string_view name : signature_->outputs) {
     inference::ModelOutput& output = *config.add_output();
     output.set_name(Cat(name));
     output.set_data_type(ToWire(OutputDType(name)));
-    for (const int64_t dim : OutputDims()) output.add_dims(dim);
+    output.add_dims(kAnySize);
+    if (is_table()) output.add_dims(table_->layout().dim);
   }
   return config;
+}
+
+inference::ModelMetadataResponse Model::Metadata() const {
+  const inference::ModelConfig config = Config();
+  inference::ModelMetadataResponse metadata;
+  metadata.set_name(config.name());
+  metadata.add_versions(Cat(version()));
+  metadata.set_platform(config.platform());
+  const auto describe = [](const auto& tensor, auto& description) {
+    description.set_name(tensor.name());
+    description.set_datatype(DatatypeName(tensor.data_type()));
+    *description.mutable_shape() = tensor.dims();
+  };
+  for (const auto& input : config.input()) describe(input, *metadata.add_inputs());
+  for (const auto& output : config.output()) describe(output, *metadata.add_outputs());
+  return metadata;
 }
 
 absl::Status Model::CheckRequest(const ModelInferRequest& request) const {
@@ -272,7 +260,7 @@ absl::StatusOr<std::vector<NamedTensor>> Model::Run(const Engine& engine,
   auto& parameters = *response.mutable_parameters();
   parameters["device"].set_string_param(std::move(reply.device));
   if (is_table()) parameters["table_version"].set_int64_param(served);
-  return Within(name_, Select(std::move(reply.tensors), *signature_, request));
+  return Within(name_, SelectOutputs(std::move(reply.tensors), *signature_, request));
 }
 
 }  // namespace sparseops::kserve

@@ -11,10 +11,11 @@
 
 namespace sparseops::kserve {
 
+// An op or a table, found for one call. It is immutable, and keeps its table alive.
 class Model {
  public:
-  // Borrows `name`. An empty `version` means the current one, which is the only one there is.
-  // A table on a shard is FAILED_PRECONDITION, since it has only some of the rows.
+  // `name` must outlive the model. An empty `version` means the current one, which is the only one
+  // there is. A table on a shard is FAILED_PRECONDITION, since it has only some of the rows.
   static absl::StatusOr<Model> Find(const Engine& engine, std::string_view name,
                                     std::string_view version);
   static std::vector<std::string> Names(const Engine& engine);
@@ -23,14 +24,15 @@ class Model {
   // A table's own version, and 1 for an op.
   int64_t version() const { return is_table() ? table_->version() : 1; }
 
-  // These give each tensor one datatype, though most ops take several.
+  // These list one datatype for each tensor, as the protocol requires, though most ops take
+  // several.
   inference::ModelMetadataResponse Metadata() const;
   inference::ModelConfig Config() const;
 
   // Refuses outputs that the model lacks, and parameters of tensors that would be ignored.
   absl::Status CheckRequest(const inference::ModelInferRequest& request) const;
 
-  // Gives the outputs that were asked for, and sets the response's version and parameters.
+  // Returns the outputs that were asked for, and sets the response's version and parameters.
   absl::StatusOr<std::vector<NamedTensor>> Run(const Engine& engine,
                                                const inference::ModelInferRequest& request,
                                                std::vector<NamedTensor> inputs,
@@ -40,10 +42,7 @@ class Model {
   Model(std::string_view name, const OpDef& signature, TablePtr table)
       : name_(name), signature_(&signature), table_(std::move(table)) {}
 
-  std::span<const InputSpec> Inputs() const;
-  std::vector<int64_t> InputDims() const;
   DType OutputDType(std::string_view output) const;
-  std::vector<int64_t> OutputDims() const;
 
   std::string_view name_;
   const OpDef* signature_;

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "kernels/base/work_scope.h"
-#include "server/transport/caller.h"
 
 namespace sparseops::kserve {
 namespace {
@@ -29,14 +28,14 @@ absl::Status Window::Read(void* out) const {
 }
 
 absl::Status Window::Write(const void* data, int64_t bytes) const {
-  // A client that gives up a call may use the region for its next. Each piece is checked and
-  // written under a lock that is shared by the object's writers, so none lands after one of that
-  // next call.
+  // A client that gives up a call may reuse the region for its next call, whose outputs this one
+  // must not overwrite. So before each piece it checks that the call is still wanted, under a lock
+  // that all writers of the object share.
   constexpr int64_t kPieceBytes = 256 << 10;
-  static std::array<std::mutex, 64> mutexes;
-  std::mutex& mutex = mutexes[object_.id().second % mutexes.size()];
+  static auto& mutexes = *new std::array<absl::Mutex, 64>;
+  absl::Mutex& mutex = mutexes[object_.id().second % mutexes.size()];
   for (int64_t done = 0; done < bytes; done += kPieceBytes) {
-    const std::lock_guard lock(mutex);
+    const absl::MutexLock lock(&mutex);
     RETURN_IF_ERROR(WorkScope::Check());
     RETURN_IF_ERROR(
         InRegion(region_, object_.Write(offset_ + done, std::min(kPieceBytes, bytes - done),
@@ -52,27 +51,27 @@ absl::StatusOr<SharedObject> Regions::Region::Open() const {
   return opened;
 }
 
-absl::Status Regions::CheckCaller() const {
+absl::Status Regions::CheckClient(const CallContext& call) const {
   if (!allowed_) {
     return absl::UnimplementedError(
         "shared memory is off; start the server with --allow-shared-memory");
   }
-  if (Caller::IsOnThisHost()) return absl::OkStatus();
+  if (call.IsOnThisHost()) return absl::OkStatus();
   return absl::PermissionDeniedError(
       "shared memory is only for clients that connect over loopback or a Unix socket");
 }
 
-std::vector<Regions::RegionPtr> Regions::Live(const std::string& name) {
+std::vector<Regions::RegionPtr> Regions::FindLive(const std::string& name) {
   std::vector<RegionPtr> found;
   {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     const auto [begin, end] =
         name.empty() ? std::pair(regions_.begin(), regions_.end()) : regions_.equal_range(name);
     for (auto entry = begin; entry != end; ++entry) found.push_back(entry->second);
   }
   std::erase_if(found, [this](const RegionPtr& region) {
     if (!absl::IsNotFound(region->Open().status())) return false;
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     const auto entry = regions_.find(region->wire.name());
     if (entry != regions_.end() && entry->second == region) regions_.erase(entry);
     return true;
@@ -81,7 +80,7 @@ std::vector<Regions::RegionPtr> Regions::Live(const std::string& name) {
 }
 
 absl::Status Regions::Add(const RegionPtr& region) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   const std::string& name = region->wire.name();
   if (regions_.contains(name)) return absl::AlreadyExistsError("it is already registered");
   if (regions_.size() >= kMaxRegions) {
@@ -92,8 +91,9 @@ absl::Status Regions::Add(const RegionPtr& region) {
   return absl::OkStatus();
 }
 
-absl::Status Regions::Register(const inference::SharedMemoryRegion& wanted) {
-  RETURN_IF_ERROR(CheckCaller());
+absl::Status Regions::Register(const CallContext& call,
+                               const inference::SharedMemoryRegion& wanted) {
+  RETURN_IF_ERROR(CheckClient(call));
   const std::string& name = wanted.name();
   const auto add = [&]() -> absl::Status {
     if (name.empty() || name.size() > kMaxNameBytes) {
@@ -106,37 +106,39 @@ absl::Status Regions::Register(const inference::SharedMemoryRegion& wanted) {
     region->wire.DiscardUnknownFields();
     absl::Status added = Add(region);
     if (added.ok()) return added;
-    Live(absl::IsAlreadyExists(added) ? name : "");  // what is in the way may be a dead client's
+    // The regions that are in the way may belong to clients that have died.
+    FindLive(absl::IsAlreadyExists(added) ? name : "");
     return Add(region);
   };
   return InRegion(name, add());
 }
 
-absl::Status Regions::Unregister(const std::string& name) {
+absl::Status Regions::Unregister(const CallContext& call, const std::string& name) {
   if (!allowed_) return absl::OkStatus();  // clients tidy up whether or not they registered
-  RETURN_IF_ERROR(CheckCaller());
-  const std::scoped_lock lock(mutex_);
+  RETURN_IF_ERROR(CheckClient(call));
+  const absl::MutexLock lock(&mutex_);
   if (name.empty()) regions_.clear();
   regions_.erase(name);
   return absl::OkStatus();
 }
 
 absl::StatusOr<inference::SystemSharedMemoryStatusResponse> Regions::Status(
-    const std::string& name) {
-  RETURN_IF_ERROR(CheckCaller());
+    const CallContext& call, const std::string& name) {
+  RETURN_IF_ERROR(CheckClient(call));
   inference::SystemSharedMemoryStatusResponse status;
-  for (const RegionPtr& region : Live(name)) {
+  for (const RegionPtr& region : FindLive(name)) {
     (*status.mutable_regions())[region->wire.name()] = region->wire;
   }
   if (!name.empty() && status.regions().empty()) return NotRegistered(name);
   return status;
 }
 
-absl::StatusOr<Window> Regions::Open(const std::string& name, int64_t offset, int64_t bytes) const {
-  RETURN_IF_ERROR(CheckCaller());
+absl::StatusOr<Window> Regions::Open(const CallContext& call, const std::string& name,
+                                     int64_t offset, int64_t bytes) const {
+  RETURN_IF_ERROR(CheckClient(call));
   RegionPtr region;
   {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     const auto entry = regions_.find(name);
     if (entry == regions_.end()) return NotRegistered(name);
     region = entry->second;

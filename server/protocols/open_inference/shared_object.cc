@@ -23,7 +23,7 @@ absl::Status CheckKey(std::string_view name) {
   return absl::OkStatus();
 }
 
-// Calls `move(done)`, which is a pread or a pwrite of the rest, until there is none.
+// Calls `move(done)`, which is a pread or a pwrite of the remaining bytes, until none remain.
 template <typename Move>
 absl::Status MoveAll(const char* failure, int64_t bytes, const Move& move) {
   for (int64_t done = 0; done < bytes;) {

@@ -12,7 +12,8 @@
 namespace sparseops::kserve {
 
 // An open POSIX shared-memory object. It is never mapped, since its owner may shrink it at any
-// time, which would end the server with SIGBUS. Errors do not show the key.
+// time, which would end the server with SIGBUS. Errors do not show the key. Thread-safe. The object
+// stays open for as long as this lives.
 class SharedObject {
  public:
   using Id = std::pair<dev_t, ino_t>;
@@ -21,7 +22,7 @@ class SharedObject {
   static absl::StatusOr<SharedObject> Open(const std::string& key);
 
   Id id() const { return {opened_.st_dev, opened_.st_ino}; }
-  // When it was opened.
+  // The size that it had when it was opened.
   int64_t size() const { return opened_.st_size; }
 
   absl::Status Read(int64_t offset, int64_t bytes, void* out) const;

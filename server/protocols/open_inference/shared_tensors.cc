@@ -18,10 +18,10 @@ bool NamesRegion(const Parameters& parameters) {
 }
 
 absl::StatusOr<int64_t> ReadSize(const Parameters& parameters, const char* name,
-                                 std::optional<int64_t> otherwise) {
+                                 std::optional<int64_t> default_size) {
   const auto found = parameters.find(name);
   if (found == parameters.end()) {
-    if (otherwise) return *otherwise;
+    if (default_size) return *default_size;
     return Invalid("it has a ", kRegion, " but no ", name);
   }
   if (!found->second.has_int64_param()) return Invalid(name, " must be an int64_param");
@@ -30,12 +30,13 @@ absl::StatusOr<int64_t> ReadSize(const Parameters& parameters, const char* name,
   return size;
 }
 
-absl::StatusOr<Window> OpenWindow(const Regions& regions, const Parameters& parameters) {
+absl::StatusOr<Window> OpenWindow(const Regions& regions, const CallContext& call,
+                                  const Parameters& parameters) {
   const inference::InferParameter& region = parameters.at(kRegion);
   if (!region.has_string_param()) return Invalid(kRegion, " must be a string_param");
   ASSIGN_OR_RETURN(const int64_t offset, ReadSize(parameters, kOffset, 0));
   ASSIGN_OR_RETURN(const int64_t bytes, ReadSize(parameters, kByteSize, std::nullopt));
-  return regions.Open(region.string_param(), offset, bytes);
+  return regions.Open(call, region.string_param(), offset, bytes);
 }
 
 absl::Status InOutput(std::string_view name, const absl::Status& status) {
@@ -46,8 +47,8 @@ absl::Status InOutput(std::string_view name, const absl::Status& status) {
 
 bool SharedTensors::IsShared(const WireInput& input) { return NamesRegion(input.parameters()); }
 
-absl::StatusOr<Tensor> SharedTensors::Read(const WireInput& input, bool any_bits) {
-  ASSIGN_OR_RETURN(const Window window, OpenWindow(regions_, input.parameters()));
+absl::StatusOr<Tensor> SharedTensors::Read(const WireInput& input, bool holds_keys) {
+  ASSIGN_OR_RETURN(const Window window, OpenWindow(regions_, call_, input.parameters()));
   if (input.contents().ByteSizeLong() > 0) return Invalid("it has both contents and a ", kRegion);
   if (window.bytes() > max_request_bytes_ - request_bytes_) {
     return absl::ResourceExhaustedError(
@@ -57,13 +58,13 @@ absl::StatusOr<Tensor> SharedTensors::Read(const WireInput& input, bool any_bits
   RETURN_IF_ERROR(WorkScope::Check(window.bytes()));
   request_bytes_ += window.bytes();
   const RawContents contents = {window.bytes(), [&window](void* out) { return window.Read(out); }};
-  return ReadInput(input, &contents, any_bits);
+  return ReadInput(input, &contents, holds_keys);
 }
 
 absl::Status SharedTensors::OpenOutputs(const inference::ModelInferRequest& request) {
   for (const auto& output : request.outputs()) {
     if (!NamesRegion(output.parameters())) continue;
-    absl::StatusOr<Window> window = OpenWindow(regions_, output.parameters());
+    absl::StatusOr<Window> window = OpenWindow(regions_, call_, output.parameters());
     if (!window.ok()) return InOutput(output.name(), window.status());
     outputs_.emplace_back(output.name(), *std::move(window));
   }

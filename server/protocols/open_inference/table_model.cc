@@ -8,19 +8,19 @@
 namespace sparseops::kserve {
 namespace {
 
-// A shape [B, 0] costs its sender nothing, however large B is.
+// Keys of shape [B, 0] cost their sender nothing however large B is, so B needs its own limit.
 constexpr int64_t kMaxEmptyBags = 1 << 20;
 
-// The enumerator at the position of a table attribute's value among its choices, if it has one.
+// Converts an attribute, if it is given, to an enum whose values are in the order of its choices.
 template <typename Enum>
-std::optional<Enum> Chosen(const BoundAttributes& attributes, std::string_view name) {
+std::optional<Enum> EnumAttribute(const BoundAttributes& attributes, std::string_view name) {
   if (!attributes.Has(name)) return std::nullopt;
   const auto& choices =
       std::ranges::find(TableSignature().attributes, name, &AttributeSpec::name)->choices;
   return static_cast<Enum>(std::ranges::find(choices, attributes.String(name)) - choices.begin());
 }
 
-// Makes keys of [B, L] into B bags.
+// Turns keys of shape [B, L] into B bags of L keys each.
 absl::Status FlattenBags(Batch& batch) {
   const Shape shape = batch.keys.shape();
   if (batch.lengths || batch.offsets) {
@@ -71,11 +71,11 @@ absl::StatusOr<Reply> RunTable(const Engine& engine, std::string_view table, Att
   ASSIGN_OR_RETURN(const auto attributes,
                    BoundAttributes::Bind(TableSignature().attributes, std::move(given)));
   Feature feature = {.table = table,
-                     .pooling = Chosen<Pooling>(attributes, "pooling"),
+                     .pooling = EnumAttribute<Pooling>(attributes, "pooling"),
                      .no_padding = attributes.Bool("no_padding")};
   if (attributes.Has("padding_key")) feature.padding_key = attributes.Int("padding_key");
   LookupRequest request = {.batch = {.features = {feature}},
-                           .missing = Chosen<Missing>(attributes, "missing"),
+                           .missing = EnumAttribute<Missing>(attributes, "missing"),
                            .dtype = ParseDType(attributes.String("dtype")).value_or(DType{})};
   RETURN_IF_ERROR(SetTensors(request, std::move(inputs)));
   const Shape keys = request.batch.keys.shape();

@@ -1,4 +1,4 @@
-// A table's lookup in the shape of an op.
+// Presents a table's lookup as if it were an op, so that one Model class serves both.
 #pragma once
 
 #include <string_view>
@@ -9,7 +9,7 @@
 
 namespace sparseops::kserve {
 
-// It has no `run`.
+// The lookup's inputs, attributes and outputs. Its `run` is not set; use RunTable.
 const OpDef& TableSignature();
 
 absl::StatusOr<Reply> RunTable(const Engine& engine, std::string_view table, Attributes given,

@@ -1,20 +1,13 @@
 #include "server/protocols/open_inference/wire.h"
 
-#include <google/protobuf/wire_format_lite.h>
-
 #include <algorithm>
-#include <climits>
 #include <tuple>
 
-#include "common/wire/codec.h"
-#include "common/wire/slices.h"
 #include "server/protocols/open_inference/datatypes.h"
 
 namespace sparseops::kserve {
 namespace {
 
-using google::protobuf::internal::WireFormatLite;
-using google::protobuf::io::CodedOutputStream;
 using inference::ModelInferRequest;
 using inference::ModelInferResponse;
 using inference::ModelStreamInferResponse;
@@ -24,71 +17,40 @@ constexpr uint8_t kRawInputTag = BytesTag(ModelInferRequest::kRawInputContentsFi
 constexpr uint8_t kRawOutputTag = BytesTag(ModelInferResponse::kRawOutputContentsFieldNumber);
 constexpr uint8_t kResponseTag = BytesTag(ModelStreamInferResponse::kInferResponseFieldNumber);
 
-absl::Status Malformed() { return Invalid("the message is not a valid ModelInferRequest"); }
-
-// The tag and length that come before a field's bytes.
-grpc::Slice FieldHeader(uint8_t tag, size_t length) {
-  uint8_t header[11] = {tag};
-  return {header, static_cast<size_t>(CodedOutputStream::WriteVarint64ToArray(length, header + 1) -
-                                      header)};
-}
+absl::Status MalformedRequest() { return Invalid("the message is not a valid ModelInferRequest"); }
 
 }  // namespace
 
-absl::StatusOr<RawRanges> DecodeRequest(const grpc::ByteBuffer& buffer,
-                                        ModelInferRequest& request) {
-  if (!buffer.Valid()) return Invalid("the call carried no message");
-  if (buffer.Length() >= INT_MAX) return Invalid("the message is over protobuf's limit of 2 GiB");
-  const int size = static_cast<int>(buffer.Length());
-  RawRanges raw;
-  int field_bytes = size;
-  SliceReader finder(buffer);
-  const bool parsed = finder.ReadAll([&] {
-    const int field_begin = finder.position();
-    const uint32_t tag = finder.stream().ReadTag();
-    if (tag != kRawInputTag) return WireFormatLite::SkipField(&finder.stream(), tag);
-    int length = 0;
-    if (!finder.ReadLength(length)) return false;
-    raw.push_back({field_begin, finder.position(), finder.position() + length});
-    field_bytes -= raw.back().end - field_begin;
-    return finder.stream().Skip(length) && raw.size() <= kMaxTensors;
+absl::StatusOr<FieldRanges> DecodeRequest(const grpc::ByteBuffer& buffer,
+                                          ModelInferRequest& request) {
+  RETURN_IF_ERROR(CheckReadable(buffer));
+  FieldRanges raw;
+  const bool scanned = ScanFields(buffer, kRawInputTag, [&](const FieldRange& range, SliceReader&) {
+    raw.push_back(range);
+    return raw.size() <= kMaxTensors;
   });
   if (raw.size() > kMaxTensors) {
     return Invalid("raw_input_contents has more than ", kMaxTensors, " entries");
   }
-  if (!parsed) return Malformed();
-  if (field_bytes > kMaxFieldBytes) {
+  if (!scanned) return MalformedRequest();
+  if (const int field_bytes = SizeWithout(buffer, raw); field_bytes > kMaxFieldBytes) {
     return Invalid("the request has ", field_bytes,
                    " bytes outside raw_input_contents; the limit is ", kMaxFieldBytes,
                    ", so send large tensors raw");
   }
-
-  std::string fields(field_bytes, '\0');
-  char* next = fields.data();
-  SliceReader reader(buffer);
-  int gap = 0;
-  for (const RawRange& range : raw) {
-    reader.Copy(gap, range.field_begin - gap, next);
-    next += range.field_begin - std::exchange(gap, range.end);
-  }
-  reader.Copy(gap, size - gap, next);
-  ASSIGN_OR_RETURN(const bool valid, Parse(fields, request));
-  if (!valid) return Malformed();
+  ASSIGN_OR_RETURN(const bool valid, Parse(CopyWithout(buffer, raw), request));
+  if (!valid) return MalformedRequest();
   return raw;
 }
 
 std::string FindRequestId(const grpc::ByteBuffer& buffer) {
   std::string id;
-  if (!buffer.Valid() || buffer.Length() >= INT_MAX) return id;
-  SliceReader reader(buffer);
-  reader.ReadAll([&] {
-    const uint32_t tag = reader.stream().ReadTag();
-    if (tag != kIdTag) return WireFormatLite::SkipField(&reader.stream(), tag);
-    int length = 0;
-    return reader.ReadLength(length) && length <= kMaxFieldBytes &&
-           reader.stream().ReadString(&id, length);
+  if (!CheckReadable(buffer).ok()) return id;
+  ScanFields(buffer, kIdTag, [&](const FieldRange& range, SliceReader& reader) {
+    return range.value_size() <= kMaxFieldBytes &&
+           reader.stream().ReadString(&id, range.value_size());
   });
-  // No reply could carry one that is not UTF-8.
+  // No reply could carry an id that is not UTF-8.
   ModelInferRequest check;
   check.set_id(id);
   return check.ParseFromString(check.SerializeAsString()) ? id : "";
@@ -96,7 +58,7 @@ std::string FindRequestId(const grpc::ByteBuffer& buffer) {
 
 absl::StatusOr<std::vector<NamedTensor>> DecodeInputs(const grpc::ByteBuffer& buffer,
                                                       const ModelInferRequest& request,
-                                                      const RawRanges& raw, SharedTensors& shared,
+                                                      const FieldRanges& raw, SharedTensors& shared,
                                                       std::optional<std::string_view> key_input) {
   if (request.inputs_size() > kMaxTensors) {
     return Invalid("there are more than ", kMaxTensors, " inputs");
@@ -108,17 +70,17 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeInputs(const grpc::ByteBuffer& bu
                    raw.size(), raw.size() == 1 ? " entry" : " entries");
   }
   SliceReader reader(buffer);
-  const RawRange* next_raw = raw.data();
+  const FieldRange* next_raw = raw.data();
   const auto read = [&](const WireInput& input) {
-    const bool any_bits = input.name() == key_input;
-    if (SharedTensors::IsShared(input)) return shared.Read(input, any_bits);
-    if (raw.empty()) return ReadInput(input, nullptr, any_bits);
-    const RawRange& range = *next_raw++;
-    const RawContents contents = {range.end - range.begin, [&reader, &range](void* out) {
-                                    reader.Copy(range.begin, range.end - range.begin, out);
+    const bool holds_keys = input.name() == key_input;
+    if (SharedTensors::IsShared(input)) return shared.Read(input, holds_keys);
+    if (raw.empty()) return ReadInput(input, nullptr, holds_keys);
+    const FieldRange& range = *next_raw++;
+    const RawContents contents = {range.value_size(), [&reader, &range](void* out) {
+                                    reader.Copy(range.value, range.value_size(), out);
                                     return absl::OkStatus();
                                   }};
-    return ReadInput(input, &contents, any_bits);
+    return ReadInput(input, &contents, holds_keys);
   };
   std::vector<NamedTensor> tensors;
   tensors.reserve(request.inputs_size());
@@ -130,12 +92,12 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeInputs(const grpc::ByteBuffer& bu
   return tensors;
 }
 
-grpc::ByteBuffer EncodeResponse(ModelInferResponse& response, std::span<const NamedTensor> outputs,
-                                const SharedTensors& shared, bool for_stream) {
+Message EncodeResponse(ModelInferResponse& response, std::span<const NamedTensor> outputs,
+                       const SharedTensors& shared, bool for_stream) {
   for (const auto& [name, tensor] : outputs) {
     ModelInferResponse::InferOutputTensor& output = *response.add_outputs();
     output.set_name(name);
-    output.set_datatype(DatatypeName(tensor.dtype()));
+    output.set_datatype(DatatypeName(ToWire(tensor.dtype())));
     output.mutable_shape()->Add(tensor.shape().begin(), tensor.shape().end());
   }
   absl::InlinedVector<grpc::Slice, 8> slices;
@@ -153,7 +115,9 @@ grpc::ByteBuffer EncodeResponse(ModelInferResponse& response, std::span<const Na
     for (const grpc::Slice& slice : slices) size += slice.size();
     slices.insert(slices.begin(), FieldHeader(kResponseTag, size));
   }
-  return {slices.data(), slices.size()};
+  Message message;
+  grpc::ByteBuffer(slices.data(), slices.size()).Swap(&message.encoded);
+  return message;
 }
 
 }  // namespace sparseops::kserve

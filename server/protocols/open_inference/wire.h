@@ -1,5 +1,5 @@
-// Inference messages to and from gRPC buffers. Raw contents are handled apart from protobuf, so an
-// input is copied once and a large output not at all.
+// Encodes and decodes inference messages. Their raw contents bypass protobuf, so an input is copied
+// once and a large output not at all.
 #pragma once
 
 #include <grpcpp/support/byte_buffer.h>
@@ -7,38 +7,31 @@
 #include <span>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
-#include "kernels/core/tensor.h"
+#include "common/wire/codec.h"
+#include "common/wire/slices.h"
 #include "open_inference.pb.h"
 #include "server/protocols/open_inference/shared_tensors.h"
 
 namespace sparseops::kserve {
 
-// Where an entry of raw_input_contents lies in a buffer.
-struct RawRange {
-  int field_begin;
-  int begin;
-  int end;
-};
-using RawRanges = absl::InlinedVector<RawRange, 4>;
+// Fills in all of `request` but its raw contents, and returns where those lie.
+absl::StatusOr<FieldRanges> DecodeRequest(const grpc::ByteBuffer& buffer,
+                                          inference::ModelInferRequest& request);
 
-// Fills in all of `request` but its raw contents, and finds those.
-absl::StatusOr<RawRanges> DecodeRequest(const grpc::ByteBuffer& buffer,
-                                        inference::ModelInferRequest& request);
-
-// The id of a request, whatever else is wrong with it; empty if it cannot be found.
+// Returns the id of a request, whatever else is wrong with it, or an empty one if there is none.
 std::string FindRequestId(const grpc::ByteBuffer& buffer);
 
-// The input named `key_input` takes any 64 bits.
+// Copies each input from its raw contents, its typed contents or shared memory. The one named
+// `key_input` holds keys, so it may have UINT64 values that do not fit in an int64.
 absl::StatusOr<std::vector<NamedTensor>> DecodeInputs(const grpc::ByteBuffer& buffer,
                                                       const inference::ModelInferRequest& request,
-                                                      const RawRanges& raw, SharedTensors& shared,
+                                                      const FieldRanges& raw, SharedTensors& shared,
                                                       std::optional<std::string_view> key_input);
 
-// Adds `outputs` to `response`, without the bytes of shared ones. For a stream, it goes inside a
-// ModelStreamInferResponse.
-grpc::ByteBuffer EncodeResponse(inference::ModelInferResponse& response,
-                                std::span<const NamedTensor> outputs, const SharedTensors& shared,
-                                bool for_stream);
+// Encodes `response` with `outputs`, leaving out the bytes of those in shared memory. For a stream,
+// it is wrapped in a ModelStreamInferResponse.
+Message EncodeResponse(inference::ModelInferResponse& response,
+                       std::span<const NamedTensor> outputs, const SharedTensors& shared,
+                       bool for_stream);
 
 }  // namespace sparseops::kserve

@@ -1,5 +1,6 @@
 #include "common/wire/envelope.h"
 
+#include <algorithm>
 #include <random>
 
 #include "common/wire/codec.h"
@@ -70,6 +71,46 @@ TEST(Envelope, TensorsPassThroughARegionUnchanged) {
   EXPECT_EQ(region.data.get()[64], std::byte{7});
   ASSERT_TRUE(TakeFromRegion(region, shared, message).ok());
   EXPECT_EQ(Canonical(message), Canonical(ThreeTensors()));
+}
+
+TEST(Envelope, AMessagesTensorsAreCopiedOnlyByDecode) {
+  const Region region = NewRegion(1 << 15);
+  v1::CallOpRequest request;
+  const std::vector<NamedTensor> sent = Decode(ThreeTensors(), request).value();
+  Message message(request, sent);
+  EXPECT_EQ(message.size(), ThreeTensors().Length());
+  SharedTensors shared;
+  MoveToRegion(region, message, shared);
+  EXPECT_EQ(Flattened(message.encoded), "\x0a\x05where");
+  EXPECT_TRUE(message.tensors.empty());
+
+  ASSERT_TRUE(TakeFromRegion(region, shared, message).ok());
+  ASSERT_EQ(message.tensors.size(), 3);
+  EXPECT_EQ(message.tensors[0].tensor.data(), region.data.get());
+  EXPECT_EQ(message.tensors[2].tensor.data(), region.data.get() + 64);
+
+  int copies = 0;
+  const auto received = Decode(message, request, [&](DType dtype, Shape shape) {
+    ++copies;
+    return Tensor::Allocate(dtype, std::move(shape));
+  });
+  EXPECT_EQ(copies, 3);
+  std::fill_n(region.data.get(), region.size, std::byte{0xff});  // as the sender may at any time
+  EXPECT_EQ(Flattened(Encode(request, received.value())), Flattened(ThreeTensors()));
+}
+
+TEST(Envelope, AMessageThatDoesNotFitIsEncodedAndLeavesTheRegionAlone) {
+  for (const int64_t size : {0, 20'000, 20'063}) {
+    const Region region = NewRegion(size);
+    v1::CallOpRequest request;
+    const std::vector<NamedTensor> tensors = Decode(ThreeTensors(), request).value();
+    Message message(request, tensors);
+    SharedTensors shared;
+    MoveToRegion(region, message, shared);
+    EXPECT_TRUE(shared.empty());
+    EXPECT_EQ(Flattened(message.encoded), Flattened(ThreeTensors()));
+    EXPECT_EQ(std::count(region.data.get(), region.data.get() + size, std::byte{0}), size);
+  }
 }
 
 TEST(Envelope, TensorsThatDoNotFitStayInTheMessage) {

@@ -6,8 +6,8 @@
 
 #include "absl/time/clock.h"
 #include "common/checkpoint/table_reader.h"
-#include "common/wire/codec.h"
-#include "server/transport/method.h"
+#include "server/engine/engine.h"
+#include "server/protocols/native/methods.h"
 #include "sparseops/v1/service.pb.h"
 #include "tests/support/faulty_disk.h"
 #include "tests/support/tensors.h"
@@ -16,18 +16,18 @@ namespace sparseops {
 namespace {
 
 // A client that has sent all its messages, and keeps the replies that follow the commit.
-class ScriptedStream final : public ByteStream {
+class ScriptedStream final : public MessageStream {
  public:
-  std::deque<grpc::ByteBuffer> unread;
+  std::deque<Message> unread;
   std::vector<v1::ImportReply> after_commit;
 
-  bool Read(grpc::ByteBuffer& message) override {
+  bool Read(Message& message) override {
     if (unread.empty()) return false;
     message = unread.front();
     unread.pop_front();
     return true;
   }
-  bool Write(const grpc::ByteBuffer& message) override {
+  bool Write(Message message) override {
     return !unread.empty() || Decode(message, after_commit.emplace_back()).ok();
   }
   bool IsOver() const override { return false; }
@@ -52,19 +52,21 @@ TEST(ImportStream, KeepsAnsweringWhileASlowDiskTakesTheTables) {
   v1::ImportRequest first;
   for (const char* name : {"a", "b"})
     *first.add_headers() = MatrixHeader(name, DType::kFloat32, 1, 2);
-  stream.unread.push_back(Encode(first));
+  stream.unread.emplace_back(first);
   v1::ImportRequest part;
   const NamedTensor rows = {"rows", Floats({1, 2}, {1, 2})};
   for (const int table : {0, 1}) {
     part.set_table(table);
-    stream.unread.push_back(Encode(part, {&rows, 1}));
+    stream.unread.emplace_back(part, std::vector{rows});
   }
   part.set_commit(true);
-  stream.unread.push_back(Encode(part));
+  stream.unread.emplace_back(part);
 
+  MethodList list;
+  AddNativeStreamMethods(*engine, list);
   const auto import =
-      std::ranges::find(NativeStreamMethods(), std::string_view("import"), &StreamMethod::name);
-  ASSERT_EQ(import->handle(*engine, stream), absl::OkStatus());
+      std::ranges::find(list.stream_methods, std::string_view("import"), &StreamMethod::name);
+  ASSERT_EQ(import->handle({}, stream), absl::OkStatus());
 
   ASSERT_GE(stream.after_commit.size(), 2);
   EXPECT_EQ(stream.after_commit.front().ByteSizeLong(), 0);

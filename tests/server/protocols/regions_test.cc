@@ -5,15 +5,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "server/transport/caller.h"
-
 namespace sparseops::kserve {
 namespace {
 
 class EmptyObject {
  public:
   explicit EmptyObject(const char* name) : key_(Cat("/sparseops-test-", getpid(), "-", name)) {
-    close(shm_open(key_.c_str(), O_CREAT | O_RDWR, 0600));
+    const Descriptor created(shm_open(key_.c_str(), O_CREAT | O_RDWR, 0600));
   }
   ~EmptyObject() { shm_unlink(key_.c_str()); }
 
@@ -29,18 +27,18 @@ class EmptyObject {
 };
 
 TEST(Regions, OnlyLiveOnesCountTowardTheLimit) {
-  const Caller caller([] { return "unix:"; });
+  const CallContext call = {.peer = [] { return "unix:"; }};
   Regions regions(/*allowed=*/true);
   const EmptyObject lasting("lasting");
   {
     const EmptyObject passing("passing");
     for (size_t i = 0; i < Regions::kMaxRegions; ++i) {
-      ASSERT_TRUE(regions.Register(passing.Region(Cat(i))).ok());
+      ASSERT_TRUE(regions.Register(call, passing.Region(Cat(i))).ok());
     }
-    EXPECT_TRUE(absl::IsResourceExhausted(regions.Register(lasting.Region("more"))));
+    EXPECT_TRUE(absl::IsResourceExhausted(regions.Register(call, lasting.Region("more"))));
   }
-  EXPECT_TRUE(regions.Register(lasting.Region("more")).ok());
-  EXPECT_EQ(regions.Status("")->regions_size(), 1);
+  EXPECT_TRUE(regions.Register(call, lasting.Region("more")).ok());
+  EXPECT_EQ(regions.Status(call, "")->regions_size(), 1);
 }
 
 TEST(Regions, RefuseCallersOnOtherHosts) {
@@ -48,14 +46,14 @@ TEST(Regions, RefuseCallersOnOtherHosts) {
   for (const char* peer : {"ipv4:192.0.2.127:1", "ipv4:12.7.0.1:1", "ipv6:%5B::12%5D:1",
                            "ipv6:%5B2001:db8::1%5D:1", "unknown", ""}) {
     SCOPED_TRACE(peer);
-    const Caller caller([peer] { return peer; });
-    EXPECT_TRUE(absl::IsPermissionDenied(regions.Register({})));
-    EXPECT_TRUE(absl::IsPermissionDenied(regions.Unregister("")));
-    EXPECT_TRUE(absl::IsPermissionDenied(regions.Status("").status()));
-    EXPECT_TRUE(absl::IsPermissionDenied(regions.Open("region", 0, 0).status()));
+    const CallContext call = {.peer = [peer] { return peer; }};
+    EXPECT_TRUE(absl::IsPermissionDenied(regions.Register(call, {})));
+    EXPECT_TRUE(absl::IsPermissionDenied(regions.Unregister(call, "")));
+    EXPECT_TRUE(absl::IsPermissionDenied(regions.Status(call, "").status()));
+    EXPECT_TRUE(absl::IsPermissionDenied(regions.Open(call, "region", 0, 0).status()));
   }
-  const Caller caller([] { return "ipv4:127.0.0.1:1"; });
-  EXPECT_TRUE(regions.Status("").ok());
+  const CallContext call = {.peer = [] { return "ipv4:127.0.0.1:1"; }};
+  EXPECT_TRUE(regions.Status(call, "").ok());
 }
 
 }  // namespace

@@ -14,19 +14,19 @@ constexpr JobQueue::Duration kNoDeadline = JobQueue::Duration::max();
 
 struct FunctionJob final : Job {
   explicit FunctionJob(std::function<void(absl::FunctionRef<void()>)> run) : run(std::move(run)) {}
-  void Run(absl::FunctionRef<void()> on_waiting) override { run(on_waiting); }
+  void Run(absl::FunctionRef<void()> end_turn) override { run(end_turn); }
   std::function<void(absl::FunctionRef<void()>)> run;
 };
 
 TEST(JobQueue, RefusesWhatItCouldOnlyAnswerLate) {
   JobQueue queue("jobs", /*threads=*/2, /*limit=*/100);
   FunctionJob job(nullptr);
-  for (int i = 0; i < 100; ++i) queue.Record(milliseconds(10));
-  int admitted = 0;
-  while (queue.Push(job, milliseconds(102)).ok()) ++admitted;
-  EXPECT_EQ(admitted, 11);  // the last has 50 ms ahead of it
-  EXPECT_TRUE(IsRetryable(Within("lookup", queue.CheckRoom(milliseconds(102)))));
-  EXPECT_TRUE(queue.CheckRoom(kNoDeadline).ok());
+  for (int i = 0; i < 100; ++i) queue.ObserveJobTime(milliseconds(10));
+  int accepted = 0;
+  while (queue.Push(job, milliseconds(102)).ok()) ++accepted;
+  EXPECT_EQ(accepted, 11);  // the last has 50 ms ahead of it
+  EXPECT_TRUE(IsRetryable(Within("lookup", queue.CheckCapacity(milliseconds(102)))));
+  EXPECT_TRUE(queue.CheckCapacity(kNoDeadline).ok());
 }
 
 TEST(Lane, ManyJobsWaitAtOnceButFewCompute) {
@@ -34,12 +34,12 @@ TEST(Lane, ManyJobsWaitAtOnceButFewCompute) {
   std::latch all_waiting(kJobs);
   std::atomic<int> computing = 0;
   std::atomic<int> done = 0;
-  FunctionJob job([&](absl::FunctionRef<void()> on_waiting) {
+  FunctionJob job([&](absl::FunctionRef<void()> end_turn) {
     EXPECT_LE(++computing, 2);
     std::this_thread::sleep_for(milliseconds(1));
     --computing;
-    on_waiting();
-    on_waiting();  // gives up no second turn
+    end_turn();
+    end_turn();  // gives up no second turn
     all_waiting.arrive_and_wait();
     ++done;
   });
@@ -54,11 +54,11 @@ TEST(Lane, ManyJobsWaitAtOnceButFewCompute) {
 TEST(Lane, AJobStartsBesideOnesThatHaveRunLong) {
   std::latch started(1);
   std::latch overtaken(1);
-  FunctionJob slow([&](absl::FunctionRef<void()> /*on_waiting*/) {
+  FunctionJob slow([&](absl::FunctionRef<void()> /*end_turn*/) {
     started.count_down();
     overtaken.wait();
   });
-  FunctionJob quick([&](absl::FunctionRef<void()> /*on_waiting*/) { overtaken.count_down(); });
+  FunctionJob quick([&](absl::FunctionRef<void()> /*end_turn*/) { overtaken.count_down(); });
   Lane lane("jobs", /*computing=*/1, /*waiting=*/0, /*queue_limit=*/1);
   const Lane::Clock::time_point before = Lane::Clock::now();
   EXPECT_TRUE(lane.Submit(slow, kNoDeadline).ok());
@@ -76,7 +76,7 @@ TEST(Lane, ParkedJobsRunInOrderAsEachLeavesTheLine) {
   std::vector<int> order;
   Lane lane("jobs", /*computing=*/2, /*waiting=*/0, /*queue_limit=*/2);
   const auto numbered = [&](int number) {
-    return FunctionJob([&, number](absl::FunctionRef<void()> /*on_waiting*/) {
+    return FunctionJob([&, number](absl::FunctionRef<void()> /*end_turn*/) {
       order.push_back(number);
       lane.LeaveLine(&lock);
       done.count_down();
