@@ -13,7 +13,7 @@ namespace sparseops {
 std::string ToString(const Shape& shape) { return Cat("[", absl::StrJoin(shape, ", "), "]"); }
 
 absl::StatusOr<int64_t> ByteSize(DType dtype, const Shape& shape) {
-  // Leaves room to widen the elements and to add sizes without overflow.
+  // This is low enough that widening the elements and adding up sizes cannot overflow.
   constexpr int64_t kMaxElements = int64_t{1} << 56;
   if (shape.size() > kMaxRank) {
     return Invalid("a shape has ", shape.size(), " dims; the limit is ", kMaxRank);
@@ -54,6 +54,14 @@ absl::StatusOr<Tensor> Tensor::Allocate(DType dtype, Shape shape) {
   return Tensor(dtype, std::move(shape), {owner, std::align(kAlignment, bytes, data, space)});
 }
 
+Shape PositionOf(const Tensor& tensor, int64_t index) {
+  Shape position(tensor.rank());
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    position[axis] = index / tensor.size(axis + 1) % tensor.dim(axis);
+  }
+  return position;
+}
+
 absl::Status CheckRank(std::string_view name, const Tensor& tensor, int rank) {
   if (tensor.rank() == rank) return absl::OkStatus();
   return Invalid(name, " has shape ", tensor.shape(), ", but must be ", rank, "-D");
@@ -79,17 +87,14 @@ absl::StatusOr<Tensor> AsInt64(std::string_view name, const Tensor& tensor) {
 
 absl::Status CheckFinite(std::string_view name, const Tensor& tensor) {
   const auto values = tensor.span<const float>();
-  // A full exponent carries into the sign bit. Without a branch, the loop vectorises.
+  // Adding 1 to an exponent of all ones carries into the sign bit. This loop has no branch, so it
+  // vectorises.
   uint32_t carries = 0;
   for (float value : values) carries |= (CopyBits<uint32_t>(value) & 0x7f800000) + 0x800000;
   if (carries >> 31 == 0) return absl::OkStatus();
 
   const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
-  Shape position(tensor.shape().size());
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    position[axis] = (bad - values.begin()) / tensor.size(axis + 1) % tensor.dim(axis);
-  }
-  return Invalid(name, position, " = ", *bad, " is not finite");
+  return Invalid(name, PositionOf(tensor, bad - values.begin()), " = ", *bad, " is not finite");
 }
 
 }  // namespace sparseops

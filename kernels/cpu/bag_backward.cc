@@ -1,4 +1,4 @@
-// Float32 rows have vector loops for AVX2 and AVX-512.
+// The CPU's BagBackward kernel. Float32 rows have vector loops for AVX2 and AVX-512.
 #include "kernels/rules/bag_backward.h"
 
 #include "kernels/base/work_scope.h"
@@ -17,9 +17,10 @@ namespace {
 
 #if HWY_TARGET <= HWY_AVX2
 #include "kernels/cpu/fold-inl.h"
-// It builds on the files above.
+// This include depends on the one above, so the two must not be sorted together.
 #include "kernels/rules/bag_backward-inl.h"
 
+// The element-wise products of two arrays, as a list that Reduced can sum.
 struct ProductValues : RunValues {
   const float* second;
 
@@ -28,8 +29,8 @@ struct ProductValues : RunValues {
   }
 };
 
-// Whether there is a vector loop for the job.
-bool BagByVectors(const BagBackwardJob& job, int64_t bag) {
+// Computes one bag and returns true, or returns false if the job has no vector loop.
+bool TryBagByVectors(const BagBackwardJob& job, int64_t bag) {
   if (job.dtype != DType::kFloat32 || job.dim < kLanes<Floats>) return false;
   const int64_t begin = job.bags.start(bag);
   const int64_t end = job.bags.start(bag + 1);
@@ -39,7 +40,7 @@ bool BagByVectors(const BagBackwardJob& job, int64_t bag) {
   if (job.kind == BagBackwardJob::Kind::kDot) {
     const Floats gradient_tail = RunValues::Of(gradient, job.dim, 0).seed;
     for (int64_t i = begin; i < end; ++i) {
-      if (i % 256 == 255 && WorkScope::ShouldStop()) break;  // one bag may be the whole job
+      if (i % 256 == 255 && WorkScope::ShouldStop()) break;  // ParallelFor checks only between bags
       ProductValues products = {RunValues::Of(rows.Row<float>(i), job.dim, 0), gradient};
       products.seed *= gradient_tail;
       *out.Row<float>(i) = hn::GetLane(Reduced<ReduceRule::kSum>(products));
@@ -47,7 +48,7 @@ bool BagByVectors(const BagBackwardJob& job, int64_t bag) {
     return true;
   }
   for (int64_t next = 0; next < job.dim; next += kLanes<Floats>) {
-    const int64_t column = std::min(next, job.dim - kLanes<Floats>);  // the last may overlap
+    const int64_t column = std::min(next, job.dim - kLanes<Floats>);  // overlaps at the row's end
     RouteToMax(
         begin, end, LoadAs<Floats>(gradient + column),
         [&](int64_t i) HWY_ATTR { return LoadAs<Floats>(rows.Row<float>(i) + column); },
@@ -58,7 +59,7 @@ bool BagByVectors(const BagBackwardJob& job, int64_t bag) {
 
 #else
 
-bool BagByVectors(const BagBackwardJob& /*job*/, int64_t /*bag*/) { return false; }
+bool TryBagByVectors(const BagBackwardJob& /*job*/, int64_t /*bag*/) { return false; }
 
 #endif
 }  // namespace
@@ -69,7 +70,7 @@ HWY_AFTER_NAMESPACE();
 namespace sparseops::cpu {
 namespace {
 
-HWY_EXPORT(BagByVectors);
+HWY_EXPORT(TryBagByVectors);
 
 template <typename T>
 void BagByScalars(const BagBackwardJob& job, int64_t bag) {
@@ -102,7 +103,7 @@ void BagBackward(const BagBackwardJob& job, Workers& workers) {
   const int64_t ahead = RowsAhead(row_bytes);
   workers.ParallelFor(
       job.bags.size(), job.rows.size() * row_bytes, [&](int64_t begin, int64_t end) {
-        const auto by_vectors = HWY_DYNAMIC_DISPATCH(BagByVectors);
+        const auto by_vectors = HWY_DYNAMIC_DISPATCH(TryBagByVectors);
         for (int64_t bag = begin; bag < end; ++bag) {
           if (job.bags.length(bag) == 0) continue;
           const int64_t last = std::min(job.bags.start(bag + 1) + ahead, job.rows.size());

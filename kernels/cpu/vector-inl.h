@@ -1,9 +1,9 @@
-// What the formulas in kernels/rules need from a Highway vector beyond Highway's own functions.
-// Included once for each target, inside its namespace.
+// The vector functions that the formulas in kernels/rules need and Highway lacks. Include it once
+// for each target, inside the target's namespace.
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// A formula also takes plain numbers here, for tails and for the rarer dtypes.
+// Formulas are also called with plain numbers here, for the ends of rows and for the rarer dtypes.
 using scalar::Abs;
 using scalar::CopySign;
 using scalar::ExactPow;
@@ -30,6 +30,7 @@ requires std::is_arithmetic_v<V>
 inline constexpr int64_t kLanes<V> = 1;
 
 using Floats = hn::Vec<hn::ScalableTag<float>>;
+inline constexpr hn::DFromV<Floats> kFloats;
 using FourFloats = hn::Vec<hn::CappedTag<float, 4>>;
 
 // Reads kLanes<V> stored values, widening 16-bit floats.

@@ -13,22 +13,17 @@
 namespace sparseops::cuda {
 namespace {
 
-// The slots that hold a number for each column.
-int FullSlots(StepRule rule) {
-  return scalar::VisitStepRule(rule, []<typename Rule>(Rule /*rule*/) {
-    if constexpr (std::is_same_v<Rule, scalar::RowwiseAdagradRule>) {
-      return 0;
-    } else {
-      return Rule::kSlots;
-    }
-  });
+int ColumnSlots(StepRule rule) {
+  return scalar::VisitStepRule(rule, [](auto chosen) { return chosen.kColumnSlots; });
 }
 
+// Returns whether a thread can load a whole piece of each array with one instruction. A piece of a
+// 16-bit row has half the bytes, so it needs half the alignment.
 bool IsWide(const StepJob& job) {
   const int64_t bytes = job.dim * SizeOf(job.dtype);
   const int row_alignment = Alignment(job.rows, job.dim * SizeOf(job.row_dtype()));
   int alignment = std::min(row_alignment * (job.narrow ? 2 : 1), Alignment(job.gradients, bytes));
-  for (int s = 0; s < FullSlots(job.rule); ++s) {
+  for (int s = 0; s < ColumnSlots(job.rule); ++s) {
     alignment = std::min(alignment, Alignment(job.slots[s], job.rows, bytes));
   }
   return alignment == kWideBytes;
@@ -47,7 +42,7 @@ Buffer<uint64_t> Salts(const StepJob& job) {
 }
 
 void AddTask(const StepJob& job, std::span<const uint64_t> salts, TaskList<StepTask>& tasks,
-             Parcel& parcel) {
+             UploadList& uploads) {
   const bool wide = IsWide(job);
   const int64_t threads_per_row = ThreadsPerRow(job, wide);
   StepTask& task = tasks.Add(job.rows.size() * threads_per_row);
@@ -59,26 +54,27 @@ void AddTask(const StepJob& job, std::span<const uint64_t> salts, TaskList<StepT
   task.row_dtype = job.row_dtype();
   task.wide = wide;
   task.in_order = job.in_order;
-  AddRows(job.rows, parcel, &task.rows);
-  AddBags(job.groups, parcel, &task.groups);
-  AddRows(job.gradients, parcel, &task.gradients);
-  parcel.AddBytes(job.scales, job.gradients.size() * SizeOf(job.dtype), &task.scales);
-  parcel.Add(salts.data(), std::ssize(salts), &task.salts);
+  AddRows(job.rows, uploads, &task.rows);
+  AddBags(job.groups, uploads, &task.groups);
+  AddRows(job.gradients, uploads, &task.gradients);
+  uploads.AddBytes(job.scales, job.gradients.size() * SizeOf(job.dtype), &task.scales);
+  uploads.Add(salts.data(), std::ssize(salts), &task.salts);
 }
 
 }  // namespace
 
-absl::StatusOr<Launches> PrepareStep(std::span<const StepJob> jobs, Slot& slot) {
+// Jobs that need the same kernel share one launch, and all their host arrays share one upload.
+absl::StatusOr<Launches> PrepareStep(std::span<const StepJob> jobs, Workspace& workspace) {
   std::map<std::pair<DType, StepRule>, TaskList<StepTask>> kernels;
   std::vector<Buffer<uint64_t>> salts;
-  Parcel parcel;
+  UploadList uploads;
   for (const StepJob& job : jobs) {
     if (job.rows.size() == 0 || job.dim == 0) continue;
     AddTask(job, salts.emplace_back(Salts(job)),
-            kernels.try_emplace({job.dtype, job.rule}, jobs.size()).first->second, parcel);
+            kernels.try_emplace({job.dtype, job.rule}, jobs.size()).first->second, uploads);
   }
-  for (auto& [kind, tasks] : kernels) tasks.AddTo(parcel);
-  RETURN_IF_ERROR(slot.Upload(parcel));
+  for (auto& [kind, tasks] : kernels) tasks.AddTo(uploads);
+  RETURN_IF_ERROR(workspace.Upload(uploads));
 
   Launches launches;
   for (const auto& [kind, tasks] : kernels) {

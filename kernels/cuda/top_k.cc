@@ -6,12 +6,13 @@
 
 namespace sparseops::cuda {
 
-absl::StatusOr<Launches> PrepareTopK(const TopKJob& job, Slot& slot) {
+absl::StatusOr<Launches> PrepareTopK(const TopKJob& job, Workspace& workspace) {
   Launches launches;
   const int64_t lists = job.view.outer * job.view.inner;
   if (job.k == 0 || lists == 0) return launches;
 
-  // Passes write to these in turn. None writes more than the one before.
+  // The passes write to these two pairs of buffers in turn. No pass writes more than the one before
+  // it, so each buffer is allocated only once.
   void* values[2] = {};
   void* positions[2] = {};
   MergeArgs pass = {.job = job, .positions = nullptr, .list_length = 1};
@@ -23,8 +24,10 @@ absl::StatusOr<Launches> PrepareTopK(const TopKJob& job, Slot& slot) {
     if (length <= merged) break;
 
     if (values[turn] == nullptr) {
-      ASSIGN_OR_RETURN(values[turn], slot.Scratch(lists * pass.out_length * SizeOf(job.dtype)));
-      ASSIGN_OR_RETURN(positions[turn], slot.Scratch(lists * pass.out_length * sizeof(int64_t)));
+      ASSIGN_OR_RETURN(values[turn],
+                       workspace.Scratch(lists * pass.out_length * SizeOf(job.dtype)));
+      ASSIGN_OR_RETURN(positions[turn],
+                       workspace.Scratch(lists * pass.out_length * sizeof(int64_t)));
     }
     pass.job.values = values[turn];
     pass.job.indices = static_cast<int64_t*>(positions[turn]);

@@ -1,4 +1,5 @@
-// Ops that prepare indices and offsets. Those are read on the host, so these run there.
+// The ops that prepare indices and offsets: unique and cumsum. Their results are read on the host,
+// so they always run there.
 #include "kernels/core/unique.h"
 #include "kernels/ops/registry.h"
 #include "kernels/rules/map.h"
@@ -35,7 +36,7 @@ absl::StatusOr<Tensors> Cumsum(OpCall& call) {
     }
     ++shape.back();
   }
-  RETURN_IF_ERROR(call.Admit(x.dtype(), shape));
+  RETURN_IF_ERROR(call.ReserveOutput(x.dtype(), shape));
   ASSIGN_OR_RETURN(const Tensor y, Tensor::Allocate(x.dtype(), shape));
   if (y.size() == 0) return Tensors{y};
 
@@ -55,7 +56,8 @@ absl::StatusOr<Tensors> Cumsum(OpCall& call) {
   return Tensors{y};
 }
 
-// Equal for values that compare equal: the two zeros share a key, and each NaN has its own.
+// Maps values to keys that are equal exactly when the values compare equal. The two zeros share a
+// key, and each NaN gets its own.
 template <typename T>
 int64_t KeyOf(T value, int64_t position) {
   if constexpr (kFloatTypes.contains(kDTypeOf<T>)) {
@@ -84,12 +86,12 @@ absl::StatusOr<Tensors> UniqueOp(OpCall& call) {
   if (x.size() > kMaxUniqueKeys) {
     return Invalid("x has ", x.size(), " elements; the limit is ", kMaxUniqueKeys);
   }
-  RETURN_IF_ERROR(call.Admit(DType::kInt64, x.shape()));
+  RETURN_IF_ERROR(call.ReserveOutput(DType::kInt64, x.shape()));
   const auto unique_of = [&]<typename T>(T) { return UniqueOf(x.span<const T>()); };
   ASSIGN_OR_RETURN(UniqueKeys unique, VisitDType(x.dtype(), unique_of));
   const Shape shape = {std::ssize(unique.values)};
-  RETURN_IF_ERROR(call.Admit(x.dtype(), shape));
-  RETURN_IF_ERROR(call.Admit(DType::kInt64, shape));
+  RETURN_IF_ERROR(call.ReserveOutput(x.dtype(), shape));
+  RETURN_IF_ERROR(call.ReserveOutput(DType::kInt64, shape));
 
   ASSIGN_OR_RETURN(const Tensor values, Tensor::Allocate(x.dtype(), shape));
   ASSIGN_OR_RETURN(const Tensor inverse, Tensor::Allocate(DType::kInt64, x.shape()));
@@ -97,7 +99,7 @@ absl::StatusOr<Tensors> UniqueOp(OpCall& call) {
     const auto from = x.span<const T>();
     const auto to = values.span<T>();
     const auto places = inverse.span<int64_t>();
-    // Backwards, so that the first occurrence is the one that stays.
+    // Going backwards leaves the first occurrence of each value, which decides the sign of a zero.
     for (size_t i = from.size(); i-- > 0;) to[places[i] = unique.inverse[i]] = Convert<T>(from[i]);
   });
   return Tensors{values, inverse, Tensor::Of(std::move(unique.counts))};

@@ -1,5 +1,6 @@
 #include "kernels/ops/embedding_call.h"
 
+#include "kernels/ops/axis.h"
 #include "kernels/ops/cast.h"
 
 namespace sparseops {
@@ -8,7 +9,8 @@ namespace {
 absl::StatusOr<Offsets> ReadOffsets(const OpCall& call) {
   const Tensor& indices = call.Input("indices");
   if (!call.Has("offsets")) {
-    // With nothing to read or write, the bags are not even listed: there may be very many.
+    // An empty input can describe a huge number of bags. If the output is empty too, they are not
+    // listed.
     if (indices.size() == 0 && call.Input("weight").dim(1) == 0) return Offsets();
     return Offsets::Uniform(indices.dim(0), indices.dim(1));
   }
@@ -17,16 +19,6 @@ absl::StatusOr<Offsets> ReadOffsets(const OpCall& call) {
   return call.attributes().Bool("include_last_offset")
              ? Offsets::FromBoundaries("offsets", offsets, list)
              : Offsets::FromStarts("offsets", offsets, list);
-}
-
-absl::StatusOr<std::optional<int64_t>> ReadPadding(const OpCall& call) {
-  if (!call.attributes().Has("padding_idx")) return std::nullopt;
-  const int64_t padding = call.attributes().Int("padding_idx");
-  const int64_t rows = call.Input("weight").dim(0);
-  if (padding < -rows || padding >= rows) {
-    return Invalid("padding_idx = ", padding, " is not in [", -rows, ", ", rows, ")");
-  }
-  return padding < 0 ? padding + rows : padding;
 }
 
 }  // namespace
@@ -61,9 +53,13 @@ absl::StatusOr<CallBags> ReadBags(const OpCall& call) {
                                   : mode == "mean" ? Pooling::kMean
                                                    : Pooling::kMax,
                        .number = Widen(weight.dtype())};
-  ASSIGN_OR_RETURN(args.padding_key, ReadPadding(call));
-  // Taking padding out moves the indices, so a bad one is reported first.
-  if (args.padding_key) RETURN_IF_ERROR(CheckIndices({"indices"}, args.keys, weight.dim(0)));
+  if (call.attributes().Has("padding_idx")) {
+    const int64_t padding = call.attributes().Int("padding_idx");
+    ASSIGN_OR_RETURN(args.padding_key, ResolveIndex(padding, weight.dim(0), "padding_idx"));
+    // Removing the padding shifts the indices, so they are checked first, while an error can still
+    // give the right position.
+    RETURN_IF_ERROR(CheckIndices({"indices"}, args.keys, weight.dim(0)));
+  }
   Tensor weights;
   if (call.Has("per_sample_weights")) {
     weights = call.Input("per_sample_weights");

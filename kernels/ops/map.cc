@@ -7,19 +7,20 @@ namespace {
 
 std::vector<InputSpec> InputSpecs(const RuleTraits& rule, const MapOpSpec& spec) {
   std::vector<InputSpec> inputs;
-  std::string_view leader;
+  std::string_view first_typed;
   for (std::string_view name : spec.inputs) {
     if (spec.typing == Typing::kCondition && inputs.empty()) {
       inputs.push_back({name, {DType::kBool}});
       continue;
     }
-    inputs.push_back({name, rule.dtypes, leader});
-    if (leader.empty() && spec.typing != Typing::kExponent) leader = name;
+    inputs.push_back({name, rule.dtypes, first_typed});
+    if (first_typed.empty() && spec.typing != Typing::kExponent) first_typed = name;
   }
   return inputs;
 }
 
-// The dtype to compute in. Only an exponent can differ from its base.
+// Returns the dtype to compute in. The two differ only for pow, whose exponent may have its own
+// dtype.
 DType CommonDType(DType a, DType b) {
   if (Widen(a) == Widen(b)) return Widen(a);
   return kIntegerTypes.contains(a) && kIntegerTypes.contains(b) ? DType::kInt64 : DType::kFloat64;

@@ -12,7 +12,7 @@ namespace {
 
 using Axes = std::bitset<kMaxRank>;
 
-// What is done to each reduced value at the end.
+// The function that is applied to each total once the reduction is done.
 enum class Finish : uint8_t { kNothing, kDivideByCount, kSqrt, kLog };
 
 struct ReduceSpec {
@@ -29,8 +29,8 @@ absl::StatusOr<Axes> ReadAxes(const OpCall& call) {
     RETURN_IF_ERROR(CheckRank("axes", call.Input("axes"), 1));
     ASSIGN_OR_RETURN(const Tensor axes, call.Indices("axes"));
     for (int64_t i = 0; i < axes.size(); ++i) {
-      ASSIGN_OR_RETURN(const int axis, ResolveAxis(axes.span<int64_t>()[i], call.Input("x").rank(),
-                                                   "axes[", i, "]"));
+      ASSIGN_OR_RETURN(const int axis, ResolveIndex(axes.span<int64_t>()[i], call.Input("x").rank(),
+                                                    "axes[", i, "]"));
       reduced.set(axis);
     }
   }
@@ -51,9 +51,9 @@ DType KernelDType(const ReduceSpec& spec, DType dtype) {
   return fractional && kIntegerTypes.contains(dtype) ? DType::kFloat64 : Widen(dtype);
 }
 
-// A shape as dims that are kept, at even positions, between dims that are reduced. There is at
-// least one of the latter, if only of size 1.
-Shape Alternating(const Shape& shape, Axes axes) {
+// Merges adjacent dims that are both kept or both reduced. In the result, kept dims are at even
+// positions and reduced dims at odd ones. There is always a reduced dim, if only of size 1.
+Shape MergeAxes(const Shape& shape, Axes axes) {
   Shape dims = {1};
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) continue;
@@ -64,7 +64,8 @@ Shape Alternating(const Shape& shape, Axes axes) {
   return dims;
 }
 
-// The position of the longest reduced dim. Taking it first leaves the least for later passes.
+// Returns the position of the longest reduced dim. Reducing it first leaves the least work for
+// later passes.
 int LongestReduced(const Shape& dims) {
   size_t longest = 1;
   for (size_t i = 3; i < dims.size(); i += 2) {
@@ -89,9 +90,10 @@ absl::StatusOr<Tensor> ReduceInPasses(Stream& stream, ReduceRule rule, Tensor x,
   return x;
 }
 
-// `count` values went into each of `totals`.
-absl::StatusOr<Tensor> Finished(Stream& stream, Finish finish, const Tensor& totals, int64_t count,
-                                DType dtype) {
+// Applies `finish` to the totals, and converts them to `dtype`. `count` is the number of values in
+// each total.
+absl::StatusOr<Tensor> ApplyFinish(Stream& stream, Finish finish, const Tensor& totals,
+                                   int64_t count, DType dtype) {
   if (finish == Finish::kNothing) return Cast(stream, totals, dtype);
   ASSIGN_OR_RETURN(Tensor y, stream.Allocate(dtype, totals.shape()));
   RETURN_IF_ERROR(stream.Map({.rule = finish == Finish::kSqrt  ? kMapRule<scalar::SqrtRule>
@@ -109,15 +111,15 @@ absl::StatusOr<Tensors> RunReduce(const ReduceSpec& spec, OpCall& call) {
   const Tensor& input = call.Input("x");
   ASSIGN_OR_RETURN(const Axes axes, ReadAxes(call));
   const Shape shape = ReducedShape(input.shape(), axes, call.attributes().Bool("keepdims"));
-  RETURN_IF_ERROR(call.Admit(input.dtype(), shape));
+  RETURN_IF_ERROR(call.ReserveOutput(input.dtype(), shape));
   ASSIGN_OR_RETURN(const int64_t size, ByteSize(DType::kUInt8, shape));
 
   Stream& stream = call.stream();
-  const Shape dims = input.size() == 0 ? Shape{1, 0, size} : Alternating(input.shape(), axes);
+  const Shape dims = input.size() == 0 ? Shape{1, 0, size} : MergeAxes(input.shape(), axes);
   ASSIGN_OR_RETURN(Tensor y, Cast(stream, input, KernelDType(spec, input.dtype())));
   ASSIGN_OR_RETURN(y, ReduceInPasses(stream, spec.rule, y, dims));
   const int64_t count = input.size() / std::max<int64_t>(size, 1);
-  ASSIGN_OR_RETURN(y, Finished(stream, spec.finish, y, count, input.dtype()));
+  ASSIGN_OR_RETURN(y, ApplyFinish(stream, spec.finish, y, count, input.dtype()));
   return Tensors{y.Reshaped(shape)};
 }
 

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "kernels/base/hash.h"
+#include "kernels/ops/attributes.h"
 #include "kernels/rules/aligned_layout.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -18,8 +19,8 @@ HWY_BEFORE_NAMESPACE();
 namespace sparseops::HWY_NAMESPACE {
 namespace {
 
-// Turns the bits of a float into an integer of the same order, and back. Unlike floats, integers
-// may be compared in any order, and NaNs lie beyond the infinities.
+// Maps the bits of a float to an integer with the same order, and is its own inverse. The compiler
+// can vectorise a minimum of integers, unlike one of floats, and NaNs end up beyond the infinities.
 HWY_INLINE int32_t Ordered(int32_t bits) { return bits ^ ((bits >> 31) & INT32_MAX); }
 
 template <typename T>
@@ -121,7 +122,7 @@ struct FormatDef {
   int code_bits;
 };
 
-// In the order of RowFormat.
+// The entries are in the order of RowFormat.
 constexpr std::array<FormatDef, 5> kFormats = {{{"float32", DType::kFloat32, 0},
                                                 {"float16", DType::kFloat16, 0},
                                                 {"bfloat16", DType::kBFloat16, 0},
@@ -130,8 +131,8 @@ constexpr std::array<FormatDef, 5> kFormats = {{{"float32", DType::kFloat32, 0},
 
 const FormatDef& DefOf(RowFormat format) { return kFormats[static_cast<size_t>(format)]; }
 
-// Why TryEncode refused the row.
-absl::Status Unfit(RowFormat format, std::span<const float> row) {
+// Returns the reason why TryEncode refused the row.
+absl::Status EncodingError(RowFormat format, std::span<const float> row) {
   const bool quantized = DefOf(format).code_bits != 0;
   for (size_t column = 0; column < row.size(); ++column) {
     const float x = row[column];
@@ -154,12 +155,9 @@ absl::Status Unfit(RowFormat format, std::span<const float> row) {
 std::string ToString(RowFormat format) { return std::string(DefOf(format).name); }
 
 absl::StatusOr<RowFormat> ParseRowFormat(std::string_view name) {
-  std::string known;
-  for (size_t i = 0; i < kFormats.size(); ++i) {
-    if (kFormats[i].name == name) return static_cast<RowFormat>(i);
-    known += Cat(i == 0 ? "" : ", ", kFormats[i].name);
-  }
-  return Invalid("there is no row type ", Quoted(name), "; there are: ", known);
+  const auto found = std::ranges::find(kFormats, name, &FormatDef::name);
+  if (found != kFormats.end()) return static_cast<RowFormat>(found - kFormats.begin());
+  return Invalid("there is no row type ", Quoted(name), "; there are: ", ListNames(kFormats));
 }
 
 int64_t RowBytes(RowFormat format, int64_t dim) {
@@ -170,7 +168,7 @@ int64_t RowBytes(RowFormat format, int64_t dim) {
 
 absl::Status EncodeRow(RowFormat format, std::span<const float> row, std::byte* out) {
   const bool fits = HWY_DYNAMIC_DISPATCH(TryEncode)(format, row, reinterpret_cast<uint8_t*>(out));
-  return fits ? absl::OkStatus() : Unfit(format, row);
+  return fits ? absl::OkStatus() : EncodingError(format, row);
 }
 
 void DecodeRow(RowFormat format, const std::byte* row, std::span<float> out) {

@@ -1,4 +1,6 @@
-// sparseops's half of benchmark.py, which describes the files. Prints its timings as JSON.
+// Times sparseops's kernels for benchmark.py, which describes the input and output files. It prints
+// the timings as JSON.
+//
 // Usage: time_kernels FOLDER TABLES ROWS DIM BATCH BAG REPEATS
 #include <algorithm>
 #include <chrono>
@@ -53,7 +55,7 @@ class Model {
  public:
   Model(Device& device, Workload workload) : device_(device), w_(std::move(workload)) {}
 
-  absl::Status Load() {
+  absl::Status Initialize() {
     ASSIGN_OR_RETURN(keys_, Read(w_.folder / "keys", DType::kInt64));
     ASSIGN_OR_RETURN(gradient_, Read(w_.folder / "gradient", DType::kFloat32));
     offsets_ = Offsets::Uniform(w_.batch, w_.bag);
@@ -62,8 +64,8 @@ class Model {
     ASSIGN_OR_RETURN(const Tensor pattern, Read(w_.folder / "pattern", DType::kFloat32));
     const int64_t period = pattern.size() / w_.dim;
     ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, device_.Lease());
-    ASSIGN_OR_RETURN(const Tensor imported, stream->Import(pattern));
-    const RowList from = RowList::Consecutive(Strided::Over(imported.data(), row_bytes()), period);
+    ASSIGN_OR_RETURN(const Tensor on_device, stream->Import(pattern));
+    const RowList from = RowList::Consecutive(Strided::Over(on_device.data(), row_bytes()), period);
     const RowList to = RowList::Consecutive(Table(0), w_.tables * w_.rows);
     for (int64_t first = 0; first < to.size(); first += period) {
       const int64_t count = std::min(period, to.size() - first);
@@ -88,16 +90,16 @@ class Model {
     return stream->Finish();
   }
 
-  absl::StatusOr<cuda::Launches> PrepareLookup(cuda::Slot& slot) {
-    ASSIGN_OR_RETURN(const Tensor out, slot.Allocate(DType::kFloat32, gradient_.shape()));
+  absl::StatusOr<cuda::Launches> PrepareLookup(cuda::Workspace& workspace) {
+    ASSIGN_OR_RETURN(const Tensor out, workspace.Allocate(DType::kFloat32, gradient_.shape()));
     ASSIGN_OR_RETURN(const std::vector<PoolJob> jobs, PoolJobs(out));
-    return cuda::PreparePool(jobs, slot);
+    return cuda::PreparePool(jobs, workspace);
   }
 
-  absl::StatusOr<cuda::Launches> PrepareUpdate(cuda::Slot& slot) {
-    ASSIGN_OR_RETURN(const Tensor gradient, slot.Import(gradient_));
+  absl::StatusOr<cuda::Launches> PrepareUpdate(cuda::Workspace& workspace) {
+    ASSIGN_OR_RETURN(const Tensor gradient, workspace.Import(gradient_));
     ASSIGN_OR_RETURN(const std::vector<StepJob> jobs, StepJobs(gradient));
-    return cuda::PrepareStep(jobs, slot);
+    return cuda::PrepareStep(jobs, workspace);
   }
 
  private:
@@ -167,21 +169,21 @@ absl::StatusOr<double> TimeCall(int64_t repeats, absl::FunctionRef<absl::Status(
   });
 }
 
-// Times the launches alone, between two events on a slot of its own.
+// Times the launches alone, between two events on the stream of a separate workspace.
 absl::StatusOr<double> TimeKernels(
-    int64_t repeats, absl::FunctionRef<absl::StatusOr<cuda::Launches>(cuda::Slot&)> prepare) {
+    int64_t repeats, absl::FunctionRef<absl::StatusOr<cuda::Launches>(cuda::Workspace&)> prepare) {
   cuda::Context context(0, INT64_MAX);
   const auto check = [&](cudaError_t error) { return context.Require(error, "timing a kernel"); };
   RETURN_IF_ERROR(context.Enter());
   ASSIGN_OR_RETURN(cuda::Staging staging, cuda::Staging::Create(context, 1 << 20));
-  cuda::Slot slot(context, std::move(staging), cuda::Arena(context, 0, true), [] {});
-  ASSIGN_OR_RETURN(const cuda::Launches launches, prepare(slot));
+  cuda::Workspace workspace(context, std::move(staging), cuda::Arena(context, 0, true), [] {});
+  ASSIGN_OR_RETURN(const cuda::Launches launches, prepare(workspace));
   ASSIGN_OR_RETURN(const cuda::EventHandle start, context.CreateEvent(cudaEventDefault));
   ASSIGN_OR_RETURN(const cuda::EventHandle end, context.CreateEvent(cudaEventDefault));
   return Median(repeats, [&]() -> absl::StatusOr<double> {
-    RETURN_IF_ERROR(check(cudaEventRecord(start.get(), slot.stream())));
-    RETURN_IF_ERROR(slot.Run(launches));
-    RETURN_IF_ERROR(check(cudaEventRecord(end.get(), slot.stream())));
+    RETURN_IF_ERROR(check(cudaEventRecord(start.get(), workspace.stream())));
+    RETURN_IF_ERROR(workspace.Run(launches));
+    RETURN_IF_ERROR(check(cudaEventRecord(end.get(), workspace.stream())));
     RETURN_IF_ERROR(check(cudaEventSynchronize(end.get())));
     float milliseconds = 0;
     RETURN_IF_ERROR(check(cudaEventElapsedTime(&milliseconds, start.get(), end.get())));
@@ -202,7 +204,7 @@ absl::StatusOr<double> PeakBytesPerSecond() {
 absl::Status Run(const Workload& workload) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Device> device, OpenCudaDevice({}));
   Model model(*device, workload);
-  RETURN_IF_ERROR(model.Load());
+  RETURN_IF_ERROR(model.Initialize());
   ASSIGN_OR_RETURN(const Tensor before, model.Lookup());
   RETURN_IF_ERROR(Write(workload.folder / "before", before));
   RETURN_IF_ERROR(model.Update());
