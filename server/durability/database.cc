@@ -1,6 +1,6 @@
 #include "server/durability/database.h"
 
-#include "kernels/base/call_scope.h"
+#include "kernels/base/work_scope.h"
 
 namespace sparseops {
 
@@ -30,7 +30,7 @@ absl::Status Database::WaitUntilDurable(std::span<const TablePtr> tables) {
   applied.reserve(tables.size());
   for (const TablePtr& table : tables) applied.push_back(table->progress().applied.get());
   if (store_) {
-    CallScope::BeginWaiting();
+    WorkScope::BeginWaiting();
     RETURN_IF_ERROR(store_->log().Sync());
   }
   for (size_t i = 0; i < tables.size(); ++i) tables[i]->progress().safe.Raise(applied[i]);
