@@ -136,7 +136,7 @@ def test_a_stop_ends_programs_and_ops(front, running, kind):
         futures = [start_long(front.connect(retry=False), kind) for _ in range(4)]
     assert front.server.stop(timeout=SOON) == 0
     codes = {future.exception().code for future in futures}
-    # A call that was still queued may have been refused for overload before the stop.
+    # Each of the ops takes half of the memory, so some may have been refused before the stop.
     assert codes - {"RESOURCE_EXHAUSTED"} == {"UNAVAILABLE"}
 
 
