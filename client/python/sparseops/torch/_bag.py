@@ -15,7 +15,7 @@ from sparseops._initializers import Initializer
 from sparseops._optimizers import Optimizer
 from sparseops._types import Array
 from sparseops.torch import _backward
-from sparseops.torch._attach import missing_for
+from sparseops.torch._attach import TableSettings, missing_for
 from sparseops.torch._batch import Feature
 from sparseops.torch._lookup import Bags
 from sparseops.torch._single_table import SingleTableModule
@@ -50,18 +50,8 @@ class EmbeddingBag(SingleTableModule, torch.nn.EmbeddingBag):
         if problem := self._unsupported(max_norm, scale_grad_by_freq):
             raise self._error(problem, "UNIMPLEMENTED")
         self._check_mode(mode)
-        self._open(
-            client,
-            table,
-            rows=num_embeddings,
-            dim=embedding_dim,
-            padding_idx=padding_idx,
-            device=device,
-            dtype=dtype,
-            optimizer=optimizer,
-            init=init,
-            pooling=mode,
-        )
+        needs = TableSettings(table, embedding_dim, num_embeddings, dtype, optimizer, init, mode)
+        self._open(client, needs, padding_idx, device)
         self.mode = mode
         self.include_last_offset = include_last_offset
 

@@ -16,7 +16,7 @@ from sparseops._initializers import Initializer, Uniform
 from sparseops._optimizers import Optimizer
 from sparseops._tables import TableInfo
 from sparseops._types import Array
-from sparseops.torch._attach import open_table, seed_for
+from sparseops.torch._attach import TableSettings, open_table, seed_for
 from sparseops.torch._batch import Batch, Feature, host_copy
 from sparseops.torch._keys import read_keys
 from sparseops.torch._lookup import Bags, LookupModule
@@ -43,8 +43,9 @@ class Collection(LookupModule):
     _CHILDREN: ClassVar[str]  # the attribute of TorchRec's module that has a child for each table
 
     @classmethod
-    def _pooling(cls, config: Config) -> str:
-        raise NotImplementedError
+    def _pooling(cls, config: Config) -> str | None:
+        """How the collection pools the table's rows, if it does."""
+        return None
 
     @classmethod
     def _check_configs(cls, configs: Sequence[Config]) -> None:
@@ -56,8 +57,9 @@ class Collection(LookupModule):
 
     @classmethod
     def _table_settings(
-        cls, config: Config, table: str, init: Initializer | None
-    ) -> dict[str, Any]:
+        cls, config: Config, table: str, optimizer: Optimizer | None, init: Initializer | None
+    ) -> TableSettings:
+        pooling = cls._pooling(config)
         if config.data_type.name not in _DTYPES:
             dtype = f"{config.data_type.name}, but must be one of {', '.join(_DTYPES)}"
             raise cls._error(f"the data_type of {config.name!r} is {dtype}")
@@ -78,14 +80,9 @@ class Collection(LookupModule):
                     "UNIMPLEMENTED",
                 )
             init = Uniform(fill.keywords["a"], fill.keywords["b"], seed_for(table))
-        return {
-            "name": table,
-            "dim": config.embedding_dim,
-            "rows": None if config.use_virtual_table else config.num_embeddings,
-            "dtype": _DTYPES[config.data_type.name],
-            "init": init,
-            "pooling": None if (pooling := cls._pooling(config)) == "none" else pooling,
-        }
+        rows = None if config.use_virtual_table else config.num_embeddings
+        dtype = _DTYPES[config.data_type.name]
+        return TableSettings(table, config.embedding_dim, rows, dtype, optimizer, init, pooling)
 
     def _open(
         self,
@@ -98,12 +95,9 @@ class Collection(LookupModule):
     ) -> None:
         """Initialises the module, and creates those of its tables that do not exist."""
         self._check_configs(configs)
-        settings = [self._table_settings(config, prefix + config.name, init) for config in configs]
+        needs = [self._table_settings(c, prefix + c.name, optimizer, init) for c in configs]
         caller = type(self).__name__
-        tables = [
-            open_table(caller, client, **own, optimizer=optimizer, init_is_given=init is not None)
-            for own in settings
-        ]
+        tables = [open_table(caller, client, own, init_is_given=init is not None) for own in needs]
         self._serve(client, configs, tables, device)
         self.requires_grad_(optimizer is not None)
 
@@ -117,7 +111,7 @@ class Collection(LookupModule):
         for config in configs:  # TorchRec does this too, and its models rely on it.
             config.feature_names = config.feature_names or [config.name]
         uses = [(name, config, table) for config, table in pairs for name in config.feature_names]
-        self._features = [Feature(t.name, t.dim, self._pooling(c)) for _, c, t in uses]
+        self._features = [Feature(t.name, t.dim, self._pooling(c) or "none") for _, c, t in uses]
         self._inputs = [(name, table) for name, _, table in uses]
         self._input_names = [name for name, _, _ in uses]
         counts = Counter(self._input_names)
@@ -201,15 +195,10 @@ class EmbeddingBagCollection(Collection):
 
     @classmethod
     def _pooling(cls, config: Config) -> str:
+        if config.pooling.name not in ("SUM", "MEAN"):
+            pooling = f"{config.pooling.name}, but must be SUM or MEAN"
+            raise cls._error(f"the pooling of {config.name!r} is {pooling}")
         return str(config.pooling.name.lower())
-
-    @classmethod
-    def _check_configs(cls, configs: Sequence[Config]) -> None:
-        super()._check_configs(configs)
-        for config in configs:
-            if config.pooling.name not in ("SUM", "MEAN"):
-                pooling = f"{config.pooling.name}, but must be SUM or MEAN"
-                raise cls._error(f"the pooling of {config.name!r} is {pooling}")
 
     def forward(self, features: Features) -> "KeyedTensor":
         """Pools each table's features, side by side in the order of the configs."""
@@ -280,10 +269,6 @@ class EmbeddingCollection(Collection):
         module._serve(client, local.embedding_configs(), tables, None)
         module._need_indices = local.need_indices()
         return module
-
-    @classmethod
-    def _pooling(cls, config: Config) -> str:
-        return "none"
 
     @classmethod
     def _check_configs(cls, configs: Sequence[Config]) -> None:

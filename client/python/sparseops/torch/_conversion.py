@@ -13,7 +13,7 @@ from sparseops._error import Error
 from sparseops._optimizers import Optimizer
 from sparseops._tables import TableInfo
 from sparseops.torch import _ranks
-from sparseops.torch._attach import check_table, log
+from sparseops.torch._attach import TableSettings, check_table, log
 from sparseops.torch._bag import EmbeddingBag
 from sparseops.torch._collection import Collection, EmbeddingBagCollection, EmbeddingCollection
 from sparseops.torch._embedding import Embedding
@@ -244,9 +244,7 @@ def _upload(
             weight = holder.weight
             table = tables[weight] = client.table_info(name)
             rows, dim = weight.shape
-            check_table(
-                "convert", table, dim=dim, rows=rows, dtype=weight.dtype, optimizer=optimizer
-            )
+            check_table("convert", table, TableSettings(name, dim, rows, weight.dtype, optimizer))
             if _ranks.launched() and holder.training and table.step == 0:
                 sources[name] = Source(weight.detach().cpu(), uploaded)
         undo.pop_all()

@@ -11,6 +11,7 @@ import torch
 from sparseops._client import Client
 from sparseops._initializers import Initializer
 from sparseops._optimizers import Optimizer
+from sparseops.torch._attach import TableSettings
 from sparseops.torch._batch import Batch, Feature
 from sparseops.torch._lookup import Bags
 from sparseops.torch._single_table import SingleTableModule
@@ -42,17 +43,8 @@ class Embedding(SingleTableModule, torch.nn.Embedding):
     ) -> None:
         if problem := self._unsupported(max_norm, scale_grad_by_freq):
             raise self._error(problem, "UNIMPLEMENTED")
-        self._open(
-            client,
-            table,
-            rows=num_embeddings,
-            dim=embedding_dim,
-            padding_idx=padding_idx,
-            device=device,
-            dtype=dtype,
-            optimizer=optimizer,
-            init=init,
-        )
+        needs = TableSettings(table, embedding_dim, num_embeddings, dtype, optimizer, init)
+        self._open(client, needs, padding_idx, device)
 
     @classmethod
     def from_table(

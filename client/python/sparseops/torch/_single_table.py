@@ -5,10 +5,9 @@ from typing import Any
 
 from sparseops import _convert
 from sparseops._client import Client
-from sparseops._initializers import Initializer, Normal
-from sparseops._optimizers import Optimizer
+from sparseops._initializers import Normal
 from sparseops._tables import TableInfo
-from sparseops.torch._attach import open_table, seed_for
+from sparseops.torch._attach import TableSettings, open_table, seed_for
 from sparseops.torch._keys import Keys, read_keys
 from sparseops.torch._lookup import LookupModule
 
@@ -47,43 +46,21 @@ class SingleTableModule(LookupModule):
         return key if rows is None else key % rows
 
     def _open(
-        self,
-        client: Client,
-        table: str,
-        *,
-        rows: int | None,
-        dim: int,
-        padding_idx: int | str | None,
-        device: Any,
-        dtype: Any,
-        optimizer: Optimizer | None,
-        init: Initializer | None,
-        pooling: str | None = None,
+        self, client: Client, needs: TableSettings, padding_idx: int | str | None, device: Any
     ) -> None:
         """Initialises the module, and creates its table unless that exists."""
-        padding_key = self._padding_key(rows, padding_idx)
-        info = open_table(
-            type(self).__name__,
-            client,
-            table,
-            dim=dim,
-            rows=rows,
-            dtype=dtype,
-            optimizer=optimizer,
-            init=Normal(1, seed_for(table)) if init is None else init,
-            init_is_given=init is not None,
-            pooling=pooling,
-            padding_key=padding_key,
-        )
-        self._serve(client, info, padding_key)
-        self.to(device, dtype).requires_grad_(optimizer is not None)
+        init_is_given = needs.init is not None
+        init = needs.init if init_is_given else Normal(1, seed_for(needs.name))
+        needs = needs._replace(init=init, padding_key=self._padding_key(needs.rows, padding_idx))
+        info = open_table(type(self).__name__, client, needs, init_is_given)
+        self._serve(client, info, needs.padding_key)
+        self.to(device, needs.dtype).requires_grad_(needs.optimizer is not None)
 
     def _serve(
         self, client: Client, table: TableInfo, padding_idx: int | str | EllipsisType | None
     ) -> None:
         """Initialises the module. `...` stands for the table's padding key."""
         self._attach(client, {"": table})
-        self._info = table
         self.table = table.name
         self.num_embeddings = table.rows
         self.embedding_dim = table.dim
@@ -92,4 +69,4 @@ class SingleTableModule(LookupModule):
         )
 
     def _keys(self, input: Any) -> Keys:
-        return read_keys(type(self).__name__, "input", input, self._info)
+        return read_keys(type(self).__name__, "input", input, self._tables[""])
