@@ -13,8 +13,8 @@ from sparseops._types import Array
 DTYPES = ("bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64")
 
 
-def dtype_error(array: Array) -> RefusedError:
-    return RefusedError(f"has dtype {array.dtype.name}; tensors may be {', '.join(DTYPES)}")
+def dtype_error(array: Any) -> RefusedError:
+    return RefusedError(f"has dtype {dtype_name(array.dtype)}; tensors may be {', '.join(DTYPES)}")
 
 
 def is_null(entry: object) -> bool:
@@ -129,12 +129,12 @@ def exact(value: object) -> Array:
 
 def out(value: Any) -> Array:
     """A view of the array or tensor that a lookup writes its result to."""
-    if not isinstance(value, np.ndarray):
-        if not is_torch(value):
-            raise RefusedError(f"is of type {type(value).__name__}, but must be an array")
-        if dtype_name(value.dtype) != "bfloat16":
-            return np.asarray(value.numpy())
-        return np.asarray(value.view(sys.modules["torch"].uint16).numpy())
-    if value.dtype == np.uint16:
+    if not (isinstance(value, np.ndarray) or is_torch(value)):
+        raise RefusedError(f"is of type {type(value).__name__}, but must be an array")
+    name = dtype_name(value.dtype)
+    if name == "uint16":  # The native module would take it for bfloat16.
         raise dtype_error(value)
-    return value.view(np.uint16) if value.dtype.name == "bfloat16" else value
+    if isinstance(value, np.ndarray):
+        return value.view(np.uint16) if name == "bfloat16" else value
+    tensor = value.view(sys.modules["torch"].uint16) if name == "bfloat16" else value
+    return np.asarray(tensor.numpy())
