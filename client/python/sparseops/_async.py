@@ -45,7 +45,7 @@ class FutureCalls:
     """
 
     def __init__(self, native: _native.Client) -> None:
-        self._calls = Calls(native.in_background(), _futures.start, native.list_ops)
+        self._calls = Calls(native, _futures.start, in_background=True)
         self.ops: Ops[ArrayLike, Any] = self._calls.ops
 
     create_table = _future(Calls.create_table)
@@ -72,7 +72,7 @@ class AioCalls:
         def finish(*arguments: Any) -> Any:
             return _outcome(_futures.start(*arguments), last)
 
-        self._calls = Calls(native.in_background(), finish, native.list_ops)
+        self._calls = Calls(native, finish, in_background=True)
         self.ops: Ops[ArrayLike, Any] = self._calls.ops
 
     create_table = _coroutine(Calls.create_table)

@@ -1,6 +1,6 @@
 """The calls that a client has in three forms: waiting, as futures and as coroutines."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import EllipsisType
 from typing import Any, Literal, overload
 
@@ -35,15 +35,10 @@ class Calls:
     coroutine of that result.
     """
 
-    def __init__(
-        self,
-        native: "_native.Calls",
-        finish: Finish,
-        list_ops: "Callable[[], list[_native.OpInfo]]",
-    ) -> None:
-        self._native = native
+    def __init__(self, native: _native.Client, finish: Finish, in_background: bool = False) -> None:
+        self._native: _native.Calls = native.in_background() if in_background else native
         self._finish = finish
-        self.ops = OpCaller(native, finish, list_ops)
+        self.ops = OpCaller(self._native, finish, native.list_ops)
 
     def create_table(
         self,

@@ -37,7 +37,7 @@ class Client(Calls):
 
     def __init__(self, native: _native.Client) -> None:
         self._last = LastCall()
-        super().__init__(native, self._last.finish, native.list_ops)
+        super().__init__(native, self._last.finish)
         self._native: _native.Client = native
 
     @functools.cached_property

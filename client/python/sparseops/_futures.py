@@ -6,6 +6,7 @@ import itertools
 import os
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from sparseops import _native
@@ -31,19 +32,14 @@ class Future(concurrent.futures.Future[T]):
         self.repeated = False
 
 
+@dataclass
 class _Call:
     """A call in flight, with the future that will get its outcome."""
 
-    def __init__(
-        self,
-        pending: _native.Pending,
-        convert: Callable[[Any], Any],
-        explain: Callable[[Error], None] | None,
-    ) -> None:
-        self.pending = pending
-        self.convert = convert
-        self.explain = explain
-        self.future: Future[Any] = Future(pending.request_id or None)
+    future: Future[Any]
+    pending: _native.Pending
+    convert: Callable[[Any], Any]
+    explain: Callable[[Error], None] | None
 
     def settle(self) -> None:
         future = self.future
@@ -76,7 +72,7 @@ def start(
     if _first_call.acquire(blocking=False):
         threading.Thread(target=_settle_calls, name="sparseops-futures", daemon=True).start()
     ticket = next(_tickets)
-    call = _calls[ticket] = _Call(pending, convert, explain)
+    call = _calls[ticket] = _Call(Future(pending.request_id or None), pending, convert, explain)
     call.future.add_done_callback(lambda _: _cancel(ticket))
     pending.announce(ticket)
     return call.future

@@ -4,6 +4,10 @@ The native module imports this package and calls its converters by name, so rena
 change in client/python/native. Python code calls them through `checked`.
 """
 
+# Every import below is for others to use.
+# mypy: implicit-reexport
+# ruff: noqa: F401
+
 from sparseops._convert.arrays import exact, floats, matrix, out, reals
 from sparseops._convert.batches import bags, check_order, key_bags, weight_bags
 from sparseops._convert.errors import UNREADABLE, NullError, RefusedError, checked
@@ -19,38 +23,3 @@ from sparseops._convert.libraries import (
     optional,
 )
 from sparseops._convert.options import flag, path, real, setting, unpacked
-
-__all__ = [
-    "UNREADABLE",
-    "NullError",
-    "RefusedError",
-    "arrow_lists",
-    "bags",
-    "bits",
-    "check_order",
-    "checked",
-    "dtype_name",
-    "exact",
-    "flag",
-    "floats",
-    "has_labels",
-    "hashed",
-    "indices",
-    "integer",
-    "is_pandas",
-    "is_torch",
-    "key",
-    "key_bags",
-    "keys",
-    "matrix",
-    "numpy_dtype",
-    "on_host",
-    "optional",
-    "out",
-    "path",
-    "real",
-    "reals",
-    "setting",
-    "unpacked",
-    "weight_bags",
-]

@@ -92,12 +92,12 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, StoredTensor]]:
 
 def torch_file(path: Path) -> dict[str, StoredTensor]:
     torch = _convert.optional("torch", "torch")
-    parts, listed = [path], {}
+    parts, index = [path], {}
     if path.suffix == ".json":
-        listed = json.loads(path.read_bytes())["weight_map"]
-        if any(Path(part).name != part for part in listed.values()):
+        index = json.loads(path.read_bytes())["weight_map"]
+        if any(Path(part).name != part for part in index.values()):
             raise RefusedError("names a part that is not beside it")
-        parts = [path.with_name(part) for part in sorted(set(listed.values()))]
+        parts = [path.with_name(part) for part in sorted(set(index.values()))]
     stored: dict[str, StoredTensor] = {}
     for part in parts:
         try:
@@ -110,7 +110,7 @@ def torch_file(path: Path) -> dict[str, StoredTensor]:
         for name, entry in _leaves("" if isinstance(value, Mapping) else part.stem, value):
             if stored.setdefault(name, entry) is not entry:
                 raise RefusedError(f"has two tensors named {name!r}")
-    if missing := listed.keys() - stored.keys():
+    if missing := index.keys() - stored.keys():
         raise RefusedError(f"lists the tensor {min(missing)!r}, which no part has")
     return stored
 
