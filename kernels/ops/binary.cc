@@ -50,42 +50,43 @@ absl::Status CheckPairs(const OpCall& call, const Broadcast& /*broadcast*/) {
   return absl::OkStatus();
 }
 
+// Makes the entry for a rule whose inputs are a and b.
+template <typename Rule>
+OpDef Binary(MapOpSpec spec) {
+  spec.inputs = {"a", "b"};
+  return MapOp<Rule>(std::move(spec));
+}
+
 }  // namespace
 
 std::vector<OpDef> BinaryOps() {
-  const std::vector<std::string_view> ab = {"a", "b"};
   const AttributeSpec alpha = {"alpha", AttributeType::kNumber, int64_t{1}};
   constexpr std::string_view kPairs =
       "The last dim is (real, imaginary), and the others broadcast.";
   return {
-      MapOp<scalar::AddRule>(
+      Binary<scalar::AddRule>(
           {.name = "add",
            .summary = "a + alpha * b.",
-           .inputs = ab,
            .constant = alpha,
            .notes = "Integers wrap, and need an integer alpha. On bool it is logical or. Unlike "
                     "PyTorch, mixed dtypes are refused."}),
-      MapOp<scalar::SubRule>({.name = "sub",
-                              .summary = "a - alpha * b.",
-                              .inputs = ab,
-                              .constant = alpha,
-                              .notes = "Integers wrap, and need an integer alpha.",
-                              .dtype_advice = SubtractionAdvice}),
-      MapOp<scalar::MulRule>({.name = "mul",
-                              .summary = "a * b.",
-                              .inputs = ab,
-                              .notes = "Integers wrap. On bool it is logical and."}),
-      MapOp<scalar::DivRule>(
+      Binary<scalar::SubRule>({.name = "sub",
+                               .summary = "a - alpha * b.",
+                               .constant = alpha,
+                               .notes = "Integers wrap, and need an integer alpha.",
+                               .dtype_advice = SubtractionAdvice}),
+      Binary<scalar::MulRule>({.name = "mul",
+                               .summary = "a * b.",
+                               .notes = "Integers wrap. On bool it is logical and."}),
+      Binary<scalar::DivRule>(
           {.name = "div",
            .summary = "a / b.",
-           .inputs = ab,
            .check = CheckDivisor,
            .notes = "Integers truncate toward zero, as in ONNX. An integer divisor of 0 is an "
                     "error, and the lowest integer divided by -1 wraps to itself."}),
-      MapOp<scalar::ModRule>(
+      Binary<scalar::ModRule>(
           {.name = "mod",
            .summary = "The remainder of a / b, as ONNX's Mod gives it.",
-           .inputs = ab,
            .constant =
                AttributeSpec{.name = "fmod", .type = AttributeType::kBool, .optional = true},
            .check = CheckMod,
@@ -93,46 +94,35 @@ std::vector<OpDef> BinaryOps() {
                     "Floats have only the first form, so for them it is the default. An integer "
                     "divisor of 0 is an error, and the lowest integer modulo -1 is 0. Floats are "
                     "exact even where a / b overflows and PyTorch gives NaN."}),
-      MapOp<scalar::PowRule>(
+      Binary<scalar::PowRule>(
           {.name = "pow",
            .summary = "a to the power b.",
-           .inputs = ab,
            .typing = Typing::kExponent,
            .notes =
                "b may have another dtype; the result has a's. Integer powers are exact and wrap. A "
                "negative integer exponent gives 0, unless a is 1 or -1, as in PyTorch. An integer "
                "to a float power is computed in float64 and converted as by cast."}),
-      MapOp<scalar::MinimumRule>({.name = "min",
-                                  .summary = "The smaller of a and b.",
-                                  .inputs = ab,
-                                  .notes = "NaN if either is NaN."}),
-      MapOp<scalar::MaximumRule>({.name = "max",
-                                  .summary = "The larger of a and b.",
-                                  .inputs = ab,
-                                  .notes = "NaN if either is NaN."}),
-      MapOp<scalar::EqualRule>({.name = "equal", .summary = "Whether a == b.", .inputs = ab}),
-      MapOp<scalar::LessRule>({.name = "less", .summary = "Whether a < b.", .inputs = ab}),
-      MapOp<scalar::LessOrEqualRule>(
-          {.name = "less_or_equal", .summary = "Whether a <= b.", .inputs = ab}),
-      MapOp<scalar::GreaterRule>({.name = "greater", .summary = "Whether a > b.", .inputs = ab}),
-      MapOp<scalar::GreaterOrEqualRule>(
-          {.name = "greater_or_equal", .summary = "Whether a >= b.", .inputs = ab}),
-      MapOp<scalar::AndRule>(
-          {.name = "logical_and", .summary = "Whether both a and b are true.", .inputs = ab}),
-      MapOp<scalar::OrRule>(
-          {.name = "logical_or", .summary = "Whether a or b is true.", .inputs = ab}),
-      MapOp<scalar::XorRule>({.name = "logical_xor",
-                              .summary = "Whether exactly one of a and b is true.",
-                              .inputs = ab}),
-      MapOp<scalar::ComplexMulRule>({.name = "complex_mul",
-                                     .summary = "The complex product of a and b.",
-                                     .inputs = ab,
-                                     .check = CheckPairs,
-                                     .notes = kPairs}),
-      MapOp<scalar::ComplexMulConjRule>(
+      Binary<scalar::MinimumRule>(
+          {.name = "min", .summary = "The smaller of a and b.", .notes = "NaN if either is NaN."}),
+      Binary<scalar::MaximumRule>(
+          {.name = "max", .summary = "The larger of a and b.", .notes = "NaN if either is NaN."}),
+      Binary<scalar::EqualRule>({.name = "equal", .summary = "Whether a == b."}),
+      Binary<scalar::LessRule>({.name = "less", .summary = "Whether a < b."}),
+      Binary<scalar::LessOrEqualRule>({.name = "less_or_equal", .summary = "Whether a <= b."}),
+      Binary<scalar::GreaterRule>({.name = "greater", .summary = "Whether a > b."}),
+      Binary<scalar::GreaterOrEqualRule>(
+          {.name = "greater_or_equal", .summary = "Whether a >= b."}),
+      Binary<scalar::AndRule>({.name = "logical_and", .summary = "Whether both a and b are true."}),
+      Binary<scalar::OrRule>({.name = "logical_or", .summary = "Whether a or b is true."}),
+      Binary<scalar::XorRule>(
+          {.name = "logical_xor", .summary = "Whether exactly one of a and b is true."}),
+      Binary<scalar::ComplexMulRule>({.name = "complex_mul",
+                                      .summary = "The complex product of a and b.",
+                                      .check = CheckPairs,
+                                      .notes = kPairs}),
+      Binary<scalar::ComplexMulConjRule>(
           {.name = "complex_mul_conj",
            .summary = "The complex product of a and the conjugate of b.",
-           .inputs = ab,
            .check = CheckPairs,
            .notes = kPairs}),
       MapOp<scalar::WhereRule>({.name = "where",

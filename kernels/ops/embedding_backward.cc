@@ -185,8 +185,7 @@ std::vector<OpDef> EmbeddingBackwardOps() {
       "`rows` ascends and leaves out the padding. `grad_per_sample_weights` is returned only with "
       "`per_sample_weights`. With `max`, the first of equal values takes the whole gradient, and a "
       "NaN counts as the largest. `scale_grad_by_freq` divides by each row's own count in the "
-      "call, "
-      "as PyTorch does on CUDA.";
+      "call, as PyTorch does on CUDA.";
   return {op};
 }
 

@@ -1,6 +1,4 @@
 // Element-wise ops on one input, and reshape.
-#include <algorithm>
-
 #include "kernels/ops/cast.h"
 #include "kernels/ops/map.h"
 #include "kernels/ops/registry.h"
