@@ -8,6 +8,8 @@
 #include <list>
 #include <vector>
 
+#include "kernels/base/status.h"
+
 namespace sparseops {
 namespace {
 

@@ -5,7 +5,6 @@
 #include <string_view>
 #include <thread>
 
-#include "kernels/base/status.h"
 #include "server/monitoring/metrics.h"
 #include "server/monitoring/probes.h"
 #include "server/net/listener.h"

@@ -1,25 +1,21 @@
 // The server's metrics, in Prometheus's format.
 #pragma once
 
+#include <prometheus/counter.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+
 #include <array>
 #include <chrono>
 #include <cstdint>
 #include <functional>
 #include <list>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
-
-namespace prometheus {
-class Counter;
-class Histogram;
-struct MetricFamily;
-enum class MetricType;
-}  // namespace prometheus
 
 namespace sparseops {
 
@@ -48,21 +44,20 @@ class MetricWriter {
 
 // The metrics of one method. Thread-safe, and cheap enough for every call. It points into the
 // Metrics that made it.
-class MethodMetrics {
- public:
-  void CountCall(absl::StatusCode code) const;
-  void ObserveTimes(std::chrono::nanoseconds queued, std::chrono::nanoseconds computed) const;
-  void CountReceived(int64_t bytes) const;
-  void CountSent(int64_t bytes) const;
+struct MethodMetrics {
+  using Seconds = std::chrono::duration<double>;
 
- private:
-  friend class Metrics;
+  void CountCall(absl::StatusCode code) const { calls.at(static_cast<size_t>(code))->Increment(); }
+  void ObserveTimes(Seconds in_queue, Seconds computing) const {
+    queued->Observe(in_queue.count());
+    computed->Observe(computing.count());
+  }
 
-  std::array<prometheus::Counter*, 17> calls_ = {};  // by code
-  prometheus::Histogram* queued_ = nullptr;
-  prometheus::Histogram* computed_ = nullptr;
-  prometheus::Counter* received_ = nullptr;
-  prometheus::Counter* sent_ = nullptr;
+  std::array<prometheus::Counter*, 17> calls = {};  // by code
+  prometheus::Counter* received = nullptr;          // in bytes, as is `sent`
+  prometheus::Counter* sent = nullptr;
+  prometheus::Histogram* queued = nullptr;
+  prometheus::Histogram* computed = nullptr;
 };
 
 // All metrics of a server. Thread-safe. It must outlive its sources and its MethodMetrics.
@@ -82,17 +77,12 @@ class Metrics {
     std::list<Reporter>::iterator entry_;
   };
 
-  Metrics();
-  ~Metrics();
-
   MethodMetrics ForMethod(const std::string& name);
   // Returns every metric, in Prometheus's text format.
   std::string Scrape() const;
 
  private:
-  struct Families;
-
-  const std::unique_ptr<Families> families_;
+  prometheus::Registry registry_;
   mutable absl::Mutex mutex_;
   std::list<Reporter> reporters_ ABSL_GUARDED_BY(mutex_);
 };

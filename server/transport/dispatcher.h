@@ -2,7 +2,6 @@
 
 #include <grpcpp/impl/service_type.h>
 
-#include <chrono>
 #include <deque>
 #include <memory>
 #include <thread>

@@ -7,75 +7,58 @@
 #include "server/transport/compression.h"
 
 namespace sparseops {
-namespace {
 
 // One run of a request. It decides what the request does when it has to wait for a lock.
-class RequestScope final : public WorkScope {
+class RequestCall::Scope final : public WorkScope {
  public:
-  using CheckFunction = absl::FunctionRef<absl::Status(Clock::time_point now, bool open_ended)>;
-
-  // `lane` is where the request runs, or null on a poller. `line` is the lock for which it is
-  // already first in line, if any. It is parked only if it is `restartable`.
-  RequestScope(CallResources& resources, Lane* lane, const void* line, bool restartable,
-               CheckFunction check, absl::FunctionRef<void()> end_turn)
-      : WorkScope(/*brief=*/lane == nullptr),
-        resources_(resources),
-        lane_(lane),
-        line_(line),
-        restartable_(restartable),
-        check_(check),
-        end_turn_(end_turn) {}
-  ~RequestScope() { LeaveLine(); }
+  Scope(RequestCall& call, absl::FunctionRef<void()> end_turn)
+      : WorkScope(/*brief=*/call.lane_ == nullptr), call_(call), end_turn_(end_turn) {}
+  ~Scope() { LeaveLine(); }
 
   using WorkScope::has_effects;
   // The lock in whose line the request should be parked, if that is why it restarts.
   const void* parks_at() const { return parks_at_; }
 
   absl::Status CheckWanted(Clock::time_point now) const override {
-    return check_(now, open_ended());
+    const bool stops = call_.resources_.activity.Interrupts(open_ended()) && !call_.is_probe();
+    return stops ? Stopping() : call_.CheckClientWaits(now);
   }
 
  private:
   // Most waits are short, so a request keeps its turn until it, or one ahead of it, is stuck. Then
   // it waits without a turn if it is first in line, and is parked otherwise.
   absl::Status OnWait(const void* lock, bool stuck) override {
-    const bool was_first = line_ == lock;
-    if (!stuck && (was_first || !lane_->IsStuck(lock))) return absl::OkStatus();
+    const bool was_first = call_.line_ == lock;
+    if (!stuck && (was_first || !call_.lane_->IsStuck(lock))) return absl::OkStatus();
     if (!was_first) LeaveLine();
-    if (lane_->MarkStuck(lock, was_first)) {
-      line_ = lock;
-    } else if (restartable_ && !has_effects()) {
+    if (call_.lane_->MarkStuck(lock, was_first)) {
+      call_.line_ = lock;
+    } else if (call_.restartable_ && !has_effects()) {
       parks_at_ = lock;
-      return Restart();
+      return WorkScope::Restart();
     }
     end_turn_();
     return absl::OkStatus();
   }
 
   void OnAcquired(const void* lock) override {
-    if (line_ == lock) LeaveLine();
+    if (call_.line_ == lock) LeaveLine();
   }
 
   void OnBeginWaiting() override { end_turn_(); }
 
   void Schedule(std::function<void()> task) override {
-    resources_.large_reads.Schedule(std::move(task));
+    call_.resources_.large_reads.Schedule(std::move(task));
   }
 
   void LeaveLine() {
-    if (line_ != nullptr) lane_->LeaveLine(std::exchange(line_, nullptr));
+    if (call_.line_ != nullptr) call_.lane_->LeaveLine(std::exchange(call_.line_, nullptr));
   }
 
-  CallResources& resources_;
-  Lane* const lane_;
-  const void* line_;
-  const bool restartable_;
-  const CheckFunction check_;
+  RequestCall& call_;
   const absl::FunctionRef<void()> end_turn_;
   const void* parks_at_ = nullptr;
 };
-
-}  // namespace
 
 Call* NewRequestCall(CallResources& resources, Route& route) {
   return new RequestCall(resources, route, /*is_stream=*/route.method->error_reply != nullptr);
@@ -166,7 +149,7 @@ void RequestCall::Receive() {
 void RequestCall::Submit() {
   arrived_ = Clock::now();
   if (!in_flight_) in_flight_.emplace(resources_.activity.in_flight());
-  route_->metrics.CountReceived(request_.size());
+  route_->metrics.received->Increment(request_.size());
   resources_.activity.BeginWork();
   if (is_probe()) {
     if (request_.size() < kMaxSmallBytes) return Run([] {});
@@ -191,21 +174,16 @@ void RequestCall::Submit() {
 }
 
 void RequestCall::Run(absl::FunctionRef<void()> end_turn) {
-  const auto check_wanted = [this](Clock::time_point now, bool open_ended) {
-    const bool stops = resources_.activity.Interrupts(open_ended) && !is_probe();
-    return stops ? Stopping() : CheckClientWaits(now);
-  };
   const Clock::time_point start = Clock::now();
-  std::optional<RequestScope> scope(std::in_place, resources_, lane_, std::exchange(line_, nullptr),
-                                    restartable_, check_wanted, end_turn);
+  std::optional<Scope> scope(std::in_place, *this, end_turn);
   absl::Status status = Within(route_->name, scope->CheckWanted(start));
   const bool runs = status.ok();
-  Message reply;
-  if (runs) status = Handle(reply);
+  // An error replaces the reply, which is thus freed before its memory is given back.
+  absl::StatusOr<Message> reply = runs ? Handle() : status;
   const bool restarts = WorkScope::WillRestart();
   const void* const lock = scope->parks_at();
   // An interrupted run's result is incomplete, even if its handler did not notice.
-  if (!scope->has_effects()) status.Update(WorkScope::status());
+  if (reply.ok() && !scope->has_effects() && !WorkScope::status().ok()) reply = WorkScope::status();
   scope.reset();
 
   const Clock::time_point end = Clock::now();
@@ -217,15 +195,17 @@ void RequestCall::Run(absl::FunctionRef<void()> end_turn) {
   }
   if (runs) route_->metrics.ObserveTimes(start - arrived_, end - start);
   // A read can still be refused, and only now is the size of its reply known.
-  if (status.ok() && route_->access == Access::kRead) {
-    status = Within(route_->name, CheckCapacityToSend(reply.size()));
+  if (reply.ok() && route_->access == Access::kRead) {
+    status = CheckCapacityToSend(reply->size());
+    if (!status.ok()) reply = Within(route_->name, status);
   }
-  status.ok() ? Complete(std::move(reply)) : Complete(status);
+  Complete(std::move(reply));
 }
 
-absl::Status RequestCall::Handle(Message& reply) {
+absl::StatusOr<Message> RequestCall::Handle() {
   RETURN_IF_ERROR(Within(route_->name, DecompressWithinLimits(request_)));
-  return RunMetered([&]() -> absl::Status {
+  Message reply;
+  RETURN_IF_ERROR(RunMetered([&]() -> absl::Status {
     // The handler may clear its request, but another run or an error's reply may need it.
     const bool keeps = restartable_ || route_->method->error_reply != nullptr;
     Message copy = keeps ? request_ : Message();
@@ -234,7 +214,8 @@ absl::Status RequestCall::Handle(Message& reply) {
     // reply is final, since it overwrites the request.
     if (!BelongsInRegion(context_.region, reply)) reply.EncodeTensors();
     return absl::OkStatus();
-  });
+  }));
+  return reply;
 }
 
 absl::Status RequestCall::Restart(const void* lock) {
@@ -279,7 +260,7 @@ void RequestCall::Answer(absl::StatusOr<Message> reply) {
     const absl::Status status = reply.status();
     reply.emplace().encoded = route_->method->error_reply(request_, status);
   }
-  route_->metrics.CountSent(reply->size());
+  route_->metrics.sent->Increment(reply->size());
   Send(reply->encoded);
 }
 

@@ -33,6 +33,8 @@ class RequestCall : public Call, private Job {
   Clock::time_point call_deadline_;  // a request in a session may have an earlier one
 
  private:
+  class Scope;
+
   // The gRPC operation that the call waits for.
   enum class State : uint8_t { kAwaiting, kReading, kWriting, kFinishing };
 
@@ -42,7 +44,7 @@ class RequestCall : public Call, private Job {
   absl::Status Reserve(int64_t request_bytes);
   void Read();
   void Run(absl::FunctionRef<void()> end_turn) override;
-  absl::Status Handle(Message& reply);
+  absl::StatusOr<Message> Handle();
   // Runs the request again in a lane. If `lock` is not null, it goes behind the calls that already
   // wait for that lock.
   absl::Status Restart(const void* lock);

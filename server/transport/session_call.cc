@@ -106,7 +106,7 @@ class SessionCall final : public RequestCall {
     v1::SessionReply envelope;
     grpc::ByteBuffer message;
     if (reply.ok()) {
-      route_->metrics.CountSent(reply->size());
+      route_->metrics.sent->Increment(reply->size());
       MoveToRegion(context_.region, *reply, *envelope.mutable_shared());
       message.Swap(&reply->encoded);
     } else {

@@ -87,7 +87,7 @@ class StreamCall final : public Call, private MessageStream {
     if (!Wait()) return false;
     refusal_.Update(DecompressWithinLimits(message));
     if (!refusal_.ok()) return false;
-    route_->metrics.CountReceived(message.size());
+    route_->metrics.received->Increment(message.size());
     return Accept(message);
   }
 
@@ -97,7 +97,7 @@ class StreamCall final : public Call, private MessageStream {
     MemoryMeter::Count(-message.size());
     const MemoryMeter::Unmetered in_grpc;
     if (!Accept(message)) return false;
-    route_->metrics.CountSent(message.size());
+    route_->metrics.sent->Increment(message.size());
     stream_.Write(message.encoded, static_cast<Event*>(&operation_));
     return Wait();
   }
