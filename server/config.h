@@ -2,6 +2,7 @@
 #pragma once
 
 #include <istream>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -9,13 +10,11 @@
 
 namespace sparseops {
 
-// One setting of the file, as it would be written on the command line.
-struct ConfigEntry {
-  std::string flag;                 // without the leading dashes
-  std::vector<std::string> values;  // one for each item of an array
-};
+// The settings of the file, as they would be written on the command line. Each flag, without its
+// leading dashes, has one value, or one for each item of an array.
+using Config = std::map<std::string, std::vector<std::string>>;
 
 // Parses a TOML file whose keys are the names of flags, written with dashes or underscores.
-absl::StatusOr<std::vector<ConfigEntry>> ReadConfig(std::istream& toml);
+absl::StatusOr<Config> ReadConfig(std::istream& toml);
 
 }  // namespace sparseops

@@ -21,7 +21,7 @@ class TomlConfig final : public CLI::ConfigTOML {
 
  private:
   std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
-    const absl::StatusOr<std::vector<ConfigEntry>> entries = ReadConfig(input);
+    const auto entries = ReadConfig(input);
     if (!entries.ok()) throw CLI::ConfigError(Cat("--config: ", entries.status().message()));
     std::vector<CLI::ConfigItem> items;
     for (const auto& [flag, values] : *entries) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ctime>
 #include <fstream>
+#include <ratio>
 
 #include "kernels/cuda/runtime/pool_stats.h"
 #include "server/engine/engine.h"
@@ -70,10 +71,8 @@ void ReportProcess(MetricWriter& out) {
   if (std::ifstream("/proc/self/statm") >> mapped >> resident) {
     out.Gauge("resident_bytes", "The process's memory", resident * sysconf(_SC_PAGESIZE));
   }
-  timespec cpu = {};
-  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
   out.Seconds("cpu_seconds_total", "The process's CPU time",
-              cpu.tv_sec * 1'000'000'000 + cpu.tv_nsec);
+              std::clock() * (std::nano::den / CLOCKS_PER_SEC));
 }
 
 }  // namespace sparseops

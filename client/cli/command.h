@@ -1,5 +1,5 @@
-// The commands of the `sparseops` program. Each has a struct with a typed field for each of its
-// flags, a function that runs it, and a function below that binds the two together.
+// The commands of the `sparseops` program. Each has a typed field for each of its flags, a
+// function that runs it, and a function below that binds the two together.
 #pragma once
 
 #include <functional>
@@ -12,7 +12,7 @@
 
 namespace sparseops::cli {
 
-// A command is parsed and run once, on the main thread. `run` owns the struct that the flags fill.
+// A command is parsed and run once, on the main thread. `run` owns the fields that the flags fill.
 struct Command {
   using Runner = std::function<absl::Status(const GlobalFlags&)>;
 

@@ -17,10 +17,6 @@ Json Json::Verbatim(std::string text) {
   return json;
 }
 
-Json Json::Of(const Attribute& attribute) {
-  return std::visit([](const auto& value) { return Json(value); }, attribute);
-}
-
 Json::Json(const std::string& text)
     : text_(Cat("\"", Printable(absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}})),
                 "\"")) {}

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "client/cli/text.h"
@@ -19,17 +20,14 @@ class Json {
   using Members = std::vector<std::pair<std::string, Json>>;
 
   static Json Object(const Members& members);
-  static Json Of(const Attribute& attribute);
   // Wraps text that is already JSON.
   static Json Verbatim(std::string text);
 
   // Makes an array of the items, or of what `convert` returns for each.
   template <typename Items, typename Convert = std::identity>
   static Json Array(const Items& items, Convert convert = {}) {
-    std::string text;
-    for (const auto& item : items)
-      text.append(text.empty() ? "" : ", ") += Json(convert(item)).text_;
-    return Verbatim("[" + text + "]");
+    const auto text_of = [&](const auto& item) { return Json(convert(item)).text_; };
+    return Verbatim("[" + Join(Collect(items, text_of)) + "]");
   }
 
   Json() = default;  // null
@@ -44,6 +42,9 @@ class Json {
   }
   template <typename T>
   Json(const std::optional<T>& value) : Json(value ? Json(*value) : Json()) {}
+  template <typename... Types>
+  Json(const std::variant<Types...>& value)
+      : Json(std::visit([](const auto& held) { return Json(held); }, value)) {}
   // NOLINTEND(google-explicit-constructor)
 
   const std::string& text() const { return text_; }

@@ -9,11 +9,7 @@ namespace {
 
 using load::Workload;
 
-std::vector<std::string> PresetNames() {
-  std::vector<std::string> names;
-  for (const Workload& preset : load::Presets()) names.push_back(preset.preset);
-  return names;
-}
+std::vector<std::string> PresetNames() { return Collect(load::Presets(), &Workload::preset); }
 
 // Parses numbers that are separated by commas.
 template <typename T>

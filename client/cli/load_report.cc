@@ -25,10 +25,8 @@ std::string DescribeTables(const Workload& workload) {
     return Cat(FormatCount(std::ssize(workload.tables)), " of ", workload.dtype,
                ", from the preset ", workload.preset);
   }
-  std::vector<std::string> names;
-  for (const Workload::Table& table : workload.tables) {
-    if (names.size() < kListed) names.push_back(table.name);
-  }
+  std::vector<std::string> names = Collect(workload.tables, &Workload::Table::name);
+  names.resize(std::min(names.size(), kListed));
   const size_t more = workload.tables.size() - names.size();
   return more == 0 ? Join(names) : Cat(Join(names), " and ", more, " more");
 }

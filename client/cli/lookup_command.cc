@@ -102,9 +102,10 @@ absl::Status Lookup(const GlobalFlags& global, const LookupFlags& flags) {
   ASSIGN_OR_RETURN(const client::Outputs outputs, client.Lookup(batch, flags.options));
   const Tensor& rows = outputs.tensors[0];
   if (!global.json) return Print(FormatRows(entries, rows));
-  return PrintJson(Json::Object({{"keys", ValuesToJson(batch.keys)},
-                                 {"lengths", batch.lengths ? ValuesToJson(*batch.lengths) : Json()},
-                                 {"rows", ValuesToJson(rows)}}));
+  return Print(global, "",
+               Json::Object({{"keys", ValuesToJson(batch.keys)},
+                             {"lengths", batch.lengths ? ValuesToJson(*batch.lengths) : Json()},
+                             {"rows", ValuesToJson(rows)}}));
 }
 
 }  // namespace

@@ -11,10 +11,6 @@ namespace {
 using client::Client;
 using client::OpInfo;
 
-struct OpsFlags {
-  std::optional<std::string> op;
-};
-
 struct CallFlags {
   std::string op;
   std::vector<std::string> arguments;
@@ -33,10 +29,7 @@ absl::StatusOr<OpInfo> FindOp(const Client& client, const std::string& name) {
 }
 
 std::vector<std::string> DTypeNames(const OpInfo::Input& input) {
-  std::vector<std::string> names;
-  names.reserve(input.dtypes.size());
-  for (const DType dtype : input.dtypes) names.push_back(ToString(dtype));
-  return names;
+  return Collect(input.dtypes, [](DType dtype) { return ToString(dtype); });
 }
 
 std::string Describe(const OpInfo& op) {
@@ -63,12 +56,11 @@ Json OpToJson(const OpInfo& op) {
                          {"optional", input.optional}});
   };
   const auto setting_to_json = [](const OpInfo::Setting& setting) {
-    return Json::Object(
-        {{"name", setting.name},
-         {"type", setting.type},
-         {"default", setting.default_value ? Json::Of(*setting.default_value) : Json()},
-         {"choices", Json::Array(setting.choices)},
-         {"optional", setting.optional}});
+    return Json::Object({{"name", setting.name},
+                         {"type", setting.type},
+                         {"default", setting.default_value},
+                         {"choices", Json::Array(setting.choices)},
+                         {"optional", setting.optional}});
   };
   return Json::Object({{"name", op.name},
                        {"summary", op.summary},
@@ -78,10 +70,10 @@ Json OpToJson(const OpInfo& op) {
                        {"notes", op.notes}});
 }
 
-absl::Status Ops(const GlobalFlags& global, const OpsFlags& flags) {
+absl::Status Ops(const GlobalFlags& global, const std::optional<std::string>& name) {
   ASSIGN_OR_RETURN(const Client client, Connect(global));
-  if (flags.op) {
-    ASSIGN_OR_RETURN(const OpInfo op, FindOp(client, *flags.op));
+  if (name) {
+    ASSIGN_OR_RETURN(const OpInfo op, FindOp(client, *name));
     return Print(global, Describe(op), OpToJson(op));
   }
   ASSIGN_OR_RETURN(const std::vector<OpInfo> ops, client.ListOps());
@@ -141,12 +133,12 @@ absl::Status Call(const GlobalFlags& global, const CallFlags& flags) {
 }  // namespace
 
 Command OpsCommand() {
-  const auto flags = std::make_shared<OpsFlags>();
+  const auto name = std::make_shared<std::optional<std::string>>();
   return {"ops",
           "List the server's ops, or show one's arguments",
-          {{"OP", StoreText(flags->op), "", "The op to show"}},
+          {{"OP", StoreText(*name), "", "The op to show"}},
           "  sparseops ops\n  sparseops ops embedding_bag",
-          RunWith(Ops, flags)};
+          RunWith(Ops, name)};
 }
 
 Command CallCommand() {

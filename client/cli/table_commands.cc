@@ -55,17 +55,13 @@ absl::Status Status(const GlobalFlags& global) {
       Cat("the shards disagree about ", FormatCount(std::ssize(disagreements), "table")));
 }
 
-struct TablesFlags {
-  std::optional<std::string> name;
-};
-
 absl::Status PrintTable(const GlobalFlags& global, const absl::StatusOr<TableInfo>& table) {
   return table.ok() ? Print(global, Describe(*table), ToJson(*table)) : table.status();
 }
 
-absl::Status Tables(const GlobalFlags& global, const TablesFlags& flags) {
+absl::Status Tables(const GlobalFlags& global, const std::optional<std::string>& name) {
   ASSIGN_OR_RETURN(const Client client, Connect(global));
-  if (flags.name) return PrintTable(global, client.GetTable(*flags.name));
+  if (name) return PrintTable(global, client.GetTable(*name));
   ASSIGN_OR_RETURN(const std::vector<TableInfo> tables, client.ListTables());
   return Print(global, FormatTables(tables), Json::Array(tables, ToJson));
 }
@@ -169,12 +165,12 @@ Command StatusCommand() {
 }
 
 Command TablesCommand() {
-  const auto flags = std::make_shared<TablesFlags>();
+  const auto name = std::make_shared<std::optional<std::string>>();
   return {"tables",
           "List the tables, or show one in full",
-          {{"NAME", StoreText(flags->name), "", "The table to show"}},
+          {{"NAME", StoreText(*name), "", "The table to show"}},
           "  sparseops tables\n  sparseops tables ads --json",
-          RunWith(Tables, flags)};
+          RunWith(Tables, name)};
 }
 
 Command CreateCommand() {

@@ -24,9 +24,7 @@ std::string NameOf(const Initializer& init) {
 }
 
 Json::Members SettingsOf(const client::Optimizer& optimizer) {
-  Json::Members members;
-  for (const auto& [name, value] : optimizer.settings) members.emplace_back(name, Json::Of(value));
-  return members;
+  return {optimizer.settings.begin(), optimizer.settings.end()};
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "client/cli/files.h"
-#include "client/cli/text.h"
 #include "common/checkpoint/checkpoint.h"
 #include "kernels/base/numbers.h"
 #include "kernels/core/dtype.h"

@@ -37,10 +37,8 @@ absl::Status Print(std::string_view text) {
   return FileError("write", "the output");
 }
 
-absl::Status PrintJson(const Json& json) { return Print(json.text() + "\n"); }
-
 absl::Status Print(const GlobalFlags& global, std::string_view text, const Json& json) {
-  return global.json ? PrintJson(json) : Print(text);
+  return global.json ? Print(json.text() + "\n") : Print(text);
 }
 
 void PrintError(std::string_view message) {

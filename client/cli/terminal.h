@@ -17,9 +17,8 @@ void CatchSignals();
 int CaughtSignal();
 inline bool Interrupted() { return CaughtSignal() != 0; }
 
-// These write to standard output. If its reader has gone, that counts as a caught SIGPIPE.
+// Writes to standard output. If its reader has gone, that counts as a caught SIGPIPE.
 absl::Status Print(std::string_view text);
-absl::Status PrintJson(const Json& json);
 // Prints the JSON under --json, and the text otherwise.
 absl::Status Print(const GlobalFlags& global, std::string_view text, const Json& json);
 

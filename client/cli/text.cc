@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <cmath>
 #include <cwchar>
 
@@ -21,15 +20,6 @@ size_t WidthOf(std::string_view text) {
   while (!text.empty())
     width += std::abs(wcwidth(static_cast<wchar_t>(TakeCharacter(text).value_or('?'))));
   return width;
-}
-
-template <typename Float>
-std::string Shortest(Float value) {
-  if (std::isnan(value)) return "NaN";
-  if (std::isinf(value)) return value < 0 ? "-Infinity" : "Infinity";
-  char buffer[32];
-  const std::string text(buffer, std::to_chars(buffer, std::end(buffer), value).ptr);
-  return text.find_first_of(".e") == text.npos ? text + ".0" : text;
 }
 
 }  // namespace
@@ -95,9 +85,6 @@ std::string FormatAttribute(const Attribute& attribute) {
   if (const auto* number = std::get_if<double>(&attribute)) return FormatFloat(*number);
   return std::get<std::string>(attribute);
 }
-
-std::string FormatFloat(float value) { return Shortest(value); }
-std::string FormatFloat(double value) { return Shortest(value); }
 
 std::string FormatColumns(std::string_view alignment, TextRows rows, std::vector<size_t> widths) {
   widths.resize(alignment.size());

@@ -1,8 +1,14 @@
 // Splits the text that users type, and formats values for them to read.
 #pragma once
 
+#include <algorithm>
+#include <charconv>
 #include <chrono>
+#include <cmath>
+#include <concepts>
 #include <cstdint>
+#include <functional>
+#include <iterator>
 #include <map>
 #include <string>
 #include <string_view>
@@ -13,6 +19,13 @@
 #include "sparseops/attribute.h"
 
 namespace sparseops::cli {
+
+// Returns what `convert`, which is a function or a member, gives for each of the items.
+auto Collect(const auto& items, auto convert) {
+  std::vector<std::decay_t<decltype(std::invoke(convert, *std::begin(items)))>> results;
+  std::ranges::transform(items, std::back_inserter(results), convert);
+  return results;
+}
 
 // Splits the text at each of the separators, and leaves out empty pieces.
 std::vector<std::string> Split(std::string_view text, std::string_view separators);
@@ -34,8 +47,13 @@ std::string FormatAttribute(const Attribute& attribute);
 
 // Returns the shortest text that reads back as the same number. It always has a point or an
 // exponent, unless it is NaN, Infinity or -Infinity.
-std::string FormatFloat(float value);
-std::string FormatFloat(double value);
+std::string FormatFloat(std::floating_point auto value) {
+  if (std::isnan(value)) return "NaN";
+  if (std::isinf(value)) return value < 0 ? "-Infinity" : "Infinity";
+  char buffer[32];
+  const std::string text(buffer, std::to_chars(buffer, std::end(buffer), value).ptr);
+  return text.find_first_of(".e") == text.npos ? text + ".0" : text;
+}
 
 using TextRows = std::vector<std::vector<std::string>>;
 

@@ -59,7 +59,7 @@ absl::Status Export(const GlobalFlags& global, const ExportFlags& flags) {
   if (names.empty()) {
     ASSIGN_OR_RETURN(const std::vector<client::TableInfo> tables, client.ListTables());
     if (tables.empty()) return absl::NotFoundError("the server has no tables to export");
-    for (const client::TableInfo& table : tables) names.push_back(table.name);
+    names = Collect(tables, &client::TableInfo::name);
   }
   ASSIGN_OR_RETURN(
       const int64_t bytes,
@@ -91,9 +91,7 @@ absl::Status Reshard(const GlobalFlags& global, const ReshardFlags& flags) {
                    source.Reshard(target, {.tables = flags.tables,
                                            .replace = flags.replace,
                                            .progress = ProgressBar("copying").BytesCallback()}));
-  std::vector<client::TableInfo> tables;
-  tables.reserve(copied.tables.size());
-  for (const Imported::Table& table : copied.tables) tables.push_back(table.info);
+  const std::vector<client::TableInfo> tables = Collect(copied.tables, &Imported::Table::info);
   return Print(global, FormatTables(tables), Json::Array(tables, ToJson));
 }
 

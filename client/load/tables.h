@@ -1,8 +1,8 @@
 // The tables that a load test runs against.
 #pragma once
 
+#include <optional>
 #include <string>
-#include <vector>
 
 #include "client/load/workload.h"
 #include "kernels/base/status.h"

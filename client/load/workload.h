@@ -1,8 +1,6 @@
 // Describes the calls that a load test sends.
 #pragma once
 
-#include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>

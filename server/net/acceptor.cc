@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
-#include <system_error>
+#include <cstring>
 
 namespace sparseops {
 namespace {
@@ -25,10 +25,6 @@ rlimit OpenFileLimit() {
 
 absl::Status CannotAccept(std::string_view cause) {
   return absl::UnavailableError(Cat("cannot accept connections: ", cause));
-}
-
-absl::Status CannotAccept(int error) {
-  return CannotAccept(std::generic_category().message(error));
 }
 
 }  // namespace
@@ -74,7 +70,7 @@ void Acceptor::Run(const std::stop_token& stop) {
     if (stop.stop_requested()) return;
     error_ = error;
     if (error != 0) {  // the connection is still pending, so without a pause this would spin
-      refusal = CannotAccept(error);
+      refusal = CannotAccept(std::strerror(error));
       std::this_thread::sleep_for(kPauseAfterError);
     }
     if (!refusal.ok() && Clock::now() >= next_warning) {
@@ -99,9 +95,9 @@ absl::Status Acceptor::CheckCapacityFor(int descriptor) const {
 }
 
 absl::Status Acceptor::CheckAccepting() const {
-  if (const int error = error_) return CannotAccept(error);
+  if (const int error = error_) return CannotAccept(std::strerror(error));
   const Descriptor next(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  return next.get() < 0 ? CannotAccept(errno) : CheckCapacityFor(next.get());
+  return next.get() < 0 ? CannotAccept(std::strerror(errno)) : CheckCapacityFor(next.get());
 }
 
 }  // namespace sparseops

@@ -9,7 +9,6 @@ namespace sparseops {
 
 absl::StatusOr<ListenAddress> ListenAddress::Parse(std::string_view flag, std::string_view text) {
   ListenAddress address;
-  address.text_ = text;
   if (constexpr std::string_view kScheme = "unix:"; text.starts_with(kScheme)) {
     address.unix_path_ = text.substr(kScheme.size());
     constexpr size_t kMaxPath = sizeof(sockaddr_un::sun_path) - 1;
@@ -32,7 +31,7 @@ std::string ListenAddress::host() const {
 }
 
 std::string ListenAddress::WithPort(int port) const {
-  return unix_path_.empty() ? Cat(host_, ":", port) : text_;
+  return unix_path_.empty() ? Cat(host_, ":", port) : Cat("unix:", unix_path_);
 }
 
 bool ListenAddress::IsLocal() const {

@@ -25,7 +25,6 @@ class ListenAddress {
   bool IsLocal() const;
 
  private:
-  std::string text_;
   std::string host_;
   int port_ = 0;
   std::string unix_path_;
