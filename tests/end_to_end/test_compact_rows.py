@@ -84,3 +84,8 @@ def test_a_reply_dtype_that_does_not_fit_is_refused(client, table, refused):
     for dtype, given in [("float16", np.float32), ("float32", np.float16), ("bfloat16", np.uint16)]:
         with refused("lookup: out"):
             client.lookup(table, [0], dtype=dtype, out=np.zeros((1, 2), given))
+
+
+def test_a_tensor_of_integers_is_not_filled_with_the_bits_of_floats(client, table, refused):
+    with refused("out"):
+        client.lookup(table, [0], dtype="bfloat16", out=torch.zeros(1, 2, dtype=torch.uint16))

@@ -341,6 +341,22 @@ def test_one_cycle_leaves_the_tables_settings(client, refused, rule, own):
     assert client.table_info("t").optimizer == rule
 
 
+def test_ctrl_c_during_a_scheduled_step_leaves_the_tables_momentum(client, monkeypatch):
+    def interrupt(*arguments, **options):
+        assert client.table_info("t").optimizer != rule
+        raise KeyboardInterrupt
+
+    rule = so.Momentum(0.1, 0.5)
+    model = one_row(client, optimizer=rule)
+    optimizer = torch.optim.Adam(model.parameters(), 0.1)
+    lr_scheduler.OneCycleLR(optimizer, 0.1, 10)
+    backward(model)
+    monkeypatch.setattr(so.Client, "update", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        optimizer.step()
+    assert client.table_info("t").optimizer == rule
+
+
 def test_26_bags_cost_one_round_trip_for_their_update(server, client):
     def calls():
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -16,6 +16,8 @@ from sparseops.torch._pending import Pending
 from sparseops.torch._ranks import Ranks
 from sparseops.torch._schedule import Settings
 
+_UNKNOWN_OUTCOME = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED")
+
 
 class Step(NamedTuple):
     """The step of one module's rows."""
@@ -31,7 +33,7 @@ class _Call:
 
     function: Callable[..., Any]
     arguments: dict[str, Any]
-    undoes: bool = False  # It puts a setting back, so it is made even after a refusal.
+    undoes: bool = False  # It puts a setting back, so it is made even after a refusal or Ctrl-C.
 
 
 def apply(steps: Sequence[Step]) -> None:
@@ -106,8 +108,8 @@ def _make_calls(calls: list[_Call]) -> None:
         call = calls[0]
         try:
             call.function(**call.arguments)
-        except Error as error:
-            if error.code in ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED"):
+        except BaseException as error:
+            if isinstance(error, Error) and error.code in _UNKNOWN_OUTCOME:
                 call.arguments["request_id"] = error.request_id
                 error.resume = functools.partial(_make_calls, calls)
             else:
