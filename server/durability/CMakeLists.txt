@@ -6,6 +6,7 @@ sparseops_library(sparseops_durability
     format.cc
     ledger.cc
     recovery.cc
+    snapshot_cut.cc
     snapshotter.cc
     store.cc
     table_file.cc

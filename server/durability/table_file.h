@@ -3,9 +3,9 @@
 
 #include <functional>
 
+#include "server/durability/snapshot_cut.h"
 #include "server/storage/entry_file.h"
 #include "server/tables/placement.h"
-#include "server/tables/snapshot_cut.h"
 
 namespace sparseops {
 

@@ -9,7 +9,6 @@ sparseops_library(sparseops_tables
     placement.cc
     recency.cc
     retention.cc
-    snapshot_cut.cc
     table.cc
     table_cut.cc
     upkeep.cc

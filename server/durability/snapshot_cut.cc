@@ -1,4 +1,4 @@
-#include "server/tables/snapshot_cut.h"
+#include "server/durability/snapshot_cut.h"
 
 #include <algorithm>
 
