@@ -1,6 +1,6 @@
 #pragma once
 
-#include <span>
+#include <string_view>
 #include <vector>
 
 #include "absl/container/btree_map.h"

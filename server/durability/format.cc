@@ -74,12 +74,6 @@ absl::Status RestoreProgress(const Table& table, const std::optional<Progress>& 
   return absl::OkStatus();
 }
 
-int64_t RemovedTable(const TableAction& logged) {
-  if (const auto* import = std::get_if<Import>(&logged.action)) return import->replaced;
-  if (const auto* rename = std::get_if<Rename>(&logged.action)) return rename->replaced;
-  return std::holds_alternative<Drop>(logged.action) ? logged.table : 0;
-}
-
 std::vector<RequestLedger::Entry> Upgrade(std::span<const Version1Request> requests,
                                           int64_t newest_table) {
   std::vector<RequestLedger::Entry> entries;

@@ -269,9 +269,6 @@ absl::Status UsedIdError();
 Progress ProgressOf(const Table& table);
 absl::Status RestoreProgress(const Table& table, const std::optional<Progress>& progress);
 
-// Returns the id of the table that an action drops or replaces, or 0.
-int64_t RemovedTable(const TableAction& logged);
-
 // Converts requests that were applied when no table had an id above `newest_table`.
 std::vector<RequestLedger::Entry> Upgrade(std::span<const Version1Request> requests,
                                           int64_t newest_table);

@@ -88,18 +88,19 @@ absl::Status Recovery::ReadLog(
     if (!fields) return absl::OkStatus();  // The entry is void.
     ASSIGN_OR_RETURN(const auto entry, FromFields<stored::LogEntry>(fields));
     RETURN_IF_ERROR(apply(sequence, entry));
-    NoteMissingFiles(entry);
+    for (const stored::TableAction& logged : entry.actions) NoteMissingFiles(logged);
     return absl::OkStatus();
   });
 }
 
-void Recovery::NoteMissingFiles(const stored::LogEntry& entry) {
-  for (const stored::TableAction& logged : entry.actions) {
-    missing_files_.erase(stored::RemovedTable(logged));
-    const auto* import = std::get_if<stored::Import>(&logged.action);
-    if (import != nullptr && !store_.HasFile(import->file)) {
-      missing_files_[logged.table] = import->file;
-    }
+void Recovery::NoteMissingFiles(const stored::TableAction& logged) {
+  if (const auto* import = std::get_if<stored::Import>(&logged.action)) {
+    missing_files_.erase(import->replaced);
+    if (!store_.HasFile(import->file)) missing_files_[logged.table] = import->file;
+  } else if (const auto* rename = std::get_if<stored::Rename>(&logged.action)) {
+    missing_files_.erase(rename->replaced);
+  } else if (std::holds_alternative<stored::Drop>(logged.action)) {
+    missing_files_.erase(logged.table);
   }
 }
 

@@ -26,7 +26,7 @@ class Recovery {
   absl::Status Missing(const std::string& name) const;
   absl::Status CheckSnapshot(const stored::Snapshot& snapshot) const;
   absl::Status LoadTable(const stored::SnapshotTable& listed, const EntryReader& snapshot);
-  void NoteMissingFiles(const stored::LogEntry& entry);
+  void NoteMissingFiles(const stored::TableAction& logged);
   absl::Status MigrateSnapshot();
   void RemoveLeftovers();
 

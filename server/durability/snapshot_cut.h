@@ -1,10 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 #include <vector>
 
 #include "kernels/base/hash_map.h"
-#include "server/tables/table.h"
+#include "server/durability/format.h"
 
 namespace sparseops {
 
@@ -20,17 +21,8 @@ class SnapshotCut final : private TableObserver {
   SnapshotCut(TablePtr table, std::atomic<int64_t>& held_bytes);
   ~SnapshotCut() override;
 
-  // The state of the table at the moment of the cut.
-  struct Summary {
-    TableState state;
-    int64_t sequence;
-    int64_t size;
-    int64_t index_capacity = 0;
-    int64_t evictions;
-    int64_t candidates;
-    std::vector<int64_t> candidate_capacities;
-  };
-  const Summary& summary() const { return summary_; }
+  // Describes the table at the moment of the cut.
+  const stored::TableHeader& header() const { return header_; }
 
   struct Block {
     int64_t first = 0;  // Without keys, the records are consecutive ones from this number on.
@@ -49,14 +41,16 @@ class SnapshotCut final : private TableObserver {
 
   // Marks a key as handed out. Returns false if it had been handed out before.
   bool TakeEarly(int64_t key);
-  void ReadCandidates();
   absl::Status ReadPart(const WriteAccess& access, Stream& stream, int64_t part);
-  absl::Status Queue(const WriteAccess& access, Stream& stream, Buffer<int64_t> keys);
-  void Hold(int64_t bytes);
+  // Queues a copy of the record of each key that has one.
+  absl::Status Queue(const WriteAccess& access, Stream& stream, std::span<const int64_t> keys);
+  // Brings its share of `held_bytes_` up to date.
+  void Recount();
 
   const TablePtr table_;
   std::atomic<int64_t>& held_bytes_;
-  Summary summary_;
+  stored::TableHeader header_;
+  std::vector<int64_t> candidate_capacities_;  // The header points into this.
   std::shared_ptr<const Recency> recency_;
   int64_t rows_per_part_;
   int64_t parts_;
@@ -70,8 +64,9 @@ class SnapshotCut final : private TableObserver {
   std::vector<bool> early_rows_;
   std::vector<HashSet<int64_t>> early_keys_;
   std::vector<Block> queued_;
+  int64_t early_key_count_ = 0;
   int64_t queued_bytes_ = 0;
-  int64_t held_ = 0;
+  int64_t held_ = 0;  // This is its share of `held_bytes_`.
   absl::Status failure_;
 };
 

@@ -59,28 +59,23 @@ bool Store::HasFile(int64_t file) const {
   return file_bytes_.contains(file);
 }
 
-absl::StatusOr<Store::TableFile> Store::Write(const TablePtr& table, const Pause& pause,
-                                              bool sync) {
-  const int64_t number = NewNumber();
-  ASSIGN_OR_RETURN(const std::unique_ptr<EntryWriter> file,
-                   EntryWriter::Create(*directory_, NumberedName(stored::kTableFile, number)));
-  SnapshotCut cut(table, held_bytes_);
-  RETURN_IF_ERROR(WriteTable(*file, *table, cut, pause));
-  if (const absl::Status status = sync ? file->Publish() : file->PublishUnsynced(); !status.ok()) {
-    RemoveTableFile(number);  // The file may have got its final name all the same.
-    return status;
-  }
-  const absl::MutexLock lock(&mutex_);
-  stats_.snapshot_bytes += file_bytes_[number] = file->size();
-  return TableFile{number, cut.summary().sequence};
-}
-
 absl::Status Store::Write(std::vector<TablePtr> tables, const Pause& pause, OnWritten on_written) {
   constexpr size_t kMaxSyncedInTurn = 64;
   const bool in_turn = tables.size() <= kMaxSyncedInTurn;
-  for (TablePtr& table : tables) {
-    ASSIGN_OR_RETURN(const TableFile file, Write(table, pause, in_turn));
-    on_written(std::exchange(table, nullptr), file);
+  for (TablePtr& next : tables) {
+    const TablePtr table = std::move(next);
+    const int64_t number = NewNumber();
+    ASSIGN_OR_RETURN(const std::unique_ptr<EntryWriter> file,
+                     EntryWriter::Create(*directory_, NumberedName(stored::kTableFile, number)));
+    SnapshotCut cut(table, held_bytes_);
+    RETURN_IF_ERROR(WriteTable(*file, cut, pause));
+    if (const absl::Status status = file->Publish(/*sync=*/in_turn); !status.ok()) {
+      RemoveTableFile(number);  // The file may have got its final name all the same.
+      return status;
+    }
+    on_written(table, {number, cut.header().sequence});
+    const absl::MutexLock lock(&mutex_);
+    stats_.snapshot_bytes += file_bytes_[number] = file->size();
   }
   return in_turn ? absl::OkStatus() : directory_->SyncAll();
 }

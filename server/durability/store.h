@@ -78,7 +78,6 @@ class Store {
   using OnWritten = absl::FunctionRef<void(const TablePtr&, TableFile)>;
   // It lets go of each table once that is written, so that a dropped table can be freed.
   absl::Status Write(std::vector<TablePtr> tables, const Pause& pause, OnWritten on_written);
-  absl::StatusOr<TableFile> Write(const TablePtr& table, const Pause& pause, bool sync);
   void RemoveTableFile(int64_t number);
 
   const std::shared_ptr<Directory> directory_;

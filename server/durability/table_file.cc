@@ -73,22 +73,8 @@ absl::StatusOr<TablePtr> TableFactory::NewTable(const std::string& name, const T
   return table;
 }
 
-absl::Status WriteTable(EntryWriter& file, const Table& table, SnapshotCut& cut,
-                        const Pause& pause) {
-  const SnapshotCut::Summary& summary = cut.summary();
-  const stored::TableHeader header = {.name = table.name(),
-                                      .device = table.history().device,
-                                      .spec = stored::FromTableSpec(summary.state.spec),
-                                      .sequence = summary.sequence,
-                                      .size = summary.size,
-                                      .index_capacity = summary.index_capacity,
-                                      .step = summary.state.step,
-                                      .clock = summary.state.clock,
-                                      .evictions = summary.evictions,
-                                      .origin = table.origin(),
-                                      .candidate_count = summary.candidates,
-                                      .candidate_capacities = summary.candidate_capacities};
-  RETURN_IF_ERROR(file.Append(ToEntry(header)));
+absl::Status WriteTable(EntryWriter& file, SnapshotCut& cut, const Pause& pause) {
+  RETURN_IF_ERROR(file.Append(ToEntry(cut.header())));
   for (int64_t synced = 0; !cut.done();) {
     ASSIGN_OR_RETURN(const std::vector<SnapshotCut::Block> blocks, cut.Next());
     for (const auto& [first, keys, stamps, coarse_times, records, candidates] : blocks) {

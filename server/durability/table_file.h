@@ -25,8 +25,7 @@ struct TableFactory {
 using Pause = std::function<absl::Status()>;
 
 // Writes the table as `cut` sees it. The caller publishes the file.
-absl::Status WriteTable(EntryWriter& file, const Table& table, SnapshotCut& cut,
-                        const Pause& pause);
+absl::Status WriteTable(EntryWriter& file, SnapshotCut& cut, const Pause& pause);
 
 // Returns a table whose clock is stopped.
 absl::StatusOr<TablePtr> ReadTable(EntryReader& file, const TableFactory& factory);

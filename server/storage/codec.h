@@ -11,8 +11,6 @@
 // states its old count as kVersion1Members.
 #pragma once
 
-#include <optional>
-#include <string>
 #include <tuple>
 #include <variant>
 

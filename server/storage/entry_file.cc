@@ -120,22 +120,12 @@ absl::Status EntryWriter::Sync(int64_t size) {
   return absl::OkStatus();
 }
 
-absl::Status EntryWriter::Rename() {
+absl::Status EntryWriter::Publish(bool sync) {
+  RETURN_IF_ERROR(WriteHeader(size_));
+  if (sync) RETURN_IF_ERROR(file_->Sync());
   RETURN_IF_ERROR(directory_.Rename(Cat(name_, kUnpublished), name_));
   published_ = true;
-  return absl::OkStatus();
-}
-
-absl::Status EntryWriter::Publish() {
-  RETURN_IF_ERROR(WriteHeader(size_));
-  RETURN_IF_ERROR(file_->Sync());
-  RETURN_IF_ERROR(Rename());
-  return directory_.Sync();
-}
-
-absl::Status EntryWriter::PublishUnsynced() {
-  RETURN_IF_ERROR(WriteHeader(size_));
-  return Rename();
+  return sync ? directory_.Sync() : absl::OkStatus();
 }
 
 absl::Status WriteEntryFile(Directory& directory, std::string name, const FileEntry& entry) {

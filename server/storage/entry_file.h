@@ -57,10 +57,9 @@ class EntryWriter {
 
   // Syncs the file, and notes in its header that the first `size` bytes are durable.
   absl::Status Sync(int64_t size);
-  // Syncs the file and gives it its final name, replacing any file of that name.
-  absl::Status Publish();
-  // Does the same without syncing. Nothing may refer to the file before Directory::SyncAll.
-  absl::Status PublishUnsynced();
+  // Gives the file its final name, replacing any file of that name. Without `sync`, nothing may
+  // refer to the file before Directory::SyncAll.
+  absl::Status Publish(bool sync = true);
 
   int64_t size() const { return size_; }
   // Returns whether the file has its final name, which it may have even though Publish failed.
@@ -70,7 +69,6 @@ class EntryWriter {
   EntryWriter(Directory& directory, std::string name, std::unique_ptr<File> file);
 
   absl::Status WriteHeader(int64_t synced_size);
-  absl::Status Rename();
 
   Directory& directory_;
   const std::string name_;
