@@ -1,7 +1,6 @@
 #include "server/tables/locks.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "kernels/base/work_scope.h"
 
@@ -15,13 +14,6 @@ TableLocks<Access>::TableLocks(std::span<const TablePtr> tables, const Streams& 
   const WorkScope::Uninterruptible until_locked;
   LockAll(tables).IgnoreError();
 }
-
-template <typename Access>
-TableLocks<Access>::TableLocks(TableLocks&& other) noexcept
-    : streams_(other.streams_),
-      brief_(other.brief_),
-      tables_(std::move(other.tables_)),
-      locked_(std::exchange(other.locked_, 0)) {}
 
 template <typename Access>
 absl::StatusOr<TableLocks<Access>> TableLocks<Access>::Take(std::span<const TablePtr> tables,
@@ -39,12 +31,15 @@ absl::Status TableLocks<Access>::LockAll(std::span<const TablePtr> tables) {
   const auto order = [](const Table* table) { return table->lock_order(); };
   if (!std::ranges::is_sorted(tables_, {}, order)) std::ranges::sort(tables_, {}, order);
   tables_.erase(std::unique(tables_.begin(), tables_.end()), tables_.end());
-  for (; locked_ < tables_.size(); ++locked_) RETURN_IF_ERROR(Lock(*tables_[locked_]));
+  absl::Status status;
+  size_t locked = 0;
+  while (locked < tables_.size() && (status = Lock(*tables_[locked])).ok()) ++locked;
+  tables_.resize(locked);
   // Brief reads are kept out only once no table has a long read left to wait for.
   if (std::is_same_v<Access, PublishAccess>) {
     for (Table* table : tables_) table->rows_mutex().brief_reads.Lock();
   }
-  return absl::OkStatus();
+  return status;
 }
 
 template <typename Access>
@@ -61,18 +56,16 @@ template <typename Access>
 void TableLocks<Access>::Unlock(Table& table) const {
   RowsMutex& rows = table.rows_mutex();
   if (std::is_same_v<Access, WriteAccess>) return table.writer_mutex().unlock();
-  if (std::is_same_v<Access, ReadAccess>) {
-    return brief_ ? rows.brief_reads.ReaderUnlock() : rows.long_reads.Unlock(kShared);
-  }
-  locked_ == tables_.size() ? rows.unlock() : rows.long_reads.unlock();
+  if (std::is_same_v<Access, PublishAccess>) return rows.unlock();
+  brief_ ? rows.brief_reads.ReaderUnlock() : rows.long_reads.Unlock(kShared);
 }
 
 template <typename Access>
 TableLocks<Access>::~TableLocks() {
-  if (locked_ == 0) return;
+  if (tables_.empty()) return;
   // A failure here means a lost device. The device remembers that, and every later call reports it.
   streams_.Finish().IgnoreError();
-  for (Table* table : tables().first(locked_)) Unlock(*table);
+  for (Table* table : tables_) Unlock(*table);
 }
 
 template class TableLocks<ReadAccess>;

@@ -22,7 +22,7 @@ class TableLocks : public Access {
   static absl::StatusOr<TableLocks> Take(std::span<const TablePtr> tables, const Streams& streams);
   // Does the same, but waits however long it takes.
   TableLocks(std::span<const TablePtr> tables, const Streams& streams);
-  TableLocks(TableLocks&& other) noexcept;
+  TableLocks(TableLocks&&) noexcept = default;
   ~TableLocks();
 
   // Lists each table once.
@@ -40,8 +40,7 @@ class TableLocks : public Access {
 
   const Streams& streams_;
   bool brief_ = false;
-  std::vector<Table*> tables_;
-  size_t locked_ = 0;  // This many of the first tables are locked.
+  std::vector<Table*> tables_;  // These are the ones that it has locked.
 };
 
 // Shares the rows locks.
