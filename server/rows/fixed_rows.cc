@@ -4,13 +4,6 @@
 
 namespace sparseops {
 
-absl::StatusOr<std::unique_ptr<RowStore>> FixedRows::Create(Device& device, int64_t record_bytes,
-                                                            Shard shard, int64_t rows) {
-  std::unique_ptr<FixedRows> store(new FixedRows(device, record_bytes, shard, rows));
-  ASSIGN_OR_RETURN(store->memory_, device.AllocateRows(store->bytes()));
-  return store;
-}
-
 absl::Status FixedRows::CheckKeys(IndexName name, std::span<const int64_t> keys,
                                   std::optional<int64_t> except) const {
   RETURN_IF_ERROR(CheckIndices(name, keys, rows_, except));

@@ -8,9 +8,9 @@ namespace sparseops {
 // this shard's keys, in the order of the keys. RowStore describes its threading and lifetime.
 class FixedRows final : public RowStore {
  public:
-  // `rows` is the size of the whole table. Every byte of the records starts as zero.
-  static absl::StatusOr<std::unique_ptr<RowStore>> Create(Device& device, int64_t record_bytes,
-                                                          Shard shard, int64_t rows);
+  // `rows` is the size of the whole table. `memory` has the capacity for this shard's records.
+  FixedRows(Memory memory, int64_t record_bytes, Shard shard, int64_t rows)
+      : RowStore(record_bytes, shard), rows_(rows), memory_(std::move(memory)) {}
 
   int64_t size() const override { return shard_.RowsOf(rows_); }
   int64_t bytes() const override { return size() * record_bytes_; }
@@ -26,13 +26,10 @@ class FixedRows final : public RowStore {
   }
 
  private:
-  FixedRows(Device& device, int64_t record_bytes, Shard shard, int64_t rows)
-      : RowStore(device, record_bytes, shard), rows_(rows) {}
-
   Strided layout() const { return Strided::Over(memory_.get(), record_bytes_); }
 
   const int64_t rows_;
-  Memory memory_;
+  const Memory memory_;
 };
 
 }  // namespace sparseops

@@ -15,9 +15,7 @@ class KeyedRows final : public RowStore {
  public:
   // The index is counted against `host_memory`, which outlives the store.
   KeyedRows(Device& device, int64_t record_bytes, Shard shard, MemoryBudget& host_memory)
-      : RowStore(device, record_bytes, shard),
-        host_memory_(host_memory),
-        arena_(device, record_bytes) {}
+      : RowStore(record_bytes, shard), host_memory_(host_memory), arena_(device, record_bytes) {}
 
   int64_t size() const override { return index_.size(); }
   int64_t bytes() const override { return index_.bytes() + arena_.bytes(); }

@@ -71,10 +71,8 @@ class RowStore {
   virtual KeyedRows* keyed() { return nullptr; }
 
  protected:
-  RowStore(Device& device, int64_t record_bytes, Shard shard)
-      : device_(device), record_bytes_(record_bytes), shard_(shard) {}
+  RowStore(int64_t record_bytes, Shard shard) : record_bytes_(record_bytes), shard_(shard) {}
 
-  Device& device_;
   const int64_t record_bytes_;
   const Shard shard_;
 

@@ -12,7 +12,8 @@ absl::Status TableBuilder::SizeIndexes(int64_t key_capacity,
                                        std::span<const int64_t> candidate_capacities) {
   KeyedRows* const rows = table_->mutable_rows(*this).keyed();
   if (rows != nullptr) RETURN_IF_ERROR(rows->ResetIndex(key_capacity));
-  return admission_.ReserveGenerations(candidate_capacities, table_->host_memory());
+  return table_->retention(*this).admission().ReserveGenerations(candidate_capacities,
+                                                                 table_->host_memory());
 }
 
 absl::Status TableBuilder::ReserveStamps(int64_t rows) {
@@ -71,7 +72,12 @@ absl::StatusOr<TablePtr> TableBuilder::Finish(int64_t max_count) && {
   table_->counters().step = state_.step;
   table_->clock().StopAt(state_.clock);
   table_->change_time(*this) = state_.clock;
-  table_->retention(*this).Restore(std::move(admission_), std::move(recency_));
+  // Without stamps, a table that evicts orders its rows in PrepareAlter.
+  if (recency_.stamps().size() > 0) {
+    recency_.Sort();
+    auto recency = std::make_shared<Recency>(std::move(recency_));
+    table_->retention(*this).Set(state_.spec.retention, recency);
+  }
   ASSIGN_OR_RETURN(Table::Alteration settings,
                    table_->PrepareAlter(*this, state_.spec, RetentionPolicy::Order::kByAge));
   table_->Alter(*this, settings);

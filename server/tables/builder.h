@@ -41,7 +41,7 @@ class TableBuilder : private PublishAccess {
   // Refuses a key that the table already has.
   absl::Status AddRows(const Block& block);
   absl::Status AddCandidates(std::span<const Admission::Candidate> candidates) {
-    return admission_.Add(candidates, table_->host_memory());
+    return table_->retention(*this).admission().Add(candidates, table_->host_memory());
   }
 
   // Gives the table its state, whose steps and times must not exceed `max_count`. The table's clock
@@ -54,7 +54,6 @@ class TableBuilder : private PublishAccess {
 
   TablePtr table_;
   TableState state_;
-  Admission admission_;
   Recency recency_;  // It has either every key or none.
 };
 

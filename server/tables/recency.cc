@@ -1,7 +1,7 @@
 #include "server/tables/recency.h"
 
 #include <algorithm>
-#include <tuple>
+#include <utility>
 
 #include "kernels/base/status.h"
 

@@ -37,57 +37,50 @@ absl::Status RankKeys(const KeyIndex& index, RetentionPolicy::Order order, Recen
 
 }  // namespace
 
-absl::StatusOr<RetentionPolicy::Prepared> RetentionPolicy::Prepare(const Retention& settings,
-                                                                   const KeyedRows* rows,
-                                                                   Order order, int64_t now) const {
+absl::StatusOr<std::shared_ptr<Recency>> RetentionPolicy::Prepare(const Retention& settings,
+                                                                  const KeyedRows* rows,
+                                                                  Order order, int64_t now) const {
   if (settings.max_rows && *settings.max_rows < shard_.count) {
     return Invalid("max_rows = ", *settings.max_rows, " is the total of ", shard_.count,
                    " shards, so it must be at least that");
   }
-  if (!settings.evicts()) return Prepared{settings};
-  if (current_.recency) return Prepared{settings, current_.recency};
+  if (!settings.evicts()) return nullptr;
+  if (recency_) return recency_;
   // For the ttl, every row counts as changed now, since its real time is known only roughly.
   auto recency = std::make_shared<Recency>();
   if (rows != nullptr) RETURN_IF_ERROR(RankKeys(rows->index(), order, *recency, memory_));
   recency->Sort(now);
-  return Prepared{settings, std::move(recency)};
+  return recency;
 }
 
-void RetentionPolicy::Swap(Prepared& prepared) {
-  std::swap(prepared, current_);
-  if (current_.settings.admit_after == 1) admission_ = {};
-}
-
-void RetentionPolicy::Restore(Admission admission, Recency recency) {
-  admission_ = std::move(admission);
-  if (recency.stamps().size() == 0) return;
-  recency.Sort();
-  current_.recency = std::make_shared<Recency>(std::move(recency));
+void RetentionPolicy::Set(const Retention& settings, std::shared_ptr<Recency>& recency) {
+  settings_ = settings;
+  std::swap(recency, recency_);
+  if (settings.admit_after == 1) admission_ = {};
 }
 
 int64_t RetentionPolicy::bytes() const {
-  return admission_.bytes() + (current_.recency ? current_.recency->bytes() : 0);
+  return admission_.bytes() + (recency_ ? recency_->bytes() : 0);
 }
 
 std::optional<int64_t> RetentionPolicy::MaxRows() const {
-  const std::optional<int64_t> total = current_.settings.max_rows;
-  return total ? std::optional(shard_.PartOf(*total)) : std::nullopt;
+  return settings_.max_rows ? std::optional(shard_.PartOf(*settings_.max_rows)) : std::nullopt;
 }
 
 absl::Status RetentionPolicy::Reserve(int64_t keys) {
-  if (!current_.recency) return absl::OkStatus();
+  if (!recency_) return absl::OkStatus();
   // A shard must not refuse, since the other shards may be applying their parts of the change. It
   // evicts instead, and its client has checked the total.
   if (shard_.whole() && keys > MaxRows().value_or(keys)) {
     return Invalid("there are ", keys, " distinct keys, but max_rows is ", *MaxRows());
   }
   RETURN_IF_ERROR(MemoryMeter::SetAside(kPublishBytesPerKey * keys));
-  return current_.recency->Reserve(keys, memory_);
+  return recency_->Reserve(keys, memory_);
 }
 
 absl::Status RetentionPolicy::Admit(const NewKeys& fresh, Bags occurrences,
                                     TableReservation& reservation) {
-  if (current_.settings.admit_after == 1) return absl::OkStatus();
+  if (settings_.admit_after == 1) return absl::OkStatus();
   const Buffer<int64_t> counts = admission_.Counts(fresh.keys);
   // The lists are allocated first, so that a refusal cannot leave a record in two of them.
   reservation.waiting.reserve(counts.size());
@@ -95,7 +88,7 @@ absl::Status RetentionPolicy::Admit(const NewKeys& fresh, Bags occurrences,
   size_t admitted = 0;
   for (size_t i = 0; i < counts.size(); ++i) {
     const int64_t count = counts[i] + occurrences.length(fresh.positions[i]);
-    if (count >= current_.settings.admit_after) {
+    if (count >= settings_.admit_after) {
       reservation.added[admitted] = reservation.added[i];
       reservation.added_positions[admitted++] = reservation.added_positions[i];
     } else {
@@ -109,11 +102,11 @@ absl::Status RetentionPolicy::Admit(const NewKeys& fresh, Bags occurrences,
 
 Buffer<int64_t> RetentionPolicy::Publish(const TableReservation& reservation, int64_t size,
                                          int64_t now) {
-  if (current_.settings.admit_after > 1) {
+  if (settings_.admit_after > 1) {
     for (const KeyIndex::Entry& entry : reservation.added) admission_.Forget(entry.key);
     admission_.SetCounts(reservation.waiting, std::max(MaxRows().value_or(0), kMinCandidates));
   }
-  if (!current_.recency) return {};
+  if (!recency_) return {};
 
   Buffer<int64_t> kept;
   kept.reserve(reservation.keys.size());
@@ -125,30 +118,29 @@ Buffer<int64_t> RetentionPolicy::Publish(const TableReservation& reservation, in
       kept.push_back(key);
     }
   }
-  current_.recency->Touch(kept, now);
+  recency_->Touch(kept, now);
   // Any further excess comes from a lowered limit, and is evicted separately in small steps.
   const int64_t added = std::ssize(reservation.added);
   const int64_t excess = std::min(added, size + added - MaxRows().value_or(size + added));
-  return excess > 0 ? current_.recency->Oldest(excess, excess, 0) : Buffer<int64_t>();
+  return excess > 0 ? recency_->Oldest(excess, excess, 0) : Buffer<int64_t>();
 }
 
 void RetentionPolicy::Forget(std::span<const int64_t> keys) {
   for (const int64_t key : keys) {
-    if (current_.recency) current_.recency->Forget(key);
+    if (recency_) recency_->Forget(key);
     admission_.Forget(key);
   }
 }
 
 Buffer<int64_t> RetentionPolicy::DueForEviction(int64_t size, int64_t now, int64_t limit) {
-  if (!current_.recency) return {};
-  const std::optional<double> ttl = current_.settings.ttl;
-  const int64_t expired = ttl ? now - Nanoseconds(*ttl) : 0;
-  return current_.recency->Oldest(size - MaxRows().value_or(size), limit, expired);
+  if (!recency_) return {};
+  const int64_t expired = settings_.ttl ? now - Nanoseconds(*settings_.ttl) : 0;
+  return recency_->Oldest(size - MaxRows().value_or(size), limit, expired);
 }
 
 int64_t RetentionPolicy::NextExpiry(int64_t now) const {
-  const std::optional<double> ttl = current_.settings.ttl;
-  return ttl ? current_.recency->oldest_stamp().value_or(now) + Nanoseconds(*ttl) : INT64_MAX;
+  if (!settings_.ttl) return INT64_MAX;
+  return recency_->oldest_stamp().value_or(now) + Nanoseconds(*settings_.ttl);
 }
 
 }  // namespace sparseops

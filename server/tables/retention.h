@@ -24,25 +24,18 @@ class RetentionPolicy {
   // them by key, and replay must do the same.
   enum class Order : uint8_t { kByAge, kByKey };
 
-  // Settings, with the memory that they need.
-  struct Prepared {
-    Retention settings;
-    std::shared_ptr<Recency> recency;  // It is null unless the settings evict.
-  };
-
   // At first every key is admitted and kept. `memory` outlives the policy.
   RetentionPolicy(Shard shard, MemoryBudget& memory) : shard_(shard), memory_(memory) {}
 
-  // Does the part of a change of settings that may fail. `rows` is null for a table without keys.
-  absl::StatusOr<Prepared> Prepare(const Retention& settings, const KeyedRows* rows, Order order,
-                                   int64_t now) const;
-  // Puts new settings in force, and leaves the old ones in `prepared`.
-  void Swap(Prepared& prepared);
-  // Takes over the state that was read with a table's rows. Prepare and Swap must follow.
-  void Restore(Admission admission, Recency recency);
+  // Does the part of a change of settings that may fail, and returns the recency that they need.
+  // `rows` is null for a table without keys.
+  absl::StatusOr<std::shared_ptr<Recency>> Prepare(const Retention& settings, const KeyedRows* rows,
+                                                   Order order, int64_t now) const;
+  // Puts new settings in force. It leaves the old recency in the place of the prepared one.
+  void Set(const Retention& settings, std::shared_ptr<Recency>& recency);
 
   Admission& admission() { return admission_; }
-  std::shared_ptr<const Recency> recency() const { return current_.recency; }
+  std::shared_ptr<const Recency> recency() const { return recency_; }
   int64_t bytes() const;
 
   // A change passes these three in order. Reserve takes the memory for `keys` distinct keys.
@@ -67,7 +60,8 @@ class RetentionPolicy {
 
   const Shard shard_;
   MemoryBudget& memory_;
-  Prepared current_;
+  Retention settings_;
+  std::shared_ptr<Recency> recency_;  // It is null unless the settings evict.
   Admission admission_;
 };
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <string>
 
 #include "kernels/backend/device.h"
 #include "kernels/base/work_scope.h"

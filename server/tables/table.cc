@@ -61,20 +61,23 @@ absl::StatusOr<TablePtr> Table::Create(const std::string& name, const TableSpec&
   // A lookup may be the last to hold a dropped table, which can take seconds to free.
   TablePtr table(new Table(name, spec, device, resources),
                  [](Table* unused) { WorkScope::RunAside([unused] { delete unused; }); });
-  ASSIGN_OR_RETURN(auto retention, table->retention_.Prepare(spec.retention, nullptr, {}, 0));
-  table->retention_.Swap(retention);
-  RETURN_IF_ERROR(table->CreateRows(start, expected_keys));
+  ASSIGN_OR_RETURN(auto recency, table->retention_.Prepare(spec.retention, nullptr, {}, 0));
+  table->retention_.Set(spec.retention, recency);
+
+  const int64_t record_bytes = table->layout_.record_bytes;
+  if (spec.rows) {
+    ASSIGN_OR_RETURN(Memory memory,
+                     device.AllocateRows(resources.shard.RowsOf(*spec.rows) * record_bytes));
+    table->rows_ =
+        std::make_unique<FixedRows>(std::move(memory), record_bytes, resources.shard, *spec.rows);
+    if (start != Start::kBlank) RETURN_IF_ERROR(InitializeFixed(*table, *table->rows_->fixed()));
+  } else {
+    table->rows_ =
+        std::make_unique<KeyedRows>(device, record_bytes, resources.shard, resources.host_memory);
+    RETURN_IF_ERROR(table->rows_->keyed()->Grow(expected_keys));
+  }
   table->Recount(BeingCreated());
   return table;
-}
-
-absl::Status Table::CreateRows(Start start, int64_t expected_keys) {
-  if (keyed()) {
-    rows_ = std::make_unique<KeyedRows>(device_, layout_.record_bytes, shard(), host_memory());
-    return rows_->keyed()->Grow(expected_keys);
-  }
-  ASSIGN_OR_RETURN(rows_, FixedRows::Create(device_, layout_.record_bytes, shard(), *fixed_rows_));
-  return start == Start::kBlank ? absl::OkStatus() : InitializeFixed(*this, *rows_->fixed());
 }
 
 std::shared_ptr<const TableSpec> Table::spec() const {
@@ -204,6 +207,7 @@ void Table::Cancel(const WriteAccess& access, TableReservation& reservation) {
 }
 
 void Table::Publish(const PublishAccess& access, Stream& stream, TableReservation& reservation) {
+  if (!keyed()) return;  // Its keys and its size never change.
   const Buffer<int64_t> excess = retention_.Publish(reservation, size(), change_time_);
   rows_->Publish(reservation);
   if (!excess.empty()) Erase(access, stream, excess, /*evicts=*/true);
@@ -224,18 +228,18 @@ void Table::Erase(const PublishAccess& access, Stream& stream, std::span<const i
 absl::StatusOr<Table::Alteration> Table::PrepareAlter(const WriteAccess& /*access*/, TableSpec spec,
                                                       RetentionPolicy::Order order) {
   RETURN_IF_ERROR(spec.Check());
-  ASSIGN_OR_RETURN(RetentionPolicy::Prepared retention,
+  ASSIGN_OR_RETURN(std::shared_ptr<Recency> recency,
                    retention_.Prepare(spec.retention, rows_->keyed(), order, change_time_));
-  return Alteration{std::make_shared<const TableSpec>(std::move(spec)), std::move(retention)};
+  return Alteration{std::make_shared<const TableSpec>(std::move(spec)), std::move(recency)};
 }
 
 void Table::Alter(const PublishAccess& access, Alteration& alteration) {
   defaults_ = alteration.spec->defaults;
+  retention_.Set(alteration.spec->retention, alteration.recency);
   {
     const absl::MutexLock lock(&spec_mutex_);
     std::swap(alteration.spec, spec_);
   }
-  retention_.Swap(alteration.retention);
   RenewTag();
   upkeep_.due = 0;
   Recount(access);

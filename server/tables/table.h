@@ -135,7 +135,7 @@ class Table : public TableIdentity {
   // New settings, which keep the layout of the records, with the memory that they need.
   struct Alteration {
     std::shared_ptr<const TableSpec> spec;
-    RetentionPolicy::Prepared retention;
+    std::shared_ptr<Recency> recency;
   };
   absl::StatusOr<Alteration> PrepareAlter(const WriteAccess& access, TableSpec spec,
                                           RetentionPolicy::Order order);
@@ -153,7 +153,6 @@ class Table : public TableIdentity {
  private:
   Table(const std::string& name, const TableSpec& spec, Device& device, TableResources resources);
 
-  absl::Status CreateRows(Start start, int64_t expected_keys);
   absl::Status AddStandIns(Stream& stream, std::span<const int64_t> keys, Missing missing,
                            Records& found) const;
   void NotifyObservers(const WriteAccess& access, Stream& stream, std::span<const int64_t> keys);
