@@ -51,8 +51,10 @@ sparseops_test(base_tests
 sparseops_test(server_tests
   SOURCES
     server/durability/ledger_test.cc
+    server/durability/snapshot_cut_test.cc
     server/rows/key_index_test.cc
     server/tables/index_cut_test.cc
+    server/tables/locks_test.cc
   LINK sparseops_engine)
 
 sparseops_test(memory_tests
