@@ -3,9 +3,9 @@
 
 #include <functional>
 
+#include "server/durability/snapshot_cut.h"
 #include "server/storage/entry_file.h"
 #include "server/tables/placement.h"
-#include "server/tables/snapshot_cut.h"
 
 namespace sparseops {
 
@@ -25,8 +25,7 @@ struct TableFactory {
 using Pause = std::function<absl::Status()>;
 
 // Writes the table as `cut` sees it. The caller publishes the file.
-absl::Status WriteTable(EntryWriter& file, const Table& table, SnapshotCut& cut,
-                        const Pause& pause);
+absl::Status WriteTable(EntryWriter& file, SnapshotCut& cut, const Pause& pause);
 
 // Returns a table whose clock is stopped.
 absl::StatusOr<TablePtr> ReadTable(EntryReader& file, const TableFactory& factory);
