@@ -1,3 +1,4 @@
 add_subdirectory(api)
 add_subdirectory(wire)
+add_subdirectory(sharding)
 add_subdirectory(checkpoint)

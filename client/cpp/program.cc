@@ -1,30 +1,30 @@
 #include "sparseops/program.h"
 
 #include <algorithm>
+#include <deque>
 #include <set>
 
-#include "client/cpp/internal/messages.h"
-#include "common/wire/convert.h"
+#include "client/cpp/internal/encoding.h"
+#include "client/cpp/internal/planner.h"
 
 namespace sparseops::client {
 
+// What a ProgramBuilder and its values share.
 struct ProgramDraft {
-  v1::RunProgramRequest reads;  // the ops and lookups
-  v1::RunProgramRequest updates;
+  // Returns a batch of a copy of `given`, which lives as long as the draft.
+  Batch BatchOf(const std::vector<Feature>& given) { return {features.emplace_back(given)}; }
+
+  std::vector<api::ProgramStep> reads;  // the ops and lookups
+  std::vector<api::ProgramStep> updates;
+  std::deque<std::vector<Feature>> features;
   std::set<std::string> updated_tables;
   std::vector<std::string> inputs;
   std::vector<NamedTensor> constants;
-  int64_t values = 0;
+  int64_t value_count = 0;
   absl::Status status;  // the first mistake
 };
 
 namespace {
-
-void AddInput(v1::Step& step, const std::string& name, std::string value) {
-  v1::Step::Argument& argument = *step.add_inputs();
-  argument.set_name(name);
-  argument.set_value(std::move(value));
-}
 
 std::vector<NamedOperand> OperandsOf(const ProgramBatch& batch) {
   std::vector<NamedOperand> operands = {{"keys", batch.keys}};
@@ -37,7 +37,7 @@ std::vector<NamedOperand> OperandsOf(const ProgramBatch& batch) {
 }  // namespace
 
 Value Value::Binary(const char* op, const Operand& a, const Operand& b) {
-  // The operators are found only through an argument that is a Value.
+  // One of the two is a Value, or argument-dependent lookup would not have found the operator.
   return ProgramBuilder((a.value_ ? a : b).value_->draft_).Op(op, {{"a", a}, {"b", b}});
 }
 
@@ -46,7 +46,7 @@ Value Value::operator!() const { return ProgramBuilder(draft_).Op("logical_not",
 
 ProgramBuilder::ProgramBuilder() : draft_(std::make_shared<ProgramDraft>()) {}
 
-Value ProgramBuilder::NewValue() { return {draft_, Cat("%", draft_->values++)}; }
+Value ProgramBuilder::NewValue() { return {draft_, Cat("%", draft_->value_count++)}; }
 
 std::string ProgramBuilder::NameOf(const Operand& operand) {
   if (!operand.value_) return Constant(operand.constant_).name_;
@@ -54,6 +54,14 @@ std::string ProgramBuilder::NameOf(const Operand& operand) {
     draft_->status.Update(Invalid("a value belongs to another program"));
   }
   return operand.value_->name_;
+}
+
+std::vector<Value> ProgramBuilder::Bind(api::ProgramStep& step,
+                                        const std::vector<NamedOperand>& inputs, size_t outputs) {
+  for (const auto& [name, operand] : inputs) step.inputs.push_back({name, NameOf(operand)});
+  std::vector<Value> values;
+  while (values.size() < outputs) step.outputs.push_back(values.emplace_back(NewValue()).name_);
+  return values;
 }
 
 Value ProgramBuilder::Input(const std::string& name) {
@@ -80,13 +88,8 @@ Value ProgramBuilder::Op(const std::string& op, const std::vector<NamedOperand>&
 std::vector<Value> ProgramBuilder::Op(const std::string& op,
                                       const std::vector<NamedOperand>& inputs,
                                       const Attributes& attributes, size_t outputs) {
-  v1::Step& step = *draft_->reads.add_steps();
-  step.mutable_op()->set_op(op);
-  ToWire(attributes, *step.mutable_op()->mutable_attributes());
-  for (const auto& [name, operand] : inputs) AddInput(step, name, NameOf(operand));
-  std::vector<Value> values;
-  while (values.size() < outputs) step.add_outputs(values.emplace_back(NewValue()).name_);
-  return values;
+  draft_->reads.push_back({api::OpRequest{.op = op, .attributes = attributes}});
+  return Bind(draft_->reads.back(), inputs, outputs);
 }
 
 Value ProgramBuilder::Lookup(const std::string& table, const Operand& keys,
@@ -101,38 +104,36 @@ std::vector<Value> ProgramBuilder::Lookup(const ProgramBatch& batch, const Looku
                                   " is looked up after its update, which it would not see: "
                                   "updates are applied when the program ends"));
   }
-  v1::Step& step = *draft_->reads.add_steps();
-  ToMessage(batch.features, options.missing, options.dtype, *step.mutable_lookup());
-  for (const auto& [name, operand] : OperandsOf(batch)) AddInput(step, name, NameOf(operand));
-  const size_t outputs = OutputCount(batch.features);
-  std::vector<Value> values;
-  while (values.size() < outputs) step.add_outputs(values.emplace_back(NewValue()).name_);
-  return values;
+  const api::LookupRequest lookup = {draft_->BatchOf(batch.features), options.missing,
+                                     options.dtype};
+  draft_->reads.push_back({lookup});
+  return Bind(draft_->reads.back(), OperandsOf(batch), api::OutputCount(lookup.batch));
 }
 
 void ProgramBuilder::Update(const ProgramBatch& batch, const std::vector<Operand>& grads,
                             const UpdateStep& options) {
   for (const Feature& feature : batch.features) draft_->updated_tables.insert(feature.table);
-  v1::Step& step = *draft_->updates.add_steps();
-  ToMessage(batch.features, options.lr, options.in_order, *step.mutable_update());
-  for (const auto& [name, operand] : OperandsOf(batch)) AddInput(step, name, NameOf(operand));
-  for (const Operand& grad : grads) AddInput(step, "grad", NameOf(grad));
+  std::vector<NamedOperand> inputs = OperandsOf(batch);
+  for (const Operand& grad : grads) inputs.push_back({"grad", grad});
+  draft_->updates.push_back(
+      {api::UpdateRequest{draft_->BatchOf(batch.features), {}, options.lr, options.in_order}});
+  Bind(draft_->updates.back(), inputs, 0);
 }
 
 absl::StatusOr<Program> ProgramBuilder::Build(const std::vector<Operand>& outputs) {
-  v1::RunProgramRequest request = draft_->reads;
-  request.MergeFrom(draft_->updates);
-  for (const Operand& output : outputs) request.add_outputs(NameOf(output));
+  api::ProgramRequest request = {.steps = draft_->reads, .device = ""};
+  request.steps.insert(request.steps.end(), draft_->updates.begin(), draft_->updates.end());
+  for (const Operand& output : outputs) request.outputs.push_back(NameOf(output));
   RETURN_IF_ERROR(Within("program", draft_->status));
-  Program program;
-  program.encoded_ = request.SerializeAsString();
-  program.inputs_ = draft_->inputs;
-  program.constants_ = draft_->constants;
-  program.outputs_ = outputs.size();
-  program.uses_tables_ = std::any_of(request.steps().begin(), request.steps().end(),
-                                     [](const v1::Step& step) { return !step.has_op(); });
-  program.updates_ = draft_->updates.steps_size() > 0;
-  return program;
+  v1::RunProgramRequest wire;
+  ToWire(request, wire);
+  return Program(
+      std::make_shared<const BuiltProgram>(BuiltProgram{.encoded_steps = wire.SerializeAsString(),
+                                                        .inputs = draft_->inputs,
+                                                        .constants = draft_->constants,
+                                                        .output_count = outputs.size(),
+                                                        .uses_tables = !draft_->features.empty(),
+                                                        .has_updates = !draft_->updates.empty()}));
 }
 
 }  // namespace sparseops::client

@@ -1,14 +1,16 @@
-#include "sparseops/progress.h"
-
+// ProgressOnTerminal.
 #include <unistd.h>
 
 #include <cstdio>
 #include <memory>
 #include <utility>
 
+#include "sparseops/client.h"
+
 namespace sparseops::client {
 namespace {
 
+// The line on stderr. It is redrawn only when its percentage changes.
 class ProgressLine {
  public:
   explicit ProgressLine(std::string label) : label_(std::move(label)) {}

@@ -6,3 +6,5 @@ sparseops_library(sparseops_wire
     envelope.cc
     region.cc
   LINK sparseops_core sparseops_proto)
+
+sparseops_library(sparseops_messages SOURCES messages.cc LINK sparseops_api sparseops_wire)

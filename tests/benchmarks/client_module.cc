@@ -92,6 +92,7 @@ class Caller {
 
 // NOLINTBEGIN(performance-unnecessary-value-param): the macro declares `module`.
 NB_MODULE(benchmark_client, module) {
+  client::TuneProcess();
   nb::class_<Caller>(module, "Caller")
       .def(nb::init<const Names&, const std::string&, bool>())
       .def("use_tables", &Caller::UseTables)

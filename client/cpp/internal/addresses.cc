@@ -7,12 +7,12 @@
 namespace sparseops::client {
 namespace {
 
-// gRPC reads these itself, commas included.
+// In these forms a comma separates the addresses of one server, and gRPC parses them itself.
 bool IsGrpcList(std::string_view text) {
   return text.starts_with("ipv4:") || text.starts_with("ipv6:");
 }
 
-// gRPC would take port 443 for a missing one, and wrap one that is too large.
+// The port is checked here, because gRPC would use 443 for a missing one and wrap a large one.
 bool IsAddress(std::string_view text) {
   for (const std::string_view scheme : {"unix:", "unix-abstract:", "dns:"}) {
     if (text.starts_with(scheme)) return true;
@@ -27,14 +27,14 @@ bool IsAddress(std::string_view text) {
   return (bracketed || host.find(':') == host.npos) && ToNumber<uint16_t>(text.substr(colon + 1));
 }
 
-absl::StatusOr<std::string> ReadShard(const std::string& text) {
+absl::StatusOr<std::string> ParseShard(const std::string& text) {
   std::vector<std::string> replicas = absl::StrSplit(text, '|');
   for (std::string& replica : replicas) {
     replica = std::string(Trim(replica));
-    // A final bar makes a list of one replica.
+    // A bar at the end, as in "a:1|", marks a single address as a replica.
     if (replica.empty() && &replica == &replicas.back() && replicas.size() > 1) continue;
     if (IsAddress(replica)) continue;
-    return Invalid("address ", Quoted(replica), " is neither HOST:PORT nor unix:PATH");
+    return BadAddressError(replica);
   }
   return absl::StrJoin(replicas, "|");
 }
@@ -48,7 +48,7 @@ absl::StatusOr<std::vector<std::string>> SplitShards(std::string_view list) {
     if (shards.size() > 1 && Trim(shard).empty()) {
       return Invalid(Quoted(list), " must have one address between commas");
     }
-    ASSIGN_OR_RETURN(shard, ReadShard(shard));
+    ASSIGN_OR_RETURN(shard, ParseShard(shard));
   }
   return shards;
 }
@@ -65,6 +65,10 @@ absl::StatusOr<std::vector<std::string>> SplitShards(const std::vector<std::stri
     shards.insert(shards.end(), listed.begin(), listed.end());
   }
   return shards;
+}
+
+absl::Status BadAddressError(std::string_view address) {
+  return Invalid("address ", Quoted(address), " is neither HOST:PORT nor unix:PATH");
 }
 
 }  // namespace sparseops::client

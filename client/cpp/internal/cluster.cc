@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_split.h"
 #include "client/cpp/internal/addresses.h"
-#include "client/cpp/internal/call.h"
 #include "client/cpp/internal/connection.h"
+#include "client/cpp/internal/driver.h"
 #include "client/cpp/internal/process.h"
 
 namespace sparseops::client {
@@ -18,9 +18,9 @@ absl::StatusOr<std::shared_ptr<const Cluster>> Cluster::Open(
     const std::vector<std::string>& entries, const ClientOptions& options) {
   RETURN_IF_ERROR(CheckNotForked());
   ASSIGN_OR_RETURN(const std::vector<std::string> addresses, SplitShards(entries));
-  SetUpProcess();
+  NoteGrpcInUse();
   const std::shared_ptr<Cluster> cluster(new Cluster, [](const Cluster* closed) {
-    if (!Forked()) delete closed;  // a child would shut down its parent's sockets
+    if (!Forked()) delete closed;  // in a child, this would shut down its parent's sockets
   });
   for (const std::string& address : addresses) {
     Connection::Role role = {.replica = address.find('|') != std::string::npos};
@@ -28,9 +28,9 @@ absl::StatusOr<std::shared_ptr<const Cluster>> Cluster::Open(
       role.shard = Cat(cluster->shards(), "/", addresses.size());
     }
     cluster->replicated_ |= role.replica;
-    Servers& shard = cluster->shards_.emplace_back();
+    ShardServers& shard = cluster->shards_.emplace_back();
     shard.address = address;
-    shard.turn = std::random_device()();  // or all short-lived clients would pick the first
+    shard.turn = std::random_device()();  // or short-lived clients would all use the first replica
     std::vector<std::string> replicas = absl::StrSplit(address, '|');
     if (role.replica && replicas.back().empty()) replicas.pop_back();
     for (const std::string& replica : replicas) {
@@ -42,7 +42,7 @@ absl::StatusOr<std::shared_ptr<const Cluster>> Cluster::Open(
 }
 
 const Connection& Cluster::Pick(int shard) const {
-  const Servers& servers = shards_[shard];
+  const ShardServers& servers = shards_[shard];
   const size_t count = servers.replicas.size();
   if (count == 1) return *servers.replicas[0];
   for (size_t tried = 0; tried < count; ++tried) {

@@ -1,4 +1,3 @@
-// The servers of a client: shards, each of which may have replicas.
 #pragma once
 
 #include <array>
@@ -8,15 +7,15 @@
 #include <string>
 #include <vector>
 
-#include "client/cpp/internal/known_tables.h"
-#include "client/cpp/internal/method.h"
-#include "sparseops/types.h"
+#include "client/cpp/internal/table_cache.h"
+#include "common/wire/methods.h"
 
 namespace sparseops::client {
 
 class Connection;
 
-// Thread-safe.
+// The servers of a client: one or more shards, each of which may have replicas. It is thread-safe.
+// The copies of a client and their calls in flight share it, and the last of them destroys it.
 class Cluster {
  public:
   static absl::StatusOr<std::shared_ptr<const Cluster>> Open(
@@ -28,21 +27,21 @@ class Cluster {
   const std::string& address(int shard) const { return shards_[shard].address; }
   bool replicated() const { return replicated_; }
 
-  // The shard's replicas take turns, but for those that are lost.
+  // Returns the shard's replicas in turn, and skips those that are lost unless all are.
   const Connection& Pick(int shard) const;
-  // Whether any of them is not lost.
+  // Whether the shard has a replica that is not lost.
   bool Usable(int shard) const;
 
-  // For what any shard can do. They take turns in the same way.
+  // Picks a shard in the same way, for a call that any of them can answer.
   int AnyShard() const;
 
-  KnownTables& tables() const { return tables_; }
+  TableCache& tables() const { return tables_; }
 
-  // Whether the method's last call was over in less time than it pays to sleep for.
-  std::atomic<bool>& quick(Method method) const { return quick_[static_cast<int>(method)]; }
+  // Whether the last call of this method was so short that the next should poll for its reply.
+  std::atomic<bool>& was_quick(Rpc rpc) const { return was_quick_[static_cast<size_t>(rpc)]; }
 
  private:
-  struct Servers {
+  struct ShardServers {
     std::string address;
     std::vector<std::shared_ptr<Connection>> replicas;
     mutable std::atomic<size_t> turn;
@@ -50,11 +49,11 @@ class Cluster {
 
   Cluster();
 
-  std::deque<Servers> shards_;
+  std::deque<ShardServers> shards_;
   bool replicated_ = false;
   mutable std::atomic<size_t> turn_ = 0;
-  mutable KnownTables tables_;
-  mutable std::array<std::atomic<bool>, kMethods> quick_ = {};
+  mutable TableCache tables_;
+  mutable std::array<std::atomic<bool>, kRpcs.size()> was_quick_ = {};
 };
 
 }  // namespace sparseops::client

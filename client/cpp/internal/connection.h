@@ -1,4 +1,3 @@
-// Single attempts at calls to one server, as raw buffers.
 #pragma once
 
 #include <atomic>
@@ -7,36 +6,37 @@
 #include <string>
 
 #include "client/cpp/internal/dialer.h"
-#include "client/cpp/internal/method.h"
-#include "client/cpp/internal/queue.h"
 
 namespace sparseops::client {
 
 class Session;
 
-// Thread-safe.
+// Starts attempts on one server, and interprets how they end. It is thread-safe, and belongs to a
+// Cluster.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   struct Role {
     std::string shard;     // "I/N", which the server checks; empty for a client of one server
-    bool replica = false;  // calls are spread over all that the address resolves to
+    bool replica = false;  // calls are spread over all the servers that the address resolves to
   };
 
   static absl::StatusOr<std::shared_ptr<Connection>> Open(const std::string& address,
                                                           const ClientOptions& options, Role role);
 
-  // It comes back with the reply and the status. The server is told of `time_left`.
-  std::unique_ptr<Attempt> StartCall(Method method, const grpc::ByteBuffer& request,
-                                     Timeout time_left, Queue& queue) const;
-  // It comes back when the stream can be used.
-  std::unique_ptr<Attempt> StartStream(Method method, Queue& queue) const;
+  // Sends a request, in a session if that is faster. The attempt comes back on `queue` with its
+  // reply and its status. The server is told of `time_left`.
+  std::unique_ptr<Attempt> StartCall(Rpc rpc, const grpc::ByteBuffer& request, Timeout time_left,
+                                     Queue& queue) const;
+  // The attempt comes back on `queue` when its stream can be used.
+  std::unique_ptr<Attempt> StartStream(Rpc rpc, Queue& queue) const;
 
-  // Takes note of how an attempt has ended, and explains it. `change` says whether the server may
-  // have got all of one.
-  Failure Judge(const Attempt& attempt, bool change) const;
-  // What was sent at `since` is so late that the server may have gone silent.
+  // Call this once for each attempt that has ended. `is_change` says whether the server may have
+  // received a whole change.
+  Outcome Finish(const Attempt& attempt, bool is_change) const;
+
+  // Reports that the reply to something sent at `since` is so late that the server may be gone.
   void Suspect(Clock::time_point since) const { dialer_->MarkLost(since); }
-  // False from a lost or suspect connection until there is a new one.
+  // False from when the server is lost or suspected until it has answered again.
   bool Usable() const { return dialer_->Usable(); }
   bool Connected() const { return dialer_->Connected(); }
 
@@ -47,16 +47,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Connection() = default;
 
   void AddMetadata(Attempt& attempt) const;
-  // `method` is a place in Channel::methods.
-  void OpenStream(Attempt& attempt, int method, Queue& queue) const;
-  // Null if the request should be a plain call.
+  // Makes an attempt that is not in a session.
+  std::unique_ptr<Attempt> NewAttempt(Rpc rpc, Timeout time_left) const;
+  // Returns null if the request should be a plain call.
   std::unique_ptr<Session> SessionFor(const grpc::ByteBuffer& request, Queue& queue) const;
-  void AddAttempt(Attempt& attempt, Method method, Timeout time_left) const;
-  // Tells `guard_` how an attempt has ended. Returns whether it was a change that met a deadline
-  // that was set too early, and should be sent again.
-  bool Settle(const Attempt& attempt) const;
-  Failure Lost(const Attempt& attempt, bool answered, bool change) const;
-  std::string_view Hint(std::string_view message) const;
+  // Tells `guard_` how an attempt has ended. Returns true for a change that was refused only
+  // because its deadline was set too early, and that should be sent again.
+  bool UpdateGuard(const Attempt& attempt) const;
+  Outcome ServerLost(const Attempt& attempt, bool is_change) const;
 
   std::string address_;
   std::string shard_;
@@ -66,7 +64,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool shared_memory_ = false;
   mutable std::optional<Dialer> dialer_;
   mutable std::atomic<Clock::time_point> no_sessions_until_;
-  const std::shared_ptr<char> session_count_ = std::make_shared<char>();  // each holds a copy
+  // Each session holds a copy of this, so its use count says how many there are.
+  const std::shared_ptr<char> session_count_ = std::make_shared<char>();
   mutable std::atomic<bool> ever_reached_ = false;
   mutable ChangeGuard guard_;
 };

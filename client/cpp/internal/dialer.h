@@ -1,54 +1,49 @@
-// The way to one server, and how it is found again.
 #pragma once
-
-#include <grpcpp/channel.h>
-#include <grpcpp/impl/rpc_method.h>
 
 #include <atomic>
 #include <functional>
 #include <memory>
-#include <mutex>
-#include <vector>
 
-#include "client/cpp/internal/retries.h"
+#include "absl/synchronization/mutex.h"
+#include "client/cpp/internal/channel.h"
 
 namespace sparseops::client {
 
-struct Channel {
-  std::shared_ptr<grpc::Channel> grpc;
-  std::vector<grpc::internal::RpcMethod> methods;  // by Method, and then Session
-};
-
-// While the server is lost it tries new channels, and the first one that connects takes over. An
-// old channel would not do: it waits up to two minutes before it asks DNS again, and it counts a
-// silent server as connected. A new one connects only once the server has spoken. Until then the
-// old one stays in use, since it knows the last address if DNS is down. Thread-safe.
+// Holds the channel to one server, and replaces it when the server is lost. It is thread-safe, and
+// belongs to a Connection.
+//
+// Keeping the old channel would not do: gRPC waits up to two minutes before it asks DNS again, and
+// it counts a silent server as connected. So while the server is lost this tries new channels, each
+// of which connects only once the server has answered. The first that does takes over. Until then
+// the old one stays in use, since it knows the last address even if DNS is down.
 class Dialer {
  public:
   using Dial = std::function<std::shared_ptr<const Channel>()>;
 
   explicit Dialer(Dial dial) : dial_(std::move(dial)), current_(dial_()) {}
 
-  // The channel for the next call.
+  // Returns the channel for the next call.
   std::shared_ptr<const Channel> Current();
   bool Connected() const;
 
-  // Something that began at `since` has failed. That says nothing of a channel that came later.
+  // Reports the failure of something that began at `since`. It is ignored if the channel has been
+  // replaced since then.
   void MarkLost(Clock::time_point since);
   void MarkFound();
   // False from MarkLost until a new channel has connected, or until MarkFound.
   bool Usable();
 
  private:
-  void Redial();
+  // Takes the next step towards a new channel, without waiting.
+  void Redial() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Dial dial_;
-  std::atomic<bool> lost_ = false;
-  mutable std::mutex mutex_;
-  std::shared_ptr<const Channel> current_;
-  std::shared_ptr<const Channel> candidate_;
-  Clock::time_point replaced_;
-  Clock::time_point dialed_;
+  mutable absl::Mutex mutex_;
+  std::atomic<bool> lost_ = false;  // is set under the mutex, and may be read without it
+  std::shared_ptr<const Channel> current_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<const Channel> candidate_ ABSL_GUARDED_BY(mutex_);
+  Clock::time_point replaced_at_ ABSL_GUARDED_BY(mutex_);
+  Clock::time_point dialed_at_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sparseops::client

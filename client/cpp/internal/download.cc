@@ -4,15 +4,15 @@
 #include <cstring>
 #include <queue>
 
+#include "client/cpp/internal/encoding.h"
 #include "client/cpp/internal/fan_out.h"
-#include "client/cpp/internal/messages.h"
 #include "common/checkpoint/shares.h"
 #include "common/wire/codec.h"
 
 namespace sparseops::client {
 namespace {
 
-absl::Status Malformed() { return absl::InternalError("the server's export is malformed"); }
+absl::Status MalformedExport() { return absl::InternalError("the server's export is malformed"); }
 
 bool IsOfCandidates(const Block& block) { return block[0].name == "candidates"; }
 
@@ -29,7 +29,7 @@ bool HaveSameColumns(const Block& a, const Block& b) {
   });
 }
 
-// A block like `model` with room for `count` entries.
+// Returns an uninitialised block that has the columns of `model` and `count` entries.
 absl::StatusOr<Block> AllocateLike(Block model, int64_t count) {
   for (NamedTensor& column : model) {
     Shape shape = column.tensor.shape();
@@ -54,7 +54,7 @@ absl::StatusOr<std::shared_ptr<Download>> Download::Begin(Transfer& transfer, co
   const std::shared_ptr<Download> download(new Download);
   const int shards = from.cluster->shards();
   for (int shard = 0; shard < shards; ++shard) {
-    ASSIGN_OR_RETURN(auto stream, transfer.Start(from, shard, Method::kExport));
+    ASSIGN_OR_RETURN(auto stream, transfer.Start(from, shard, Rpc::kExport));
     RETURN_IF_ERROR(stream->Write(Encode(request), /*last=*/true).status());
     download->cursors_.push_back({std::move(stream)});
   }
@@ -65,8 +65,9 @@ absl::StatusOr<std::shared_ptr<Download>> Download::Begin(Transfer& transfer, co
     ASSIGN_OR_RETURN(const auto buffer, cursor.stream->Read());
     if (buffer) RETURN_IF_ERROR(DecodeReply(*buffer, first).status());
     if (first.headers_size() != request.tables_size() ||
-        first.origins_size() > first.headers_size())
-      return Malformed();
+        first.origins_size() > first.headers_size()) {
+      return MalformedExport();
+    }
     RETURN_IF_ERROR(CheckReplicable(*from.cluster, first.read_only()));
     if (first.shards() > shards && !request.keys_only()) {
       return absl::FailedPreconditionError(
@@ -84,7 +85,7 @@ absl::Status Download::AddShare(const v1::TablesPart& first, const v1::TablesPar
   for (int table = 0; table < share.headers_size(); ++table) {
     v1::TableHeader& whole = headers_[table];
     const v1::TableHeader& part = share.headers(table);
-    if (table >= std::min(first.origins_size(), share.origins_size())) return Malformed();
+    if (table >= std::min(first.origins_size(), share.origins_size())) return MalformedExport();
     if (share.origins(table) != first.origins(table) || part.spec().dim() != whole.spec().dim() ||
         part.spec().rows() != whole.spec().rows()) {
       return absl::UnavailableError(
@@ -100,7 +101,7 @@ absl::Status Download::AddShare(const v1::TablesPart& first, const v1::TablesPar
       if (known == columns.end()) {
         *columns.Add() = column;
       } else if (known->shape().empty() || column.shape().empty()) {
-        return Malformed();
+        return MalformedExport();
       } else {
         known->set_shape(0, known->shape(0) + column.shape(0));
       }
@@ -117,7 +118,7 @@ absl::Status Download::Cursor::Fill() {
     if (!buffer) break;
     v1::TablesPart part;
     ASSIGN_OR_RETURN(Block next, DecodeReply(*buffer, part));
-    if (!HasEvenColumns(next)) return Malformed();
+    if (!HasEvenColumns(next)) return MalformedExport();
     block = std::move(next);
     if (std::exchange(table, part.table()) != part.table()) entries_done = 0;
   }
@@ -130,8 +131,8 @@ bool Download::Cursor::Has(int wanted_table, bool candidates) const {
 
 int64_t Download::KeyAt(size_t shard) const {
   const Cursor& cursor = cursors_[shard];
-  if (const Tensor* keys = FindKeys(cursor.block))
-    return *RowsOf(*keys).Row<int64_t>(cursor.position);
+  const Tensor* keys = FindKeys(cursor.block);
+  if (keys != nullptr) return *RowsOf(*keys).Row<int64_t>(cursor.position);
   return Shard{static_cast<int64_t>(shard), std::ssize(cursors_)}.KeyAt(cursor.entries_done);
 }
 
@@ -149,7 +150,7 @@ absl::StatusOr<Block> Download::Merge(int table, bool candidates) {
   const int64_t capacity = EntriesPerBlock(entry_bytes);
   ASSIGN_OR_RETURN(Block merged, AllocateLike(model, capacity));
   const auto changed = std::ranges::find(merged, "changed", &NamedTensor::name);
-  std::vector<bool> checked(cursors_.size());  // whether its block has the same columns
+  std::vector<bool> checked(cursors_.size());  // whether each shard's columns have been compared
   int64_t count = 0;
   for (; count < capacity && !heads.empty(); ++count) {
     const size_t shard = heads.top().second;
@@ -165,7 +166,7 @@ absl::StatusOr<Block> Download::Merge(int table, bool candidates) {
       const Strided from = RowsOf(cursor.block[column].tensor);
       std::memcpy(to.Row<void>(count), from.Row<void>(cursor.position), to.stride);
     }
-    // Each shard has a clock of its own, and a row keeps its age.
+    // Each shard has its own clock. Shifting the time to the merged clock keeps the row's age.
     if (changed != merged.end() && changed->tensor.dtype() == DType::kInt64) {
       *RowsOf(changed->tensor).Row<int64_t>(count) +=
           headers_[table].clock() - cursor.headers[table].clock();

@@ -1,4 +1,3 @@
-// An export from every shard, as that of one server.
 #pragma once
 
 #include <memory>
@@ -11,28 +10,30 @@
 
 namespace sparseops::client {
 
-// For one thread.
+// Exports tables from every shard, and merges the shares so that they read like the export of one
+// server. It is for one thread at a time, and destroying it cancels the exports.
 class Download {
  public:
   static absl::StatusOr<std::shared_ptr<Download>> Begin(Transfer& transfer, const Endpoint& from,
                                                          const v1::ExportRequest& request);
 
-  // Of the whole tables.
+  // These describe the whole tables.
   std::span<const v1::TableHeader> headers() const { return headers_; }
   std::span<const uint64_t> origins() const { return origins_; }
 
-  // Of one shard's shares.
+  // These describe one shard's shares.
   std::span<const v1::TableHeader> headers(int shard) const { return cursors_[shard].headers; }
 
-  // The table's next entries in the order of their keys, and none after its last. Tables are read
-  // one after the other.
+  // Returns the table's next entries in the order of their keys, and an empty block after its last.
+  // The tables must be read one after the other.
   absl::StatusOr<Block> Next(int table);
 
  private:
-  // Where one shard's export stands.
+  // A position in one shard's export.
   struct Cursor {
-    // Makes sure that `block` has an entry at `position`, unless the export is over.
+    // Reads until `block` has an entry at `position`, or the export is over.
     absl::Status Fill();
+    // Whether that entry belongs to this table, and is a candidate or a row as asked.
     bool Has(int wanted_table, bool candidates) const;
 
     std::shared_ptr<MessageStream> stream;
@@ -40,7 +41,7 @@ class Download {
     int table = 0;
     Block block;
     int64_t position = 0;
-    int64_t entries_done = 0;  // of this table
+    int64_t entries_done = 0;  // of the current table
   };
 
   Download() = default;

@@ -1,4 +1,6 @@
-// What a call does, apart from who waits for it: rounds of requests, and then a result.
+// A plan is the logic of one call, apart from its I/O: it sends a round of requests, looks at the
+// replies, and either sends another round or has its result. The same plan can so be carried out on
+// the caller's thread or in the background; see call.h.
 #pragma once
 
 #include <grpcpp/support/byte_buffer.h>
@@ -9,30 +11,41 @@
 #include <string>
 #include <vector>
 
-#include "client/cpp/internal/method.h"
+#include "client/cpp/internal/request_id.h"
+#include "common/wire/methods.h"
 #include "kernels/base/status.h"
-#include "sparseops/request_id.h"
 
 namespace sparseops::client {
 
-struct Request {
+class Cluster;
+
+// What a plan is made for. The cluster outlives the plan.
+struct PlanContext {
+  const Cluster& cluster;
+  bool retry;
+  bool async;  // the plan outlives the call's arguments, so it must copy the views that it keeps
+};
+
+struct ShardRequest {
   int shard = 0;
   grpc::ByteBuffer message;
 };
 
-// Requests that go out together, each with retries of its own.
+// Requests that are sent together, after `delay`. Each of them is retried on its own.
 struct Round {
-  Method method = Method::kGetTable;
-  std::vector<Request> requests;
+  Rpc rpc = Rpc::kGetTable;
+  std::vector<ShardRequest> requests;
   std::chrono::milliseconds delay{0};
 };
 
-// One for each request. A timeout or a cancellation shows as the error of those that it cut short.
+// A reply for each request of a round. A timeout or a cancellation is the error of each request
+// that it cut short.
 using Replies = std::vector<absl::StatusOr<grpc::ByteBuffer>>;
 
+// A plan as the code that carries it out sees it. It is for one thread at a time.
 class AnyPlan {
  public:
-  // Null once there is a result.
+  // Returns the round to send next, or null once there is a result.
   virtual Round* round() = 0;
   virtual void Resume(const Replies& replies) = 0;
 
@@ -40,31 +53,40 @@ class AnyPlan {
   ~AnyPlan() = default;
 };
 
+// Either a result, or a round together with the function that makes the next plan from its replies.
 template <typename T>
 class Plan final : public AnyPlan {
  public:
-  using Then = std::function<Plan(const Replies&)>;
+  using Continuation = std::function<Plan(const Replies&)>;
 
   // NOLINTBEGIN(google-explicit-constructor): a function that makes a plan may return a result.
   Plan(absl::Status error) : result_(std::move(error)) {}
   Plan(absl::StatusOr<T> result) : result_(std::move(result)) {}
   Plan(T value) : result_(std::move(value)) {}
   // NOLINTEND(google-explicit-constructor)
-  Plan(Round round, Then then) : round_(std::move(round)), then_(std::move(then)) {}
+  Plan(Round round, Continuation then) : round_(std::move(round)), then_(std::move(then)) {}
 
-  // Any error will carry the id.
-  Plan OfChange(std::string request_id) && {
+  // Marks the plan as that of a change, so that its error will carry the request id.
+  Plan WithRequestId(std::string request_id) && {
     request_id_ = std::move(request_id);
     return std::move(*this);
   }
   const std::string& request_id() const { return request_id_; }
 
-  // The plan that goes on from this one's result with `next`, which returns a Plan<U>.
+  // Returns a plan that carries out this one, and then the Plan<U> that `next` makes of its value.
   template <typename U, typename Next>
   Plan<U> AndThen(Next next) && {
-    if (!then_) return result_->ok() ? Plan<U>(next(**result_)) : Plan<U>(result_->status());
+    return std::move(*this).template Then<U>([next](const absl::StatusOr<T>& result) {
+      return result.ok() ? Plan<U>(next(*result)) : Plan<U>(result.status());
+    });
+  }
+
+  // The same, but `next` takes the StatusOr, and so sees errors too.
+  template <typename U, typename Next>
+  Plan<U> Then(Next next) && {
+    if (!then_) return next(*result_);
     return {std::move(round_), [then = std::move(then_), next](const Replies& replies) {
-              return then(replies).template AndThen<U>(next);
+              return then(replies).template Then<U>(next);
             }};
   }
 
@@ -73,10 +95,11 @@ class Plan final : public AnyPlan {
   void Resume(const Replies& replies) override {
     try {
       Plan next = then_(replies);
-      *this = std::move(next).OfChange(std::move(request_id_));
-    } catch (const std::bad_alloc&) {  // there may be no caller on this thread to catch it
-      result_ = absl::Status(IsChange(round_.method) ? absl::StatusCode::kCancelled
-                                                     : absl::StatusCode::kResourceExhausted,
+      *this = std::move(next).WithRequestId(std::move(request_id_));
+    } catch (const std::bad_alloc&) {  // the background thread has no caller who could catch it
+      // CANCELLED says that the outcome of a change is unknown.
+      result_ = absl::Status(IsChange(round_.rpc) ? absl::StatusCode::kCancelled
+                                                  : absl::StatusCode::kResourceExhausted,
                              "the client is out of memory");
       then_ = nullptr;
     }
@@ -84,13 +107,13 @@ class Plan final : public AnyPlan {
 
   absl::StatusOr<T> result() && {
     if (result_->ok() || request_id_.empty()) return *std::move(result_);
-    return WithRequestId(result_->status(), request_id_);
+    return client::WithRequestId(result_->status(), request_id_);
   }
 
  private:
   std::optional<absl::StatusOr<T>> result_;
   Round round_;
-  Then then_;
+  Continuation then_;
   std::string request_id_;
 };
 

@@ -1,56 +1,45 @@
-// Each call's logic: from its arguments to requests, and from replies to its result.
+// Makes the plan for each of the client's calls. For a single server that is one request, and for
+// shards it is the plan from sharded.h. A change that has no request id yet gets a new one here.
 #pragma once
 
-#include <span>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "client/cpp/internal/cluster.h"
 #include "client/cpp/internal/plan.h"
-#include "sparseops/program.h"
+#include "common/api/calls.h"
+#include "sparseops/types.h"
 
 namespace sparseops::client {
 
-// What a plan is made for. The cluster outlives it.
-struct Setting {
-  const Cluster& cluster;
-  bool retry;
-  bool detached;  // it outlives the call's arguments
+// The contents of a Program. They never change, so any number of threads may read them.
+struct BuiltProgram {
+  std::string encoded_steps;  // the part of the request that is the same in every run
+  std::vector<std::string> inputs;
+  std::vector<NamedTensor> constants;
+  size_t output_count = 0;
+  bool uses_tables = false;
+  bool has_updates = false;
 };
 
-// The methods are those of Client.
-class Planner {
- public:
-  explicit Planner(const Setting& setting) : setting_(setting) {}
+Plan<TableInfo> PlanCreateTable(const PlanContext& context, api::CreateTableRequest request);
+Plan<TableInfo> PlanAlterTable(const PlanContext& context, api::AlterTableRequest request);
+Plan<Change> PlanRenameTable(const PlanContext& context, api::RenameTableRequest request);
+Plan<Change> PlanDropTable(const PlanContext& context, api::DropTableRequest request);
+Plan<TableInfo> PlanGetTable(const PlanContext& context, const std::string& name);
+Plan<std::vector<TableInfo>> PlanListTables(const PlanContext& context);
 
-  Plan<TableInfo> CreateTable(const std::string& name, const TableSpec& spec,
-                              const CreateOptions& options) const;
-  Plan<TableInfo> AlterTable(const std::string& name, const TableChanges& changes,
-                             const ChangeOptions& options) const;
-  Plan<Change> RenameTable(const std::string& name, const std::string& new_name,
-                           const RenameOptions& options) const;
-  Plan<Change> DropTable(const std::string& name, const ChangeOptions& options) const;
-  Plan<TableInfo> GetTable(const std::string& name) const;
-  Plan<std::vector<TableInfo>> ListTables() const;
-  Plan<Outputs> Lookup(const Batch& batch, const LookupOptions& options) const;
-  Plan<Change> Update(const Batch& batch, std::span<const Tensor> grads,
-                      const UpdateOptions& options) const;
-  Plan<Outputs> Read(const std::string& table, const Tensor& keys,
-                     const ReadOptions& options) const;
-  Plan<Change> Write(const std::string& table, const Tensor& keys, const Tensor& rows,
-                     const WriteOptions& options) const;
-  Plan<Change> Delete(const std::string& table, const Tensor& keys,
-                      const ChangeOptions& options) const;
-  Plan<Outputs> Run(const Program& program, std::vector<NamedTensor> inputs,
-                    const RunOptions& options) const;
-  Plan<Outputs> CallOp(const std::string& op, const std::vector<NamedTensor>& inputs,
-                       const Attributes& attributes, const std::string& device) const;
-  Plan<std::vector<OpInfo>> ListOps() const;
+Plan<Outputs> PlanLookup(const PlanContext& context, const api::LookupRequest& request,
+                         const std::optional<Tensor>& out);
+Plan<Change> PlanUpdate(const PlanContext& context, api::UpdateRequest request);
+Plan<Outputs> PlanRead(const PlanContext& context, const api::RowsRequest& request);
+// `rpc` is kWrite or kDelete.
+Plan<Change> PlanChangeRows(const PlanContext& context, Rpc rpc, api::RowsRequest request);
 
- private:
-  bool is_sharded() const { return setting_.cluster.shards() > 1; }
-
-  Setting setting_;
-};
+// `request` has the inputs and the options, and `program` has the steps.
+Plan<Outputs> PlanRun(const PlanContext& context, const BuiltProgram& program,
+                      api::ProgramRequest request);
+Plan<Outputs> PlanCallOp(const PlanContext& context, const api::OpRequest& request);
+Plan<std::vector<OpInfo>> PlanListOps(const PlanContext& context);
 
 }  // namespace sparseops::client

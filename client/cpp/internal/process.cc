@@ -6,25 +6,27 @@
 #include <cstdlib>
 
 #include "absl/synchronization/mutex.h"
+#include "sparseops/client.h"
 
 namespace sparseops::client {
 namespace {
 
-std::atomic<bool> set_up = false;
+std::atomic<bool> grpc_in_use = false;
 bool forked = false;
-[[maybe_unused]] const int kAtFork = pthread_atfork(nullptr, nullptr, [] { forked = set_up; });
+[[maybe_unused]] const int kAtFork = pthread_atfork(nullptr, nullptr, [] { forked = grpc_in_use; });
 
 }  // namespace
 
-void SetUpProcess() {
-  if (set_up.exchange(true)) return;
-  // Debian builds Abseil with this debugging aid on, and gRPC takes dozens of locks in a call.
+void TuneProcess() {
+  // Debian builds Abseil with this debugging aid on, and gRPC takes dozens of locks in each call.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  // glibc returns large blocks to the system, so every large message would page-fault afresh.
-  // Freeing one block raises its thresholds to that size.
+  // glibc returns large blocks to the system, so every large message would cause page faults
+  // afresh. Freeing one block raises its thresholds to that block's size.
   void* volatile block = std::malloc(16 << 20);
   std::free(block);
 }
+
+void NoteGrpcInUse() { grpc_in_use = true; }
 
 bool Forked() { return forked; }
 

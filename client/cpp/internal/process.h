@@ -1,15 +1,15 @@
-// What the client does to the process that it runs in.
+// Keeps the client from using gRPC in a forked child. gRPC's threads and sockets do not survive a
+// fork, and its locks may stay held for ever, so a child must not touch it, even to destroy it.
 #pragma once
 
 #include "absl/status/status.h"
 
 namespace sparseops::client {
 
-// Call before gRPC is first used.
-void SetUpProcess();
+// Call this before gRPC is first used.
+void NoteGrpcInUse();
 
-// Whether this process was forked after that. gRPC's threads and sockets do not survive a fork, and
-// its locks may be held for ever, so a child must touch none of it, not even to destroy it.
+// Whether this process was forked after that.
 bool Forked();
 absl::Status CheckNotForked();
 

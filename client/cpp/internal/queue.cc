@@ -6,8 +6,9 @@
 
 namespace sparseops::client {
 
-gpr_timespec After(Seconds wait) {
-  if (wait.count() <= 0) return gpr_inf_past(GPR_CLOCK_MONOTONIC);  // "now" is rounded up by 1 ms
+gpr_timespec DeadlineAfter(Seconds wait) {
+  // gRPC would round the current time up, and wait for a millisecond.
+  if (wait.count() <= 0) return gpr_inf_past(GPR_CLOCK_MONOTONIC);
   return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
                       gpr_time_from_micros(static_cast<int64_t>(wait.count() * 1e6), GPR_TIMESPAN));
 }
@@ -15,14 +16,14 @@ gpr_timespec After(Seconds wait) {
 Attempt* Queue::Next(Seconds wait) {
   void* tag = nullptr;
   bool succeeded = false;
-  gpr_timespec end = After(wait);
+  gpr_timespec end = DeadlineAfter(wait);
   while (queue_.AsyncNext(&tag, &succeeded, end) == grpc::CompletionQueue::GOT_EVENT) {
     auto* const attempt = static_cast<Attempt*>(tag);
-    if (!attempt->Advance(succeeded)) continue;
+    if (!attempt->OnOperationDone(succeeded)) continue;
     if (!attempt->abandoned) return attempt;
     delete attempt;
     --abandoned_;
-    end = After(Seconds(0));
+    end = DeadlineAfter(Seconds(0));
   }
   return nullptr;
 }

@@ -1,4 +1,4 @@
-// Where single attempts at calls come back.
+// An attempt is one sending of one request to one server. It comes back on a queue when it is done.
 #pragma once
 
 #include <grpcpp/client_context.h>
@@ -17,68 +17,76 @@ namespace sparseops::client {
 
 class Connection;
 
-// As a deadline of gRPC.
-gpr_timespec After(Seconds wait);
+// Returns the gRPC deadline that is `wait` from now.
+gpr_timespec DeadlineAfter(Seconds wait);
 
-// How a session failed the attempt that it carried.
-enum class Mishap : uint8_t {
+// How a session failed to carry an attempt.
+enum class SessionFailure : uint8_t {
   kNone,
-  kStale,    // it had ended before the request could leave
-  kRefused,  // the request was not run, and may fare better as a plain call
-  kCut,      // the request may have been run
+  kAlreadyClosed,  // the stream had ended before the request could be sent
+  kRefused,        // the request was not run, and may succeed as a plain call
+  kInterrupted,    // the stream ended after the request was sent, so it may have been run
 };
 
-// All that gRPC refers to until an attempt is over.
+// Everything that gRPC refers to during an attempt. It belongs to the thread that waits on its
+// queue, and must live until it has come back there.
 struct Attempt {
   virtual ~Attempt() = default;
 
-  // One of its operations has ended. Returns whether that was the last.
-  virtual bool Advance(bool ok) {
+  // Is called when one of its gRPC operations ends. Returns whether the attempt has now come back.
+  virtual bool OnOperationDone(bool ok) {
     succeeded = ok;
-    return !std::exchange(overlapping, false);
+    return !std::exchange(has_second_operation, false);
   }
-  // The reply is late. Traefik passes on the end of a stream only once the client has sent more or
-  // has half-closed it, so a client that only waited would never hear that the server has gone.
-  virtual void Nudge() {}
-  // Whether it can carry another call once it is back.
+
+  // Is called while the reply is late. Traefik passes on the end of a stream only after the client
+  // has sent more or has half-closed it, so a client that only waited would never learn that the
+  // server has gone.
+  virtual void OnLate() {}
+
+  // Whether it can carry another request, now that it has come back.
   virtual bool Reusable(Clock::time_point /*now*/) const { return false; }
 
   Clock::time_point start = Clock::now();
   grpc::ClientContext context;
+  std::unique_ptr<grpc::ClientAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>> stream;
   grpc::ByteBuffer reply;
   grpc::Status status;
-  std::unique_ptr<grpc::ClientAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>> stream;
-  std::optional<Seconds> pushback;  // if it did not come as metadata
-  bool succeeded = false;           // its last operation
-  bool overlapping = false;         // two operations are in progress
-  bool abandoned = false;
-  bool in_session = false;
   std::optional<SentChange> change;
-  std::optional<v1::ServerTime> server_time;  // if it did not come as metadata
-  Mishap mishap = Mishap::kNone;
-  std::weak_ptr<const Connection> server;  // of one that may be reused
-  void* owner = nullptr;                   // for whoever waits on the queue
+  bool succeeded = false;             // whether its last operation did
+  bool has_second_operation = false;  // two operations are in progress at once
+  bool abandoned = false;
+  void* owner = nullptr;  // for the use of whoever waits on the queue
+
+  // Only a session sets the rest. A plain call gets the last two as metadata.
+  bool in_session = false;
+  SessionFailure session_failure = SessionFailure::kNone;
+  std::weak_ptr<const Connection> server;
+  std::optional<Seconds> pushback;
+  std::optional<v1::ServerTime> server_time;
 };
 
-// Attempts come back here when they are done. Waiting on any queue does the I/O of all connections.
-// For one thread at a time.
+// A gRPC completion queue, with the attempts that are bound to it but belong to no call. Waiting on
+// any queue does the I/O of all connections. It is for one thread at a time, and must not be
+// destroyed until it is Drained.
 class Queue {
  public:
-  // Null if none comes back in time.
+  // Returns the next attempt that comes back, or null if none does in time.
   Attempt* Next(Seconds wait);
-  // The same without sleeping, as far as SpinUntil allows.
+  // The same without sleeping, for as long as SpinUntil allows.
   Attempt* Poll(Clock::time_point end);
 
-  // gRPC finishes a cancelled attempt only once its bytes are written, which a stalled server puts
-  // off without end. So it is kept here until it comes back, and the queue must live that long.
+  // Cancels an attempt, and keeps it until it comes back. That can take for ever, since gRPC first
+  // finishes writing its bytes, which a stalled server does not read.
   void Abandon(std::unique_ptr<Attempt> attempt);
-  // Whether all of those have, on a queue that has no others.
+  // Whether all abandoned attempts have come back. No other attempt may be in flight.
   bool Drained();
 
-  // A stream is bound to its queue, so this is where one waits for its next call.
+  // A session is bound to its queue, so this is where an idle one waits for its next request.
   void KeepIfReusable(std::unique_ptr<Attempt> attempt);
-  std::unique_ptr<Attempt> Reuse(const Connection& server);  // null if there is none
-  // Returns whether any is left.
+  // Returns an idle session to `server`, or null if there is none.
+  std::unique_ptr<Attempt> Reuse(const Connection& server);
+  // Closes the idle sessions that can no longer be used, and returns whether any is left.
   bool CloseStale();
 
   grpc::CompletionQueue* get() { return &queue_; }
@@ -86,7 +94,7 @@ class Queue {
  private:
   grpc::CompletionQueue queue_;
   int64_t abandoned_ = 0;
-  std::vector<std::unique_ptr<Attempt>> idle_;  // the latest last
+  std::vector<std::unique_ptr<Attempt>> idle_;  // the most recently used is last
 };
 
 }  // namespace sparseops::client

@@ -1,8 +1,7 @@
-// Giving one shard its share of an export, after it has lost its data.
-#include <google/protobuf/util/message_differencer.h>
-
+// Client::RestoreShard, which gives a shard that has lost its data its share of an export.
 #include <algorithm>
 
+#include "client/cpp/internal/encoding.h"
 #include "client/cpp/internal/survey.h"
 #include "client/cpp/internal/upload.h"
 #include "common/checkpoint/table_reader.h"
@@ -11,74 +10,73 @@
 namespace sparseops::client {
 namespace {
 
-// Whether the exported table can be an earlier state of the live one.
+// Returns the settings that no alteration can change.
+auto FixedSettings(const TableSpec& spec) {
+  return std::tuple(spec.dim, spec.rows, spec.dtype, spec.init,
+                    spec.optimizer ? spec.optimizer->name : "");
+}
+
+// Refuses an exported table that cannot be an earlier state of the live one.
 absl::Status CheckFits(const v1::TableHeader& exported, std::optional<uint64_t> origin,
-                       const v1::TableInfo& live) {
-  // These are the settings that cannot be altered.
-  const auto fixed_part = [](v1::TableSpec spec) {
-    spec.clear_max_rows();
-    spec.clear_ttl();
-    spec.clear_admit_after();
-    spec.clear_defaults();
-    if (spec.has_optimizer()) spec.mutable_optimizer()->clear_settings();
-    return spec;
-  };
-  if (!google::protobuf::util::MessageDifferencer::Equals(fixed_part(exported.spec()),
-                                                          fixed_part(live.spec()))) {
-    return Invalid("it is not an export of table ", Quoted(live.name()),
+                       const TableInfo& live) {
+  ASSIGN_OR_RETURN(const TableSpec spec, FromWire(exported.spec()));
+  if (FixedSettings(spec) != FixedSettings(live.spec)) {
+    return Invalid("it is not an export of table ", Quoted(live.name),
                    ": its dim, rows, dtype, init or kind of optimizer differs");
   }
-  if (exported.step() > live.step()) {
-    return Invalid("it has table ", Quoted(live.name()), " at step ", exported.step(),
-                   ", but the other shards are only at ", live.step());
+  if (exported.step() > live.step) {
+    return Invalid("it has table ", Quoted(live.name), " at step ", exported.step(),
+                   ", but the other shards are only at ", live.step);
   }
-  if (origin && *origin != live.origin()) {
-    return Invalid("it is an export of another table that was named ", Quoted(live.name()),
+  if (origin && *origin != live.share.origin) {
+    return Invalid("it is an export of another table that was named ", Quoted(live.name),
                    "; import it with replace to put it on all shards");
   }
   return absl::OkStatus();
 }
 
-// The tables that `shard` has lost: those of `names`, or without names all.
-absl::StatusOr<std::vector<const v1::TableInfo*>> LostTables(
-    const Findings& findings, int shard, const std::vector<std::string>& names) {
-  for (const std::string& name : names)
-    RETURN_IF_ERROR(Find(findings, name, Disagreement::kRows).status());
-  std::vector<const v1::TableInfo*> lost;
-  for (const auto& [name, shares] : findings) {
-    if (shares.DisagreementOf(shard) == Disagreement::kRows && !shares.reference().read_only()) {
+// Returns the tables that `shard` has lost. If there are `names`, it must have lost all of those.
+absl::StatusOr<std::vector<const TableInfo*>> LostTables(const SurveyResult& found, int shard,
+                                                         const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    RETURN_IF_ERROR(FindTable(found, name, Disagreement::kRows).status());
+  }
+  std::vector<const TableInfo*> lost;
+  for (const auto& [name, shares] : found) {
+    if (shares.DisagreementOf(shard) == Disagreement::kRows && !shares.reference().read_only) {
       lost.push_back(&shares.reference());
     } else if (!names.empty()) {
       return absl::FailedPreconditionError(
           Cat("shard ", shard, " has not lost table ", Quoted(name)));
     }
   }
-  if (lost.empty())
-    return absl::FailedPreconditionError(Cat("shard ", shard, " has lost no table"));
-  return lost;
+  if (!lost.empty()) return lost;
+  return absl::FailedPreconditionError(Cat("shard ", shard, " has lost no table"));
 }
 
-// With the live settings and step, so that the shard trains as the others do.
-absl::StatusOr<std::vector<Source>> OpenExport(const std::filesystem::path& path,
-                                               std::span<const v1::TableInfo* const> tables,
-                                               std::vector<Restored>& restored) {
+// Opens the export's copy of each table. It gets the live table's settings and step, so that the
+// shard goes on training as the others do.
+absl::StatusOr<std::vector<TableSource>> OpenExport(const std::filesystem::path& path,
+                                                    std::span<const TableInfo* const> tables,
+                                                    std::vector<Restored>& restored) {
   const std::string file = Quoted(path.native());
   ASSIGN_OR_RETURN(std::vector<TableReader> readers, TableReader::OpenAll(path));
   std::map<std::string, TableReader*> by_name;
   for (TableReader& reader : readers) by_name[reader.header().name()] = &reader;
-  std::vector<Source> sources;
+  std::vector<TableSource> sources;
   restored.clear();
-  for (const v1::TableInfo* live : tables) {
-    if (!by_name.contains(live->name())) {
-      return absl::NotFoundError(Cat(file, " has no table ", Quoted(live->name()),
-                                     "; name the tables to restore from it"));
+  for (const TableInfo* live : tables) {
+    if (!by_name.contains(live->name)) {
+      return absl::NotFoundError(
+          Cat(file, " has no table ", Quoted(live->name), "; name the tables to restore from it"));
     }
-    const auto reader = std::make_shared<TableReader>(std::move(*by_name[live->name()]));
+    const auto reader = std::make_shared<TableReader>(std::move(*by_name[live->name]));
     v1::TableHeader header = reader->header();
     RETURN_IF_ERROR(Within(file, CheckFits(header, reader->origin(), *live)));
-    restored.push_back({live->name(), header.step(), live->step()});
-    *header.mutable_spec() = live->spec();
-    header.set_step(live->step());
+    restored.push_back({live->name, header.step(), live->step});
+    header.clear_spec();
+    ToWire(live->spec, *header.mutable_spec());
+    header.set_step(live->step);
     sources.push_back({std::move(header), [reader] { return reader->Next(); }});
   }
   return sources;
@@ -94,10 +92,10 @@ absl::StatusOr<std::vector<Restored>> Client::RestoreShard(int shard,
     return Invalid(call, ": there is no shard ", shard,
                    " beside others; connect with the addresses of all shards");
   }
-  ASSIGN_OR_RETURN(const Findings findings,
-                   Within(call, Survey::Now(*cluster_, *options_, options.tables,
-                                            Survey::Within(Disagreement::kSettings))));
-  ASSIGN_OR_RETURN(const auto lost, Within(call, LostTables(findings, shard, options.tables)));
+  ASSIGN_OR_RETURN(const SurveyResult found,
+                   Within(call, SurveyNow(*cluster_, *options_, options.tables,
+                                          Tolerate(Disagreement::kSettings))));
+  ASSIGN_OR_RETURN(const auto lost, Within(call, LostTables(found, shard, options.tables)));
   std::vector<Restored> restored;
   const auto open = [&](Transfer& /*transfer*/) {
     return Within(call, OpenExport(path, lost, restored));
@@ -108,12 +106,12 @@ absl::StatusOr<std::vector<Restored>> Client::RestoreShard(int shard,
   }
 
   Restoration restoration = {shard};
-  for (const v1::TableInfo* live : lost) {
+  for (const TableInfo* live : lost) {
     v1::ImportRequest::Identity& identity = restoration.identities.emplace_back();
-    identity.set_origin(live->origin());
-    identity.set_version(live->version());
+    identity.set_origin(live->share.origin);
+    identity.set_version(live->version);
     identity.set_changes(
-        std::max(live->changes(), findings.at(live->name()).known()->confirmed.get()));
+        std::max(live->share.changes, found.at(live->name).cached()->confirmed.get()));
   }
   RETURN_IF_ERROR(Import({cluster_, options_}, call, open,
                          {.replace = true, .progress = options.progress}, &restoration)

@@ -11,7 +11,7 @@ constexpr Seconds kForever = std::chrono::years(10);
 constexpr Seconds kFirstBackoff = std::chrono::milliseconds(5);
 constexpr Seconds kLongestBackoff = std::chrono::milliseconds(400);
 
-// Spreads out the clients that one event has failed together.
+// Returns a random factor, so that clients that failed together do not all retry together.
 double Jitter() {
   thread_local std::minstd_rand random(std::random_device{}());
   return std::uniform_real_distribution(1.0, 1.5)(random);
@@ -33,7 +33,7 @@ Clock::time_point Later(Clock::time_point start, Timeout timeout) {
   return start + duration_cast<Clock::duration>(std::min(timeout.value_or(kForever), kForever));
 }
 
-Clock::duration Patience(const ClientOptions& options) {
+Clock::duration LateAfter(const ClientOptions& options) {
   return duration_cast<Clock::duration>(
       std::min(options.timeout.value_or(kForever) / 4, Seconds(1)));
 }
@@ -51,20 +51,21 @@ bool IsOutcomeUnknown(const absl::Status& status) {
          absl::IsCancelled(status) || absl::IsAborted(status);
 }
 
-absl::StatusOr<Clock::time_point> Retries::After(const Failure& failure, size_t untried) {
-  const bool passing = absl::IsUnavailable(failure.status) || failure.pushback;
-  if (!passing || !options_->retry) return Conclude(failure.status);
+absl::StatusOr<Clock::time_point> Retries::NextAttempt(const Outcome& failure,
+                                                       size_t other_replicas) {
+  const bool retryable = absl::IsUnavailable(failure.status) || failure.pushback;
+  if (!retryable || !options_->retry) return FinalError(failure.status);
   last_ = failure.status;
   reached_ |= failure.ever_reached;
-  if (failure.may_have_applied) lost_ = failure.status;
+  if (failure.may_have_applied) unanswered_ = failure.status;
 
   const Clock::time_point now = Clock::now();
-  if (++attempts_ <= untried) return now;
+  if (++attempts_ <= other_replicas) return now;
   const Clock::time_point deadline = Later(start_, options_->timeout);
   const Seconds pushback = failure.pushback.value_or(Seconds(0));
   if (Later(now, pushback) >= deadline) return GiveUp();
   if (!reached_ && now >= Later(start_, options_->connect_timeout)) return GiveUp();
-  const double doublings = std::min(static_cast<double>(attempts_ - untried - 1), 30.0);
+  const double doublings = std::min(static_cast<double>(attempts_ - other_replicas - 1), 30.0);
   const Seconds backoff = std::min(kFirstBackoff * std::exp2(doublings), kLongestBackoff);
   return std::min(Later(now, std::max(backoff, pushback) * Jitter()), deadline);
 }
@@ -74,18 +75,18 @@ absl::Status Retries::GiveUp() const {
   const absl::Status status(last_.code(),
                             Cat(last_.message(), " (gave up after ", attempts_,
                                 attempts_ == 1 ? " try in " : " tries in ", seconds, " s)"));
-  return absl::IsUnavailable(status) ? status : Conclude(status);
+  return absl::IsUnavailable(status) ? status : FinalError(status);
 }
 
-absl::Status Retries::Conclude(const absl::Status& status) const {
+absl::Status Retries::FinalError(const absl::Status& status) const {
   if (IsOutcomeUnknown(status)) {
     if (last_.ok()) return status;
     return {status.code(), Cat(status.message(), "; the try before: ", last_.message())};
   }
-  if (lost_.ok()) return status;
-  // A refusal speaks only of its own attempt.
+  if (unanswered_.ok()) return status;
+  // A refusal of this attempt does not show that an earlier one was not applied.
   return absl::UnavailableError(Cat("the change may have been applied, as a try got no answer (",
-                                    lost_.message(), "); its repeat was refused with ",
+                                    unanswered_.message(), "); its repeat was refused with ",
                                     absl::StatusCodeToString(status.code()), ": ",
                                     status.message()));
 }

@@ -27,7 +27,7 @@ absl::StatusOr<std::string> ReadPem(std::string_view name, const std::string& pa
                                     std::string_view label) {
   constexpr size_t kMaxBytes = 4 << 20;
   if (path.empty()) return "";
-  // Not quoted, since it may be a private key.
+  // The error does not quote the text, which may be a private key.
   if (path.find("-----") != std::string::npos) {
     return Invalid("tls: ", name, " must be a file's path, not its contents");
   }

@@ -1,9 +1,10 @@
-// The checks and files behind ClientOptions::token and ClientOptions::tls.
+// Checks ClientOptions::token, and reads the files of ClientOptions::tls.
 #pragma once
 
 #include <string>
 #include <string_view>
 
+#include "kernels/base/status.h"
 #include "sparseops/types.h"
 
 namespace sparseops::client {

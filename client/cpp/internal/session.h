@@ -1,52 +1,60 @@
 #pragma once
 
-#include <string_view>
-
 #include "client/cpp/internal/queue.h"
 #include "common/wire/envelope.h"
+#include "common/wire/methods.h"
 
 namespace sparseops::client {
 
-// A Session stream, which carries one attempt after another.
+// A stream of the method Session, which carries one attempt after another. A small call costs less
+// this way than as a gRPC call of its own, and a large one can pass its tensors in shared memory.
+// Between two attempts it waits in its Queue, and like that it is for one thread at a time.
 class Session final : public Attempt {
  public:
-  // The caller opens `stream`. `place` is held for as long as this lives.
-  Session(bool shared_memory, std::shared_ptr<const void> place);
+  // The caller opens `stream`. The session holds `token` for as long as it lives.
+  Session(bool shared_memory, std::shared_ptr<const void> token);
 
-  // `method` outlives the attempt. `guard` is null unless it is a change.
-  void Start(std::string_view method, const grpc::ByteBuffer& request, Timeout time_left,
-             ChangeGuard* guard);
+  // Starts the next attempt.
+  void Start(Rpc rpc, const grpc::ByteBuffer& request, Timeout time_left, ChangeGuard& guard);
 
-  bool Advance(bool ok) override;
-  void Nudge() override;
+  bool OnOperationDone(bool ok) override;
+  void OnLate() override;
   bool Reusable(Clock::time_point now) const override;
 
  private:
-  enum class State : uint8_t { kAsking, kAttaching, kCalling, kFinishing, kBroken };
+  enum class State : uint8_t {
+    kAskingForOffer,  // it has asked the server where to send a new shared region
+    kAttaching,       // it has sent a request together with a new region
+    kCalling,         // it has sent a request, or is idle
+    kFinishing,       // the stream has ended, and it has asked gRPC for the status
+    kBroken,          // the stream is open, but must not be used again
+  };
 
-  // The size of the region to ask for, or 0 if the present one will do.
+  // Returns the size of the region to ask for, or 0 if the current one will do.
   int64_t RegionWanted() const;
   void Send(State state);
-  // These return whether the attempt is over.
-  bool TakeOffer(const v1::SessionReply& envelope);
-  bool TakeReply(const v1::SessionReply& envelope);
-  bool Fail(const absl::Status& error);
+  // These return whether the attempt has come back.
+  bool OnOffer(const v1::SessionReply& envelope);
+  bool OnReply(const v1::SessionReply& envelope);
+  bool Break(const absl::Status& error);
 
-  const std::shared_ptr<const void> place_;
+  const std::shared_ptr<const void> token_;
   const Clock::time_point expiry_;
-  const bool shares_;
+  const bool shared_memory_;
   Region region_;
   int64_t largest_message_ = 0;
 
   State state_ = State::kCalling;
-  int pending_ = 0;  // operations
-  int failed_ = 0;
-  bool answered_ = false;  // ever
+  int pending_operations_ = 0;
+  int failed_operations_ = 0;
+  bool ever_answered_ = false;
   bool half_closed_ = false;
-  std::string_view method_;
+
+  // The current attempt, until it has been sent.
+  Rpc rpc_ = Rpc::kLookup;
   grpc::ByteBuffer request_;
   std::optional<Clock::time_point> deadline_;
-  v1::ChangeAttempt attempt_;
+  v1::ChangeAttempt change_attempt_;
 };
 
 }  // namespace sparseops::client

@@ -1,22 +1,30 @@
-// The calls that take keys, over several shards. The methods are those of Planner.
+// The plans of the calls on tables that are split over two or more shards. The request of a change
+// already has its request id.
 #pragma once
 
-#include <span>
+#include <optional>
 #include <string>
 
-#include "client/cpp/internal/planner.h"
-#include "sparseops/v1/service.pb.h"
+#include "client/cpp/internal/plan.h"
+#include "common/api/calls.h"
+#include "sparseops/types.h"
 
 namespace sparseops::client::sharded {
 
-Plan<Outputs> Lookup(const Setting& setting, const Batch& batch, const LookupOptions& options);
+// These are in sharded_tables.cc.
+Plan<TableInfo> CreateTable(const Cluster& cluster, const api::CreateTableRequest& request);
+Plan<TableInfo> AlterTable(const Cluster& cluster, const api::AlterTableRequest& request);
+Plan<Change> RenameTable(const Cluster& cluster, const api::RenameTableRequest& request);
+Plan<Change> DropTable(const Cluster& cluster, const api::DropTableRequest& request);
+Plan<TableInfo> GetTable(const Cluster& cluster, const std::string& name);
 
-// These take a request that has all but its tensors.
-Plan<Outputs> Read(const Setting& setting, const v1::ReadRequest& request, const Tensor& keys);
-Plan<Change> Update(const Setting& setting, const v1::UpdateRequest& request, const Batch& batch,
-                    std::span<const Tensor> grads);
-Plan<Change> Write(const Setting& setting, const v1::WriteRequest& request, const Tensor& keys,
-                   const Tensor& rows);
-Plan<Change> Delete(const Setting& setting, const v1::DeleteRequest& request, const Tensor& keys);
+// These are in sharded_reads.cc.
+Plan<Outputs> Lookup(const PlanContext& context, const api::LookupRequest& request,
+                     const std::optional<Tensor>& out);
+Plan<Outputs> Read(const PlanContext& context, const api::RowsRequest& request);
+
+// These are in sharded_changes.cc. `rpc` is kWrite or kDelete.
+Plan<Change> Update(const PlanContext& context, const api::UpdateRequest& request);
+Plan<Change> ChangeRows(const PlanContext& context, Rpc rpc, const api::RowsRequest& request);
 
 }  // namespace sparseops::client::sharded

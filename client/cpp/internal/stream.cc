@@ -3,23 +3,23 @@
 #include <algorithm>
 #include <thread>
 
-#include "client/cpp/internal/call.h"
 #include "client/cpp/internal/connection.h"
+#include "client/cpp/internal/driver.h"
 #include "client/cpp/internal/process.h"
 
 namespace sparseops::client {
 
-MessageStream::MessageStream(const Endpoint& endpoint, int shard, Method method)
+MessageStream::MessageStream(const Endpoint& endpoint, int shard, Rpc rpc)
     : cluster_(endpoint.cluster),
       options_(endpoint.options),
       shard_(shard),
       server_(cluster_->Pick(shard)),
       queue_(std::make_unique<Queue>()),
-      attempt_(server_.StartStream(method, *queue_)),
-      last_asked_(Clock::now()) {}
+      attempt_(server_.StartStream(rpc, *queue_)),
+      last_interrupt_check_(Clock::now()) {}
 
 MessageStream::~MessageStream() {
-  if (Forked()) {  // they are the parent's
+  if (Forked()) {  // these belong to the parent process
     std::ignore = attempt_.release();
     std::ignore = queue_.release();
     return;
@@ -28,55 +28,57 @@ MessageStream::~MessageStream() {
     attempt_->stream->Finish(&attempt_->status, attempt_.get());
     queue_->Abandon(std::move(attempt_));
   }
-  Retire(std::move(queue_));
+  ReleaseQueue(std::move(queue_));
 }
 
 absl::StatusOr<bool> MessageStream::Await(bool reading) {
   const Clock::time_point start = Clock::now();
   const Clock::time_point deadline = Later(start, options_->timeout);
-  Clock::time_point late = start + Patience(*options_);
-  while (end_.status.ok()) {
-    // Messages may follow each other too closely for any one wait to reach the period.
+  Clock::time_point late = start + LateAfter(*options_);
+  while (outcome_.status.ok()) {
+    // The period runs across waits, since a busy stream never waits for a whole one.
     const Clock::time_point now = Clock::now();
-    if (options_->interrupted && now - last_asked_ >= kInterruptPeriod) {
-      last_asked_ = now;
+    if (options_->interrupted && now - last_interrupt_check_ >= kInterruptPeriod) {
+      last_interrupt_check_ = now;
       if (options_->interrupted()) break;
     }
     if (queue_->Next(std::min<Seconds>(deadline - now, kInterruptPeriod)) != nullptr) {
       return reading ? attempt_->reply.Valid() : attempt_->succeeded;
     }
     if (now >= deadline) {
-      end_.status = TimedOut(server_.address(), options_->timeout);
+      outcome_.status = TimedOut(server_.address(), options_->timeout);
     } else if (now >= late) {
-      late = now + Patience(*options_);
+      late = now + LateAfter(*options_);
       if (reading) SendEmptyMessage();
-      if (ShouldLeave(start)) {
-        end_ = {absl::UnavailableError(Cat("replica ", Quoted(server_.address()), " is silent")),
-                /*may_have_applied=*/false, /*ever_reached=*/true};
+      if (ShouldSwitchReplica(start)) {
+        outcome_ = {
+            absl::UnavailableError(Cat("replica ", Quoted(server_.address()), " is silent")),
+            /*may_have_applied=*/false, /*ever_reached=*/true};
       }
     }
   }
-  end_.status.Update(Interrupted());
+  outcome_.status.Update(Interrupted());
   queue_->Abandon(std::move(attempt_));
-  return end_.status;
+  return outcome_.status;
 }
 
-bool MessageStream::ShouldLeave(Clock::time_point since) const {
+bool MessageStream::ShouldSwitchReplica(Clock::time_point since) const {
   if (!server_.replica()) return false;
   server_.Suspect(since);
-  const bool speaks = server_.Usable();
-  const bool had_time_to_connect = Clock::now() >= since + 2 * Patience(*options_);
+  const bool is_alive = server_.Usable();
+  const bool had_time_to_connect = Clock::now() >= since + 2 * LateAfter(*options_);
   if (!restartable_ || !had_time_to_connect || !cluster_->Usable(shard_)) return false;
-  // Behind a name, the server that speaks may be another one. That is worth one new start.
-  return !speaks || (first_try_ && cluster_->replicas(shard_) == 1);
+  // If one name stands for all replicas, the server that is alive may not be this stream's. That
+  // is worth one restart.
+  return !is_alive || (first_attempt_ && cluster_->replicas(shard_) == 1);
 }
 
 void MessageStream::SendEmptyMessage() {
   const bool only_reading =
-      !attempt_->overlapping && attempt_->succeeded && !attempt_->reply.Valid();
+      !attempt_->has_second_operation && attempt_->succeeded && !attempt_->reply.Valid();
   if (half_closed_ || !only_reading) return;
   const grpc::Slice nothing;
-  attempt_->overlapping = true;
+  attempt_->has_second_operation = true;
   attempt_->stream->Write(grpc::ByteBuffer(&nothing, 1), attempt_.get());
 }
 
@@ -102,20 +104,20 @@ absl::StatusOr<std::optional<grpc::ByteBuffer>> MessageStream::Read() {
     }
     attempt_->stream->Finish(&attempt_->status, attempt_.get());
     RETURN_IF_ERROR(Await().status());
-    end_ = server_.Judge(*attempt_, may_apply_);
+    outcome_ = server_.Finish(*attempt_, committing_);
     attempt_.reset();
   }
-  RETURN_IF_ERROR(end_.status);
+  RETURN_IF_ERROR(outcome_.status);
   return std::nullopt;
 }
 
 absl::StatusOr<std::shared_ptr<MessageStream>> Transfer::Start(const Endpoint& endpoint, int shard,
-                                                               Method method) {
-  const std::shared_ptr<MessageStream> stream(new MessageStream(endpoint, shard, method));
+                                                               Rpc rpc) {
+  const std::shared_ptr<MessageStream> stream(new MessageStream(endpoint, shard, rpc));
   streams_.push_back(stream);
   stream->restartable_ = options_->retry;
-  stream->first_try_ = !retries_;
-  RETURN_IF_ERROR(stream->Await().status());  // a failure to connect shows in Read
+  stream->first_attempt_ = !retries_;
+  RETURN_IF_ERROR(stream->Await().status());  // Read reports a failure to connect
   return stream;
 }
 
@@ -133,18 +135,19 @@ absl::Status Transfer::Run(std::string_view subject, const std::function<absl::S
   retries_.reset();
   while (true) {
     const absl::Status status = attempt();
-    Failure failure = {.ever_reached = true};
+    // The streams that ended with this error know whether it is retryable.
+    Outcome failure = {.ever_reached = true};
     size_t other_replicas = 0;
     for (const auto& stream : std::exchange(streams_, {})) {
       stream->restartable_ = false;
-      if (stream->end_.status.code() != status.code()) continue;
-      if (!failure.may_have_applied) failure = stream->end_;
+      if (stream->outcome_.status.code() != status.code()) continue;
+      if (!failure.may_have_applied) failure = stream->outcome_;
       other_replicas = stream->cluster_->replicas(stream->shard_) - 1;
     }
     if (status.ok()) return absl::OkStatus();
     failure.status = status;
     if (!retries_) retries_.emplace(*options_, Clock::now());
-    ASSIGN_OR_RETURN(const Clock::time_point due, retries_->After(failure, other_replicas));
+    ASSIGN_OR_RETURN(const Clock::time_point due, retries_->NextAttempt(failure, other_replicas));
     RETURN_IF_ERROR(Within(subject, SleepUntil(due)));
   }
 }

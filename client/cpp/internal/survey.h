@@ -1,109 +1,87 @@
-// Asking all shards about tables, and finding out whether their shares belong together.
+// A survey asks all shards about some tables, and finds out whether their shares belong together.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "client/cpp/internal/cluster.h"
 #include "client/cpp/internal/plan.h"
-#include "client/cpp/internal/retries.h"
-#include "sparseops/v1/service.pb.h"
 
 namespace sparseops::client {
 
-// What the shards hold of one table. At least one holds something.
-class Shares {
+// What each shard holds of one table; at least one of them holds a share. It is a plain value. Add
+// the shares and call Compare before anything else.
+class TableShares {
  public:
-  explicit Shares(int shards) : shares_(shards) {}
-  void Add(int shard, v1::TableInfo share) { shares_[shard] = std::move(share); }
+  explicit TableShares(int shards) : shares_(shards) {}
+  void Add(int shard, TableInfo share) { shares_[shard] = std::move(share); }
 
-  // Null if the shard lacks the table.
-  const v1::TableInfo* of(int shard) const { return shares_[shard] ? &*shares_[shard] : nullptr; }
-  // The share that the others are compared with: of the origin that most have, and the furthest on.
-  const v1::TableInfo& reference() const { return *shares_[reference_]; }
+  // `earlier` is what was known of the table before the shards were asked, or null. A shard that
+  // answered late may have confirmed changes that came after its neighbours' answers. So the
+  // shards' own confirmations are held against the others only if `trust_confirmed`.
+  absl::Status Compare(const CachedTable* earlier, bool trust_confirmed);
+
+  // Returns null if the shard lacks the table.
+  const TableInfo* of(int shard) const { return shares_[shard] ? &*shares_[shard] : nullptr; }
+
+  // The share that the others are compared with. It has the origin that most shards have, and among
+  // those it is the furthest ahead.
+  const TableInfo& reference() const { return *shares_[reference_]; }
   int reference_shard() const { return reference_; }
 
-  // Call it once all shares are in. `earlier` is what was known of the table before the shards
-  // were asked. What they have confirmed since may be newer than their neighbours' answers, so it
-  // counts only if `suspicious`.
-  absl::Status Compare(const KnownTable* earlier, bool suspicious);
-
-  Disagreement disagreement() const { return known_->disagreement; }
+  Disagreement disagreement() const { return cached_->disagreement; }
   Disagreement DisagreementOf(int shard) const;
-  // Names the shards that disagree, and says what to do. Empty if none does.
+  // Names the shards that disagree, and says what to do about it. It is empty if none does.
   std::string Explain() const;
 
-  // Whether it only lacks shares that can be made afresh, since it is as it was created.
-  bool IsHalfCreated() const;
+  // Whether the table has had no change since it was created, so that any missing share can simply
+  // be created too.
+  bool IsAsCreated() const;
 
-  absl::StatusOr<TableInfo> Total() const;
-  // For the calls that follow.
-  const std::shared_ptr<const KnownTable>& known() const { return known_; }
+  TableInfo Total() const;
+  const std::shared_ptr<const CachedTable>& cached() const { return cached_; }
 
  private:
   std::string Explain(int shard) const;
 
-  std::vector<std::optional<v1::TableInfo>> shares_;
+  std::vector<std::optional<TableInfo>> shares_;
   int reference_ = 0;
-  int64_t required_changes_ = 0;
-  std::shared_ptr<const KnownTable> known_;
+  int64_t required_changes_ = 0;  // a share with fewer has lost some
+  std::shared_ptr<const CachedTable> cached_;
 };
 
-using Findings = std::map<std::string, Shares>;  // by name
+// The tables that at least one shard has, by name.
+using SurveyResult = std::map<std::string, TableShares>;
 
-// Shards disagree for a moment whenever a table is created, replaced, altered or dropped. So a
-// survey asks again, for a second or for as long as an import is being committed, while it finds a
-// table that is not `settled`. It leaves what it finds in Cluster::tables.
-class Survey {
- public:
-  using Settled = std::function<bool(const Shares&)>;
-  static Settled Within(Disagreement allowed) {
-    return [allowed](const Shares& shares) { return shares.disagreement() <= allowed; };
-  }
+// Says whether a survey may stop with a table in this state.
+using Settled = std::function<bool(const TableShares&)>;
 
-  // Without `names`, of all tables. Those that no shard has are left out of the findings.
-  template <typename T>
-  static Plan<T> Of(const Cluster& cluster, const std::vector<std::string>& names, Settled settled,
-                    std::function<Plan<T>(const absl::StatusOr<Findings>&)> then) {
-    return Ask<T>(std::shared_ptr<Survey>(new Survey(cluster, names, std::move(settled))),
-                  std::move(then));
-  }
+inline Settled Tolerate(Disagreement allowed) {
+  return [allowed](const TableShares& shares) { return shares.disagreement() <= allowed; };
+}
 
-  // The same on this thread.
-  static absl::StatusOr<Findings> Now(const Cluster& cluster, const ClientOptions& options,
-                                      const std::vector<std::string>& names, Settled settled);
+// Surveys the named tables, or without names all, and puts them in the cluster's cache.
+//
+// Shards disagree for a moment whenever a table is created, replaced, altered or dropped. So while
+// some table is not `settled`, it asks again, for a second or for as long as an import is being
+// committed.
+Plan<SurveyResult> Survey(const Cluster& cluster, const std::vector<std::string>& names,
+                          Settled settled);
 
- private:
-  Survey(const Cluster& cluster, const std::vector<std::string>& names, Settled settled);
+// Carries out a survey on this thread.
+absl::StatusOr<SurveyResult> SurveyNow(const Cluster& cluster, const ClientOptions& options,
+                                       const std::vector<std::string>& names, Settled settled);
 
-  template <typename T>
-  static Plan<T> Ask(const std::shared_ptr<Survey>& survey,
-                     std::function<Plan<T>(const absl::StatusOr<Findings>&)> then) {
-    return {survey->round_, [survey, then](const Replies& replies) {
-              const std::optional<absl::StatusOr<Findings>> result = survey->Hear(replies);
-              return result ? then(*result) : Ask<T>(survey, then);
-            }};
-  }
+// Surveys the features' tables. It waits for a disagreement above `settled` to pass, and fails if
+// one above `allowed` remains.
+Plan<CachedTables> SurveyTables(const Cluster& cluster, std::span<const Feature> features,
+                                Disagreement settled, Disagreement allowed);
 
-  // Nothing if the shards are to be asked again.
-  std::optional<absl::StatusOr<Findings>> Hear(const Replies& replies);
-  absl::StatusOr<Findings> Read(const Replies& replies, bool& importing) const;
-
-  const Cluster& cluster_;
-  const std::set<std::string> names_;
-  const Settled settled_;
-  Round round_;
-  KnownTables::Map earlier_;
-  int rounds_ = 0;
-  std::optional<Findings> last_;
-  Clock::time_point give_up_;
-};
-
-// The table, unless there is none, or its shards disagree by more than is `allowed`.
-absl::StatusOr<const Shares*> Find(const Findings& findings, const std::string& name,
-                                   Disagreement allowed);
+// Returns the table, unless there is none or its shards disagree by more than is `allowed`.
+absl::StatusOr<const TableShares*> FindTable(const SurveyResult& found, const std::string& name,
+                                             Disagreement allowed);
 
 }  // namespace sparseops::client

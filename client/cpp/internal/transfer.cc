@@ -2,39 +2,37 @@
 #include <cstring>
 
 #include "client/cpp/internal/download.h"
-#include "client/cpp/internal/fan_out.h"
-#include "client/cpp/internal/messages.h"
+#include "client/cpp/internal/encoding.h"
+#include "client/cpp/internal/process.h"
 #include "client/cpp/internal/survey.h"
 #include "client/cpp/internal/upload.h"
 #include "common/checkpoint/block_cutter.h"
 #include "common/checkpoint/export_writer.h"
 #include "common/checkpoint/table_reader.h"
-#include "common/wire/codec.h"
 #include "sparseops/client.h"
 
 namespace sparseops::client {
 namespace {
 
-// Returns whether the optimizer's slots still apply.
-bool Apply(const ImportOptions& options, v1::TableSpec& spec) {
+// Changes a source's spec as the options ask. Returns whether the source's optimizer slots still
+// fit the table.
+bool ApplyOptions(const ImportOptions& options, v1::TableSpec& spec) {
   const std::string old_kind = spec.optimizer().name();
   if ((options.dtype == "int8" || options.dtype == "int4") && options.dtype != spec.dtype()) {
     spec.clear_optimizer();
     spec.clear_ttl();  // no update can refresh the rows of a serving copy, so all would expire
   }
   if (!options.dtype.empty()) spec.set_dtype(options.dtype);
-  AddDefaults(options.defaults, spec);
+  ToWire(options.defaults, spec);
   if (options.optimizer) {
-    v1::Optimizer given;
-    ToMessage(*options.optimizer, given);
-    if (given.name() != old_kind) spec.clear_optimizer();
-    spec.mutable_optimizer()->MergeFrom(given);  // the file's other settings stay
+    if (options.optimizer->name != old_kind) spec.clear_optimizer();
+    ToWire(*options.optimizer, *spec.mutable_optimizer());  // the file's other settings stay
   }
   return spec.optimizer().name() == old_kind;
 }
 
-// Gives the rows of a matrix these keys, if there are any.
-absl::StatusOr<Source> WithKeys(Source source, const std::optional<Tensor>& given) {
+// Turns a source of a matrix into one of a keyed table, if keys are `given`.
+absl::StatusOr<TableSource> WithKeys(TableSource source, const std::optional<Tensor>& given) {
   if (!given) return source;
   if (!source.header.spec().has_rows()) return Invalid("keys is given, but the source has its own");
   RETURN_IF_ERROR(CheckDType("keys", *given, kIndexTypes));
@@ -57,22 +55,22 @@ absl::StatusOr<Source> WithKeys(Source source, const std::optional<Tensor>& give
   return source;
 }
 
-// An import of the tables that `open` finds in a file.
+// Imports the tables that `open` finds in a file. It also lists there the tensors that it skips.
 absl::StatusOr<Imported> ImportFile(
     const Endpoint& to, const std::filesystem::path& path, const ImportOptions& options,
     absl::FunctionRef<absl::StatusOr<std::vector<TableReader>>(std::vector<std::string>*)> open) {
   const std::string file = Quoted(path.native());
   std::vector<std::string> skipped;
   std::vector<TableReader> readers;
-  const auto sources_of = [&](Transfer& /*transfer*/) -> absl::StatusOr<std::vector<Source>> {
+  const auto sources_of = [&](Transfer& /*transfer*/) -> absl::StatusOr<std::vector<TableSource>> {
     ASSIGN_OR_RETURN(readers, open(&skipped));
     if (options.keys && readers.size() > 1) {
       return Invalid("keys is for one matrix; name one tensor of ", file);
     }
-    std::vector<Source> sources;
+    std::vector<TableSource> sources;
     for (TableReader& reader : readers) {
-      if (!Apply(options, *reader.header().mutable_spec())) reader.DropSlots();
-      const Source source = {reader.header(), [&reader] { return reader.Next(); }};
+      if (!ApplyOptions(options, *reader.header().mutable_spec())) reader.DropSlots();
+      const TableSource source = {reader.header(), [&reader] { return reader.Next(); }};
       ASSIGN_OR_RETURN(sources.emplace_back(), Within(file, WithKeys(source, options.keys)));
     }
     return sources;
@@ -86,7 +84,8 @@ absl::StatusOr<Imported> ImportFile(
 absl::StatusOr<Tensor> CopyRows(const Matrix& matrix, int64_t first, int64_t count) {
   ASSIGN_OR_RETURN(Tensor rows, Tensor::Allocate(matrix.dtype, {count, matrix.dim}));
   const int64_t size = SizeOf(matrix.dtype);
-  const int64_t run = matrix.column_stride == size ? matrix.dim : 1;  // adjacent values
+  const int64_t run =
+      matrix.column_stride == size ? matrix.dim : 1;  // values that are adjacent in memory
   auto* to = static_cast<std::byte*>(rows.data());
   for (int64_t row = first; row < first + count; ++row) {
     const auto* from = static_cast<const std::byte*>(matrix.data) + row * matrix.row_stride;
@@ -97,13 +96,13 @@ absl::StatusOr<Tensor> CopyRows(const Matrix& matrix, int64_t first, int64_t cou
   return rows;
 }
 
-absl::StatusOr<Source> SourceOf(const std::string& name, const Matrix& matrix,
-                                const ImportOptions& options) {
+absl::StatusOr<TableSource> SourceOf(const std::string& name, const Matrix& matrix,
+                                     const ImportOptions& options) {
   if (!kFloatTypes.contains(matrix.dtype)) {
     return Invalid("the rows have dtype ", matrix.dtype, ", but must be ", kFloatTypes);
   }
-  Source source{MatrixHeader(name, matrix.dtype, matrix.rows, matrix.dim)};
-  Apply(options, *source.header.mutable_spec());
+  TableSource source{MatrixHeader(name, matrix.dtype, matrix.rows, matrix.dim)};
+  ApplyOptions(options, *source.header.mutable_spec());
   RETURN_IF_ERROR(ByteSize(matrix.dtype, {matrix.rows, matrix.dim}).status());
   const int64_t step = EntriesPerBlock(matrix.dim * SizeOf(matrix.dtype));
   source.next = [matrix, step, first = int64_t{0}]() mutable -> absl::StatusOr<Block> {
@@ -123,14 +122,11 @@ absl::StatusOr<Source> SourceOf(const std::string& name, const Matrix& matrix,
 v1::TableHeader HeaderOf(const TableBlocks& blocks) {
   v1::TableHeader header;
   header.set_name(blocks.name);
-  ToMessage(blocks.spec, *header.mutable_spec());
+  ToWire(blocks.spec, *header.mutable_spec());
   header.set_step(blocks.step);
   header.set_clock(blocks.clock);
   for (const TableBlocks::Column& given : blocks.columns) {
-    v1::TableHeader::Column& column = *header.add_columns();
-    column.set_name(given.name);
-    column.set_dtype(static_cast<v1::DataType>(given.dtype));
-    column.mutable_shape()->Add(given.shape.begin(), given.shape.end());
+    ToWire(given, *header.add_columns());
     if (given.name == "rows" && given.dtype == DType::kUInt8) {
       header.set_quantized_as(blocks.spec.dtype);
     }
@@ -144,12 +140,12 @@ v1::ExportRequest ExportOf(const std::vector<std::string>& names) {
   return request;
 }
 
-// Otherwise the cut holds only part of some update.
-absl::Status CheckSameSteps(const Download& cut, int shards) {
+// If the shards' steps differ, the export holds only part of some update.
+absl::Status CheckSameSteps(const Download& download, int shards) {
   for (int shard = 0; shard < shards; ++shard) {
-    for (size_t table = 0; table < cut.headers().size(); ++table) {
-      const v1::TableHeader& whole = cut.headers()[table];
-      const int64_t step = cut.headers(shard)[table].step();
+    for (size_t table = 0; table < download.headers().size(); ++table) {
+      const v1::TableHeader& whole = download.headers()[table];
+      const int64_t step = download.headers(shard)[table].step();
       if (step == whole.step()) continue;
       return absl::FailedPreconditionError(
           Cat("table ", Quoted(whole.name()), " is at step ", step, " on shard ", shard,
@@ -161,36 +157,38 @@ absl::Status CheckSameSteps(const Download& cut, int shards) {
   return absl::OkStatus();
 }
 
-// Refuses tables whose shards disagree.
-absl::StatusOr<Findings> SurveyWhole(const Endpoint& source,
-                                     const std::vector<std::string>& names) {
-  constexpr Disagreement kAllowed = Disagreement::kFiles;  // a Download waits for those
-  ASSIGN_OR_RETURN(Findings findings,
-                   Survey::Now(*source.cluster, *source.options, names, Survey::Within(kAllowed)));
-  for (const std::string& name : names) RETURN_IF_ERROR(Find(findings, name, kAllowed).status());
-  return findings;
+// Surveys the tables, and refuses one whose shards disagree.
+absl::StatusOr<SurveyResult> SurveyConsistent(const Endpoint& source,
+                                              const std::vector<std::string>& names) {
+  // Shards that are reloading a file make the export fail with a retryable error instead.
+  constexpr Disagreement kAllowed = Disagreement::kFiles;
+  ASSIGN_OR_RETURN(SurveyResult found,
+                   SurveyNow(*source.cluster, *source.options, names, Tolerate(kAllowed)));
+  for (const std::string& name : names) RETURN_IF_ERROR(FindTable(found, name, kAllowed).status());
+  return found;
 }
 
 absl::StatusOr<std::shared_ptr<Download>> BeginDownload(Transfer& transfer, const Endpoint& source,
                                                         const v1::ExportRequest& request) {
   if (source.cluster->shards() > 1) {
     const std::vector<std::string> names(request.tables().begin(), request.tables().end());
-    RETURN_IF_ERROR(Within("export", SurveyWhole(source, names).status()));
+    RETURN_IF_ERROR(Within("export", SurveyConsistent(source, names).status()));
   }
   return Download::Begin(transfer, source, request);
 }
 
-// A change that came after the cut would be missing from the copy.
+// A change that came after the export began would be missing from the copy.
 absl::Status CheckUnchanged(const Endpoint& source, const std::vector<std::string>& names,
-                            const Findings& before) {
-  ASSIGN_OR_RETURN(const Findings after, SurveyWhole(source, names));
+                            const SurveyResult& before) {
+  ASSIGN_OR_RETURN(const SurveyResult after, SurveyConsistent(source, names));
   for (const std::string& name : names) {
     for (int shard = 0; shard < source.cluster->shards(); ++shard) {
-      const v1::TableInfo& then = *before.at(name).of(shard);
-      const v1::TableInfo& now = *after.at(name).of(shard);
-      if (now.version() == then.version() && now.origin() == then.origin() &&
-          now.changes() == then.changes())
+      const TableInfo& then = *before.at(name).of(shard);
+      const TableInfo& now = *after.at(name).of(shard);
+      if (now.version == then.version && now.share.origin == then.share.origin &&
+          now.share.changes == then.share.changes) {
         continue;
+      }
       return absl::FailedPreconditionError(
           Cat("table ", Quoted(name), " changed on shard ", shard,
               " while it was being copied; stop its writers first"));
@@ -217,8 +215,8 @@ absl::StatusOr<Imported> Client::ImportTable(const std::string& name,
 
 absl::StatusOr<Imported> Client::ImportTable(const std::string& name, const Matrix& rows,
                                              const ImportOptions& options) const {
-  const auto open = [&](Transfer& /*transfer*/) -> absl::StatusOr<std::vector<Source>> {
-    ASSIGN_OR_RETURN(Source source, Within("import_table", SourceOf(name, rows, options)));
+  const auto open = [&](Transfer& /*transfer*/) -> absl::StatusOr<std::vector<TableSource>> {
+    ASSIGN_OR_RETURN(TableSource source, Within("import_table", SourceOf(name, rows, options)));
     return std::vector{std::move(source)};
   };
   return Import({cluster_, options_}, "the array", open, options);
@@ -234,14 +232,14 @@ absl::StatusOr<Imported> Client::ImportTables(const std::filesystem::path& path,
 absl::StatusOr<Imported> Client::ImportTables(std::span<const TableBlocks> tables,
                                               const ImportOptions& options) const {
   const std::string call = "import_table";
-  const auto open = [&](Transfer& /*transfer*/) -> absl::StatusOr<std::vector<Source>> {
-    std::vector<Source> sources;
+  const auto open = [&](Transfer& /*transfer*/) -> absl::StatusOr<std::vector<TableSource>> {
+    std::vector<TableSource> sources;
     for (const TableBlocks& blocks : tables) {
-      Source source = {HeaderOf(blocks)};
+      TableSource source = {HeaderOf(blocks)};
       source.next = [&, cutter = BlockCutter(source.header, blocks.open())]() mutable {
         return Within(call, cutter.Next());
       };
-      Apply(options, *source.header.mutable_spec());
+      ApplyOptions(options, *source.header.mutable_spec());
       ASSIGN_OR_RETURN(sources.emplace_back(),
                        Within(call, WithKeys(std::move(source), options.keys)));
     }
@@ -262,7 +260,7 @@ absl::StatusOr<int64_t> Client::ExportTables(const std::vector<std::string>& nam
     ASSIGN_OR_RETURN(const auto writer,
                      ExportWriter::Create(path, download->headers(), download->origins()));
     bytes = writer->bytes();
-    Meter meter(progress, download->headers());
+    ProgressMeter meter(progress, download->headers());
     for (int table = 0; table < std::ssize(names);) {
       ASSIGN_OR_RETURN(const Block block, Within(file, download->Next(table)));
       RETURN_IF_ERROR(writer->Append(table, block));
@@ -283,22 +281,23 @@ absl::StatusOr<Imported> Client::Reshard(const Client& target,
       if (!table.read_only) names.push_back(table.name);
     }
   }
-  const std::string origin = "reshard: the source";
-  const auto open = [&](Transfer& transfer) -> absl::StatusOr<std::vector<Source>> {
-    ASSIGN_OR_RETURN(Findings before, Within(origin, SurveyWhole({cluster_, options_}, names)));
+  const std::string subject = "reshard: the source";
+  const auto open = [&](Transfer& transfer) -> absl::StatusOr<std::vector<TableSource>> {
+    ASSIGN_OR_RETURN(SurveyResult before,
+                     Within(subject, SurveyConsistent({cluster_, options_}, names)));
     ASSIGN_OR_RETURN(
         const auto download,
-        Within(origin, Download::Begin(transfer, {cluster_, options_}, ExportOf(names))));
-    RETURN_IF_ERROR(Within(origin, CheckSameSteps(*download, cluster_->shards())));
-    std::vector<Source> sources;
+        Within(subject, Download::Begin(transfer, {cluster_, options_}, ExportOf(names))));
+    RETURN_IF_ERROR(Within(subject, CheckSameSteps(*download, cluster_->shards())));
+    std::vector<TableSource> sources;
     for (const v1::TableHeader& header : download->headers()) {
       const int table = static_cast<int>(sources.size());
       sources.push_back(
-          {header, [&, download, table] { return Within(origin, download->Next(table)); }});
+          {header, [&, download, table] { return Within(subject, download->Next(table)); }});
     }
     if (sources.empty()) return sources;
     sources.back().confirm = [&, before = std::move(before)] {
-      return Within(origin, CheckUnchanged({cluster_, options_}, names, before));
+      return Within(subject, CheckUnchanged({cluster_, options_}, names, before));
     };
     return sources;
   };

@@ -3,10 +3,11 @@
 #include <cmath>
 #include <set>
 
+#include "client/cpp/internal/encoding.h"
 #include "client/cpp/internal/fan_out.h"
-#include "client/cpp/internal/messages.h"
 #include "common/checkpoint/shares.h"
-#include "common/wire/codec.h"
+#include "common/sharding/whole_table.h"
+#include "sparseops/client.h"
 
 namespace sparseops::client {
 namespace {
@@ -16,25 +17,26 @@ constexpr size_t kHeaderBytesPerMessage = 512 << 10;
 
 using Identity = v1::ImportRequest::Identity;
 
-// The import of one shard.
-class Lane {
+// The import stream to one shard.
+class ImportStream {
  public:
-  Lane(int shard, std::shared_ptr<MessageStream> stream)
+  ImportStream(int shard, std::shared_ptr<MessageStream> stream)
       : shard_(shard), stream_(std::move(stream)) {}
 
   int shard() const { return shard_; }
   bool applied() const { return applied_; }
-  // The last that was not empty.
+  // The last reply that was not just an acknowledgement.
   const v1::ImportReply& reply() const { return reply_; }
 
   absl::Status Send(const v1::ImportRequest& message, const Block& block = {}) {
-    if (message.commit()) stream_->MayApply();
+    if (message.commit()) stream_->MarkCommitting();
     ASSIGN_OR_RETURN(const bool open,
                      stream_->Write(Encode(message, block), /*last=*/message.commit()));
     if (!block.empty()) ++unacknowledged_;
     return open ? absl::OkStatus() : ReadWhile([] { return true; });
   }
 
+  // Waits until no more than `allowed` blocks are unacknowledged.
   absl::Status AwaitBlocks(int allowed) {
     return ReadWhile([&] { return unacknowledged_ > allowed; });
   }
@@ -72,53 +74,55 @@ class Lane {
   v1::ImportReply reply_;
 };
 
-// One attempt.
+// One attempt at an import into all the shards.
 class Upload {
  public:
-  Upload(std::string origin, const ImportOptions& options, std::string request_id,
+  Upload(std::string subject, const ImportOptions& options, std::string request_id,
          const Restoration* restoration)
-      : origin_(std::move(origin)),
+      : subject_(std::move(subject)),
         options_(options),
         request_id_(std::move(request_id)),
         restoration_(restoration) {}
 
-  absl::StatusOr<Imported> Run(Transfer& transfer, const Endpoint& to, std::span<Source> sources) {
+  absl::StatusOr<Imported> Run(Transfer& transfer, const Endpoint& to,
+                               std::span<TableSource> sources) {
     shards_ = to.cluster->shards();
     std::vector<v1::TableHeader> headers;
-    for (const Source& source : sources) headers.push_back(source.header);
+    for (const TableSource& source : sources) headers.push_back(source.header);
     for (int shard = 0; shard < shards_; ++shard) {
       if (restoration_ != nullptr && shard != restoration_->shard) continue;
-      ASSIGN_OR_RETURN(auto stream, Within(origin_, transfer.Start(to, shard, Method::kImport)));
-      RETURN_IF_ERROR(Of(shard, SendHeaders(lanes_.emplace_back(shard, stream), headers)));
+      ASSIGN_OR_RETURN(auto started, Within(subject_, transfer.Start(to, shard, Rpc::kImport)));
+      RETURN_IF_ERROR(InShard(shard, SendHeaders(streams_.emplace_back(shard, started), headers)));
     }
-    Meter meter(options_.progress, headers);
+    ProgressMeter meter(options_.progress, headers);
     for (size_t table = 0; table < sources.size(); ++table) {
       RETURN_IF_ERROR(SendTable(static_cast<int>(table), sources[table], meter));
     }
 
-    // Every source has now passed its final checks.
-    for (Lane& lane : lanes_) RETURN_IF_ERROR(Of(lane.shard(), lane.AwaitBlocks(0)));
+    // A source checks its file as it gives its last block, so none can fail after this.
+    for (ImportStream& stream : streams_)
+      RETURN_IF_ERROR(InShard(stream.shard(), stream.AwaitBlocks(0)));
     if (shards_ > 1) RETURN_IF_ERROR(Prepare());
-    for (const Source& source : sources) {
+    for (const TableSource& source : sources) {
       if (source.confirm) RETURN_IF_ERROR(source.confirm());
     }
     RETURN_IF_ERROR(Commit());
-    return Within(origin_, Result(sources.size()));
+    return Within(subject_, Result(sources.size()));
   }
 
   void AddApplied(std::set<int>& shards) const {
-    for (const Lane& lane : lanes_) {
-      if (lane.applied()) shards.insert(lane.shard());
+    for (const ImportStream& stream : streams_) {
+      if (stream.applied()) shards.insert(stream.shard());
     }
   }
 
  private:
-  absl::Status Of(int shard, const absl::Status& status) const {
+  absl::Status InShard(int shard, const absl::Status& status) const {
     const ShardStatus statuses[] = {{shard, status}};
-    return Within(origin_, FirstFailure(statuses, shards_));
+    return Within(subject_, FirstFailure(statuses, shards_));
   }
 
-  absl::Status SendHeaders(Lane& lane, std::span<const v1::TableHeader> headers) const {
+  absl::Status SendHeaders(ImportStream& stream, std::span<const v1::TableHeader> headers) const {
     v1::ImportRequest part;
     part.set_estimated(shards_ > 1);
     part.set_replace(options_.replace);
@@ -128,25 +132,25 @@ class Upload {
     for (const v1::TableHeader& header : headers) {
       if (bytes > kHeaderBytesPerMessage) {
         part.set_more_headers(true);
-        RETURN_IF_ERROR(lane.Send(std::exchange(part, {})));
+        RETURN_IF_ERROR(stream.Send(std::exchange(part, {})));
         bytes = 0;
       }
-      bytes += (*part.add_headers() = ShareOf(header, {lane.shard(), shards_})).ByteSizeLong();
+      bytes += (*part.add_headers() = ShareOf(header, {stream.shard(), shards_})).ByteSizeLong();
     }
-    return lane.Send(part);
+    return stream.Send(part);
   }
 
-  absl::Status SendTable(int table, const Source& source, Meter& meter) {
+  absl::Status SendTable(int table, const TableSource& source, ProgressMeter& meter) {
     v1::ImportRequest part;
     part.set_table(table);
     BlockDealer dealer(source.header, shards_);
     while (true) {
       ASSIGN_OR_RETURN(const Block block, source.next());
       if (block.empty()) return absl::OkStatus();
-      ASSIGN_OR_RETURN(const std::vector<Block> shares, Within(origin_, dealer.Deal(block)));
-      for (Lane& lane : lanes_) {
-        RETURN_IF_ERROR(Of(lane.shard(), lane.Send(part, shares[lane.shard()])));
-        RETURN_IF_ERROR(Of(lane.shard(), lane.AwaitBlocks(kBlocksInFlight - 1)));
+      ASSIGN_OR_RETURN(const std::vector<Block> shares, Within(subject_, dealer.Deal(block)));
+      for (ImportStream& stream : streams_) {
+        RETURN_IF_ERROR(InShard(stream.shard(), stream.Send(part, shares[stream.shard()])));
+        RETURN_IF_ERROR(InShard(stream.shard(), stream.AwaitBlocks(kBlocksInFlight - 1)));
       }
       meter.Add(block);
     }
@@ -155,8 +159,10 @@ class Upload {
   absl::Status Prepare() {
     v1::ImportRequest prepare;
     prepare.set_prepare(true);
-    for (Lane& lane : lanes_) RETURN_IF_ERROR(Of(lane.shard(), lane.Send(prepare)));
-    for (Lane& lane : lanes_) RETURN_IF_ERROR(Of(lane.shard(), lane.AwaitPrepared()));
+    for (ImportStream& stream : streams_)
+      RETURN_IF_ERROR(InShard(stream.shard(), stream.Send(prepare)));
+    for (ImportStream& stream : streams_)
+      RETURN_IF_ERROR(InShard(stream.shard(), stream.AwaitPrepared()));
     return absl::OkStatus();
   }
 
@@ -169,24 +175,25 @@ class Upload {
                                        restoration_->identities.end());
       return commit;
     }
-    // The new version is above that of every shard, even if the first has lost the table.
-    for (const Lane& lane : lanes_) {
-      for (int table = 0; table < lane.reply().versions_size(); ++table) {
+    // The new version must be above that of every shard, even if the first has lost the table.
+    for (const ImportStream& stream : streams_) {
+      for (int table = 0; table < stream.reply().versions_size(); ++table) {
         if (table == commit.identities_size()) commit.add_identities()->set_origin(NewOrigin());
         Identity& identity = *commit.mutable_identities(table);
-        identity.set_version(std::max(identity.version(), lane.reply().versions(table) + 1));
+        identity.set_version(std::max(identity.version(), stream.reply().versions(table) + 1));
         identity.set_changes(1);
       }
     }
     return commit;
   }
 
-  // The first shard puts rival imports in one order, and the others take its identities.
+  // The first shard commits first, which puts concurrent imports in one order. The others then take
+  // the identities that it gave the tables.
   absl::Status Commit() {
-    Lane& leader = lanes_.front();
+    ImportStream& leader = streams_.front();
     v1::ImportRequest commit = FirstCommit();
-    RETURN_IF_ERROR(Of(leader.shard(), leader.Send(commit)));
-    RETURN_IF_ERROR(Of(leader.shard(), leader.Finish()));
+    RETURN_IF_ERROR(InShard(leader.shard(), leader.Send(commit)));
+    RETURN_IF_ERROR(InShard(leader.shard(), leader.Finish()));
     commit.set_role(v1::ImportRequest::ROLE_FOLLOW);
     for (int table = 0; table < std::min(commit.identities_size(), leader.reply().tables_size());
          ++table) {
@@ -196,19 +203,20 @@ class Upload {
     }
 
     std::vector<ShardStatus> statuses;
-    for (Lane& lane : std::span(lanes_).subspan(1))
-      statuses.push_back({lane.shard(), lane.Send(commit)});
+    for (ImportStream& stream : std::span(streams_).subspan(1)) {
+      statuses.push_back({stream.shard(), stream.Send(commit)});
+    }
     for (auto& [shard, status] : statuses) {
-      if (status.ok()) status = lanes_[shard].Finish();
+      if (status.ok()) status = streams_[shard].Finish();
       if (absl::IsCancelled(status)) break;  // the caller does not want to wait for the others
     }
-    return Within(origin_, FirstFailure(statuses, shards_));
+    return Within(subject_, FirstFailure(statuses, shards_));
   }
 
   absl::StatusOr<Imported> Result(size_t tables) const {
     Imported imported = {std::vector<Imported::Table>(tables), request_id_, true};
-    for (const Lane& lane : lanes_) {
-      const v1::ImportReply& reply = lane.reply();
+    for (const ImportStream& stream : streams_) {
+      const v1::ImportReply& reply = stream.reply();
       if (static_cast<size_t>(reply.tables_size()) != tables) {
         return absl::InternalError(
             Cat("the server's reply has ", reply.tables_size(), " tables, not ", tables));
@@ -217,8 +225,8 @@ class Upload {
       for (int i = 0; i < reply.tables_size(); ++i) {
         const v1::ImportReply::Table& share = reply.tables(i);
         Imported::Table& whole = imported.tables[i];
-        ASSIGN_OR_RETURN(const TableInfo info, FromMessage(share.info()));
-        AddShare(whole.info, info);
+        ASSIGN_OR_RETURN(const TableInfo info, FromWire(share.info()));
+        sharding::AddShare(whole.info, info);
         whole.max_error = std::max(whole.max_error, share.max_error());
         const double weight = static_cast<double>(info.size) /
                               static_cast<double>(std::max<int64_t>(whole.info.size, 1));
@@ -229,34 +237,33 @@ class Upload {
     return imported;
   }
 
-  const std::string origin_;
+  const std::string subject_;
   const ImportOptions& options_;
   const std::string request_id_;
   const Restoration* const restoration_;
   int shards_ = 0;
-  std::vector<Lane> lanes_;
+  std::vector<ImportStream> streams_;
 };
 
 }  // namespace
 
-Meter::Meter(const Progress& progress, std::span<const v1::TableHeader> headers)
+ProgressMeter::ProgressMeter(const Progress& progress, std::span<const v1::TableHeader> headers)
     : progress_(progress) {
   for (const v1::TableHeader& header : headers) {
     for (const v1::TableHeader::Column& column : header.columns()) {
-      const auto dtype = static_cast<DType>(column.dtype());
-      if (std::ranges::count(kDTypes, dtype) == 0) continue;
-      total_ += ByteSize(dtype, Shape(column.shape().begin(), column.shape().end())).value_or(0);
+      const absl::StatusOr<api::Column> valid = FromWire(column);
+      if (valid.ok()) total_ += *ByteSize(valid->dtype, valid->shape);
     }
   }
   Add({});
 }
 
-void Meter::Add(const Block& block) {
+void ProgressMeter::Add(const Block& block) {
   for (const NamedTensor& column : block) done_ += column.tensor.bytes();
   if (progress_) progress_(done_, total_);
 }
 
-absl::StatusOr<Imported> Import(const Endpoint& to, const std::string& origin,
+absl::StatusOr<Imported> Import(const Endpoint& to, const std::string& subject,
                                 const OpenSources& open, const ImportOptions& options,
                                 const Restoration* restoration) {
   RETURN_IF_ERROR(CheckReplicable(*to.cluster, /*read_only=*/false));
@@ -264,9 +271,9 @@ absl::StatusOr<Imported> Import(const Endpoint& to, const std::string& origin,
   absl::StatusOr<Imported> imported;
   std::set<int> applied;
   Transfer transfer(to.options);
-  const absl::Status status = transfer.Run(origin, [&]() -> absl::Status {
-    ASSIGN_OR_RETURN(std::vector<Source> sources, open(transfer));
-    Upload upload(origin, options, id, restoration);
+  const absl::Status status = transfer.Run(subject, [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(std::vector<TableSource> sources, open(transfer));
+    Upload upload(subject, options, id, restoration);
     imported = upload.Run(transfer, to, sources);
     upload.AddApplied(applied);
     return imported.status();

@@ -1,4 +1,4 @@
-// An import into every shard.
+// Imports tables into every shard, on the calling thread.
 #pragma once
 
 #include <functional>
@@ -12,17 +12,17 @@
 
 namespace sparseops::client {
 
-// A whole table on its way.
-struct Source {
+// A whole table to import.
+struct TableSource {
   v1::TableHeader header;
-  std::function<absl::StatusOr<Block>()> next;  // empty after the last
-  std::function<absl::Status()> confirm;        // if set, asked last of all before the commit
+  std::function<absl::StatusOr<Block>()> next;  // returns an empty block after the last
+  std::function<absl::Status()> confirm;        // if set, it is the last check before the commit
 };
 
-// Tells `progress` of the bytes in the blocks that it is shown.
-class Meter {
+// Counts the bytes of a transfer, and reports them to `progress`, which it borrows.
+class ProgressMeter {
  public:
-  Meter(const Progress& progress, std::span<const v1::TableHeader> headers);
+  ProgressMeter(const Progress& progress, std::span<const v1::TableHeader> headers);
   void Add(const Block& block);
 
  private:
@@ -31,18 +31,18 @@ class Meter {
   int64_t done_ = 0;
 };
 
-// Gives the sources from their start, for each attempt.
-using OpenSources = std::function<absl::StatusOr<std::vector<Source>>(Transfer&)>;
+// Opens the sources at their start. It is called for each attempt.
+using OpenSources = std::function<absl::StatusOr<std::vector<TableSource>>(Transfer&)>;
 
-// An import into one shard alone, under the identities that the other shards have.
+// Limits an import to one shard, which takes on the identities that the other shards have.
 struct Restoration {
   int shard;
   std::vector<v1::ImportRequest::Identity> identities;  // one for each source
 };
 
-// No shard commits until all have nothing else left to do. A source's errors name its file
-// themselves; the servers' get `origin` put before them.
-absl::StatusOr<Imported> Import(const Endpoint& to, const std::string& origin,
+// No shard commits until all of them have everything and are prepared. `subject` goes before the
+// servers' errors; a source's errors must name their file themselves.
+absl::StatusOr<Imported> Import(const Endpoint& to, const std::string& subject,
                                 const OpenSources& open, const ImportOptions& options,
                                 const Restoration* restoration = nullptr);
 

@@ -5,12 +5,12 @@
 #include "absl/strings/str_join.h"
 #include "client/python/native/results.h"
 #include "kernels/base/buffer.h"
-#include "sparseops/hash_key.h"
+#include "sparseops/client.h"
 
 namespace sparseops::python {
 namespace {
 
-nb::handle converters;
+nb::handle converters;  // the module sparseops._convert
 
 bool IsNumpyArray(nb::handle value) {
   return std::string_view(Py_TYPE(value.ptr())->tp_name) == "numpy.ndarray";
@@ -18,8 +18,8 @@ bool IsNumpyArray(nb::handle value) {
 
 bool IsFromPandas(nb::handle value) { return !IsNumpyArray(value) && nb::hasattr(value, "iloc"); }
 
-// The formats are those of Python's struct module. Buffers have none for bfloat16, so _convert.py
-// passes it as uint16, which is no dtype of ours.
+// The formats are those of Python's struct module. It has none for bfloat16, so _convert.py passes
+// that as uint16, which we have no other use for.
 std::optional<DType> DTypeOf(const Py_buffer& buffer) {
   std::string_view format = buffer.format;
   if (format.starts_with('<') || format.starts_with('=')) format.remove_prefix(1);
@@ -350,7 +350,7 @@ std::vector<client::Feature> Arguments::Features(nb::handle tables, nb::handle p
   features.reserve(names.size());
   for (std::string& name : names) features.push_back({std::move(name)});
 
-  // `...` leaves a setting to the table.
+  // Reads a setting that is given once or for each feature. `...` stands for the table's default.
   const auto fill = [&](const char* name, nb::handle value, auto read, auto set) {
     if (const nb::object entries = PerFeature(name, value, features.size())) {
       for (size_t i = 0; i < features.size(); ++i) {

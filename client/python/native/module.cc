@@ -1,7 +1,9 @@
-// sparseops._native: the C++ client's calls. sparseops/_calls.py gives them their signatures.
+// The module sparseops._native, which exposes the C++ client's calls. sparseops/_calls.py wraps
+// them in their public signatures.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 
+#include "absl/base/call_once.h"
 #include "client/python/native/arguments.h"
 #include "client/python/native/pending.h"
 #include "client/python/native/programs.h"
@@ -46,6 +48,8 @@ Client Connect(const nb::list& addresses, const nb::dict& given) {
       .insecure = nb::cast<bool>(given["insecure"]),
       .shared_memory = nb::cast<bool>(given["shared_memory"])};
   if (!given["tls"].is_none()) options.tls = ReadTls(args, given["tls"]);
+  static absl::once_flag tuned;
+  absl::call_once(tuned, client::TuneProcess);
   return Wait([&] { return Within("connect", Client::Connect(targets, options)); });
 }
 
@@ -56,8 +60,9 @@ Client WithTimeout(const Client& client, handle timeout) {
 nb::object ShardsOf(handle keys, handle shards) {
   Arguments args("shard_of");
   const int64_t count = args.Integer("shards", shards);
-  if (count < 1 || count > INT32_MAX)
+  if (count < 1 || count > INT32_MAX) {
     args.Refuse("shards = ", count, " is not in [1, ", INT32_MAX, "]");
+  }
   const Tensor given = args.Keys(keys);
   const Tensor wide = Wait([&] { return AsInt64("keys", given); });
   std::vector<int64_t> owners(wide.size());
@@ -66,18 +71,18 @@ nb::object ShardsOf(handle keys, handle shards) {
   return ToPython(Tensor::Of(std::move(owners), wide.shape()));
 }
 
-// The calls below give a value and its Facts, or None for facts if they have none.
+// Each call below returns a pair: its value, and its ReplyInfo or None.
 
 nb::object ChangedTable(const client::TableInfo& info) {
-  return nb::make_tuple(ToPython(info), Facts(client::Change{.device = info.device}));
+  return nb::make_tuple(ToPython(info), ReplyInfo(client::Change{.device = info.device}));
 }
 
 nb::object Changed(const client::Change& change) {
-  return nb::make_tuple(nb::none(), Facts(change));
+  return nb::make_tuple(nb::none(), ReplyInfo(change));
 }
 
 nb::object OneArray(const client::Outputs& reply) {
-  return nb::make_tuple(ToPython(reply.tensors[0]), Facts(reply));
+  return nb::make_tuple(ToPython(reply.tensors[0]), ReplyInfo(reply));
 }
 
 template <typename AnyClient>
@@ -92,7 +97,7 @@ nb::object CreateTable(const AnyClient& client, handle name, const nb::dict& set
       client, [&] { return client.CreateTable(table, spec, options); }, ChangedTable);
 }
 
-// `changes` has the settings that are not kept.
+// `changes` has only the settings that are to change.
 template <typename AnyClient>
 nb::object AlterTable(const AnyClient& client, handle name, const nb::dict& changes,
                       handle request_id) {
@@ -177,8 +182,8 @@ nb::object Lookup(const AnyClient& client, handle tables, handle keys, handle le
   if (!out.is_none()) options.out = args.Out(out, options.dtype);
   const auto convert = [out = nb::borrow(out), several = HasOutputPerFeature(features)](
                            const client::Outputs& reply) -> nb::object {
-    if (!out.is_none()) return nb::make_tuple(out, Facts(reply));
-    return several ? ArraysAndFacts(reply) : OneArray(reply);
+    if (!out.is_none()) return nb::make_tuple(out, ReplyInfo(reply));
+    return several ? ArraysAndInfo(reply) : OneArray(reply);
   };
   return Deliver(
       client, [&] { return client.Lookup(batch, options); }, convert);
@@ -241,7 +246,7 @@ nb::object CallOp(const AnyClient& client, const std::string& op, const nb::dict
   const std::vector<NamedTensor> named = args.Inputs(inputs);
   const Attributes attributes = args.Settings(settings);
   return Deliver(
-      client, [&] { return client.CallOp(op, named, attributes, asked); }, ArraysAndFacts);
+      client, [&] { return client.CallOp(op, named, attributes, asked); }, ArraysAndInfo);
 }
 
 nb::list ListOps(const Client& client) {

@@ -3,36 +3,36 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <condition_variable>
-#include <mutex>
 #include <vector>
+
+#include "absl/synchronization/mutex.h"
 
 namespace sparseops::python {
 namespace {
 
-// Carries the tickets of ready calls to a Python thread, so that the client's background thread
-// never waits for the GIL.
+// Carries the tickets (the numbers that Python gave them) of finished calls to a Python thread, so
+// that the client's background thread never waits for the GIL. It is thread-safe.
 class ReadyTickets {
  public:
   void Add(int64_t ticket) {
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     tickets_.push_back(ticket);
-    added_.notify_one();
   }
 
+  // Waits until there is at least one.
   absl::StatusOr<std::vector<int64_t>> Take() {
-    std::unique_lock lock(mutex_);
-    added_.wait(lock, [this] { return !tickets_.empty(); });
+    const absl::MutexLock lock(&mutex_, absl::Condition(this, &ReadyTickets::HasTickets));
     return std::exchange(tickets_, {});
   }
 
  private:
-  std::mutex mutex_;
-  std::condition_variable added_;
-  std::vector<int64_t> tickets_;
+  bool HasTickets() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return !tickets_.empty(); }
+
+  absl::Mutex mutex_;
+  std::vector<int64_t> tickets_ ABSL_GUARDED_BY(mutex_);
 };
 
-auto* const ready = new ReadyTickets;  // both threads outlive static objects
+auto* const ready = new ReadyTickets;  // never destroyed, as both threads outlive static objects
 
 void Announce(const Pending& pending, int64_t ticket) {
   pending.on_ready([ticket] { ready->Add(ticket); });

@@ -1,4 +1,4 @@
-// How a call's result reaches Python: at once from a Client, or later from an AsyncClient.
+// Passes a call's result to Python: at once from a Client, or later from an AsyncClient.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -6,17 +6,19 @@
 #include <functional>
 #include <string>
 
+#include "client/cpp/internal/process.h"
 #include "client/python/native/wait.h"
 #include "sparseops/client.h"
 
 namespace sparseops::python {
 
-// A call in the background. sparseops/_futures.py holds on to it until it is ready.
+// A call that runs in the background. sparseops/_futures.py keeps it alive until it is ready, and
+// uses it only with the GIL.
 struct Pending {
   std::string request_id;
   std::function<void()> cancel;
   std::function<void(std::function<void()>)> on_ready;
-  std::function<nb::object()> result;  // or raises its error
+  std::function<nb::object()> result;  // returns the value, or raises the error
 };
 
 void DefPending(nb::module_& module);

@@ -1,4 +1,5 @@
-// sparseops/_tracer.py traces a function into these calls, and gives them only Values as tensors.
+// sparseops/_tracer.py turns a Python function into these calls. Wherever they take a tensor, it
+// passes a Value.
 #include "client/python/native/programs.h"
 
 #include <nanobind/stl/string.h>
@@ -50,7 +51,8 @@ nb::tuple Lookup(ProgramBuilder& builder, handle tables, handle tensors, handle 
                         HasOutputPerFeature(batch.features));
 }
 
-// Only the features say whether `grad` is one array or several, so `to_value` is applied here.
+// Only the features show whether `grad` is one array or several. So the tracer cannot convert it to
+// values beforehand, and passes `to_value` to do that here.
 void Update(ProgramBuilder& builder, handle tables, handle tensors, handle grad, handle to_value,
             handle pooling, handle padding_key, handle lr, handle duplicates) {
   const Arguments args("update");
@@ -78,7 +80,7 @@ nb::object Run(const AnyClient& client, const client::Program& program, const nb
   const client::RunOptions options{args.TextOrEmpty("device", device),
                                    args.TextOrEmpty("request_id", request_id)};
   return Deliver(
-      client, [&] { return client.Run(program, std::move(named), options); }, ArraysAndFacts);
+      client, [&] { return client.Run(program, std::move(named), options); }, ArraysAndInfo);
 }
 
 }  // namespace

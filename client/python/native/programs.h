@@ -6,7 +6,7 @@
 
 namespace sparseops::python {
 
-// Adds ProgramBuilder and the clients' run.
+// Adds the class ProgramBuilder to the module, and the method `run` to both clients.
 void DefPrograms(nanobind::module_& module, nanobind::class_<client::Client>& client_type,
                  nanobind::class_<client::AsyncClient>& async_type);
 

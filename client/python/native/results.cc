@@ -8,12 +8,12 @@
 #include <nanobind/stl/vector.h>
 
 #include "kernels/base/text.h"
-#include "sparseops/request_id.h"
+#include "sparseops/client.h"
 
 namespace sparseops::python {
 namespace {
 
-// An error's text may have been cut in the middle of a character.
+// Escapes invalid UTF-8, since an error's text may have been cut in the middle of a character.
 nb::object Text(std::string_view text) {
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
 }
@@ -57,16 +57,16 @@ nb::list ToPython(const Tensors& tensors) {
   return arrays;
 }
 
-nb::tuple Facts(const client::Outputs& outputs) {
+nb::tuple ReplyInfo(const client::Outputs& outputs) {
   return nb::make_tuple(outputs.device, outputs.versions, outputs.repeated);
 }
 
-nb::tuple Facts(const client::Change& change) {
+nb::tuple ReplyInfo(const client::Change& change) {
   return nb::make_tuple(change.device, nb::list(), change.repeated);
 }
 
-nb::object ArraysAndFacts(const client::Outputs& outputs) {
-  return nb::make_tuple(ToPython(outputs.tensors), Facts(outputs));
+nb::object ArraysAndInfo(const client::Outputs& outputs) {
+  return nb::make_tuple(ToPython(outputs.tensors), ReplyInfo(outputs));
 }
 
 nb::dict ToPython(const client::TableInfo& info) {

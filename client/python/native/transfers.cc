@@ -6,7 +6,6 @@
 
 #include "client/python/native/arguments.h"
 #include "client/python/native/wait.h"
-#include "sparseops/progress.h"
 
 namespace sparseops::python {
 namespace {
@@ -58,7 +57,8 @@ nb::tuple ImportArray(const Client& client, handle name, handle source, const nb
   return Describe(Wait([&] { return client.ImportTable(table, rows, options); }));
 }
 
-// Runs a Python iterator of dicts of arrays during a Wait.
+// Reads an import's blocks from a Python iterator of dicts of arrays. The client calls it during a
+// Wait, so it takes the GIL itself, and stores an exception in `raised` for afterwards.
 class BlockIterator {
  public:
   BlockIterator(nb::object open, std::exception_ptr& raised)
@@ -88,7 +88,7 @@ class BlockIterator {
   std::exception_ptr& raised_;
   bool restart_ = true;
   nb::object iterator_;
-  std::optional<Arguments> arrays_;  // keeps those of the last block alive
+  std::optional<Arguments> arrays_;  // keeps the arrays of the last block alive
 };
 
 client::TableBlocks ReadHeader(const Arguments& args, handle name, handle header) {
@@ -108,7 +108,7 @@ client::TableBlocks ReadHeader(const Arguments& args, handle name, handle header
   return blocks;
 }
 
-// Each table is a name, a header, and a function that gives an iterator of its blocks.
+// Each source is a name, a header, and a function that returns an iterator of its blocks.
 nb::tuple ImportBlocks(const Client& client, const nb::list& sources, const nb::dict& given) {
   Arguments args("import_table");
   const client::ImportOptions options = ReadOptions(args, given);
@@ -145,16 +145,21 @@ void ExportTables(const Client& client, handle tables, handle target) {
   Wait([&] { return client.ExportTables(names, path, client::ProgressOnTerminal("exporting")); });
 }
 
+// Returns no names for None, which stands for all tables.
+std::vector<std::string> SomeOrAllTables(const Arguments& args, handle tables) {
+  if (tables.is_none()) return {};
+  std::vector<std::string> names = args.TableNames(tables);
+  if (names.empty()) args.Refuse("tables is empty; None stands for all");
+  return names;
+}
+
 nb::tuple Reshard(const Client& client, const Client& target, handle tables, bool replace,
                   handle request_id) {
   const Arguments args("reshard");
   client::ReshardOptions options = {.replace = replace,
                                     .request_id = args.TextOrEmpty("request_id", request_id),
                                     .progress = client::ProgressOnTerminal("resharding")};
-  if (!tables.is_none()) {
-    options.tables = args.TableNames(tables);
-    if (options.tables.empty()) args.Refuse("tables is empty; None stands for all");
-  }
+  options.tables = SomeOrAllTables(args, tables);
   return Describe(Wait([&] { return client.Reshard(target, options); }));
 }
 
@@ -167,10 +172,7 @@ nb::list RestoreShard(const Client& client, handle shard, handle source, handle 
   const std::string path = args.Path("path", source);
   client::RestoreOptions options = {.dry_run = dry_run,
                                     .progress = client::ProgressOnTerminal("restoring")};
-  if (!tables.is_none()) {
-    options.tables = args.TableNames(tables);
-    if (options.tables.empty()) args.Refuse("tables is empty; None stands for all");
-  }
+  options.tables = SomeOrAllTables(args, tables);
   nb::list restored;
   for (const auto& [name, export_step, step] :
        Wait([&] { return client.RestoreShard(index, path, options); })) {

@@ -6,7 +6,7 @@
 
 namespace sparseops::python {
 
-// Adds imports, exports and keys.
+// Adds the client's streaming methods: imports, exports, reshard, restore_shard and keys.
 void DefTransfers(nanobind::module_& module, nanobind::class_<client::Client>& client_type);
 
 }  // namespace sparseops::python

@@ -5,7 +5,7 @@
 namespace sparseops::python {
 namespace {
 
-// Of the thread's call in progress.
+// The Python state of this thread, while it has released the GIL.
 thread_local PyThreadState* waiting_thread = nullptr;
 
 }  // namespace
@@ -16,7 +16,8 @@ void RetakeGil() {
   try {
     PyEval_RestoreThread(waiting_thread);
   } catch (...) {
-    // Python is exiting and unwinds its daemon threads, which would abort in C++ frames.
+    // Python is exiting, and ends this daemon thread by unwinding it. That would abort the process
+    // in our C++ frames, so the thread stops here instead.
     while (true) pause();
   }
 }

@@ -1,4 +1,4 @@
-// Calls that let other Python threads run, and that a signal handler can interrupt.
+// Makes blocking calls that let other Python threads run, and that a signal handler can interrupt.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -9,10 +9,12 @@
 
 namespace sparseops::python {
 
+// A thread calls these two in turn.
 void ReleaseGil();
 void RetakeGil();
 
-// For ClientOptions::interrupted, during a Wait.
+// Runs Python's signal handlers during a Wait, and returns whether one raised an exception. It is
+// meant for ClientOptions::interrupted.
 bool SignalHandlerRaised();
 
 // Makes a call without the GIL, and returns its value or raises its error.

@@ -1,4 +1,5 @@
-// Programs: lookups, ops and updates that the server runs in one call.
+// A program is a list of lookups, ops and updates that the server runs in one call. Build it once
+// with a ProgramBuilder, and run it with Client::Run.
 #pragma once
 
 #include <memory>
@@ -9,12 +10,18 @@
 
 #include "sparseops/types.h"
 
+namespace sparseops::api {
+struct ProgramStep;
+}
+
 namespace sparseops::client {
 
 class Operand;
+struct BuiltProgram;
 struct ProgramDraft;
 
-// Stands for a tensor that exists when the program runs. An operator adds the op of its meaning.
+// Stands for a tensor that will exist when the program runs. Using an operator on it adds the
+// matching op to its builder, so it is for the builder's thread.
 class Value {
  public:
   friend Value operator+(const Operand& a, const Operand& b) { return Binary("add", a, b); }
@@ -53,10 +60,10 @@ template <typename T>
 concept TensorNumber = std::is_arithmetic_v<T> && kDTypeOf<T>
 != DType{};
 
-// A value or a constant. A number has the dtype of its C++ type, so float32 values go with 2.0f.
+// A value or a constant. A number has the dtype of its C++ type, so write 2.0f with float32 values.
 class Operand {
  public:
-  // NOLINTBEGIN(google-explicit-constructor): converting is what it is for.
+  // NOLINTBEGIN(google-explicit-constructor): it exists to be converted to.
   Operand(Value value) : value_(std::move(value)) {}
   Operand(Tensor constant) : constant_(std::move(constant)) {}
   template <TensorNumber Number>
@@ -76,7 +83,7 @@ struct NamedOperand {
   Operand operand;
 };
 
-// As Batch.
+// A Batch whose tensors are operands.
 struct ProgramBatch {
   std::vector<Feature> features;
   Operand keys;
@@ -85,6 +92,7 @@ struct ProgramBatch {
   std::optional<Operand> weights;
 };
 
+// The options of a lookup and of an update, as in LookupOptions and UpdateOptions.
 struct LookupStep {
   std::optional<Missing> missing;  // without it, each table's default
   DType dtype = DType::kFloat32;
@@ -95,25 +103,22 @@ struct UpdateStep {
   bool in_order = false;
 };
 
-// For Client::Run. It is tied to no client, and any number of threads may run it at once.
+// A finished program. It is tied to no client or builder, and any number of threads may run it at
+// once. Its copies share their contents.
 class Program {
  private:
-  friend class Planner;
+  template <template <typename> class Result>
+  friend class Calls;
   friend class ProgramBuilder;
 
-  Program() = default;
+  explicit Program(std::shared_ptr<const BuiltProgram> built) : built_(std::move(built)) {}
 
-  std::string encoded_;  // the request's steps and outputs
-  std::vector<std::string> inputs_;
-  std::vector<NamedTensor> constants_;
-  size_t outputs_ = 0;
-  bool uses_tables_ = false;
-  bool updates_ = false;
+  std::shared_ptr<const BuiltProgram> built_;
 };
 
-// Each call adds a step, and means what the client's call of that name does. Constants are copied.
-// Mistakes in building are reported by Build; the server checks the rest at each run. For one
-// thread.
+// Builds a program step by step. Op, Lookup and Update each add a step that does what the client's
+// call of that name does. Constants are copied. Build reports the first mistake in building, and
+// the server checks the rest at each run. It is for one thread.
 class ProgramBuilder {
  public:
   ProgramBuilder();
@@ -121,15 +126,15 @@ class ProgramBuilder {
   Value Input(const std::string& name);
   Value Constant(const Tensor& tensor);
 
-  // The op's first output, or its first `outputs`.
+  // These return the op's first output, or its first `outputs` outputs.
   Value Op(const std::string& op, const std::vector<NamedOperand>& inputs,
            const Attributes& attributes = {});
   std::vector<Value> Op(const std::string& op, const std::vector<NamedOperand>& inputs,
                         const Attributes& attributes, size_t outputs);
 
-  // A row for each key.
+  // Returns a row for each key.
   Value Lookup(const std::string& table, const Operand& keys, const LookupStep& options = {});
-  // One output; or, if any pooling is kNone, one for each feature.
+  // Returns one output, or one for each feature if any feature's pooling is kNone.
   std::vector<Value> Lookup(const ProgramBatch& batch, const LookupStep& options = {});
 
   // Updates run after all other steps, so a table cannot be looked up after its update.
@@ -145,6 +150,9 @@ class ProgramBuilder {
 
   Value NewValue();
   std::string NameOf(const Operand& operand);
+  // Gives a step its inputs, and returns new values for its first `outputs` outputs.
+  std::vector<Value> Bind(api::ProgramStep& step, const std::vector<NamedOperand>& inputs,
+                          size_t outputs);
 
   std::shared_ptr<ProgramDraft> draft_;
 };
