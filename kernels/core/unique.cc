@@ -9,9 +9,10 @@
 namespace sparseops {
 namespace {
 
-// `Entry` holds 1 + a position in `values`, or 0 for a free slot.
+// Uses a hash table with linear probing. A bucket's `Entry` is 1 plus a position in `values`, or 0
+// if the bucket is free. `inverse` holds each key's first bucket until the key has been looked up.
 template <typename Entry>
-absl::StatusOr<UniqueKeys> UniqueWith(std::span<const int64_t> keys, size_t slots) {
+absl::StatusOr<UniqueKeys> UniqueWith(std::span<const int64_t> keys, size_t buckets) {
   constexpr size_t kAhead = sizeof(Entry) > 2 ? 32 : 16;
   constexpr size_t kKeysPerCheck = 1 << 18;
   const size_t size = keys.size();
@@ -19,27 +20,28 @@ absl::StatusOr<UniqueKeys> UniqueWith(std::span<const int64_t> keys, size_t slot
   int64_t* const values = unique.values.data();
   uint32_t* const inverse = unique.inverse.data();
 
-  std::vector<Entry> table(slots);
+  std::vector<Entry> table(buckets);
   const SlotHash hash;
-  for (size_t i = 0; i < size; ++i) inverse[i] = hash(keys[i], slots);
+  for (size_t i = 0; i < size; ++i) inverse[i] = hash(keys[i], buckets);
 
-  // Whether a key is new is unpredictable in real traffic, so only a collision takes a branch:
-  // each key is put in the next free position, where it finds itself if its slot is free.
+  // In real traffic it is unpredictable whether a key is new, so only a collision takes a branch.
+  // Each key is first appended to `values`. A free bucket is read as pointing to that position, so
+  // a new key matches itself.
   uint32_t found = 0;
   for (size_t i = 0; i < size; ++i) {
     if (i + kAhead < size) __builtin_prefetch(&table[inverse[i + kAhead]]);
     if constexpr (sizeof(Entry) > 2) {
       if (i % kKeysPerCheck == 0) RETURN_IF_ERROR(WorkScope::Check());
-      // With so many keys the values, too, are beyond the cache.
+      // With this many keys, `values` does not fit in the cache either.
       if (i + kAhead < size) __builtin_prefetch(values + table[inverse[i + kAhead / 2]]);
     }
     const int64_t key = keys[i];
     values[found] = key;
-    for (size_t slot = inverse[i];; slot = slot + 1 < slots ? slot + 1 : 0) {
-      const uint32_t is_new = table[slot] == 0;
-      const uint32_t entry = table[slot] | ((found + 1) & -is_new);
+    for (size_t bucket = inverse[i];; bucket = bucket + 1 < buckets ? bucket + 1 : 0) {
+      const uint32_t is_new = table[bucket] == 0;
+      const uint32_t entry = table[bucket] | ((found + 1) & -is_new);
       if (values[entry - 1] == key) [[likely]] {
-        table[slot] = static_cast<Entry>(entry);
+        table[bucket] = static_cast<Entry>(entry);
         inverse[i] = entry - 1;
         found += is_new;
         break;
@@ -56,7 +58,7 @@ absl::StatusOr<UniqueKeys> UniqueWith(std::span<const int64_t> keys, size_t slot
 }  // namespace
 
 UniqueKeys Unique(std::span<const int64_t> keys) {
-  const WorkScope::Uninterruptible whole;
+  const WorkScope::Uninterruptible uninterruptible;
   return *TryUnique(keys);
 }
 

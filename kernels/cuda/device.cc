@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <chrono>
-#include <condition_variable>
 #include <deque>
-#include <mutex>
 
+#include "absl/base/thread_annotations.h"
+#include "absl/synchronization/mutex.h"
 #include "kernels/cuda/copy.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/runtime/pool_stats.h"
@@ -14,32 +14,35 @@ namespace sparseops {
 namespace cuda {
 namespace {
 
+// One call's lease of a Workspace. Each method first selects the GPU, because the calling thread
+// may have used another one since.
 class CudaStream final : public Stream {
  public:
-  CudaStream(Context& context, Slot& slot, std::function<void()> give_back)
-      : context_(context), slot_(slot), give_back_(std::move(give_back)) {}
+  CudaStream(Context& context, Workspace& workspace, std::function<void()> release)
+      : context_(context), workspace_(workspace), release_(std::move(release)) {}
 
+  // The workspace is released even if the device is lost, so that waiting threads wake up.
   ~CudaStream() override {
-    context_.Enter().IgnoreError();  // a lost device's slot goes back too, to wake those who wait
-    slot_.Reset();
-    give_back_();
+    context_.Enter().IgnoreError();
+    workspace_.Reset();
+    release_();
   }
 
   absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) override {
     RETURN_IF_ERROR(context_.Enter());
-    return slot_.Allocate(dtype, std::move(shape));
+    return workspace_.Allocate(dtype, std::move(shape));
   }
   absl::StatusOr<Tensor> Import(const Tensor& tensor) override {
     RETURN_IF_ERROR(context_.Enter());
-    return slot_.Import(tensor);
+    return workspace_.Import(tensor);
   }
   absl::StatusOr<Tensor> Export(const Tensor& tensor) override {
     RETURN_IF_ERROR(context_.Enter());
-    return slot_.Export(tensor);
+    return workspace_.Export(tensor);
   }
   absl::Status Finish() override {
     RETURN_IF_ERROR(context_.Enter());
-    return slot_.Finish();
+    return workspace_.Finish();
   }
 
   absl::Status Copy(const CopyJob& job) override { return Run(PrepareCopy, job); }
@@ -59,23 +62,24 @@ class CudaStream final : public Stream {
   template <typename Prepare, typename Job>
   absl::Status Run(Prepare prepare, const Job& job) {
     RETURN_IF_ERROR(context_.Enter());
-    return slot_.Run(prepare(job, slot_));
+    return workspace_.Run(prepare(job, workspace_));
   }
 
   Context& context_;
-  Slot& slot_;
-  std::function<void()> give_back_;
+  Workspace& workspace_;
+  std::function<void()> release_;
 };
 
+// One GPU, with a fixed pool of workspaces that calls lease in turn. It is thread-safe.
 class CudaDevice final : public Device {
  public:
-  // Tables cannot take the whole budget, or no call could run on them.
+  // Tables get only part of the limit, since calls need the rest for their scratch memory.
   CudaDevice(int index, int64_t limit)
       : context_(index, limit),
         rows_budget_(limit - std::min(limit / 8, int64_t{2} << 30),
                      "the tables' share of --device-memory-limit") {}
 
-  ~CudaDevice() override { stream_pool_stats.streams -= std::ssize(slots_); }
+  ~CudaDevice() override { stream_pool_stats.streams -= std::ssize(workspaces_); }
 
   absl::Status Start(const CudaOptions& options) {
     const int64_t share = context_.memory_limit() / options.streams;
@@ -85,8 +89,9 @@ class CudaDevice final : public Device {
     ASSIGN_OR_RETURN(zeroing_stream_, context_.CreateStream());
     for (int i = 0; i < options.streams; ++i) {
       ASSIGN_OR_RETURN(Staging staging, Staging::Create(context_, buffer_bytes));
-      idle_.push_back(
-          &slots_.emplace_back(context_, std::move(staging), arena, [this] { FreeIdleMemory(); }));
+      const absl::MutexLock lock(&mutex_);
+      idle_.push_back(&workspaces_.emplace_back(context_, std::move(staging), arena,
+                                                [this] { FreeIdleMemory(); }));
       ++stream_pool_stats.streams;
     }
     return absl::OkStatus();
@@ -112,14 +117,15 @@ class CudaDevice final : public Device {
 
   absl::StatusOr<std::unique_ptr<Stream>> Lease() override {
     RETURN_IF_ERROR(Health());
-    Slot& slot = TakeSlot();
-    auto stream = std::make_unique<CudaStream>(context_, slot, [this, &slot] { GiveBack(slot); });
+    Workspace& workspace = Acquire();
+    auto stream = std::make_unique<CudaStream>(context_, workspace,
+                                               [this, &workspace] { Release(workspace); });
     RETURN_IF_ERROR(Health());
     return stream;
   }
 
  private:
-  // Uses no slot, because the caller may already hold the last one.
+  // This uses a stream of its own, because the caller may already hold the last workspace.
   absl::StatusOr<Memory> AllocateZeroed(int64_t bytes) {
     absl::StatusOr<Memory> memory = context_.Allocate(bytes);
     if (absl::IsResourceExhausted(memory.status())) {
@@ -134,41 +140,42 @@ class CudaDevice final : public Device {
     return memory;
   }
 
-  // The slot used last goes out first, since its scratch is likeliest to fit.
-  Slot& TakeSlot() {
-    std::unique_lock lock(mutex_);
+  // Waits for an idle workspace. It takes the one that was released last, whose cached memory is
+  // the likeliest to fit the next call.
+  Workspace& Acquire() ABSL_LOCKS_EXCLUDED(mutex_) {
+    const absl::MutexLock lock(&mutex_);
     if (idle_.empty()) {
       const auto start = std::chrono::steady_clock::now();
-      slot_returned_.wait(lock, [this] { return !idle_.empty(); });
+      while (idle_.empty()) workspace_returned_.Wait(&mutex_);
       stream_pool_stats.wait_nanoseconds +=
           std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
     }
     ++stream_pool_stats.in_use;
-    Slot* slot = idle_.back();
+    Workspace* workspace = idle_.back();
     idle_.pop_back();
-    return *slot;
+    return *workspace;
   }
 
-  void GiveBack(Slot& slot) {
-    const std::lock_guard lock(mutex_);
-    idle_.push_back(&slot);
+  void Release(Workspace& workspace) ABSL_LOCKS_EXCLUDED(mutex_) {
+    const absl::MutexLock lock(&mutex_);
+    idle_.push_back(&workspace);
     --stream_pool_stats.in_use;
-    slot_returned_.notify_one();
+    workspace_returned_.Signal();
   }
 
-  void FreeIdleMemory() {
-    const std::lock_guard lock(mutex_);
-    for (Slot* slot : idle_) slot->FreeUnused();
+  void FreeIdleMemory() ABSL_LOCKS_EXCLUDED(mutex_) {
+    const absl::MutexLock lock(&mutex_);
+    for (Workspace* workspace : idle_) workspace->FreeUnused();
   }
 
   Context context_;
   MemoryBudget rows_budget_;
   StreamHandle zeroing_stream_;
-  std::deque<Slot> slots_;
+  std::deque<Workspace> workspaces_;
 
-  std::mutex mutex_;
-  std::condition_variable slot_returned_;
-  std::vector<Slot*> idle_;
+  absl::Mutex mutex_;
+  absl::CondVar workspace_returned_;
+  std::vector<Workspace*> idle_ ABSL_GUARDED_BY(mutex_);
 };
 
 template <typename... Pieces>
@@ -222,7 +229,7 @@ absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(const CudaOptions& option
   if (options.streams < 1) return Invalid("streams = ", options.streams, " must be at least 1");
   RETURN_IF_ERROR(cuda::FindGpu(options.index));
   ASSIGN_OR_RETURN(const int64_t free, cuda::StartGpu(options.index));
-  // The rest is for the driver, which loads each kernel when it is first launched.
+  // A tenth is left for the driver, which loads each kernel when it is first launched.
   const int64_t limit = options.memory_limit.value_or(free - free / 10);
   auto device = std::make_unique<cuda::CudaDevice>(options.index, limit);
   if (const absl::Status status = device->Start(options); !status.ok()) {

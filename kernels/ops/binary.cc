@@ -13,6 +13,7 @@ std::string_view SubtractionAdvice(std::span<const DType> dtypes) {
   return bools == 1 ? "to invert a bool tensor, use logical_not" : "";
 }
 
+// Refuses an integer divisor that contains a zero.
 absl::Status CheckDivisor(const OpCall& call, const Broadcast& broadcast) {
   if (!kIntegerTypes.contains(call.Input("b").dtype()) || broadcast.layout().size == 0) {
     return absl::OkStatus();
@@ -26,10 +27,7 @@ absl::Status CheckDivisor(const OpCall& call, const Broadcast& broadcast) {
     return b.size();
   });
   if (zero == b.size()) return absl::OkStatus();
-  Shape position(b.rank());
-  for (int axis = 0; axis < b.rank(); ++axis) {
-    position[axis] = zero / b.size(axis + 1) % b.dim(axis);
-  }
+  const Shape position = PositionOf(b, zero);
   return Invalid("b", b.rank() == 0 ? "" : ToString(position), " = 0: integer division by zero");
 }
 

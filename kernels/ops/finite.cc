@@ -7,12 +7,13 @@
 namespace sparseops {
 namespace {
 
-// The proofs rest on rounding. Adding less than 2^103 to a finite float32 leaves it finite, and
-// more generally, adding less than B / 2^25 cannot take it past a power of two B. So an accumulator
-// needs no bound, and the other bounds do not creep up from one step to the next.
+// The proofs in BoundSteps rely on rounding. Adding less than 2^103 to a finite float32 leaves it
+// finite. More generally, adding less than B / 2^25 cannot take it past a power of two B. So an
+// accumulator needs no bound, and the other bounds do not grow from one step to the next.
 constexpr double kHarmless = 0x1p100;
 
-// This is also the least gradient whose square overflows, so no accepted one takes Adam past it.
+// This is also the smallest gradient whose square overflows, so no accepted gradient takes Adam's
+// velocity past it.
 constexpr double kMaxVelocity = 0x1p64;
 
 double PowerOfTwoFrom(double x) { return std::exp2(std::ceil(std::log2(x))); }
@@ -40,13 +41,14 @@ void StepRecord(const StepConstants<float>& constants, std::span<const float> gr
   } else {
     for (size_t i = 0; i < dim; ++i) {
       float slots[kMaxSlots];
-      for (int s = 0; s < Rule::kSlots; ++s) slots[s] = record[(s + 1) * dim + i];
+      for (int s = 0; s < Rule::kColumnSlots; ++s) slots[s] = record[(s + 1) * dim + i];
       Rule::Step(constants, gradient[i], record[i], slots);
-      for (int s = 0; s < Rule::kSlots; ++s) record[(s + 1) * dim + i] = slots[s];
+      for (int s = 0; s < Rule::kColumnSlots; ++s) record[(s + 1) * dim + i] = slots[s];
     }
   }
 }
 
+// Returns an error that names the first bad value. There must be one.
 absl::Status RefuseFirst(std::span<const float> values, bool (*is_bad)(float),
                          std::string_view why) {
   const auto bad = std::ranges::find_if(values, is_bad);
@@ -115,25 +117,26 @@ std::optional<Bounds> BoundSteps(const StepPlan& plan, int64_t dim, double gradi
                                  Bounds before) {
   if (std::isinf(before.weight)) return std::nullopt;
   const StepConstants<double> c = plan.constants.As<float>().As<double>();
-  const double push = c.lr * gradient;
+  const double descent = c.lr * gradient;
   const double square = gradient * gradient;
   Bounds after = {.weight = FLT_MAX, .velocity = before.velocity};
   bool proven = false;
   switch (plan.rule) {
     case StepRule::kSgd:
-      proven = AreHarmless({gradient, push});
+      proven = AreHarmless({gradient, descent});
       break;
     case StepRule::kMomentum:
     case StepRule::kNesterov:
-      after.velocity = PowerOfTwoFrom(std::max(before.velocity, push * 0x1p26));
+      after.velocity = PowerOfTwoFrom(std::max(before.velocity, descent * 0x1p26));
       proven = c.momentum <= 1 && AreHarmless({gradient});
       break;
     case StepRule::kAdagrad:  // a weight moves by at most 2 * lr
-      proven = c.eps >= kLeastEps && AreHarmless({square, push, c.lr});
+      proven = c.eps >= kLeastEps && AreHarmless({square, descent, c.lr});
       break;
     case StepRule::kRowwiseAdagrad: {
-      // A weight whose decay is twice the gradient grows by at most 2 * lr * sqrt(dim). In a
-      // smaller one the two may cancel, and the rate may then be as high as lr / eps.
+      // If a weight's decay term is at least twice the gradient, the weight grows by at most 2 * lr
+      // * sqrt(dim). For a smaller weight the two may cancel, and the rate may then be as high as
+      // lr / eps.
       const double decay = c.weight_decay;
       const double rate = c.lr / std::max(c.eps, kLeastEps);
       const double cancelled = decay > 0 ? 4 * gradient * (1 / decay + rate) : 0;

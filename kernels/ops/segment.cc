@@ -9,7 +9,7 @@
 namespace sparseops {
 namespace {
 
-// Runs `job` into a new output, already admitted.
+// Runs `job` into a new output, which the caller has already reserved.
 absl::StatusOr<Tensors> PoolInto(Stream& stream, PoolJob job, DType dtype, const Shape& shape) {
   ASSIGN_OR_RETURN(Tensor output, stream.Allocate(Widen(job.dtype), shape));
   job.out = RowsOf(output);
@@ -26,7 +26,7 @@ absl::StatusOr<Tensors> SegmentSumCsr(OpCall& call) {
       Offsets::FromScaledBoundaries("csr_seg", csr_seg, call.attributes().Int("batch_size"),
                                     {"values", call.Input("values").size()}));
   const Bags segments = offsets.bags();
-  RETURN_IF_ERROR(call.Admit(dtype, {segments.size()}));
+  RETURN_IF_ERROR(call.ReserveOutput(dtype, {segments.size()}));
 
   ASSIGN_OR_RETURN(const Tensor values, call.OnDevice("values"));
   const RowList all = RowList::Consecutive(RowsOf(values.Reshaped({values.size()})), values.size());
@@ -52,7 +52,7 @@ absl::StatusOr<Tensors> SegmentReduce(OpCall& call) {
   if (shape.empty()) return Invalid("data has shape [], but needs at least one dim");
   ASSIGN_OR_RETURN(const Offsets offsets, ReadSegments(call));
   shape[0] = offsets.bags().size();
-  RETURN_IF_ERROR(call.Admit(dtype, shape));
+  RETURN_IF_ERROR(call.ReserveOutput(dtype, shape));
 
   const std::string& reduce = call.attributes().String("reduce");
   const BagSet segments({.bags = offsets.bags(),
@@ -83,7 +83,7 @@ absl::StatusOr<Shape> UnsortedSumShape(const OpCall& call) {
 absl::StatusOr<Tensors> UnsortedSegmentSum(OpCall& call) {
   const DType dtype = call.Input("data").dtype();
   ASSIGN_OR_RETURN(const Shape shape, UnsortedSumShape(call));
-  RETURN_IF_ERROR(call.Admit(dtype, shape));
+  RETURN_IF_ERROR(call.ReserveOutput(dtype, shape));
   ASSIGN_OR_RETURN(const Tensor segment_ids, call.Indices("segment_ids"));
   const auto ids = segment_ids.span<const int64_t>();
   const auto past =
@@ -95,7 +95,7 @@ absl::StatusOr<Tensors> UnsortedSegmentSum(OpCall& call) {
                                            dtype == DType::kUInt8 ? DType::kInt32 : dtype));
   const int64_t dim = data.size(segment_ids.rank());
   const Strided rows = Strided::Over(data.data(), dim * SizeOf(data.dtype()));
-  // With no columns the segments are not even listed: there may be very many.
+  // An empty output can have a huge number of segments, so they are not listed.
   if (dim == 0) return PoolInto(call.stream(), {.dtype = dtype, .dim = 0}, dtype, shape);
 
   // The rows of negative ids go to a first group, which is left out.

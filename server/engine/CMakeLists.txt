@@ -4,6 +4,7 @@ sparseops_library(sparseops_engine
     alter.cc
     arguments.cc
     batch.cc
+    catalog_change.cc
     engine.cc
     engine_tables.cc
     engine_transfers.cc
@@ -12,11 +13,9 @@ sparseops_library(sparseops_engine
     fingerprints.cc
     import.cc
     lookup.cc
-    placement.cc
     program.cc
     replay.cc
     rows.cc
-    snapshotter.cc
     step_check.cc
     update.cc
-  LINK sparseops_durability sparseops_cpu spdlog::spdlog)
+  LINK sparseops_durability)
