@@ -5,6 +5,7 @@ sparseops_library(sparseops_wire
     convert.cc
     envelope.cc
     region.cc
+    slices.cc
   LINK sparseops_core sparseops_proto)
 
 sparseops_library(sparseops_messages SOURCES messages.cc LINK sparseops_api sparseops_wire)
