@@ -4,5 +4,6 @@ sparseops_library(sparseops_api
     checked_batch.cc
     checks.cc
     initializer.cc
+    parsed_defaults.cc
     table_spec.cc
   LINK sparseops_ops)

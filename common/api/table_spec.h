@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "common/api/initializer.h"
-#include "kernels/ops/lookup_defaults.h"
+#include "common/api/parsed_defaults.h"
 #include "kernels/ops/optimizer.h"
 #include "kernels/ops/row_format.h"
 

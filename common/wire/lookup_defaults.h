@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "kernels/ops/lookup_defaults.h"
+#include "common/api/parsed_defaults.h"
 #include "sparseops/v1/table.pb.h"
 
 namespace sparseops {

@@ -10,7 +10,6 @@ sparseops_library(sparseops_ops
     embedding_call.cc
     finite.cc
     jagged.cc
-    lookup_defaults.cc
     map.cc
     op.cc
     optimizer.cc

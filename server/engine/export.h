@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "server/engine/transfer.h"
+#include "common/api/transfer.h"
 #include "server/tables/streams.h"
 #include "server/tables/table_cut.h"
 

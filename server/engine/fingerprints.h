@@ -9,8 +9,8 @@
 #include <span>
 
 #include "common/api/requests.h"
+#include "common/api/transfer.h"
 #include "server/durability/ledger.h"
-#include "server/engine/transfer.h"
 #include "server/tables/catalog.h"
 
 namespace sparseops {

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "server/engine/transfer.h"
+#include "common/api/transfer.h"
 #include "server/tables/builder.h"
 #include "server/tables/placement.h"
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/api/requests.h"
+#include "common/api/transfer.h"
 #include "kernels/ops/op.h"
-#include "server/engine/transfer.h"
 #include "server/tables/table.h"
 #include "sparseops/v1/service.pb.h"
 

@@ -1,4 +1,4 @@
-#include "kernels/ops/lookup_defaults.h"
+#include "common/api/parsed_defaults.h"
 
 #include <algorithm>
 #include <span>
