@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 set(programs sparseops-server sparseops_cli)
-# So that libraries outside the system's folders, such as a conda environment's, are still found.
+# This lets them find libraries outside the system's folders, such as a conda environment's.
 set_target_properties(${programs} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 if(SKBUILD)
@@ -43,7 +43,9 @@ add_library(sparseops::client ALIAS sparseops_client)
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/sparseops)
 install(TARGETS ${libraries} EXPORT sparseops COMPONENT library
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY client/cpp/include/ kernels/core/include/ TYPE INCLUDE COMPONENT library)
+install(DIRECTORY
+  client/cpp/include/ common/api/include/ kernels/base/include/ kernels/core/include/
+  TYPE INCLUDE COMPONENT library)
 install(EXPORT sparseops NAMESPACE sparseops:: FILE sparseopsTargets.cmake DESTINATION ${package}
   COMPONENT library)
 write_basic_package_version_file(sparseopsConfigVersion.cmake COMPATIBILITY SameMinorVersion)

@@ -47,6 +47,7 @@ absl::Status Run(std::span<char* const> words) {
 int Main(std::span<char* const> words) {
   std::setlocale(LC_CTYPE, "C.UTF-8");  // so that wcwidth knows the widths of characters
   CatchSignals();
+  client::TuneProcess();
   const absl::Status status = Run(words);
   if (const int signal = CaughtSignal()) {
     // Dying of the signal tells a shell to stop its script too. A container's process 1 survives

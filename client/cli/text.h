@@ -10,7 +10,7 @@
 
 #include "kernels/base/status.h"
 #include "kernels/base/text.h"
-#include "sparseops/attribute.h"
+#include "sparseops/tensor.h"
 
 namespace sparseops::cli {
 

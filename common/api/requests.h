@@ -11,7 +11,7 @@
 #include "common/api/expectation.h"
 #include "common/api/table_spec.h"
 #include "kernels/ops/pool.h"
-#include "sparseops/attribute.h"
+#include "sparseops/tensor.h"
 
 namespace sparseops {
 

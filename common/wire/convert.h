@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "kernels/base/status.h"
-#include "sparseops/attribute.h"
+#include "sparseops/tensor.h"
 #include "sparseops/v1/tensor.pb.h"
 
 namespace sparseops {

@@ -9,22 +9,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-
-#define RETURN_IF_ERROR(expression)                                         \
-  do {                                                                      \
-    if (absl::Status status_ = (expression); !status_.ok()) return status_; \
-  } while (false)
-
-#define SPARSEOPS_JOIN_(a, b) a##b
-#define SPARSEOPS_JOIN(a, b) SPARSEOPS_JOIN_(a, b)
-// NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
-#define SPARSEOPS_ASSIGN_OR_RETURN(result, target, ...) \
-  auto result = (__VA_ARGS__);                          \
-  if (!result.ok()) return std::move(result).status();  \
-  target = *std::move(result)
-// NOLINTEND(bugprone-macro-parentheses)
-#define ASSIGN_OR_RETURN(target, ...) \
-  SPARSEOPS_ASSIGN_OR_RETURN(SPARSEOPS_JOIN(result_, __LINE__), target, __VA_ARGS__)
+#include "sparseops/status_macros.h"
 
 namespace sparseops {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "sparseops/half.h"
+#include "sparseops/dtype.h"
 
 namespace sparseops {
 

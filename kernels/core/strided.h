@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "sparseops/host_device.h"
+#include "sparseops/dtype.h"
 
 namespace sparseops {
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "kernels/base/status.h"
-#include "sparseops/attribute.h"
+#include "sparseops/tensor.h"
 
 namespace sparseops {
 

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "kernels/rules/convert.h"
-#include "sparseops/attribute.h"
+#include "sparseops/tensor.h"
 
 namespace sparseops {
 

@@ -37,12 +37,6 @@ struct OptimizerDef {
 
 absl::StatusOr<const OptimizerDef*> FindOptimizer(std::string_view name);
 
-// An optimizer's kind and some of its settings, not yet checked.
-struct OptimizerSettings {
-  std::string name;
-  Attributes settings;
-};
-
 // An optimizer whose settings have been checked. It is an immutable value, so threads may share it.
 // The state of training is in the slots of the rows, not here.
 class Optimizer {

@@ -13,7 +13,7 @@
 #include <type_traits>
 
 #include "kernels/core/dtype.h"
-#include "sparseops/host_device.h"
+#include "sparseops/dtype.h"
 
 namespace sparseops::scalar {
 

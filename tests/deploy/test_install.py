@@ -7,7 +7,7 @@ import tomllib
 
 import manual
 import pytest
-from commands import BUILD, HERE, ROOT, VERSION, run
+from commands import BUILD, HERE, ROOT, VERSION, attempt, run
 
 import sparseops as so
 
@@ -25,20 +25,79 @@ def installed_server(prefix, monkeypatch):
     monkeypatch.setenv("SPARSEOPS_SERVER", str(prefix / "bin/sparseops-server"))
 
 
+def code_blocks(page, language):
+    text = (ROOT / "docs" / page).read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```$", text, re.M | re.S)
+
+
+@pytest.fixture(scope="module")
+def project(prefix, tmp_path_factory):
+    """The build folder of the manual's CMake project, which also has the program in consumer/."""
+    source = tmp_path_factory.mktemp("project")
+    (cmake,) = code_blocks("cpp.md", "cmake")
+    main, fragment = code_blocks("cpp.md", "cpp")
+    (program,) = code_blocks("programs.md", "cpp")
+    cmake += f"""
+        add_executable(consumer {HERE / "consumer/main.cc"})
+        target_include_directories(consumer PRIVATE .)
+        target_link_libraries(consumer PRIVATE sparseops::client)
+    """
+    files = {"CMakeLists.txt": cmake, "main.cc": main, "async.inc": fragment, "program.inc": program}
+    for name, text in files.items():
+        (source / name).write_text(text)
+    build = source / "build"
+    run("cmake", "-G", "Ninja", "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", build)
+    return build
+
+
 @pytest.mark.usefixtures("installed_server")
-def test_a_cmake_project_trains_and_looks_up(prefix, tmp_path):
-    source = HERE / "consumer"
-    run("cmake", "-G", "Ninja", "-S", source, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
-    run("cmake", "--build", tmp_path)
+def test_the_manuals_first_program_trains_and_looks_up(prefix, project):
     with so.serve(ephemeral=True) as server:
-        assert run(tmp_path / "consumer", server.address).split() == ["2", "1", "1", "1"]
+        assert run(project / "example", server.address).split() == ["2", "1", "1", "1"]
         assert "ads" in run(prefix / "bin/sparseops", "tables", "--address", server.address)
 
 
-def test_the_manual_gives_that_projects_cmake_lines():
-    lines = manual.take("install.md", "find_package").replace("your_program", "consumer")
-    project = (HERE / "consumer/CMakeLists.txt").read_text()
-    assert set(lines.splitlines()) <= set(project.splitlines())
+def test_the_manuals_fragments_run(project):
+    with so.serve(ephemeral=True) as server:
+        lines = run(project / "consumer", server.address).splitlines()
+    assert lines[:3] == ["best score 24", "trained on 0", "next row 2"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--tune"]])
+def test_the_client_changes_its_process_only_when_asked(project, flags):
+    with so.serve(ephemeral=True) as server:
+        result = attempt(project / "consumer", server.address, *flags)
+    assert result.returncode == 0, result.stderr
+    untouched = not flags
+    assert ("large blocks are mapped" in result.stdout) == untouched
+    assert ("Potential Mutex deadlock" in result.stderr) == untouched
+
+
+def installed_headers(prefix):
+    folder = prefix / "include"
+    return {str(file.relative_to(folder)): file.read_text() for file in folder.rglob("*.*")}
+
+
+def test_the_headers_include_only_each_other_abseil_and_the_standard_library(prefix):
+    headers = installed_headers(prefix)
+    names = ["api", "client", "dtype", "program", "status_macros", "tensor", "types"]
+    assert sorted(headers) == [f"sparseops/{name}.h" for name in names]
+    for text in headers.values():
+        for name in re.findall(r'^\s*#\s*include\s*[<"](.+)[>"]', text, re.M):
+            assert name in headers or name.startswith("absl/") or re.fullmatch("[a-z_]+", name)
+
+
+def test_only_the_opt_in_header_has_macros_without_our_prefix(prefix):
+    headers = installed_headers(prefix)
+    unprefixed = {
+        (header, macro)
+        for header, text in headers.items()
+        for macro in re.findall(r"^\s*#\s*define\s+(?!SPARSEOPS_)(\w+)", text, re.M)
+    }
+    opt_in = "sparseops/status_macros.h"
+    assert unprefixed == {(opt_in, "RETURN_IF_ERROR"), (opt_in, "ASSIGN_OR_RETURN")}
+    assert [header for header, text in headers.items() if f'"{opt_in}"' in text] == []
 
 
 def test_the_cmake_package_does_not_name_the_checkout(prefix):

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "kernels/backend/device.h"
-#include "sparseops/attribute.h"
+#include "sparseops/tensor.h"
 
 namespace sparseops {
 

@@ -13,6 +13,8 @@
 #include <set>
 #include <thread>
 
+#include "kernels/base/status.h"
+
 namespace sparseops::client {
 namespace {
 

@@ -1,32 +1,70 @@
-// Usage: consumer ADDRESS. Uses the installed library for an update, and prints a lookup.
+// Usage: consumer ADDRESS [--tune]. A program outside the source tree that uses the installed
+// client. It runs the manual's C++ fragments, which test_install.py writes to the .inc files, and
+// then shows what the client has done to its process.
+#include <malloc.h>
+
 #include <iostream>
 
+#include "absl/synchronization/mutex.h"
 #include "sparseops/client.h"
-#include "sparseops/progress.h"
+#include "sparseops/status_macros.h"
 
-namespace sparseops::client {
+using namespace sparseops;
+using namespace sparseops::client;
 
-absl::Status TrainAndLookUp(const std::string& address) {
+namespace {
+
+void Train(const Outputs& outputs) { std::cout << "trained on " << outputs.tensors.size() << '\n'; }
+
+absl::Status RunFragments(const std::string& address) {
   ASSIGN_OR_RETURN(const Client client, Client::Connect(address));
-  const TableSpec spec = {.dim = 2, .optimizer = Optimizer{"sgd", {{"lr", 0.5}}}};
-  RETURN_IF_ERROR(client.CreateTable("ads", spec).status());
+  std::vector<float> rows(12);
+  for (int i = 0; i < 12; ++i) rows[i] = static_cast<float>(i + 1);
+  for (const char* table : {"items", "users"}) {
+    RETURN_IF_ERROR(
+        client.ImportTable(table, Matrix::RowMajor(rows.data(), 12, 1), {.replace = true})
+            .status());
+  }
 
-  const Feature features[] = {{"ads", Pooling::kSum}};
-  const Batch batch = {.features = features,
-                       .keys = Tensor::Of<int64_t>({7, 9, 9}),
-                       .lengths = Tensor::Of<int32_t>({2, 1})};
-  const float grad[2][2] = {{-2, 0}, {0, -2}};
-  RETURN_IF_ERROR(client.Update(batch, Tensor::View(DType::kFloat32, {2, 2}, grad)).status());
-  ASSIGN_OR_RETURN(const Outputs outputs, client.Lookup(batch));
-  for (const float value : outputs.tensors[0].span<float>()) std::cout << value << '\n';
+  const Tensor user = Tensor::Of<int64_t>({1});
+  const Tensor ids = Tensor::Of<int64_t>({0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11});
+#include "program.inc"
+  std::cout << "best score " << outputs.tensors[0].span<float>()[0] << '\n';
+
+  const Feature features[] = {{"users"}};
+  const Batch batch = {features, user};
+  Outputs current;
+#include "async.inc"
+  std::cout << "next row " << current.tensors[0].span<float>()[0] << '\n';
   return absl::OkStatus();
 }
 
-}  // namespace sparseops::client
+// By default glibc gives a block of this size a mapping of its own.
+bool MapsLargeBlocks() {
+  const size_t before = mallinfo2().hblks;
+  void* volatile block = malloc(8 << 20);
+  const bool mapped = mallinfo2().hblks > before;
+  free(block);
+  return mapped;
+}
+
+// If Abseil's detector is on, it reports this on stderr.
+void TakeLocksInBothOrders() {
+  absl::Mutex mutexes[2];
+  for (const int first : {0, 1}) {
+    const absl::MutexLock outer(&mutexes[first]);
+    const absl::MutexLock inner(&mutexes[1 - first]);
+  }
+}
+
+}  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 2) return 2;
-  const absl::Status status = sparseops::client::TrainAndLookUp(argv[1]);
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kReport);
+  if (argc > 2) TuneProcess();
+  const absl::Status status = RunFragments(argv[1]);
   if (!status.ok()) std::cerr << status << '\n';
+  if (MapsLargeBlocks()) std::cout << "large blocks are mapped\n";
+  TakeLocksInBothOrders();
   return status.ok() ? 0 : 1;
 }

@@ -10,7 +10,6 @@
 #include <variant>
 #include <vector>
 
-#include "kernels/core/tensor.h"
 #include "sparseops/api.h"
 
 namespace sparseops::client {

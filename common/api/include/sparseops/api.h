@@ -9,7 +9,6 @@
 #include <string>
 #include <vector>
 
-#include "sparseops/attribute.h"
 #include "sparseops/tensor.h"
 
 namespace sparseops::api {

@@ -1,9 +1,13 @@
+// Tensors and attributes, which are the arguments of every op and call.
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -18,25 +22,27 @@ struct Shape : absl::InlinedVector<int64_t, 4> {
   using InlinedVector::InlinedVector;
 };
 
-// Such as "[2, 3]".
+// Returns text such as "[2, 3]".
 std::string ToString(const Shape& shape);
 
-// Refuses a negative dim, more than kMaxRank dims, and dims whose product would overflow even if
-// a zero were left out, so any partial product of a tensor's dims is safe to compute.
+// Returns the bytes of such a tensor. It refuses a negative dim, more than kMaxRank dims, and dims
+// whose product would overflow with the zeros left out. So no product of a tensor's dims overflows.
 absl::StatusOr<int64_t> ByteSize(DType dtype, const Shape& shape);
 
 enum class Location : uint8_t { kHost, kDevice };
 
-// A dense row-major array, aligned to its element type. Copies share the data.
+// A dense row-major array, aligned to its element type. Its copies share the data, which lives
+// until the last of them is gone, unless the tensor is a view. Threads may share it as they would
+// share a plain array.
 class Tensor {
  public:
   Tensor() = default;
 
-  // `shape` has passed ByteSize. `data` may be an aliasing or non-owning pointer.
+  // `shape` must have passed ByteSize. `data` may be an aliasing or non-owning pointer.
   Tensor(DType dtype, Shape shape, std::shared_ptr<void> data, Location location = Location::kHost)
       : dtype_(dtype), location_(location), shape_(std::move(shape)), data_(std::move(data)) {}
 
-  // Uninitialised host memory, aligned to a cache line.
+  // Allocates uninitialised host memory, aligned to a cache line.
   static absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape);
 
   // Borrows host memory, which must outlive the tensor and its copies.
@@ -44,7 +50,7 @@ class Tensor {
     return {dtype, std::move(shape), {std::shared_ptr<void>(), const_cast<void*>(data)}};
   }
 
-  // Takes over a vector.
+  // These take over a vector. Without a shape, the tensor has one dim.
   template <typename T, typename Allocator>
   static Tensor Of(std::vector<T, Allocator> values, Shape shape) {
     auto owner = std::make_shared<std::vector<T, Allocator>>(std::move(values));
@@ -63,7 +69,7 @@ class Tensor {
   bool on_host() const { return location_ == Location::kHost; }
   bool owns_data() const { return data_.use_count() > 0; }  // false for a view
 
-  // The number of elements in the dims from `first_axis` on.
+  // Returns the number of elements in the dims from `first_axis` on.
   int64_t size(int first_axis = 0) const {
     int64_t size = 1;
     for (int axis = first_axis; axis < rank(); ++axis) size *= shape_[axis];
@@ -77,7 +83,7 @@ class Tensor {
     return {static_cast<T*>(data()), static_cast<size_t>(size())};
   }
 
-  // The same elements under another shape of equal size.
+  // Returns a tensor that shares these elements, with another shape of the same size.
   Tensor Reshaped(Shape shape) const { return {dtype_, std::move(shape), data_, location_}; }
 
  private:
@@ -93,5 +99,9 @@ struct NamedTensor {
   std::string name;
   Tensor tensor;
 };
+
+// A setting of an op or an optimizer.
+using Attribute = std::variant<bool, int64_t, double, std::string>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 }  // namespace sparseops

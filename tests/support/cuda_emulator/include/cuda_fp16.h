@@ -1,7 +1,7 @@
 // NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
 #pragma once
 
-#include "sparseops/half.h"
+#include "sparseops/dtype.h"
 
 using __half = sparseops::Float16;
 

@@ -1,6 +1,0 @@
-cmake_minimum_required(VERSION 3.25)
-project(consumer LANGUAGES CXX)
-
-find_package(sparseops CONFIG REQUIRED)
-add_executable(consumer main.cc)
-target_link_libraries(consumer PRIVATE sparseops::client)
