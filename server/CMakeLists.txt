@@ -10,7 +10,7 @@ add_subdirectory(transport)
 add_subdirectory(protocols)
 
 sparseops_library(sparseops_server SOURCES preload.cc reports.cc server.cc
-  LINK sparseops_protocols sparseops_checkpoint)
+  LINK sparseops_engine sparseops_protocols sparseops_checkpoint)
 
 # All of the program but its CUDA back end.
 add_library(sparseops_main OBJECT config.cc flags.cc main.cc signals.cc)

@@ -8,8 +8,8 @@
 #include "absl/strings/str_split.h"
 #include "common/checkpoint/shares.h"
 #include "common/checkpoint/table_reader.h"
+#include "common/wire/messages.h"
 #include "kernels/base/text.h"
-#include "server/protocols/native/messages.h"
 
 namespace sparseops {
 namespace {
@@ -107,9 +107,9 @@ absl::Status PreloadTables(Engine& engine, std::span<const std::string> argument
   if (arguments.empty()) return absl::OkStatus();
   const Shard shard = engine.shard();
   std::vector<ShareReader> readers;
-  ImportRequest request = {.replace = Catalog::Replace::kLoaded, .estimated = !shard.whole()};
+  api::ImportRequest request = {.preload = true, .estimated = !shard.whole()};
   request.await_commit = [&](auto /*versions*/) {
-    ImportCommit commit;
+    api::ImportCommit commit;
     for (const ShareReader& reader : readers) commit.tables.push_back({reader.origin()});
     return commit;
   };
@@ -134,15 +134,15 @@ absl::Status PreloadTables(Engine& engine, std::span<const std::string> argument
     }
   }
   size_t table = 0;
-  request.next_block = [&]() -> absl::StatusOr<std::optional<TableBlock>> {
+  request.next_block = [&]() -> absl::StatusOr<std::optional<api::TableBlock>> {
     if (cancelled()) return absl::CancelledError("the server is stopping");
     for (; table < readers.size(); ++table) {
       ASSIGN_OR_RETURN(std::vector<NamedTensor> columns, readers[table].Next());
-      if (!columns.empty()) return TableBlock{table, std::move(columns)};
+      if (!columns.empty()) return api::TableBlock{table, std::move(columns)};
     }
     return std::nullopt;
   };
-  const absl::Status status = Within(Cat("--load", files), engine.Import(request).status());
+  const absl::Status status = Within(Cat("--load", files), engine.ImportTables(request).status());
   return table < readers.size() ? readers[table].Explain(status) : status;
 }
 

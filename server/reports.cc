@@ -59,7 +59,7 @@ void ReportStorage(const StorageStats& stats, MetricWriter& out) {
 }  // namespace
 
 void ReportEngine(const Engine& engine, MetricWriter& out) {
-  ReportTables(engine.ListTables(), out);
+  ReportTables(engine.AllTables(), out);
   ReportStreams(stream_pool_stats, out);
   ReportStorage(engine.storage_stats(), out);
 }

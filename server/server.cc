@@ -55,9 +55,12 @@ MethodList AllMethods(Engine& engine, const HealthService& health, const ServerO
   MethodList list;
   AddNativeMethods(engine, list);
   AddNativeStreamMethods(engine, list);
-  AddKserveMethods(
-      engine, [&health] { return health.serving(); },
-      {options.allow_shared_memory, options.max_message_bytes}, list);
+  AddKserveMethods(engine,
+                   {.allow_shared_memory = options.allow_shared_memory,
+                    .max_message_bytes = options.max_message_bytes,
+                    .live = [&engine] { return !engine.storage_stats().log_broken; },
+                    .ready = [&health] { return health.serving(); }},
+                   list);
   AddReflectionMethods(ServiceNames(), list);
   health.AddMethods(list);
   return list;

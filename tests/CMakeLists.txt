@@ -79,7 +79,7 @@ sparseops_test(protocol_tests
     server/protocols/regions_test.cc
     server/protocols/shared_memory_test.cc
     ../server/operator_new.cc
-  LINK sparseops_protocols sparseops_checkpoint sparseops_cuda)
+  LINK sparseops_engine sparseops_protocols sparseops_checkpoint sparseops_cuda)
 
 add_subdirectory(support/cuda_emulator)
 add_subdirectory(kernels/cuda)

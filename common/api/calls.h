@@ -55,10 +55,21 @@ struct ListTablesReply {
   bool importing = false;         // an import is prepared, and waits for its commit
 };
 
+// The little that is needed to describe a table as a model. It costs less than a TableInfo.
+struct TableSummary {
+  int64_t dim = 0;
+  int64_t version = 0;
+};
+
 struct LookupRequest {
   Batch batch;
   std::optional<Missing> missing;  // without it, each table's default
   DType dtype = DType::kFloat32;   // of the outputs
+
+  // Memory that the service may compute a single float32 output in, if that fits. It is a client's
+  // shared region, so the client can write to it at any time.
+  std::shared_ptr<void> output_buffer;
+  int64_t output_capacity = 0;  // in bytes
 };
 
 struct UpdateRequest {

@@ -5,6 +5,10 @@
 namespace sparseops::api {
 namespace {
 
+// The kernels' poolings are those of tables, followed by one that only ops have.
+using KernelPooling = sparseops::Pooling;
+static_assert(static_cast<int>(KernelPooling::kNone) == static_cast<int>(Pooling::kNone));
+
 // Refuses a call that has `key` on some other shard, if the table is too small for that key.
 absl::Status CheckLargestKey(const TableTraits& table, std::optional<uint64_t> key) {
   if (!key || !table.rows || *key < static_cast<uint64_t>(*table.rows)) return absl::OkStatus();
@@ -29,25 +33,30 @@ absl::StatusOr<CheckedBatch> CheckedBatch::Recheck(TableOf table_of) const {
   return checked;
 }
 
-ParsedDefaults::Rule CheckedBatch::RuleOf(size_t feature, const ParsedDefaults& defaults) const {
+CheckedBatch::Rule CheckedBatch::RuleOf(size_t feature, const ParsedDefaults& defaults) const {
   const Feature& given = features_[feature];
-  ParsedDefaults::Named named = {.padding_key = given.padding_key, .no_padding = given.no_padding};
-  if (given.pooling) named.pooling = static_cast<sparseops::Pooling>(*given.pooling);
+  Rule rule = {flat_.bagged ? given.pooling.value_or(Pooling::kSum) : Pooling::kNone,
+               given.padding_key};
   // The client that split the batch has already applied the table's pooling and padding key.
-  return (is_share_ ? ParsedDefaults() : defaults)
-      .Complete(named, flat_.bagged, use_ == Use::kUpdate);
+  if (is_share_) return rule;
+  if (flat_.bagged && !given.pooling) rule.pooling = defaults.pooling.value_or(Pooling::kSum);
+  // As in PyTorch, the table's padding key is left out of bags and gets no gradient, but a lookup
+  // without pooling returns its row.
+  const bool pads = use_ == Use::kUpdate || rule.pooling != Pooling::kNone;
+  if (pads && !given.padding_key && !given.no_padding) rule.padding_key = defaults.padding_key;
+  return rule;
 }
 
 absl::Status CheckedBatch::AddParts(TableOf table_of) {
   parts_.reserve(features_.size());
   for (int64_t f = 0; f < std::ssize(features_); ++f) {
     const TableTraits table = table_of(f);
-    const ParsedDefaults::Rule rule = RuleOf(f, table.defaults);
-    if (rule.pooling == sparseops::Pooling::kMax && use_ == Use::kUpdate) {
+    const Rule rule = RuleOf(f, table.defaults);
+    if (rule.pooling == Pooling::kMax && use_ == Use::kUpdate) {
       return Invalid(
           "max pooling cannot be updated: its winners may have changed since the lookup");
     }
-    if (rule.pooling == sparseops::Pooling::kMax && weighted()) {
+    if (rule.pooling == Pooling::kMax && weighted()) {
       return Invalid("max pooling takes no weights");
     }
     RETURN_IF_ERROR(CheckLargestKey(table, features_[f].largest_key));
@@ -61,12 +70,12 @@ absl::Status CheckedBatch::AddParts(TableOf table_of) {
     }
     parts_.push_back({.bags = BagSet({.keys = keys,
                                       .bags = bags,
-                                      .pooling = rule.pooling,
+                                      .pooling = static_cast<KernelPooling>(rule.pooling),
                                       .weights = flat_.WeightsOf(bags),
                                       .padding_key = rule.padding_key}),
                       .rule = rule,
                       .keys_name = keys_name,
-                      .missing = table.defaults.missing.value_or(sparseops::Missing::kInitial),
+                      .missing = table.defaults.missing.value_or(Missing::kInitial),
                       .dim = table.dim});
   }
   LayOutOutputs();

@@ -22,6 +22,14 @@ class CheckedBatch {
   // Returns the traits of a feature's table.
   using TableOf = absl::FunctionRef<TableTraits(size_t feature)>;
 
+  // How a feature is pooled, once its table's defaults have filled in what it leaves out.
+  struct Rule {
+    Pooling pooling;
+    std::optional<int64_t> padding_key;
+
+    bool operator==(const Rule&) const = default;
+  };
+
   // One feature of the batch.
   struct Part {
     // Returns the feature's columns in a lookup's outputs, or in their gradients.
@@ -30,9 +38,9 @@ class CheckedBatch {
     }
 
     BagSet bags;  // without the padding key
-    ParsedDefaults::Rule rule;
+    Rule rule;
     IndexName keys_name;
-    sparseops::Missing missing;  // the table's default
+    Missing missing;  // the table's default
     int64_t dim;
     size_t output = 0;   // the output that holds the feature
     int64_t column = 0;  // the feature's first column in that output
@@ -68,7 +76,7 @@ class CheckedBatch {
   CheckedBatch(std::span<const Feature> features, FlatBatch flat, Use use, bool is_share)
       : features_(features), flat_(std::move(flat)), use_(use), is_share_(is_share) {}
 
-  ParsedDefaults::Rule RuleOf(size_t feature, const ParsedDefaults& defaults) const;
+  Rule RuleOf(size_t feature, const ParsedDefaults& defaults) const;
   absl::Status AddParts(TableOf table_of);
   void LayOutOutputs();
 

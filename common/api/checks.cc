@@ -23,20 +23,6 @@ absl::Status CheckEncodable(RowFormat format, const Tensor& rows, float bound) {
 
 }  // namespace
 
-absl::StatusOr<ParsedDefaults> ParseDefaults(const LookupDefaults& defaults) {
-  return ParsedDefaults::Parse(defaults.pooling, defaults.padding_key, defaults.missing);
-}
-
-absl::StatusOr<ParsedSpec> ParseSpec(const TableSpec& spec) {
-  ParsedSpec parsed = {.dim = spec.dim, .rows = spec.rows};
-  ASSIGN_OR_RETURN(parsed.format, ParseRowFormat(spec.dtype.empty() ? "float32" : spec.dtype));
-  if (spec.optimizer) {
-    ASSIGN_OR_RETURN(parsed.optimizer,
-                     sparseops::Optimizer::Make(spec.optimizer->name, spec.optimizer->settings));
-  }
-  return parsed;
-}
-
 absl::Status InTable(std::string_view name, const absl::Status& status) {
   return status.ok() ? status : Within(Cat("table ", Quoted(name)), status);
 }
@@ -84,7 +70,7 @@ absl::StatusOr<Tensor> CheckRowKeys(const TableTraits& table, const RowsRequest&
 absl::StatusOr<RecordField> FindField(const RecordLayout& layout, std::string_view slot) {
   if (slot.empty()) return RecordField{.width = layout.dim};
   ASSIGN_OR_RETURN(const size_t index, layout.FindSlot(slot));
-  return RecordField{slot, layout.SlotOffset(index), layout.slot_width};
+  return RecordField{layout.slots[index], layout.SlotOffset(index), layout.slot_width};
 }
 
 absl::StatusOr<RecordField> CheckWriteShape(const RecordLayout& layout,

@@ -15,11 +15,6 @@
 
 namespace sparseops::api {
 
-using ParsedSpec = sparseops::TableSpec;
-using ParsedDefaults = sparseops::LookupDefaults;
-absl::StatusOr<ParsedDefaults> ParseDefaults(const LookupDefaults& defaults);
-absl::StatusOr<ParsedSpec> ParseSpec(const TableSpec& spec);
-
 // What the checks of keys and batches need to know about a table. The default value stands for a
 // table that is not known yet, and accepts every key.
 struct TableTraits {
@@ -51,7 +46,7 @@ absl::StatusOr<Tensor> CheckRowKeys(const TableTraits& table, const RowsRequest&
 
 // The part of each record that a read or a write names: the row, or one optimizer slot.
 struct RecordField {
-  std::string_view slot;  // empty for the row; borrowed from the request
+  std::string_view slot;  // empty for the row; borrowed from the optimizer's definition
   int64_t offset = 0;     // in bytes
   int64_t width = 0;      // in numbers
 };

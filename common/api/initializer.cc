@@ -9,9 +9,12 @@
 namespace sparseops {
 namespace {
 
-constexpr double kLargest = 1e30;  // leaves a normal's tail inside float32
+using Kind = api::Initializer::Kind;
 
-// Fills the row two columns at a time, from pairs of numbers in [0, 1).
+// With settings up to this, even the tail of a normal distribution fits in a float32.
+constexpr double kLargest = 1e30;
+
+// Fills the row two columns at a time. `transform` makes them from two random numbers in [0, 1).
 template <typename Transform>
 void FillPairs(uint64_t seed, int64_t key, std::span<float> row, Transform transform) {
   constexpr uint64_t kIncrement = 0x9e3779b97f4a7c15;
@@ -27,7 +30,8 @@ void FillPairs(uint64_t seed, int64_t key, std::span<float> row, Transform trans
 
 }  // namespace
 
-absl::Status Initializer::Check() const {
+absl::Status CheckInitializer(const api::Initializer& init) {
+  const auto& [kind, low, high, stddev, seed] = init;
   if (kind == Kind::kUniform && !(-kLargest <= low && low <= high && high <= kLargest)) {
     return Invalid("init has low = ", low, " and high = ", high, ", but needs low <= high, within ",
                    kLargest, " of 0");
@@ -35,19 +39,21 @@ absl::Status Initializer::Check() const {
   if (kind == Kind::kNormal && !(0 <= stddev && stddev <= kLargest)) {
     return Invalid("init has std = ", stddev, ", which is not in [0, ", kLargest, "]");
   }
-  // Even where it is unused, a NaN would make a table's settings differ from themselves.
+  // Even in an unused field, a NaN would make a table's settings compare unequal to themselves.
   if (std::isnan(low) || std::isnan(high) || std::isnan(stddev)) return Invalid("init has a NaN");
   return absl::OkStatus();
 }
 
-std::array<float, 2> Initializer::Bounds() const {
-  if (kind == Kind::kUniform) return {static_cast<float>(low), static_cast<float>(high)};
-  // From 24 random bits, Box-Muller reaches 5.8 standard deviations.
-  const auto reach = static_cast<float>(kind == Kind::kNormal ? 6 * stddev : 0);
+std::array<float, 2> InitialRange(const api::Initializer& init) {
+  if (init.kind == Kind::kUniform)
+    return {static_cast<float>(init.low), static_cast<float>(init.high)};
+  // With 24 random bits, the Box-Muller transform reaches at most 5.8 standard deviations.
+  const auto reach = static_cast<float>(init.kind == Kind::kNormal ? 6 * init.stddev : 0);
   return {-reach, reach};
 }
 
-void Initializer::Fill(int64_t key, std::span<float> row) const {
+void FillInitialRow(const api::Initializer& init, int64_t key, std::span<float> row) {
+  const auto& [kind, low, high, stddev, seed] = init;
   if (kind == Kind::kZeros) {
     std::ranges::fill(row, 0.0f);
   } else if (kind == Kind::kUniform) {

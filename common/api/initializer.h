@@ -1,3 +1,5 @@
+// Computes a row's initial value. It depends only on the initializer and the row's key, so it is
+// the same on every device and every shard. These are pure functions.
 #pragma once
 
 #include <array>
@@ -5,25 +7,17 @@
 #include <span>
 
 #include "kernels/base/status.h"
+#include "sparseops/api.h"
 
 namespace sparseops {
 
-// A row's initial value: a pure function of the seed and the row's key, on every device.
-struct Initializer {
-  enum class Kind : uint8_t { kZeros, kUniform, kNormal };
+absl::Status CheckInitializer(const api::Initializer& init);
 
-  Kind kind = Kind::kZeros;
-  double low = 0;
-  double high = 0;
-  double stddev = 0;
-  uint64_t seed = 0;
+// The other two take an initializer that has passed that check.
 
-  absl::Status Check() const;
-  // No value is outside these two.
-  std::array<float, 2> Bounds() const;
-  void Fill(int64_t key, std::span<float> row) const;
+// Returns a lower and an upper bound on the initial values.
+std::array<float, 2> InitialRange(const api::Initializer& init);
 
-  bool operator==(const Initializer&) const = default;
-};
+void FillInitialRow(const api::Initializer& init, int64_t key, std::span<float> row);
 
 }  // namespace sparseops

@@ -11,9 +11,10 @@ namespace {
 constexpr std::string_view kPoolings[] = {"sum", "mean", "sqrtn", "max"};
 constexpr std::string_view kMissing[] = {"initial", "zeros", "error"};
 
+// Sets `value` to the enumerator at the position of `name` in `names`, unless `name` is empty.
 template <typename Enum>
-absl::Status Choose(std::string_view setting, std::string_view name,
-                    std::span<const std::string_view> names, std::optional<Enum>& value) {
+absl::Status ParseName(std::string_view setting, std::string_view name,
+                       std::span<const std::string_view> names, std::optional<Enum>& value) {
   if (name.empty()) return absl::OkStatus();
   if (const auto found = std::ranges::find(names, name); found != names.end()) {
     value = static_cast<Enum>(found - names.begin());
@@ -26,20 +27,23 @@ absl::Status Choose(std::string_view setting, std::string_view name,
 
 }  // namespace
 
-absl::StatusOr<LookupDefaults> LookupDefaults::Parse(std::string_view pooling,
-                                                     std::optional<int64_t> padding_key,
-                                                     std::string_view missing) {
-  LookupDefaults defaults = {.padding_key = padding_key};
-  RETURN_IF_ERROR(Choose("pooling", pooling, kPoolings, defaults.pooling));
-  RETURN_IF_ERROR(Choose("missing", missing, kMissing, defaults.missing));
-  return defaults;
+absl::StatusOr<ParsedDefaults> ParseDefaults(const api::LookupDefaults& defaults) {
+  ParsedDefaults parsed = {.padding_key = defaults.padding_key};
+  RETURN_IF_ERROR(ParseName("pooling", defaults.pooling, kPoolings, parsed.pooling));
+  RETURN_IF_ERROR(ParseName("missing", defaults.missing, kMissing, parsed.missing));
+  return parsed;
 }
 
-std::string_view LookupDefaults::pooling_name() const {
+api::LookupDefaults Unparse(const ParsedDefaults& parsed) {
+  return {std::string(parsed.pooling_name()), parsed.padding_key,
+          std::string(parsed.missing_name())};
+}
+
+std::string_view ParsedDefaults::pooling_name() const {
   return pooling ? kPoolings[static_cast<int>(*pooling)] : "";
 }
 
-std::string_view LookupDefaults::missing_name() const {
+std::string_view ParsedDefaults::missing_name() const {
   return missing ? kMissing[static_cast<int>(*missing)] : "";
 }
 

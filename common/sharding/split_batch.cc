@@ -49,7 +49,7 @@ void CombineFeature(const CheckedBatch::Part& whole, int64_t feature,
     for (const int64_t bag : part->PositionsOf(feature)) {
       if (std::exchange(has_row[bag], 1) == 0) {
         std::memcpy(out.Row<void>(bag), rows.Row<void>(row++), row_bytes);
-      } else if (whole.rule.pooling == Pooling::kMax) {
+      } else if (whole.rule.pooling == api::Pooling::kMax) {
         Accumulate<scalar::MaxRule>(rows.Row<float>(row++), out.Row<float>(bag), whole.dim);
       } else {
         Accumulate<scalar::SumRule>(rows.Row<float>(row++), out.Row<float>(bag), whole.dim);
@@ -139,7 +139,7 @@ absl::StatusOr<std::vector<BatchPart>> Split(const CheckedBatch& batch, int shar
 std::vector<api::Feature> FeaturesForShards(const CheckedBatch& batch) {
   std::vector<api::Feature> features(batch.features().begin(), batch.features().end());
   for (size_t f = 0; f < features.size(); ++f) {
-    const bool is_max = batch.parts()[f].rule.pooling == Pooling::kMax;
+    const bool is_max = batch.parts()[f].rule.pooling == api::Pooling::kMax;
     features[f].pooling = is_max ? api::Pooling::kMax : api::Pooling::kSum;
     features[f].padding_key.reset();
   }

@@ -69,7 +69,7 @@ absl::Status CheckOverflow(const api::CheckedBatch& batch, std::span<const Batch
     for (const size_t f : features) {
       sources.push_back({&batch.parts()[f].bags, batch.parts()[f].Columns(request.grads)});
     }
-    ASSIGN_OR_RETURN(const auto spec, api::ParseSpec(spec_of(features[0])));
+    ASSIGN_OR_RETURN(const auto spec, ParseSpec(spec_of(features[0])));
     RETURN_IF_ERROR(
         api::InTable(table, CheckFirstStep(*spec.optimizer, request.lr, request.in_order, spec.dim,
                                            sources, largest_sum)));

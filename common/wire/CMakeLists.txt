@@ -8,4 +8,5 @@ sparseops_library(sparseops_wire
     slices.cc
   LINK sparseops_core sparseops_proto)
 
+# This is a library of its own because it needs the ops, which the other users of the wire do not.
 sparseops_library(sparseops_messages SOURCES messages.cc LINK sparseops_api sparseops_wire)

@@ -17,7 +17,7 @@ void ToWire(const Attributes& attributes, WireAttributes& wire) {
   for (const auto& [name, attribute] : attributes) wire[name] = ToWire(attribute);
 }
 
-// Abseil and gRPC number their codes alike.
+// Abseil and gRPC give their codes the same numbers.
 grpc::Status ToWire(const absl::Status& status) {
   return {static_cast<grpc::StatusCode>(status.code()), Printable(Cat(status.message()))};
 }

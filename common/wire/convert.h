@@ -1,4 +1,5 @@
-// Between wire types and the plain types that both the server and the client use.
+// Converts attributes and statuses to and from their forms on the wire. messages.h converts whole
+// requests and replies.
 #pragma once
 
 #include <grpcpp/support/status.h>
@@ -17,7 +18,7 @@ v1::Attribute ToWire(const Attribute& attribute);
 void ToWire(const Attributes& attributes, WireAttributes& wire);
 grpc::Status ToWire(const absl::Status& status);
 
-// Nothing for an attribute without a value.
+// Returns nothing for an attribute without a value.
 std::optional<Attribute> FromWire(const v1::Attribute& wire);
 // Refuses an attribute without a value.
 absl::StatusOr<Attributes> FromWire(const WireAttributes& wire);

@@ -14,6 +14,8 @@ using WireFeatures = google::protobuf::RepeatedPtrField<v1::Feature>;
 static_assert(static_cast<int>(api::Pooling::kNone) == v1::POOLING_NONE);
 static_assert(static_cast<int>(api::Missing::kError) == v1::MISSING_ERROR);
 static_assert(static_cast<int>(api::Initializer::Kind::kNormal) == v1::Initializer::KIND_NORMAL);
+static_assert(static_cast<int>(api::ImportCommit::Role::kRestore) ==
+              v1::ImportRequest::ROLE_RESTORE);
 static_assert(static_cast<int>(DType::kFloat64) == v1::DATA_TYPE_FLOAT64);
 
 absl::StatusOr<api::Missing> ReadMissing(v1::Missing missing) {
@@ -230,6 +232,67 @@ absl::StatusOr<api::Column> FromWire(const v1::TableHeader::Column& wire) {
   Shape shape(wire.shape().begin(), wire.shape().end());
   RETURN_IF_ERROR(ByteSize(dtype, shape).status());
   return api::Column{wire.name(), dtype, std::move(shape)};
+}
+
+void ToWire(const api::TableHeader& header, v1::TableHeader& wire) {
+  wire.set_name(header.name);
+  ToWire(Unparse(header.spec), *wire.mutable_spec());
+  for (const api::Column& column : header.columns) ToWire(column, *wire.add_columns());
+  if (header.quantized_as) wire.set_quantized_as(ToString(*header.quantized_as));
+  wire.set_step(header.step);
+  wire.set_clock(header.clock);
+}
+
+absl::StatusOr<api::TableHeader> FromWire(const v1::TableHeader& wire) {
+  api::TableHeader header = {.name = wire.name(), .step = wire.step(), .clock = wire.clock()};
+  ASSIGN_OR_RETURN(const api::TableSpec spec, FromWire(wire.spec()));
+  ASSIGN_OR_RETURN(header.spec, ParseSpec(spec));
+  if (!wire.quantized_as().empty()) {
+    ASSIGN_OR_RETURN(header.quantized_as, ParseRowFormat(wire.quantized_as()));
+  }
+  for (const v1::TableHeader::Column& column : wire.columns()) {
+    ASSIGN_OR_RETURN(header.columns.emplace_back(), FromWire(column));
+  }
+  return header;
+}
+
+void ToWire(const api::ImportCommit& commit, v1::ImportRequest& wire) {
+  wire.set_commit(true);
+  wire.set_role(static_cast<v1::ImportRequest::Role>(commit.role));
+  for (const auto& [origin, version, changes] : commit.tables) {
+    v1::ImportRequest::Identity& identity = *wire.add_identities();
+    identity.set_origin(origin);
+    identity.set_version(version);
+    identity.set_changes(changes);
+  }
+}
+
+absl::StatusOr<api::ImportCommit> CommitFromWire(const v1::ImportRequest& wire) {
+  if (!v1::ImportRequest::Role_IsValid(wire.role())) return Invalid("unknown role ", +wire.role());
+  api::ImportCommit commit = {static_cast<api::ImportCommit::Role>(wire.role())};
+  for (const v1::ImportRequest::Identity& identity : wire.identities()) {
+    commit.tables.push_back({identity.origin(), identity.version(), identity.changes()});
+  }
+  return commit;
+}
+
+void ToWire(const api::ImportReply& reply, v1::ImportReply& wire) {
+  for (const auto& [info, max_error, rms_error] : reply.tables) {
+    v1::ImportReply::Table& table = *wire.add_tables();
+    ToWire(info, *table.mutable_info());
+    table.set_max_error(max_error);
+    table.set_rms_error(rms_error);
+  }
+  wire.set_repeated(reply.repeated);
+}
+
+absl::StatusOr<api::ImportReply> FromWire(const v1::ImportReply& wire) {
+  api::ImportReply reply = {.repeated = wire.repeated()};
+  for (const v1::ImportReply::Table& table : wire.tables()) {
+    ASSIGN_OR_RETURN(api::TableInfo info, FromWire(table.info()));
+    reply.tables.push_back({std::move(info), table.max_error(), table.rms_error()});
+  }
+  return reply;
 }
 
 void ToWire(const api::OpInfo& op, v1::OpInfo& wire) {

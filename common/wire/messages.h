@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "common/api/calls.h"
+#include "common/api/transfer.h"
 #include "sparseops/v1/service.pb.h"
 
 namespace sparseops {
@@ -26,6 +27,15 @@ absl::StatusOr<api::TableInfo> FromWire(const v1::TableInfo& wire);
 
 void ToWire(const api::Column& column, v1::TableHeader::Column& wire);
 absl::StatusOr<api::Column> FromWire(const v1::TableHeader::Column& wire);
+
+void ToWire(const api::TableHeader& header, v1::TableHeader& wire);
+absl::StatusOr<api::TableHeader> FromWire(const v1::TableHeader& wire);
+
+void ToWire(const api::ImportCommit& commit, v1::ImportRequest& wire);
+absl::StatusOr<api::ImportCommit> CommitFromWire(const v1::ImportRequest& wire);
+
+void ToWire(const api::ImportReply& reply, v1::ImportReply& wire);
+absl::StatusOr<api::ImportReply> FromWire(const v1::ImportReply& wire);
 
 void ToWire(const api::OpInfo& op, v1::OpInfo& wire);
 api::OpInfo FromWire(const v1::OpInfo& wire);

@@ -39,6 +39,7 @@ struct RpcInfo {
   bool streams = false;
 };
 
+inline constexpr std::string_view kNativePathPrefix = "/sparseops.v1.SparseOps/";
 inline constexpr char kSessionPath[] = "/sparseops.v1.SparseOps/Session";
 
 // In the order of Rpc.
@@ -69,8 +70,7 @@ constexpr bool IsChange(Rpc rpc) { return InfoOf(rpc).effect != Effect::kReads; 
 
 // The method's name in service.proto, such as "Lookup". A session's requests use it.
 constexpr std::string_view ProtoNameOf(Rpc rpc) {
-  const std::string_view path = InfoOf(rpc).path;
-  return path.substr(path.rfind('/') + 1);
+  return InfoOf(rpc).path + kNativePathPrefix.size();
 }
 
 }  // namespace sparseops

@@ -5,12 +5,13 @@
 namespace sparseops::stored {
 namespace {
 
-constexpr Initializer::Kind kInits[] = {Initializer::Kind::kZeros, Initializer::Kind::kUniform,
-                                        Initializer::Kind::kNormal};
+constexpr api::Initializer::Kind kInits[] = {api::Initializer::Kind::kZeros,
+                                             api::Initializer::Kind::kUniform,
+                                             api::Initializer::Kind::kNormal};
 
 }  // namespace
 
-Spec FromTableSpec(const TableSpec& spec) {
+Spec FromTableSpec(const ParsedSpec& spec) {
   Spec stored = {.dim = spec.dim,
                  .rows = spec.rows,
                  .format = ToString(spec.format),
@@ -33,16 +34,16 @@ Spec FromTableSpec(const TableSpec& spec) {
   return stored;
 }
 
-absl::StatusOr<TableSpec> ToTableSpec(const Spec& stored) {
+absl::StatusOr<ParsedSpec> ToTableSpec(const Spec& stored) {
   if (stored.init < 0 || stored.init >= std::ssize(kInits)) return Invalid("init is unknown");
-  TableSpec spec = {
+  ParsedSpec spec = {
       .dim = stored.dim,
       .rows = stored.rows,
       .init = {kInits[stored.init], stored.low, stored.high, stored.stddev, stored.seed},
       .retention = {stored.max_rows, stored.ttl, stored.admit_after}};
   ASSIGN_OR_RETURN(spec.format, ParseRowFormat(stored.format));
   ASSIGN_OR_RETURN(spec.defaults,
-                   LookupDefaults::Parse(stored.pooling, stored.padding_key, stored.missing));
+                   ParseDefaults({stored.pooling, stored.padding_key, stored.missing}));
   if (stored.optimizer) {
     Attributes settings;
     for (const auto& [name, value] : stored.settings) settings.emplace(name, value);

@@ -44,7 +44,7 @@ struct Setting {
   auto Members() { return std::tie(name, value); }
 };
 
-// A TableSpec.
+// A ParsedSpec.
 struct Spec {
   int64_t dim;
   std::optional<int64_t> rows;
@@ -67,8 +67,8 @@ struct Spec {
   }
 };
 
-Spec FromTableSpec(const TableSpec& spec);
-absl::StatusOr<TableSpec> ToTableSpec(const Spec& spec);
+Spec FromTableSpec(const ParsedSpec& spec);
+absl::StatusOr<ParsedSpec> ToTableSpec(const Spec& spec);
 
 struct TableHeader {
   std::string name;

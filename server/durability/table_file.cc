@@ -18,7 +18,7 @@ constexpr int64_t kBytesPerSync = 16 << 20;
 
 absl::StatusOr<TableBuilder> BeginTable(const stored::TableHeader& header,
                                         const TableFactory& factory) {
-  ASSIGN_OR_RETURN(const TableSpec spec, stored::ToTableSpec(header.spec));
+  ASSIGN_OR_RETURN(const ParsedSpec spec, stored::ToTableSpec(header.spec));
   const auto is_count = [](int64_t count) { return count >= 0 && count <= int64_t{1} << 40; };
   if (!is_count(header.size) || !is_count(header.index_capacity) ||
       !is_count(header.candidate_count) ||
@@ -60,7 +60,7 @@ absl::Status AddBlock(Fields fields, TableBuilder& builder, int64_t& items_left)
 
 }  // namespace
 
-absl::StatusOr<TablePtr> TableFactory::NewTable(const std::string& name, const TableSpec& spec,
+absl::StatusOr<TablePtr> TableFactory::NewTable(const std::string& name, const ParsedSpec& spec,
                                                 const std::string& device, Table::Start start,
                                                 int64_t expected_keys) const {
   absl::StatusOr<TablePtr> table =

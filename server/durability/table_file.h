@@ -13,7 +13,7 @@ namespace sparseops {
 // is gone or full goes on the CPU. The placement outlives it.
 struct TableFactory {
   // The arguments are those of Placement::NewTable.
-  absl::StatusOr<TablePtr> NewTable(const std::string& name, const TableSpec& spec,
+  absl::StatusOr<TablePtr> NewTable(const std::string& name, const ParsedSpec& spec,
                                     const std::string& device, Table::Start start,
                                     int64_t expected_keys = 0) const;
 

@@ -2,7 +2,6 @@
 sparseops_library(sparseops_engine
   SOURCES
     alter.cc
-    arguments.cc
     batch.cc
     catalog_change.cc
     engine.cc

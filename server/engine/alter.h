@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "common/api/requests.h"
+#include "common/api/calls.h"
 #include "server/durability/commit.h"
 
 namespace sparseops {
@@ -11,7 +11,7 @@ namespace sparseops {
 // be committed again after a failure.
 class AlterChange final : public Change {
  public:
-  AlterChange(Table& table, const AlterTableRequest& request);
+  AlterChange(Table& table, const api::AlterTableRequest& request);
   AlterChange(Table& table, const stored::Alter& logged);
 
   absl::Status Reserve(const WriterLocks& locks) override;
@@ -28,7 +28,7 @@ class AlterChange final : public Change {
  private:
   Table& table_;
   // Works out the new settings. It runs under the writer lock, since they depend on the old ones.
-  std::function<absl::StatusOr<TableSpec>()> new_spec_;
+  std::function<absl::StatusOr<ParsedSpec>()> new_spec_;
   RetentionPolicy::Order order_ = RetentionPolicy::Order::kByAge;
   Table::Alteration alteration_;
   bool has_altered_ = false;

@@ -23,7 +23,7 @@ constexpr int64_t kIntermediatesPerReply = 4;
 constexpr int64_t kEncodingBytesPerOutput = 1 << 10;
 
 // Adds to `reply` what it must say about the tables that were read.
-Reply WithTableFacts(std::span<const TablePtr> tables, Reply reply) {
+api::Reply WithTableFacts(std::span<const TablePtr> tables, api::Reply reply) {
   reply.read_only = std::ranges::all_of(tables, &Table::read_only);
   reply.versions.reserve(tables.size());
   for (const TablePtr& table : tables) {
@@ -32,14 +32,14 @@ Reply WithTableFacts(std::span<const TablePtr> tables, Reply reply) {
   }
   const auto has_defaults = [](const TablePtr& table) { return !table->spec()->defaults.empty(); };
   if (reply.read_only && !reply.origins.empty() && std::ranges::any_of(tables, has_defaults)) {
-    for (const TablePtr& table : tables) reply.defaults.push_back(table->spec()->defaults);
+    for (const TablePtr& table : tables) reply.defaults.push_back(Unparse(table->spec()->defaults));
   }
   return reply;
 }
 
 // Returns the name of the table with the expected tag, or `name` if there is no such table.
 std::string CurrentName(const Catalog& catalog, std::string_view name,
-                        const Expectation& expected) {
+                        const api::Expectation& expected) {
   const TablePtr named = catalog.FindOrNull(name);
   if (named && named->tag() == expected.tag) return named->name();
   const auto tagged = catalog.List([&](Table& table) { return table.tag() == expected.tag; });
@@ -47,11 +47,11 @@ std::string CurrentName(const Catalog& catalog, std::string_view name,
 }
 
 // Finds the table of each feature, and checks that it is the one that the feature expects.
-absl::StatusOr<std::vector<TablePtr>> FindTables(const Catalog& catalog, const Batch& batch) {
+absl::StatusOr<std::vector<TablePtr>> FindTables(const Catalog& catalog, const api::Batch& batch) {
   std::vector<std::string_view> names;
   names.reserve(batch.features.size());
   std::forward_list<std::string> new_names;
-  for (const Feature& feature : batch.features) {
+  for (const api::Feature& feature : batch.features) {
     names.push_back(feature.table);
     if (!feature.expected.any_name) continue;
     names.back() = new_names.emplace_front(CurrentName(catalog, feature.table, feature.expected));
@@ -116,17 +116,17 @@ absl::Status Engine::Close() {
   return database_->Close();
 }
 
-absl::StatusOr<Reply> Engine::ChangeOnce(
+absl::StatusOr<api::Reply> Engine::ChangeOnce(
     std::string_view request_id, Fingerprint fingerprint, std::span<const TablePtr> tables,
     absl::FunctionRef<absl::Status(RequestLedger::Claim&)> commit) {
-  const auto change = [&]() -> absl::StatusOr<Reply> {
+  const auto change = [&]() -> absl::StatusOr<api::Reply> {
     ASSIGN_OR_RETURN(RequestLedger::Claim claim, database_->ledger().Begin(request_id));
     ASSIGN_OR_RETURN(const bool repeat, claim.IsRepeat(fingerprint, TargetsOf(tables)));
-    if (repeat) return Reply{.repeated = true};
+    if (repeat) return api::Reply{.repeated = true};
     RETURN_IF_ERROR(commit(claim));
-    return Reply{.device = placement().Describe(tables)};
+    return api::Reply{.device = placement().Describe(tables)};
   };
-  ASSIGN_OR_RETURN(Reply reply, database_->Durably(tables, change));
+  ASSIGN_OR_RETURN(api::Reply reply, database_->Durably(tables, change));
   for (size_t i = 0; i < tables.size() && !shard().whole(); ++i) {
     reply.changes.push_back(tables[i]->progress().safe.get());
   }
@@ -136,7 +136,7 @@ absl::StatusOr<Reply> Engine::ChangeOnce(
 OutputBudget Engine::ReplyBudget() const { return {max_message_bytes_, "--max-message-size"}; }
 
 absl::StatusOr<TablePtr> Engine::FindTable(std::string_view name,
-                                           const Expectation& expected) const {
+                                           const api::Expectation& expected) const {
   const Catalog& catalog = database_->catalog();
   ASSIGN_OR_RETURN(TablePtr table, expected.any_name
                                        ? catalog.Find(CurrentName(catalog, name, expected))
@@ -145,9 +145,9 @@ absl::StatusOr<TablePtr> Engine::FindTable(std::string_view name,
   return table;
 }
 
-absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
+absl::StatusOr<api::Reply> Engine::Lookup(const api::LookupRequest& request) const {
   ++reads_;
-  return Named("lookup", [&]() -> absl::StatusOr<Reply> {
+  return Named("lookup", [&]() -> absl::StatusOr<api::Reply> {
     ASSIGN_OR_RETURN(const std::vector<TablePtr> tables,
                      FindTables(database_->catalog(), request.batch));
     ASSIGN_OR_RETURN(const Streams streams, placement().Lease(tables));
@@ -157,7 +157,7 @@ absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
     ASSIGN_OR_RETURN(const Tensors outputs,
                      PoolBatch(locks, request, tables, streams, budget, counts));
     counts.Publish();
-    Reply reply = WithTableFacts(tables, {.device = placement().Describe(tables)});
+    api::Reply reply = WithTableFacts(tables, {.device = placement().Describe(tables)});
     for (const Tensor& output : outputs) {
       ASSIGN_OR_RETURN(Tensor host, streams.ToHost(output));
       reply.tensors.push_back({"output", std::move(host)});
@@ -166,8 +166,8 @@ absl::StatusOr<Reply> Engine::Lookup(const LookupRequest& request) const {
   });
 }
 
-absl::StatusOr<Reply> Engine::Update(const UpdateRequest& request) {
-  return Named("update", [&]() -> absl::StatusOr<Reply> {
+absl::StatusOr<api::Reply> Engine::Update(const api::UpdateRequest& request) {
+  return Named("update", [&]() -> absl::StatusOr<api::Reply> {
     ASSIGN_OR_RETURN(const std::vector<TablePtr> tables,
                      FindTables(database_->catalog(), request.batch));
     const auto commit = [&](RequestLedger::Claim& claim) -> absl::Status {
@@ -182,8 +182,8 @@ absl::StatusOr<Reply> Engine::Update(const UpdateRequest& request) {
   });
 }
 
-absl::StatusOr<Reply> Engine::Read(const RowsRequest& request) const {
-  return Named("read", [&]() -> absl::StatusOr<Reply> {
+absl::StatusOr<api::Reply> Engine::Read(const api::RowsRequest& request) const {
+  return Named("read", [&]() -> absl::StatusOr<api::Reply> {
     ASSIGN_OR_RETURN(const TablePtr table, FindTable(request.table, request.expected));
     ASSIGN_OR_RETURN(const Streams streams, placement().Lease({&table, 1}));
     OutputBudget budget = ReplyBudget();
@@ -195,9 +195,9 @@ absl::StatusOr<Reply> Engine::Read(const RowsRequest& request) const {
   });
 }
 
-absl::StatusOr<Reply> Engine::ChangeRows(std::string_view call, RowsCheck check,
-                                         const RowsRequest& request) {
-  return Named(call, [&]() -> absl::StatusOr<Reply> {
+absl::StatusOr<api::Reply> Engine::ChangeRows(std::string_view call, RowsCheck check,
+                                              const api::RowsRequest& request) {
+  return Named(call, [&]() -> absl::StatusOr<api::Reply> {
     ASSIGN_OR_RETURN(const TablePtr table, FindTable(request.table, request.expected));
     const auto commit = [&](RequestLedger::Claim& claim) -> absl::Status {
       const absl::StatusOr<std::unique_ptr<Change>> change = check(*table, request);
@@ -208,15 +208,15 @@ absl::StatusOr<Reply> Engine::ChangeRows(std::string_view call, RowsCheck check,
   });
 }
 
-absl::StatusOr<Reply> Engine::Write(const RowsRequest& request) {
+absl::StatusOr<api::Reply> Engine::Write(const api::RowsRequest& request) {
   return ChangeRows("write", CheckWrite, request);
 }
 
-absl::StatusOr<Reply> Engine::Delete(const RowsRequest& request) {
+absl::StatusOr<api::Reply> Engine::Delete(const api::RowsRequest& request) {
   return ChangeRows("delete", CheckDelete, request);
 }
 
-absl::StatusOr<Reply> Engine::CallOp(const OpRequest& request) const {
+absl::StatusOr<api::Reply> Engine::CallOp(const api::OpRequest& request) const {
   ASSIGN_OR_RETURN(const OpDef* op, FindOp(request.op));
   // An error about a dtype repeats the device's name, so a name that means nothing is refused
   // first.
@@ -230,7 +230,7 @@ absl::StatusOr<Reply> Engine::CallOp(const OpRequest& request) const {
   ASSIGN_OR_RETURN(const Streams streams, placement().Lease({}, &device));
   OutputBudget budget = ReplyBudget();
   ASSIGN_OR_RETURN(const Tensors outputs, call.Run(streams.On(device), budget));
-  Reply reply = {.device = device.name()};
+  api::Reply reply = {.device = device.name()};
   for (size_t i = 0; i < outputs.size(); ++i) {
     ASSIGN_OR_RETURN(Tensor host, Within(op->name, streams.ToHost(outputs[i])));
     reply.tensors.push_back({std::string(op->outputs[i]), std::move(host)});
@@ -238,18 +238,9 @@ absl::StatusOr<Reply> Engine::CallOp(const OpRequest& request) const {
   return reply;
 }
 
-absl::StatusOr<Reply> Engine::RunReadOnlyProgram(const ProgramRequest& request) {
-  for (const ProgramStep& step : request.steps) {
-    if (std::holds_alternative<UpdateRequest>(step.call)) {
-      return Invalid("program: it has updates, so it must go to RunUpdateProgram");
-    }
-  }
-  return RunProgram(request);
-}
-
-absl::StatusOr<Reply> Engine::RunProgram(const ProgramRequest& request) {
+absl::StatusOr<api::Reply> Engine::RunProgram(const api::ProgramRequest& request) {
   ++reads_;
-  return Named("program", [&]() -> absl::StatusOr<Reply> {
+  return Named("program", [&]() -> absl::StatusOr<api::Reply> {
     ASSIGN_OR_RETURN(const Program program, Program::Resolve(request, database_->catalog()));
     const auto run = [&] { return Run(program, request); };
     return program.updated_tables().empty() ? run()
@@ -257,7 +248,7 @@ absl::StatusOr<Reply> Engine::RunProgram(const ProgramRequest& request) {
   });
 }
 
-absl::StatusOr<Reply> Engine::Run(const Program& program, const ProgramRequest& request) {
+absl::StatusOr<api::Reply> Engine::Run(const Program& program, const api::ProgramRequest& request) {
   ASSIGN_OR_RETURN(Device* const device, placement().ForOps(request.device, program.tables()));
   const bool changes = !program.updated_tables().empty();
   ASSIGN_OR_RETURN(RequestLedger::Claim claim,
@@ -283,14 +274,14 @@ absl::StatusOr<Reply> Engine::Run(const Program& program, const ProgramRequest& 
                                 transaction ? &transaction->locks() : nullptr, updates}));
 
   // The reply is complete before the commit, so that a refusal has changed nothing.
-  Reply reply = WithTableFacts(
+  api::Reply reply = WithTableFacts(
       program.tables(),
       {.device = placement().Describe(program.tables(), device), .repeated = repeat});
   OutputBudget reply_budget = ReplyBudget();
   for (size_t i = 0; i < outputs.size(); ++i) {
     RETURN_IF_ERROR(reply_budget.Admit(outputs[i].dtype(), outputs[i].shape()));
     ASSIGN_OR_RETURN(Tensor host, streams.ToHost(outputs[i]));
-    reply.tensors.push_back({std::string(request.outputs[i]), std::move(host)});
+    reply.tensors.push_back({request.outputs[i], std::move(host)});
   }
   if (transaction) {
     RETURN_IF_ERROR(MemoryMeter::SetAside(kEncodingBytesPerOutput * std::ssize(outputs)));

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/api/requests.h"
+#include "common/api/table_service.h"
 #include "kernels/base/thread_pool.h"
 #include "kernels/core/shard.h"
 #include "server/durability/database.h"
@@ -31,52 +31,11 @@ struct EngineOptions {
       Directory::Lock;
 };
 
-// Says how an import's tables are put in place. service.proto describes it.
-struct ImportCommit {
-  enum class Role : uint8_t { kLead, kFollow, kRestore };
-  struct Identity {
-    uint64_t origin;
-    int64_t version = 0;
-    int64_t changes = 1;
-  };
-  Role role = Role::kLead;
-  std::vector<Identity> tables;  // If it is empty, the origins follow from the request id.
-};
-
-struct ImportRequest {
-  std::vector<TableHeader> headers;
-  // Returns the next block, or nothing after the last.
-  std::function<absl::StatusOr<std::optional<TableBlock>>()> next_block;
-  // Replacing the preloaded tables also makes the new ones read-only.
-  Catalog::Replace replace = Catalog::Replace::kNothing;
-  std::string_view device;
-  std::string_view request_id;
-  bool estimated = false;  // See TableImport::Begin.
-  // Is called when all that is left is to put the tables in place. It gets the version of the table
-  // that each would replace, or 0.
-  std::function<absl::StatusOr<ImportCommit>(std::span<const int64_t> versions)> await_commit =
-      [](auto /*versions*/) { return ImportCommit(); };
-  // Is called now and then after the last block, while the tables are written to the data
-  // directory.
-  std::function<void()> still_working = [] {};
-};
-
-struct AlterReply {
-  TablePtr table;
-  bool altered = false;  // It is true if this call gave the table other settings.
-};
-
-struct ImportReply {
-  std::vector<TableImport::Result> tables;
-  bool repeated = false;
-};
-
-// Runs calls, whichever protocol they came by. A change returns once it is durable, and an error's
-// message starts with the name of the call.
+// The TableService of a server that holds its own tables. A change returns once it is durable.
 //
 // It is thread-safe. A call runs on its caller's thread, with the workers' help if it is large. The
 // tables that it hands out must not outlive it.
-class Engine {
+class Engine final : public api::TableService {
  public:
   static absl::StatusOr<std::unique_ptr<Engine>> Open(const EngineOptions& options);
   // Once no more calls come, this leaves a snapshot and no log. After an error the log still has
@@ -85,46 +44,43 @@ class Engine {
   // Takes a snapshot now. There must be a data directory.
   absl::Status Snapshot() { return database_->Snapshot(); }
 
-  absl::StatusOr<TablePtr> CreateTable(const CreateTableRequest& request);
-  absl::StatusOr<AlterReply> AlterTable(const AlterTableRequest& request);
-  absl::StatusOr<Reply> RenameTable(const RenameTableRequest& request);
-  absl::StatusOr<Reply> DropTable(std::string_view name, std::string_view request_id);
+  absl::StatusOr<api::TableInfo> CreateTable(const api::CreateTableRequest& request) override;
+  absl::StatusOr<api::TableInfo> AlterTable(const api::AlterTableRequest& request) override;
+  absl::StatusOr<api::Reply> RenameTable(const api::RenameTableRequest& request) override;
+  absl::StatusOr<api::Reply> DropTable(const api::DropTableRequest& request) override;
+  absl::StatusOr<api::TableInfo> GetTable(std::string_view name) const override;
+  absl::StatusOr<api::TableSummary> GetSummary(std::string_view name) const override;
+  absl::StatusOr<api::ListTablesReply> ListTables(
+      const api::ListTablesRequest& request) const override;
+  absl::StatusOr<api::Reply> Lookup(const api::LookupRequest& request) const override;
+  absl::StatusOr<api::Reply> Update(const api::UpdateRequest& request) override;
+  absl::StatusOr<api::Reply> Read(const api::RowsRequest& request) const override;
+  absl::StatusOr<api::Reply> Write(const api::RowsRequest& request) override;
+  absl::StatusOr<api::Reply> Delete(const api::RowsRequest& request) override;
+  absl::StatusOr<api::Reply> CallOp(const api::OpRequest& request) const override;
+  absl::StatusOr<api::Reply> RunProgram(const api::ProgramRequest& request) override;
+  absl::Status ExportTables(const api::ExportRequest& request) const override;
+  absl::StatusOr<api::ImportReply> ImportTables(const api::ImportRequest& request) override;
+  const Shard& shard() const override { return placement().shard(); }
+
+  // Starts an export that the caller reads at its own pace.
+  absl::StatusOr<Export> BeginExport(std::span<const std::string_view> names,
+                                     TableCut::Content content) const;
+
   absl::StatusOr<TablePtr> FindTable(std::string_view name) const {
     return database_->catalog().Find(name);
   }
-  std::vector<TablePtr> ListTables() const { return database_->catalog().List(); }
-
-  absl::StatusOr<Reply> Lookup(const LookupRequest& request) const;
-  absl::StatusOr<Reply> Update(const UpdateRequest& request);
-
-  absl::StatusOr<Reply> Read(const RowsRequest& request) const;
-  absl::StatusOr<Reply> Write(const RowsRequest& request);
-  absl::StatusOr<Reply> Delete(const RowsRequest& request);
-
-  absl::StatusOr<Reply> CallOp(const OpRequest& request) const;
-  absl::StatusOr<Reply> RunProgram(const ProgramRequest& request);
-  // Refuses a program with updates, so it never waits for a writer lock.
-  absl::StatusOr<Reply> RunReadOnlyProgram(const ProgramRequest& request);
-
-  // The errors of these two do not start with a name, because several calls use them.
-  absl::StatusOr<Export> BeginExport(std::span<const std::string_view> names,
-                                     TableCut::Content content) const;
-  absl::StatusOr<ImportReply> Import(const ImportRequest& request);
-  // Returns whether an import is waiting for its commit, which other shards may already have had.
-  bool is_importing() const { return prepared_imports_ > 0; }
-
-  Pacer NewPacer() const { return {reads_, workers_.threads()}; }
+  std::vector<TablePtr> AllTables() const { return database_->catalog().List(); }
 
   MemoryBudget& memory() { return memory_; }
   const Placement& placement() const { return database_->placement(); }
-  const Shard& shard() const { return placement().shard(); }
   const StorageStats& storage_stats() const { return database_->stats(); }
 
   // Returns an error once the GPU is lost.
   absl::Status Health() const { return placement().Health(); }
 
  private:
-  using RowsCheck = absl::StatusOr<std::unique_ptr<Change>> (*)(Table&, const RowsRequest&);
+  using RowsCheck = absl::StatusOr<std::unique_ptr<Change>> (*)(Table&, const api::RowsRequest&);
 
   explicit Engine(const EngineOptions& options);
 
@@ -133,21 +89,23 @@ class Engine {
   absl::Status OpenStore(const EngineOptions& options, bool cpu_only);
 
   // Finds the table that a call names, and checks that it is the one that the call expects.
-  absl::StatusOr<TablePtr> FindTable(std::string_view name, const Expectation& expected) const;
+  absl::StatusOr<TablePtr> FindTable(std::string_view name, const api::Expectation& expected) const;
   // Calls `commit` to change the rows or the settings of `tables`, unless the request is a repeat.
-  absl::StatusOr<Reply> ChangeOnce(std::string_view request_id, Fingerprint fingerprint,
-                                   std::span<const TablePtr> tables,
-                                   absl::FunctionRef<absl::Status(RequestLedger::Claim&)> commit);
-  absl::StatusOr<Reply> ChangeRows(std::string_view call, RowsCheck check,
-                                   const RowsRequest& request);
-  absl::StatusOr<Reply> Run(const Program& program, const ProgramRequest& request);
+  absl::StatusOr<api::Reply> ChangeOnce(
+      std::string_view request_id, Fingerprint fingerprint, std::span<const TablePtr> tables,
+      absl::FunctionRef<absl::Status(RequestLedger::Claim&)> commit);
+  absl::StatusOr<api::Reply> ChangeRows(std::string_view call, RowsCheck check,
+                                        const api::RowsRequest& request);
+  absl::StatusOr<api::Reply> Run(const Program& program, const api::ProgramRequest& request);
   OutputBudget ReplyBudget() const;
+  Pacer NewPacer() const { return {reads_, workers_.threads()}; }
+  static api::TableInfo InfoOf(const Table& table);
 
   const int64_t max_message_bytes_;
   PooledWorkers workers_;
   MemoryBudget memory_;
   mutable std::atomic<int64_t> reads_ = 0;  // This counts lookups and programs, for the pacers.
-  std::atomic<int> prepared_imports_ = 0;
+  std::atomic<int> prepared_imports_ = 0;   // These imports are waiting for their commits.
   std::unique_ptr<Database> database_;
   std::optional<Sweeper> sweeper_;
 };

@@ -20,7 +20,7 @@ absl::Status CheckDistinct(std::span<const std::string_view> names) {
   return absl::OkStatus();
 }
 
-absl::Status CheckCommit(const ImportCommit& commit, size_t tables) {
+absl::Status CheckCommit(const api::ImportCommit& commit, size_t tables) {
   if (commit.tables.size() != tables) {
     return Invalid("there are ", commit.tables.size(), " identities for ", tables, " tables");
   }
@@ -32,14 +32,21 @@ absl::Status CheckCommit(const ImportCommit& commit, size_t tables) {
   return absl::OkStatus();
 }
 
+// Returns which of the existing tables an import takes the place of.
+Catalog::Replace ReplaceOf(const api::ImportRequest& request) {
+  if (request.preload) return Catalog::Replace::kLoaded;
+  return request.replace ? Catalog::Replace::kSameNames : Catalog::Replace::kNothing;
+}
+
 // Tells the client that the import is prepared, and waits for it to say how to commit.
-absl::StatusOr<ImportCommit> AwaitCommit(const Catalog& catalog, const ImportRequest& request) {
+absl::StatusOr<api::ImportCommit> AwaitCommit(const Catalog& catalog,
+                                              const api::ImportRequest& request) {
   std::vector<int64_t> versions;
-  for (const TableHeader& header : request.headers) {
+  for (const api::TableHeader& header : request.headers) {
     const TablePtr old = catalog.FindOrNull(header.name);
     versions.push_back(old ? old->version() : 0);
   }
-  ASSIGN_OR_RETURN(ImportCommit commit, request.await_commit(versions));
+  ASSIGN_OR_RETURN(api::ImportCommit commit, request.await_commit(versions));
   if (commit.tables.empty()) {
     commit.tables.assign(versions.size(), {Fingerprint().Add(request.request_id).value()});
   }
@@ -50,9 +57,9 @@ absl::StatusOr<ImportCommit> AwaitCommit(const Catalog& catalog, const ImportReq
 // Puts the import's tables in place. They come in `unused`, where it leaves the tables whose files
 // are to be removed: its own after a failure, and otherwise those that it has replaced.
 absl::Status CommitImport(Database& database, RequestLedger::Claim& claim,
-                          std::vector<TablePtr>& unused, const ImportRequest& request) {
-  using Role = ImportCommit::Role;
-  ASSIGN_OR_RETURN(const ImportCommit commit, AwaitCommit(database.catalog(), request));
+                          std::vector<TablePtr>& unused, const api::ImportRequest& request) {
+  using Role = api::ImportCommit::Role;
+  ASSIGN_OR_RETURN(const api::ImportCommit commit, AwaitCommit(database.catalog(), request));
 
   absl::ReleasableMutexLock lock(&database.catalog().change_mutex());
   std::vector<TablePtr> installed;
@@ -82,7 +89,7 @@ absl::Status CommitImport(Database& database, RequestLedger::Claim& claim,
                                         old ? old->history().id : 0, table->version(), origin});
   }
   RETURN_IF_ERROR(
-      InstallNewTables(database, claim, installed, request.replace, std::move(actions)));
+      InstallNewTables(database, claim, installed, ReplaceOf(request), std::move(actions)));
   lock.Release();
   for (const TablePtr& table : installed) {
     spdlog::info("loaded table {} version {}: {} rows of dim {}, {} on {}", Quoted(table->name()),
@@ -91,7 +98,7 @@ absl::Status CommitImport(Database& database, RequestLedger::Claim& claim,
   }
 
   unused = std::move(overtaken);
-  if (request.replace == Catalog::Replace::kLoaded) return absl::OkStatus();
+  if (request.preload) return absl::OkStatus();
   RETURN_IF_ERROR(database.WaitUntilDurable());
   unused.insert(unused.end(), replaced.begin(), replaced.end());
   return absl::OkStatus();
@@ -105,7 +112,7 @@ absl::StatusOr<Export> Engine::BeginExport(std::span<const std::string_view> nam
   ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, database_->catalog().Find(names));
   ASSIGN_OR_RETURN(const Streams streams, placement().Lease({}));
   Export cut(tables, content, streams);
-  if (!std::ranges::equal(names, cut.headers(), {}, {}, &TableHeader::name)) {
+  if (!std::ranges::equal(names, cut.headers(), {}, {}, &api::TableHeader::name)) {
     return absl::UnavailableError("a table was renamed just as its export began");
   }
   if (cut.read_only() || database_->store() == nullptr) return cut;
@@ -115,17 +122,31 @@ absl::StatusOr<Export> Engine::BeginExport(std::span<const std::string_view> nam
   return cut;
 }
 
-absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
+absl::Status Engine::ExportTables(const api::ExportRequest& request) const {
+  const std::vector<std::string_view> names(request.tables.begin(), request.tables.end());
+  ASSIGN_OR_RETURN(Export cut,
+                   BeginExport(names, request.keys_only ? TableCut::Content::kKeys
+                                                        : TableCut::Content::kEverything));
+  RETURN_IF_ERROR(request.on_start({cut.headers(), cut.origins(), cut.read_only()}));
+  for (Pacer pacer = NewPacer();; pacer.Rest()) {
+    ASSIGN_OR_RETURN(std::optional<api::TableBlock> block, cut.Next());
+    if (!block) return absl::OkStatus();
+    RETURN_IF_ERROR(request.on_block(*std::move(block)));
+  }
+}
+
+absl::StatusOr<api::ImportReply> Engine::ImportTables(const api::ImportRequest& request) {
   std::vector<std::string_view> names;
   names.reserve(request.headers.size());
-  for (const TableHeader& header : request.headers) names.push_back(header.name);
+  for (const api::TableHeader& header : request.headers) names.push_back(header.name);
   RETURN_IF_ERROR(CheckDistinct(names));
   ASSIGN_OR_RETURN(RequestLedger::Claim claim, database_->ledger().Begin(request.request_id));
 
   // If the id has been used, no tables are built. The blocks are only hashed, to compare them with
   // those of the earlier import.
   std::vector<TableImport> imports;
-  if (!claim.is_used()) RETURN_IF_ERROR(database_->catalog().CheckInstall(names, request.replace));
+  if (!claim.is_used())
+    RETURN_IF_ERROR(database_->catalog().CheckInstall(names, ReplaceOf(request)));
   for (size_t i = 0; i < names.size() && !claim.is_used(); ++i) {
     auto import =
         TableImport::Begin(request.headers[i], request.device, request.estimated, placement());
@@ -135,7 +156,7 @@ absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
   ImportFingerprint fingerprint(request.headers);
   Pacer pacer = NewPacer();
   for (;; pacer.Rest()) {
-    ASSIGN_OR_RETURN(const std::optional<TableBlock> block, request.next_block());
+    ASSIGN_OR_RETURN(const std::optional<api::TableBlock> block, request.next_block());
     if (!block) break;
     if (block->table >= names.size()) return Invalid("a block's table is not among the headers");
     if (!claim.is_used()) {
@@ -144,19 +165,19 @@ absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
     if (claim.has_id()) fingerprint.Add(*block);
   }
 
-  ImportReply reply;
+  api::ImportReply reply;
   ASSIGN_OR_RETURN(
       reply.repeated,
       claim.IsRepeat(fingerprint.Finish(), TargetsByName(database_->catalog(), names, INT64_MAX)));
   if (reply.repeated) {
     ASSIGN_OR_RETURN(const std::vector<TablePtr> tables, database_->catalog().Find(names));
-    for (const TablePtr& table : tables) reply.tables.push_back({table});
     RETURN_IF_ERROR(AwaitCommit(database_->catalog(), request).status());
     RETURN_IF_ERROR(database_->WaitUntilDurable());
+    for (const TablePtr& table : tables) reply.tables.push_back({InfoOf(*table)});
     return reply;
   }
 
-  const bool preloads = request.replace == Catalog::Replace::kLoaded;
+  std::vector<TableImport::Result> results;
   std::vector<TablePtr> unused;
   const absl::Cleanup discard = [&] {
     for (size_t i = 0; i < unused.size() && database_->store(); ++i)
@@ -167,11 +188,11 @@ absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
     RETURN_IF_ERROR(InTable(names[i], result.status()));
     // The source may have been exported after its max_rows was lowered, but before the evictions.
     RETURN_IF_ERROR(EvictDueRows(result->table, placement(), nullptr));
-    if (preloads) result->table->MakeReadOnly();
-    unused.push_back(reply.tables.emplace_back(*std::move(result)).table);
+    if (request.preload) result->table->MakeReadOnly();
+    unused.push_back(results.emplace_back(*std::move(result)).table);
   }
   // An import is too large for the log, which only names its files.
-  if (database_->store() && !preloads) {
+  if (database_->store() && !request.preload) {
     RETURN_IF_ERROR(database_->store()->Save(unused, [&] {
       pacer.Rest();
       request.still_working();
@@ -181,6 +202,9 @@ absl::StatusOr<ImportReply> Engine::Import(const ImportRequest& request) {
   ++prepared_imports_;
   const absl::Cleanup done = [this] { --prepared_imports_; };
   RETURN_IF_ERROR(CommitImport(*database_, claim, unused, request));
+  for (const auto& [table, max_error, rms_error] : results) {
+    reply.tables.push_back({InfoOf(*table), max_error, rms_error});
+  }
   return reply;
 }
 

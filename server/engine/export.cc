@@ -17,7 +17,7 @@ constexpr int64_t kCandidateWidth = sizeof(Admission::Candidate) / sizeof(int64_
 absl::StatusOr<std::vector<NamedTensor>> SplitRecords(const RecordLayout& layout,
                                                       const Tensor& records) {
   std::vector<NamedTensor> columns;
-  for (const Column& column : RecordColumns(layout, records.dim(0))) {
+  for (const api::Column& column : api::RecordColumns(layout, records.dim(0))) {
     ASSIGN_OR_RETURN(const Tensor tensor, Tensor::Allocate(column.dtype, column.shape));
     const int64_t offset = columns.empty() ? 0 : layout.SlotOffset(columns.size() - 1);
     const Strided from = RowsOf(records).Shifted(offset);
@@ -45,22 +45,22 @@ Export::Export(std::span<const TablePtr> tables, TableCut::Content content, cons
   }
 }
 
-TableHeader Export::Describe(const TableCut& cut) const {
+api::TableHeader Export::Describe(const TableCut& cut) const {
   const TableState& state = cut.state();
-  TableHeader header = {
+  api::TableHeader header = {
       .name = cut.table().name(), .spec = state.spec, .step = state.step, .clock = state.clock};
   const auto add = [&](std::string_view name, Shape shape) {
     header.columns.push_back({std::string(name), DType::kInt64, std::move(shape)});
   };
   if (content_ == TableCut::Content::kKeys) {
-    add(kKeysColumn, {cut.size()});
+    add(api::kKeysColumn, {cut.size()});
     return header;
   }
-  header.columns = RecordColumns(cut.table().layout(), cut.size());
+  header.columns = api::RecordColumns(cut.table().layout(), cut.size());
   if (header.columns[0].dtype == DType::kUInt8) header.quantized_as = state.spec.format;
-  if (cut.table().keyed()) add(kKeysColumn, {cut.size()});
-  if (cut.has_stamps()) add(kChangedColumn, {cut.size()});
-  if (cut.candidates() > 0) add(kCandidatesColumn, {cut.candidates(), kCandidateWidth});
+  if (cut.table().keyed()) add(api::kKeysColumn, {cut.size()});
+  if (cut.has_stamps()) add(api::kChangedColumn, {cut.size()});
+  if (cut.candidates() > 0) add(api::kCandidatesColumn, {cut.candidates(), kCandidateWidth});
   return header;
 }
 
@@ -77,8 +77,8 @@ absl::StatusOr<std::vector<NamedTensor>> Export::NextColumns(TableCut& cut) {
     if (!keys_only) {
       ASSIGN_OR_RETURN(columns, SplitRecords(layout, block.records));
     }
-    if (keys_only || cut.table().keyed()) add(kKeysColumn, Tensor::Of(std::move(block.keys)));
-    if (cut.has_stamps()) add(kChangedColumn, Tensor::Of(std::move(block.stamps)));
+    if (keys_only || cut.table().keyed()) add(api::kKeysColumn, Tensor::Of(std::move(block.keys)));
+    if (cut.has_stamps()) add(api::kChangedColumn, Tensor::Of(std::move(block.stamps)));
     return columns;
   }
   ASSIGN_OR_RETURN(const auto candidates,
@@ -87,15 +87,15 @@ absl::StatusOr<std::vector<NamedTensor>> Export::NextColumns(TableCut& cut) {
   ASSIGN_OR_RETURN(const Tensor tensor,
                    Tensor::Allocate(DType::kInt64, {std::ssize(candidates), kCandidateWidth}));
   std::memcpy(tensor.data(), candidates.data(), tensor.bytes());
-  add(kCandidatesColumn, tensor);
+  add(api::kCandidatesColumn, tensor);
   return columns;
 }
 
-absl::StatusOr<std::optional<TableBlock>> Export::Next() {
+absl::StatusOr<std::optional<api::TableBlock>> Export::Next() {
   for (; table_ < cuts_.size(); cuts_[table_++].reset()) {
     auto columns = NextColumns(*cuts_[table_]);
     RETURN_IF_ERROR(InTable(cuts_[table_]->table(), columns.status()));
-    if (!columns->empty()) return TableBlock{table_, *std::move(columns)};
+    if (!columns->empty()) return api::TableBlock{table_, *std::move(columns)};
   }
   return std::nullopt;
 }

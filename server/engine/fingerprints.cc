@@ -49,32 +49,32 @@ class Hasher {
   void Add(const NamedTensor& x) { Of(x.name, x.tensor); }
   void Add(const Attributes::value_type& x) { Of(x.first, x.second); }
   void Add(const Optimizer& x) { Of(x.def().name, x.settings().values()); }
-  void Add(const OptimizerSettings& x) { Of(x.name, x.settings); }
+  void Add(const api::Optimizer& x) { Of(x.name, x.settings); }
   void Add(const Retention& x) { Of(x.max_rows, x.ttl, x.admit_after); }
-  void Add(const Initializer& x) { Of(x.kind, x.low, x.high, x.stddev, x.seed); }
-  void Add(const TableSpec& x) {
+  void Add(const api::Initializer& x) { Of(x.kind, x.low, x.high, x.stddev, x.seed); }
+  void Add(const ParsedSpec& x) {
     Of(x.dim, x.rows, x.format, x.optimizer, x.init, x.retention, x.defaults);
   }
   // Stored ids outlive upgrades. A request that involves no defaults must therefore keep the
   // fingerprint that it had before tables could have any.
-  void Add(const LookupDefaults& x) {
+  void Add(const ParsedDefaults& x) {
     if (!x.empty()) Of(x.pooling, x.padding_key, x.missing);
   }
-  void Add(const Column& x) { Of(x.name, x.dtype, x.shape); }
-  void Add(const TableHeader& x) { Of(x.name, x.spec, x.columns, x.step); }
-  void Add(const Feature& x) {
-    Of(x.table, x.pooling.value_or(Pooling::kSum), x.padding_key);
+  void Add(const api::Column& x) { Of(x.name, x.dtype, x.shape); }
+  void Add(const api::TableHeader& x) { Of(x.name, x.spec, x.columns, x.step); }
+  void Add(const api::Feature& x) {
+    Of(x.table, x.pooling.value_or(api::Pooling::kSum), x.padding_key);
     if (has_defaults_) Of(x.pooling.has_value(), x.no_padding);
   }
-  void Add(const Batch& x) { Of(x.features, x.keys, x.lengths, x.offsets, x.weights, x.bags); }
-  void Add(const LookupRequest& x) {
-    Of(x.batch, x.missing.value_or(Missing::kInitial), x.dtype);
+  void Add(const api::Batch& x) { Of(x.features, x.keys, x.lengths, x.offsets, x.weights, x.bags); }
+  void Add(const api::LookupRequest& x) {
+    Of(x.batch, x.missing.value_or(api::Missing::kInitial), x.dtype);
     if (has_defaults_) Of(x.missing.has_value());
   }
-  void Add(const UpdateRequest& x) { Of(x.batch, x.grads, x.lr, x.in_order); }
-  void Add(const OpRequest& x) { Of(x.op, x.attributes); }
-  void Add(const ProgramStep::Argument& x) { Of(x.name, x.value); }
-  void Add(const ProgramStep& x) { Of(x.call, x.inputs, x.outputs); }
+  void Add(const api::UpdateRequest& x) { Of(x.batch, x.grads, x.lr, x.in_order); }
+  void Add(const api::OpRequest& x) { Of(x.op, x.attributes); }
+  void Add(const api::ProgramStep::Argument& x) { Of(x.name, x.value); }
+  void Add(const api::ProgramStep& x) { Of(x.call, x.inputs, x.outputs); }
 
   // If a table has defaults, it matters whether the request gives a setting or leaves it out.
   const bool has_defaults_;
@@ -83,30 +83,31 @@ class Hasher {
 
 }  // namespace
 
-Fingerprint FingerprintOf(const TableSpec& spec) { return Hasher().Of(spec); }
+Fingerprint FingerprintOf(const ParsedSpec& spec) { return Hasher().Of(spec); }
 
-Fingerprint FingerprintOf(const AlterTableRequest& request) {
-  return Hasher().Of("alter", request.name, request.fields, request.optimizer, request.retention,
-                     request.defaults);
+Fingerprint FingerprintOf(const api::AlterTableRequest& request, const ParsedDefaults& defaults) {
+  const api::TableSpec& spec = request.spec;
+  return Hasher().Of("alter", request.name, request.fields, spec.optimizer,
+                     Retention{spec.max_rows, spec.ttl, spec.admit_after}, defaults);
 }
 
-Fingerprint FingerprintOf(const UpdateRequest& request, std::span<const TablePtr> tables) {
+Fingerprint FingerprintOf(const api::UpdateRequest& request, std::span<const TablePtr> tables) {
   return Hasher(tables).Of("update", request);
 }
 
-Fingerprint FingerprintOf(const RowsRequest& request) {
+Fingerprint FingerprintOf(const api::RowsRequest& request) {
   return Hasher().Of(request.table, request.slot, request.keys, request.rows);
 }
 
-Fingerprint FingerprintOf(const ProgramRequest& request, std::span<const TablePtr> tables) {
+Fingerprint FingerprintOf(const api::ProgramRequest& request, std::span<const TablePtr> tables) {
   return Hasher(tables).Of("program", request.inputs, request.steps);
 }
 
-Fingerprint FingerprintOf(std::span<const TableHeader> imported) {
+Fingerprint FingerprintOf(std::span<const api::TableHeader> imported) {
   return Hasher().Of("import", imported);
 }
 
-void ImportFingerprint::Add(const TableBlock& block) {
+void ImportFingerprint::Add(const api::TableBlock& block) {
   if (table_ != block.table) {
     done_ = Finish();
     columns_.clear();
@@ -115,7 +116,7 @@ void ImportFingerprint::Add(const TableBlock& block) {
   for (const auto& [name, tensor] : block.columns) {
     // These times are left out, because the source's clock runs on between two attempts at a
     // reshard.
-    if (name == kChangedColumn) continue;
+    if (name == api::kChangedColumn) continue;
     const auto [column, is_new] = columns_.try_emplace(name);
     if (is_new) XXH3_64bits_reset(&column->second);
     XXH3_64bits_update(&column->second, tensor.data(), tensor.bytes());

@@ -8,27 +8,28 @@
 #include <map>
 #include <span>
 
-#include "common/api/requests.h"
+#include "common/api/calls.h"
 #include "common/api/transfer.h"
 #include "server/durability/ledger.h"
 #include "server/tables/catalog.h"
 
 namespace sparseops {
 
-Fingerprint FingerprintOf(const TableSpec& spec);
-Fingerprint FingerprintOf(const AlterTableRequest& request);
-Fingerprint FingerprintOf(const UpdateRequest& request, std::span<const TablePtr> tables);
-Fingerprint FingerprintOf(const RowsRequest& request);
-Fingerprint FingerprintOf(const ProgramRequest& request, std::span<const TablePtr> tables);
-Fingerprint FingerprintOf(std::span<const TableHeader> imported);
+Fingerprint FingerprintOf(const ParsedSpec& spec);
+// `defaults` are those of the request's spec.
+Fingerprint FingerprintOf(const api::AlterTableRequest& request, const ParsedDefaults& defaults);
+Fingerprint FingerprintOf(const api::UpdateRequest& request, std::span<const TablePtr> tables);
+Fingerprint FingerprintOf(const api::RowsRequest& request);
+Fingerprint FingerprintOf(const api::ProgramRequest& request, std::span<const TablePtr> tables);
+Fingerprint FingerprintOf(std::span<const api::TableHeader> imported);
 
 // Hashes an import's headers and contents. The result does not depend on how a table is split into
 // blocks. It is for one thread.
 class ImportFingerprint {
  public:
-  explicit ImportFingerprint(std::span<const TableHeader> headers)
+  explicit ImportFingerprint(std::span<const api::TableHeader> headers)
       : done_(FingerprintOf(headers)) {}
-  void Add(const TableBlock& block);
+  void Add(const api::TableBlock& block);
   Fingerprint Finish() const;
 
  private:

@@ -16,19 +16,19 @@ const Tensor* FindTensor(std::span<const NamedTensor> columns, std::string_view 
   return found == columns.end() ? nullptr : &found->tensor;
 }
 
-std::string Describe(const Column& column) {
+std::string Describe(const api::Column& column) {
   return Cat(Quoted(column.name), " (", column.dtype, ", ", column.shape, ")");
 }
 
 }  // namespace
 
-const Column* TableImport::FindColumn(std::string_view name) const {
-  const auto found = std::ranges::find(header_.columns, name, &Column::name);
+const api::Column* TableImport::FindColumn(std::string_view name) const {
+  const auto found = std::ranges::find(header_.columns, name, &api::Column::name);
   return found == header_.columns.end() ? nullptr : &*found;
 }
 
 absl::Status TableImport::CheckColumns(const Shard& shard) {
-  const Column* rows = FindColumn(kRowsColumn);
+  const api::Column* rows = FindColumn(api::kRowsColumn);
   if (rows == nullptr || rows->shape.size() != 2) return Invalid("the rows must be a 2-D column");
   size_ = header_.spec.rows ? shard.RowsOf(*header_.spec.rows) : rows->shape[0];
   if (size_ < rows->shape[0] && !shard.whole()) {
@@ -44,20 +44,21 @@ absl::Status TableImport::CheckColumns(const Shard& shard) {
   has_slots_ = !layout.slots.empty() && FindColumn(layout.slots[0]) != nullptr;
   if (!has_slots_) layout.slots = {};
 
-  std::vector<Column> expected = RecordColumns(layout, size_);
+  std::vector<api::Column> expected = api::RecordColumns(layout, size_);
   if (rows->dtype == DType::kFloat64 && !header_.quantized_as) expected[0].dtype = rows->dtype;
   if (!header_.spec.rows) {
-    expected.push_back({std::string(kKeysColumn), DType::kInt64, {size_}});
-    if (FindColumn(kChangedColumn) != nullptr) {
-      expected.push_back({std::string(kChangedColumn), DType::kInt64, {size_}});
+    expected.push_back({std::string(api::kKeysColumn), DType::kInt64, {size_}});
+    if (FindColumn(api::kChangedColumn) != nullptr) {
+      expected.push_back({std::string(api::kChangedColumn), DType::kInt64, {size_}});
     }
-    if (const Column* given = FindColumn(kCandidatesColumn); given && !given->shape.empty()) {
+    if (const api::Column* given = FindColumn(api::kCandidatesColumn);
+        given && !given->shape.empty()) {
       const int64_t count = std::clamp<int64_t>(given->shape[0], 0, kMaxCandidates);
       expected.push_back({given->name, DType::kInt64, {count, 3}});
     }
   }
-  for (const Column& column : expected) {
-    const Column* given = FindColumn(column.name);
+  for (const api::Column& column : expected) {
+    const api::Column* given = FindColumn(column.name);
     if (given == nullptr) return Invalid("column ", Describe(column), " is missing");
     if (*given != column) {
       return Invalid("column ", Describe(*given), " must be ", Describe(column));
@@ -70,18 +71,18 @@ absl::Status TableImport::CheckColumns(const Shard& shard) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<TableImport> TableImport::Begin(TableHeader header, std::string_view device,
+absl::StatusOr<TableImport> TableImport::Begin(api::TableHeader header, std::string_view device,
                                                bool estimated, const Placement& placement) {
   RETURN_IF_ERROR(header.spec.Check());
   TableImport import(std::move(header));
   RETURN_IF_ERROR(import.CheckColumns(placement.shard()));
   import.exact_ = !estimated || import.header_.spec.rows;
-  const TableHeader& given = import.header_;
+  const api::TableHeader& given = import.header_;
   ASSIGN_OR_RETURN(TablePtr table,
                    placement.NewTable(given.name, TableBuilder::BlankSpec(given.spec), device,
                                       Table::Start::kBlank, import.size_));
   import.builder_.emplace(std::move(table), TableState{given.spec, given.step, given.clock});
-  if (import.FindColumn(kChangedColumn))
+  if (import.FindColumn(api::kChangedColumn))
     RETURN_IF_ERROR(import.builder_->ReserveStamps(import.size_));
   import.stored_row_.resize(given.spec.dim);
   return import;
@@ -90,10 +91,10 @@ absl::StatusOr<TableImport> TableImport::Begin(TableHeader header, std::string_v
 absl::StatusOr<int64_t> TableImport::CheckBlock(std::span<const NamedTensor> columns) const {
   if (columns.empty() || columns[0].tensor.rank() == 0) return Invalid("a block has no columns");
   const int64_t count = columns[0].tensor.dim(0);
-  const bool of_candidates = columns[0].name == kCandidatesColumn;
+  const bool of_candidates = columns[0].name == api::kCandidatesColumn;
   size_t expected = 0;
-  for (const Column& column : header_.columns) {
-    if ((column.name == kCandidatesColumn) != of_candidates) continue;
+  for (const api::Column& column : header_.columns) {
+    if ((column.name == api::kCandidatesColumn) != of_candidates) continue;
     ++expected;
     const Tensor* tensor = FindTensor(columns, column.name);
     if (tensor == nullptr) return Invalid("a block lacks column ", column.name);
@@ -112,7 +113,7 @@ absl::StatusOr<int64_t> TableImport::CheckBlock(std::span<const NamedTensor> col
 
 absl::Status TableImport::Append(std::span<const NamedTensor> columns) {
   ASSIGN_OR_RETURN(const int64_t count, CheckBlock(columns));
-  if (columns[0].name != kCandidatesColumn) return AppendRows(columns, count);
+  if (columns[0].name != api::kCandidatesColumn) return AppendRows(columns, count);
   const auto* candidates = static_cast<const Admission::Candidate*>(columns[0].tensor.data());
   candidates_done_ += count;
   return builder_->AddCandidates({candidates, candidates + count});
@@ -146,13 +147,13 @@ absl::Status TableImport::ConvertRow(const Tensor& rows, int64_t i, std::span<fl
 std::string TableImport::NameRow(std::span<const NamedTensor> columns, int64_t i) const {
   if (!builder_->table().keyed())
     return Cat("rows[", builder_->table().shard().KeyAt(rows_done_ + i), "]");
-  return Cat("the row of key ", FindTensor(columns, kKeysColumn)->span<int64_t>()[i]);
+  return Cat("the row of key ", FindTensor(columns, api::kKeysColumn)->span<int64_t>()[i]);
 }
 
 absl::StatusOr<Tensor> TableImport::MakeRecords(std::span<const NamedTensor> columns,
                                                 int64_t count) {
   const RecordLayout& layout = builder_->table().layout();
-  const Tensor& rows = *FindTensor(columns, kRowsColumn);
+  const Tensor& rows = *FindTensor(columns, api::kRowsColumn);
   const bool converts = given_format_ != layout.format || rows.dtype() == DType::kFloat64;
   if (!converts && layout.slots.empty()) return rows;
 
@@ -187,8 +188,9 @@ absl::Status TableImport::AppendRows(std::span<const NamedTensor> columns, int64
   const auto name_of = [&](int64_t i) { return NameRow(columns, i); };
   TableBuilder::Block block = {.records = records, .first = rows_done_};
   ASSIGN_OR_RETURN(block.bounds, CheckRecords(header_.spec, records, name_of));
-  if (const Tensor* keys = FindTensor(columns, kKeysColumn)) block.keys = keys->span<int64_t>();
-  if (const Tensor* changed = FindTensor(columns, kChangedColumn)) {
+  if (const Tensor* keys = FindTensor(columns, api::kKeysColumn))
+    block.keys = keys->span<int64_t>();
+  if (const Tensor* changed = FindTensor(columns, api::kChangedColumn)) {
     block.stamps = changed->span<int64_t>();
   }
   rows_done_ += count;
@@ -196,8 +198,8 @@ absl::Status TableImport::AppendRows(std::span<const NamedTensor> columns, int64
 }
 
 absl::StatusOr<TableImport::Result> TableImport::Finish() && {
-  for (const Column& column : header_.columns) {
-    const int64_t done = column.name == kCandidatesColumn ? candidates_done_ : rows_done_;
+  for (const api::Column& column : header_.columns) {
+    const int64_t done = column.name == api::kCandidatesColumn ? candidates_done_ : rows_done_;
     if (exact_ && done < column.shape[0]) {
       return Invalid("only ", done, " of ", Describe(column), " came");
     }

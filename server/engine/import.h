@@ -15,7 +15,7 @@ class TableImport {
  public:
   // Takes all the memory that the rows need, so that a table that does not fit is refused at once.
   // If the header's sizes are `estimated`, a keyed table may turn out to have others.
-  static absl::StatusOr<TableImport> Begin(TableHeader header, std::string_view device,
+  static absl::StatusOr<TableImport> Begin(api::TableHeader header, std::string_view device,
                                            bool estimated, const Placement& placement);
 
   absl::Status Append(std::span<const NamedTensor> columns);
@@ -30,9 +30,9 @@ class TableImport {
   absl::StatusOr<Result> Finish() &&;
 
  private:
-  explicit TableImport(TableHeader header) : header_(std::move(header)) {}
+  explicit TableImport(api::TableHeader header) : header_(std::move(header)) {}
 
-  const Column* FindColumn(std::string_view name) const;
+  const api::Column* FindColumn(std::string_view name) const;
   absl::Status CheckColumns(const Shard& shard);
   absl::StatusOr<int64_t> CheckBlock(std::span<const NamedTensor> columns) const;
   absl::Status AppendRows(std::span<const NamedTensor> columns, int64_t count);
@@ -40,7 +40,7 @@ class TableImport {
   std::string NameRow(std::span<const NamedTensor> columns, int64_t i) const;
   absl::Status ConvertRow(const Tensor& rows, int64_t i, std::span<float> row, std::byte* record);
 
-  TableHeader header_;
+  api::TableHeader header_;
   RowFormat given_format_ = RowFormat::kFloat32;  // This also stands for float64 rows.
   bool has_slots_ = false;
   bool exact_ = true;  // It is false if the header's sizes are only estimates.

@@ -26,7 +26,7 @@ class LookupCounts {
 
 // Validates a lookup and pools its rows. `tables` has the table of each feature. The outputs are on
 // the GPU if all the tables are, and on the host otherwise.
-absl::StatusOr<Tensors> PoolBatch(const ReadAccess& access, const LookupRequest& request,
+absl::StatusOr<Tensors> PoolBatch(const ReadAccess& access, const api::LookupRequest& request,
                                   std::span<const TablePtr> tables, const Streams& streams,
                                   OutputBudget& budget, LookupCounts& counts);
 

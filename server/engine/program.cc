@@ -5,7 +5,6 @@
 #include "kernels/base/hash_map.h"
 #include "kernels/base/work_scope.h"
 #include "kernels/ops/registry.h"
-#include "server/engine/arguments.h"
 #include "server/engine/lookup.h"
 
 namespace sparseops {
@@ -15,11 +14,15 @@ absl::Status InStep(size_t step, const absl::Status& status) {
   return status.ok() ? status : Within(Cat("step ", step), status);
 }
 
-bool IsLookup(const ProgramStep& step) { return std::holds_alternative<LookupRequest>(step.call); }
+bool IsLookup(const api::ProgramStep& step) {
+  return std::holds_alternative<api::LookupRequest>(step.call);
+}
 
-std::span<const Feature> FeaturesOf(const ProgramStep& step) {
-  if (const auto* lookup = std::get_if<LookupRequest>(&step.call)) return lookup->batch.features;
-  if (const auto* update = std::get_if<UpdateRequest>(&step.call)) return update->batch.features;
+std::span<const api::Feature> FeaturesOf(const api::ProgramStep& step) {
+  if (const auto* lookup = std::get_if<api::LookupRequest>(&step.call))
+    return lookup->batch.features;
+  if (const auto* update = std::get_if<api::UpdateRequest>(&step.call))
+    return update->batch.features;
   return {};
 }
 
@@ -44,20 +47,15 @@ class ValueNames {
 
 }  // namespace
 
-absl::Status CheckStepCount(size_t steps) {
-  if (steps <= kMaxProgramSteps) return absl::OkStatus();
-  return Invalid("there are ", steps, " steps; the limit is ", kMaxProgramSteps);
-}
-
 absl::Status Program::FindTables(const Catalog& catalog) {
   std::vector<std::string_view> names;
   std::vector<size_t> first_steps;
   for (size_t i = 0; i < request_->steps.size(); ++i) {
-    for (const Feature& feature : FeaturesOf(request_->steps[i])) {
+    for (const api::Feature& feature : FeaturesOf(request_->steps[i])) {
       RETURN_IF_ERROR(WorkScope::Check());
       if (std::ranges::count(names, feature.table) > 0) continue;
-      if (names.size() == kMaxProgramSteps) {
-        return Invalid("a program may use at most ", kMaxProgramSteps, " tables");
+      if (names.size() == api::kMaxProgramSteps) {
+        return Invalid("a program may use at most ", api::kMaxProgramSteps, " tables");
       }
       first_steps.push_back(i);
       names.push_back(feature.table);
@@ -74,13 +72,13 @@ absl::Status Program::FindTables(const Catalog& catalog) {
 
 absl::Status Program::ResolveCall(Step& step) {
   const auto& call = step.source->call;
-  const bool updates = std::holds_alternative<UpdateRequest>(call);
+  const bool updates = std::holds_alternative<api::UpdateRequest>(call);
   if (!updates && !updated_tables_.empty()) return Invalid("only updates may follow an update");
-  if (const auto* op = std::get_if<OpRequest>(&call)) {
+  if (const auto* op = std::get_if<api::OpRequest>(&call)) {
     ASSIGN_OR_RETURN(step.op, FindOp(op->op));
     return absl::OkStatus();
   }
-  for (const Feature& feature : FeaturesOf(*step.source)) {
+  for (const api::Feature& feature : FeaturesOf(*step.source)) {
     RETURN_IF_ERROR(WorkScope::Check());
     step.tables.push_back(*std::ranges::find(tables_, feature.table, &Table::name));
     if (updates) updated_tables_.push_back(step.tables.back());
@@ -88,8 +86,9 @@ absl::Status Program::ResolveCall(Step& step) {
   return CheckFeatureCount(std::ssize(step.tables));
 }
 
-absl::StatusOr<Program> Program::Resolve(const ProgramRequest& request, const Catalog& catalog) {
-  RETURN_IF_ERROR(CheckStepCount(request.steps.size()));
+absl::StatusOr<Program> Program::Resolve(const api::ProgramRequest& request,
+                                         const Catalog& catalog) {
+  RETURN_IF_ERROR(api::CheckStepCount(request.steps.size()));
   WorkScope::MarkOpenEnded();
   Program program(request);
   RETURN_IF_ERROR(program.FindTables(catalog));
@@ -100,10 +99,10 @@ absl::StatusOr<Program> Program::Resolve(const ProgramRequest& request, const Ca
     program.last_use_[value] = program.steps_.size();
     return value;
   };
-  const auto add_step = [&](const ProgramStep& source) -> absl::Status {
+  const auto add_step = [&](const api::ProgramStep& source) -> absl::Status {
     Step step = {.source = &source, .first_output = names.size()};
     RETURN_IF_ERROR(program.ResolveCall(step));
-    for (const ProgramStep::Argument& argument : source.inputs) {
+    for (const api::ProgramStep::Argument& argument : source.inputs) {
       ASSIGN_OR_RETURN(step.inputs.emplace_back(), use(argument.value));
     }
     for (const std::string_view output : source.outputs) RETURN_IF_ERROR(names.Define(output));
@@ -126,7 +125,7 @@ absl::StatusOr<Tensors> Program::RunStep(const Step& step, std::vector<NamedTens
                                          const Context& context, const ReadAccess* access,
                                          LookupCounts& counts) const {
   const Streams& streams = context.streams;
-  if (const auto* op = std::get_if<OpRequest>(&step.source->call)) {
+  if (const auto* op = std::get_if<api::OpRequest>(&step.source->call)) {
     Stream& stream = step.op->host_only ? streams.cpu() : streams.On(context.device);
     for (NamedTensor& argument : arguments) {
       if (&stream != &streams.cpu()) break;
@@ -136,15 +135,15 @@ absl::StatusOr<Tensors> Program::RunStep(const Step& step, std::vector<NamedTens
                      OpCall::Bind(*step.op, arguments, op->attributes, request_->device));
     return call.Run(stream, context.budget);
   }
-  if (const auto* source = std::get_if<LookupRequest>(&step.source->call)) {
+  if (const auto* source = std::get_if<api::LookupRequest>(&step.source->call)) {
     return Named("lookup", [&]() -> absl::StatusOr<Tensors> {
-      LookupRequest lookup = *source;
+      api::LookupRequest lookup = *source;
       RETURN_IF_ERROR(SetTensors(lookup, std::move(arguments)));
       return PoolBatch(*access, lookup, step.tables, streams, context.budget, counts);
     });
   }
   return Named("update", [&]() -> absl::StatusOr<Tensors> {
-    UpdateRequest update = std::get<UpdateRequest>(step.source->call);
+    api::UpdateRequest update = std::get<api::UpdateRequest>(step.source->call);
     RETURN_IF_ERROR(SetTensors(update, std::move(arguments)));
     if (context.writer_locks != nullptr) {
       RETURN_IF_ERROR(context.updates.Add(update, step.tables, streams));
@@ -164,7 +163,7 @@ absl::StatusOr<Tensors> Program::Run(const Context& context) const {
     const Step& step = steps_[i];
     std::vector<NamedTensor> arguments;
     for (size_t k = 0; k < step.inputs.size(); ++k) {
-      arguments.push_back({std::string(step.source->inputs[k].name), values[step.inputs[k]]});
+      arguments.push_back({step.source->inputs[k].name, values[step.inputs[k]]});
     }
     RETURN_IF_ERROR(InStep(i, WorkScope::Check()));
     const bool locks = IsLookup(*step.source) && context.writer_locks == nullptr;

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/api/requests.h"
+#include "common/api/checks.h"
 #include "kernels/ops/op.h"
 #include "server/engine/lookup.h"
 #include "server/engine/update.h"
@@ -12,15 +12,12 @@
 
 namespace sparseops {
 
-inline constexpr size_t kMaxProgramSteps = 1024;
-
-absl::Status CheckStepCount(size_t steps);
-
 // A program in which every name of a value, an op or a table has been resolved. It is immutable,
 // and the request outlives it.
 class Program {
  public:
-  static absl::StatusOr<Program> Resolve(const ProgramRequest& request, const Catalog& catalog);
+  static absl::StatusOr<Program> Resolve(const api::ProgramRequest& request,
+                                         const Catalog& catalog);
 
   // These return all the tables that it uses, and those of them that it updates.
   std::span<const TablePtr> tables() const { return tables_; }
@@ -41,7 +38,7 @@ class Program {
 
  private:
   struct Step {
-    const ProgramStep* source;
+    const api::ProgramStep* source;
     const OpDef* op = nullptr;
     std::vector<TablePtr> tables;
     // Values are numbered: first the program's inputs, then the outputs of each step.
@@ -49,7 +46,7 @@ class Program {
     size_t first_output = 0;
   };
 
-  explicit Program(const ProgramRequest& request) : request_(&request) {}
+  explicit Program(const api::ProgramRequest& request) : request_(&request) {}
 
   absl::Status FindTables(const Catalog& catalog);
   absl::Status ResolveCall(Step& step);
@@ -57,7 +54,7 @@ class Program {
                                   const Context& context, const ReadAccess* access,
                                   LookupCounts& counts) const;
 
-  const ProgramRequest* request_;
+  const api::ProgramRequest* request_;
   std::vector<Step> steps_;
   std::vector<size_t> outputs_;
   // The last step that uses each value. For an output, it is one past the last step.

@@ -118,7 +118,7 @@ absl::Status Replayer::ChangeCatalog(std::span<const stored::TableAction> action
 // Returns null for an import whose file is gone, because a later entry removed its table.
 absl::StatusOr<TablePtr> Replayer::MakeTable(const stored::TableAction& logged) {
   if (const auto* create = std::get_if<stored::Create>(&logged.action)) {
-    ASSIGN_OR_RETURN(const TableSpec spec, stored::ToTableSpec(create->spec));
+    ASSIGN_OR_RETURN(const ParsedSpec spec, stored::ToTableSpec(create->spec));
     ASSIGN_OR_RETURN(TablePtr table, factory_.NewTable(create->name, spec, create->device,
                                                        Table::Start::kInitialized));
     table->SetOrigin(create->origin);

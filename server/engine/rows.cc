@@ -7,36 +7,11 @@
 namespace sparseops {
 namespace {
 
-// Checks that the request has the right tensors, and returns its keys as int64.
-absl::StatusOr<Tensor> CheckKeys(const Table& table, const RowsRequest& request,
-                                 bool takes_rows = false) {
-  if (request.rows.has_value() != takes_rows) {
-    return Invalid(takes_rows ? "tensor rows is required" : "unknown tensor 'rows'");
-  }
-  RETURN_IF_ERROR(CheckRank("keys", request.keys, 1));
-  ASSIGN_OR_RETURN(Tensor keys, AsInt64("keys", request.keys));
-  RETURN_IF_ERROR(table.CheckKeys({"keys"}, keys.span<int64_t>()));
-  return keys;
-}
-
-// The part of each record that a call names: the row, or one slot.
-struct Field {
-  std::string_view slot;  // It is empty for the row.
-  int64_t offset = 0;
-  int64_t width;
-};
-
-absl::StatusOr<Field> FindField(const RecordLayout& layout, std::string_view slot) {
-  if (slot.empty()) return Field{.width = layout.dim};
-  ASSIGN_OR_RETURN(const size_t index, layout.FindSlot(slot));
-  return Field{slot, layout.SlotOffset(index), layout.slot_width};
-}
-
 // Overwrites whole records, or one slot of each.
 class Overwrite final : public Change {
  public:
   // Without `rows`, the records go back to their initial values.
-  Overwrite(Table& table, const Tensor& keys, Field field, std::optional<Tensor> rows,
+  Overwrite(Table& table, const Tensor& keys, api::RecordField field, std::optional<Tensor> rows,
             Bounds bounds = {})
       : table_(table),
         given_keys_(keys),
@@ -97,7 +72,7 @@ class Overwrite final : public Change {
   Table& table_;
   const Tensor given_keys_;
   const UniqueKeys keys_;
-  const Field field_;
+  const api::RecordField field_;
   const std::optional<Tensor> rows_;
   const Bounds bounds_;
   Buffer<int64_t> last_row_;  // If a key is repeated, its last row counts.
@@ -106,18 +81,16 @@ class Overwrite final : public Change {
 };
 
 std::unique_ptr<Overwrite> NewReset(Table& table, const Tensor& keys) {
-  return std::make_unique<Overwrite>(table, keys, Field{.width = table.layout().dim}, std::nullopt);
+  return std::make_unique<Overwrite>(table, keys, api::RecordField{.width = table.layout().dim},
+                                     std::nullopt);
 }
 
-absl::StatusOr<std::unique_ptr<Change>> NewWrite(Table& table, const RowsRequest& request,
+absl::StatusOr<std::unique_ptr<Change>> NewWrite(Table& table, const api::RowsRequest& request,
                                                  bool from_log) {
-  ASSIGN_OR_RETURN(const Field field, FindField(table.layout(), request.slot));
-  ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request, /*takes_rows=*/true));
-  RETURN_IF_ERROR(CheckDType("rows", *request.rows, {DType::kFloat32}));
-  RETURN_IF_ERROR(CheckShape("rows", *request.rows, {keys.size(), field.width}));
-  const std::shared_ptr<const TableSpec> spec = table.spec();
-  const absl::StatusOr<Bounds> bounds = CheckWritten(
-      *request.rows, spec->format, spec->optimizer ? &spec->optimizer->def() : nullptr, field.slot);
+  ASSIGN_OR_RETURN(const Tensor keys,
+                   api::CheckRowKeys(table.Traits(), request, /*is_write=*/true));
+  ASSIGN_OR_RETURN(const api::RecordField field, api::CheckWriteShape(table.layout(), request));
+  const absl::StatusOr<Bounds> bounds = api::CheckWriteValues(*table.spec(), request);
   if (!from_log) RETURN_IF_ERROR(bounds.status());
   return std::make_unique<Overwrite>(table, keys, field, request.rows,
                                      bounds.value_or(Bounds::Unknown()));
@@ -161,10 +134,11 @@ Tensor ViewOf(stored::Ints keys) {
 }  // namespace
 
 absl::StatusOr<Tensor> ReadRows(const ReadLocks& locks, const Table& table,
-                                const RowsRequest& request, OutputBudget& budget) {
+                                const api::RowsRequest& request, OutputBudget& budget) {
   Stream& stream = locks.StreamOf(table);
-  ASSIGN_OR_RETURN(const Field field, FindField(table.layout(), request.slot));
-  ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request));
+  ASSIGN_OR_RETURN(const api::RecordField field, api::FindField(table.layout(), request.slot));
+  ASSIGN_OR_RETURN(const Tensor keys,
+                   api::CheckRowKeys(table.Traits(), request, /*is_write=*/false));
   const Shape shape = {keys.size(), field.width};
   RETURN_IF_ERROR(budget.Admit(DType::kFloat32, shape));
   ASSIGN_OR_RETURN(const Records records,
@@ -182,12 +156,13 @@ absl::StatusOr<Tensor> ReadRows(const ReadLocks& locks, const Table& table,
   return stream.Export(rows);
 }
 
-absl::StatusOr<std::unique_ptr<Change>> CheckWrite(Table& table, const RowsRequest& request) {
+absl::StatusOr<std::unique_ptr<Change>> CheckWrite(Table& table, const api::RowsRequest& request) {
   return NewWrite(table, request, /*from_log=*/false);
 }
 
-absl::StatusOr<std::unique_ptr<Change>> CheckDelete(Table& table, const RowsRequest& request) {
-  ASSIGN_OR_RETURN(const Tensor keys, CheckKeys(table, request));
+absl::StatusOr<std::unique_ptr<Change>> CheckDelete(Table& table, const api::RowsRequest& request) {
+  ASSIGN_OR_RETURN(const Tensor keys,
+                   api::CheckRowKeys(table.Traits(), request, /*is_write=*/false));
   if (table.keyed()) return std::make_unique<Erase>(table, keys, /*evicts=*/false);
   std::unique_ptr<Overwrite> reset = NewReset(table, keys);
   RETURN_IF_ERROR(table.CheckInitialRecordsFit(reset->distinct_keys()));

@@ -22,7 +22,7 @@ double BoundSums(const StepJob& job, float largest_gradient) {
   return 2 * scale * largest_gradient * static_cast<double>(repeats + 1);  // The 2 covers rounding.
 }
 
-absl::StatusOr<Bounds> TryStep(const TableSpec& spec, Stream& stream, const StepJob& job,
+absl::StatusOr<Bounds> TryStep(const ParsedSpec& spec, Stream& stream, const StepJob& job,
                                std::span<const int64_t> keys) {
   const RecordLayout layout(spec);
   const int64_t block = std::min(job.size(), 1 + kTrialBytes / layout.record_bytes);
@@ -57,11 +57,11 @@ void SetRecords(StepJob& job, RowList records, const RecordLayout& layout) {
   }
 }
 
-absl::StatusOr<Bounds> CheckStep(const TableSpec& spec, Bounds before, Stream& stream,
+absl::StatusOr<Bounds> CheckStep(const ParsedSpec& spec, Bounds before, Stream& stream,
                                  const StepJob& job, std::span<const int64_t> keys,
                                  float largest_gradient) {
   if (job.size() == 0) return Bounds();
-  before.Include({.weight = BoundMagnitude(spec.init.Bounds())});
+  before.Include({.weight = BoundMagnitude(InitialRange(spec.init))});
   const std::optional<Bounds> after =
       BoundSteps({job.rule, job.constants}, job.dim, BoundSums(job, largest_gradient), before);
   return after ? *after : TryStep(spec, stream, job, keys);

@@ -18,7 +18,7 @@ void SetRecords(StepJob& job, RowList records, const RecordLayout& layout);
 //
 // For an ordinary step the bounds alone prove this. Any other step is tried on copies of the
 // records.
-absl::StatusOr<Bounds> CheckStep(const TableSpec& spec, Bounds before, Stream& stream,
+absl::StatusOr<Bounds> CheckStep(const ParsedSpec& spec, Bounds before, Stream& stream,
                                  const StepJob& job, std::span<const int64_t> keys,
                                  float largest_gradient);
 

@@ -4,27 +4,14 @@
 
 #include "kernels/base/memory_meter.h"
 #include "kernels/core/magnitude.h"
-#include "kernels/ops/scales.h"
 #include "server/engine/step_check.h"
 
 namespace sparseops {
-namespace {
-
-absl::Status CheckWeights(const UpdateRequest& request, const CheckedBatch& batch,
-                          const Streams& streams) {
-  if (!request.batch.weights) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const Tensor weights, streams.ToHost(*request.batch.weights));
-  RETURN_IF_ERROR(CheckFinite("weights", weights));
-  for (const CheckedBatch::Part& part : batch.parts()) RETURN_IF_ERROR(CheckScales(part.bags));
-  return absl::OkStatus();
-}
-
-}  // namespace
 
 absl::StatusOr<StepPlan> UpdateChange::Plan(const TableStep& step) {
   const Table& table = *step.table;
   if (table.read_only()) return ReadOnlyError(table.name());
-  const std::shared_ptr<const TableSpec> spec = table.spec();
+  const std::shared_ptr<const ParsedSpec> spec = table.spec();
   if (!spec->optimizer) return InTable(table, absl::FailedPreconditionError("it has no optimizer"));
   if (step.logged_rules != 0) {
     const absl::StatusOr<StepPlan> plan = spec->optimizer->PlanForTable(table.step() + 1, step.lr);
@@ -38,7 +25,7 @@ absl::StatusOr<StepPlan> UpdateChange::Plan(const TableStep& step) {
 }
 
 absl::StatusOr<UpdateChange::TableStep*> UpdateChange::StepOf(Table& table,
-                                                              const UpdateRequest& request) {
+                                                              const api::UpdateRequest& request) {
   const auto [entry, is_new] = step_of_table_.emplace(&table, steps_.size());
   if (is_new) {
     steps_.push_back({&table, request.lr, request.in_order});
@@ -51,28 +38,27 @@ absl::StatusOr<UpdateChange::TableStep*> UpdateChange::StepOf(Table& table,
   return &step;
 }
 
-absl::Status UpdateChange::Add(const UpdateRequest& request, std::span<const TablePtr> tables,
+absl::Status UpdateChange::Add(const api::UpdateRequest& request, std::span<const TablePtr> tables,
                                const Streams& streams) {
-  ASSIGN_OR_RETURN(CheckedBatch checked,
-                   CheckedBatch::Check(request.batch, tables, streams, nullptr));
-  const CheckedBatch& batch = batches_.emplace_back(std::move(checked));
+  ASSIGN_OR_RETURN(api::CheckedBatch checked, CheckBatch(request.batch, tables, streams, nullptr));
+  const api::CheckedBatch& batch = batches_.emplace_back(std::move(checked));
   Tensors host_grads;
   for (const Tensor& grad : request.grads) {
     ASSIGN_OR_RETURN(host_grads.emplace_back(), streams.ToHost(grad));
   }
-  ASSIGN_OR_RETURN(const float largest, CheckGradients(host_grads, batch.output_shapes()));
-  RETURN_IF_ERROR(CheckWeights(request, batch, streams));
+  ASSIGN_OR_RETURN(const float largest, batch.CheckUpdate(host_grads));
   tensors_.insert(tensors_.end(), host_grads.begin(), host_grads.end());
 
   Tensors gpu_grads;
-  for (const CheckedBatch::Part& part : batch.parts()) {
-    const bool on_gpu = streams.IsGpu(part.table->device());
+  for (size_t f = 0; f < tables.size(); ++f) {
+    const api::CheckedBatch::Part& part = batch.parts()[f];
+    const bool on_gpu = streams.IsGpu(tables[f]->device());
     while (on_gpu && gpu_grads.size() < host_grads.size()) {
       ASSIGN_OR_RETURN(gpu_grads.emplace_back(),
                        streams.gpu()->Import(request.grads[gpu_grads.size()]));
       tensors_.push_back(gpu_grads.back());
     }
-    ASSIGN_OR_RETURN(TableStep * step, StepOf(*part.table, request));
+    ASSIGN_OR_RETURN(TableStep * step, StepOf(*tables[f], request));
     step->sources.push_back({&part.bags, part.Columns(on_gpu ? gpu_grads : host_grads)});
     step->host_gradients.push_back(part.Columns(host_grads));
     step->largest_gradient = std::max(step->largest_gradient, largest);
@@ -166,7 +152,7 @@ absl::Status UpdateChange::Reserve(const WriterLocks& locks) {
     const RecordLayout& layout = table.layout();
     ASSIGN_OR_RETURN(const StepPlan plan, Plan(step));
     Stream& stream = locks.StreamOf(table);
-    const std::shared_ptr<const TableSpec> spec = table.spec();
+    const std::shared_ptr<const ParsedSpec> spec = table.spec();
     auto reservation = table.Reserve(locks, stream, step.groups->keys(), Table::Start::kInitialized,
                                      step.groups->groups());
     RETURN_IF_ERROR(InTable(table, reservation.status()));

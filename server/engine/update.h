@@ -17,7 +17,7 @@ namespace sparseops {
 class UpdateChange final : public Change {
  public:
   // Validates and adds an update. `tables` has the table of each feature.
-  absl::Status Add(const UpdateRequest& request, std::span<const TablePtr> tables,
+  absl::Status Add(const api::UpdateRequest& request, std::span<const TablePtr> tables,
                    const Streams& streams);
   // Adds a step from the log. It was accepted once, so it is not refused for its values.
   absl::Status Add(const stored::Step& logged, Table& table, const Streams& streams);
@@ -44,7 +44,7 @@ class UpdateChange final : public Change {
   };
 
   static absl::StatusOr<StepPlan> Plan(const TableStep& step);
-  absl::StatusOr<TableStep*> StepOf(Table& table, const UpdateRequest& request);
+  absl::StatusOr<TableStep*> StepOf(Table& table, const api::UpdateRequest& request);
   stored::Gradients Describe(const BagSet& bags, Strided gradients, int64_t dim);
   // Keeps `values` for as long as the change lives.
   template <typename T>
@@ -52,7 +52,7 @@ class UpdateChange final : public Change {
     return tensors_.emplace_back(Tensor::Of(std::move(values))).template span<const T>();
   }
 
-  std::deque<CheckedBatch> batches_;
+  std::deque<api::CheckedBatch> batches_;
   std::deque<Offsets> logged_offsets_;
   std::deque<BagSet> logged_bags_;
   // The gradients on each device that needs them, and the arrays for the log.

@@ -1,7 +1,6 @@
 sparseops_library(sparseops_protocols
   SOURCES
     health.cc
-    native/messages.cc
     native/methods.cc
     native/streams.cc
     open_inference/datatypes.cc
@@ -14,6 +13,6 @@ sparseops_library(sparseops_protocols
     open_inference/table_model.cc
     open_inference/wire.cc
     reflection.cc
-  LINK sparseops_engine sparseops_transport sparseops_health_proto sparseops_inference_proto)
+  LINK sparseops_messages sparseops_transport sparseops_health_proto sparseops_inference_proto)
 set_source_files_properties(open_inference/methods.cc PROPERTIES
   COMPILE_DEFINITIONS SPARSEOPS_VERSION="${PROJECT_VERSION}")

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/api/checks.h"
+
 namespace sparseops {
 
 absl::StatusOr<std::unique_ptr<RowStore>> FixedRows::Create(Device& device, int64_t record_bytes,
@@ -13,8 +15,7 @@ absl::StatusOr<std::unique_ptr<RowStore>> FixedRows::Create(Device& device, int6
 
 absl::Status FixedRows::CheckKeys(IndexName name, std::span<const int64_t> keys,
                                   std::optional<int64_t> except) const {
-  RETURN_IF_ERROR(CheckIndices(name, keys, rows_, except));
-  return RowStore::CheckKeys(name, keys, except);
+  return api::CheckKeys({.rows = rows_, .shard = shard_}, name, keys, except);
 }
 
 absl::StatusOr<Records> FixedRows::Find(IndexName name, std::span<const int64_t> keys) const {

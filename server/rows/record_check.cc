@@ -2,7 +2,7 @@
 
 namespace sparseops {
 
-absl::StatusOr<Bounds> CheckRecords(const TableSpec& spec, const Tensor& records,
+absl::StatusOr<Bounds> CheckRecords(const ParsedSpec& spec, const Tensor& records,
                                     absl::FunctionRef<std::string(int64_t)> name_of) {
   const RecordLayout layout(spec);
   const Strided rows = RowsOf(records);
@@ -32,7 +32,7 @@ absl::StatusOr<Bounds> CheckRecords(const TableSpec& spec, const Tensor& records
   return all;
 }
 
-Bounds BoundRecords(const TableSpec& spec, const Tensor& records) {
+Bounds BoundRecords(const ParsedSpec& spec, const Tensor& records) {
   // Only optimizer steps use the bounds, so a table without an optimizer skips the pass.
   if (!spec.optimizer) return Bounds::Unknown();
   const auto unnamed = [](int64_t /*position*/) { return std::string(); };

@@ -60,13 +60,13 @@ absl::StatusOr<Tensor> RecordMaker::Make(RowList ids, RowOf row_of) const {
 absl::StatusOr<Tensor> RecordMaker::MakeInitial(std::span<const int64_t> keys) const {
   return Make(RowList::Consecutive({}, std::ssize(keys)), [&](int64_t i, std::span<float> row) {
     const bool is_padding = keys[i] == spec_->defaults.padding_key;
-    (is_padding ? Initializer() : spec_->init).Fill(keys[i], row);
+    FillInitialRow(is_padding ? api::Initializer() : spec_->init, keys[i], row);
     return row.data();
   });
 }
 
 absl::StatusOr<Records> RecordMaker::Initial(std::span<const int64_t> keys) const {
-  const bool all_alike = spec_->init.kind == Initializer::Kind::kZeros && !keys.empty();
+  const bool all_alike = spec_->init.kind == api::Initializer::Kind::kZeros && !keys.empty();
   ASSIGN_OR_RETURN(const Tensor host, MakeInitial(all_alike ? keys.first(1) : keys));
   return all_alike ? UploadRepeated(stream_, host, std::ssize(keys)) : UploadRecords(stream_, host);
 }
@@ -96,7 +96,7 @@ absl::StatusOr<Records> RecordMaker::Zeros(int64_t count) const {
 bool RecordMaker::InitialIsZeros() const {
   const int64_t any_key = 0;
   const absl::StatusOr<Tensor> record = MakeInitial({&any_key, 1});
-  return spec_->init.kind == Initializer::Kind::kZeros && record.ok() &&
+  return spec_->init.kind == api::Initializer::Kind::kZeros && record.ok() &&
          std::ranges::count(record->span<uint8_t>(), 0) == record->size();
 }
 

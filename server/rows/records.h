@@ -29,7 +29,7 @@ inline constexpr int64_t kInitializeBytes = 4 << 20;
 // and the stream and the workers outlive it.
 class RecordMaker {
  public:
-  RecordMaker(std::shared_ptr<const TableSpec> spec, Stream& stream, Workers& workers)
+  RecordMaker(std::shared_ptr<const ParsedSpec> spec, Stream& stream, Workers& workers)
       : spec_(std::move(spec)), layout_(*spec_), stream_(stream), workers_(workers) {}
 
   // Makes the records that these keys start with.
@@ -49,7 +49,7 @@ class RecordMaker {
   absl::StatusOr<Tensor> Make(RowList ids, RowOf row_of) const;
   absl::StatusOr<Tensor> MakeInitial(std::span<const int64_t> keys) const;
 
-  const std::shared_ptr<const TableSpec> spec_;
+  const std::shared_ptr<const ParsedSpec> spec_;
   const RecordLayout layout_;
   Stream& stream_;
   Workers& workers_;

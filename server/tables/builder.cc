@@ -30,7 +30,7 @@ absl::Status TableBuilder::AddRows(const Block& block) {
 absl::Status TableBuilder::AddByKey(Stream& stream, const Block& block) {
   Table& table = *table_;
   const int64_t before = table.size();
-  RETURN_IF_ERROR(table.CheckKeys({"keys", table.keyed() ? before : 0}, block.keys));
+  RETURN_IF_ERROR(api::CheckKeys(table.Traits(), {"keys", table.keyed() ? before : 0}, block.keys));
   ASSIGN_OR_RETURN(const Records source, UploadRecords(stream, block.records));
   ASSIGN_OR_RETURN(TableReservation reservation,
                    table.Reserve(*this, stream, block.keys, Table::Start::kBlank));

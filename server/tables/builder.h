@@ -10,7 +10,7 @@ class TableBuilder : private PublishAccess {
  public:
   // Returns the spec with which to create the table. It lacks the retention settings, so that no
   // row is evicted before all of them are in.
-  static TableSpec BlankSpec(TableSpec spec) {
+  static ParsedSpec BlankSpec(ParsedSpec spec) {
     spec.retention = {};
     return spec;
   }

@@ -12,8 +12,6 @@
 
 namespace sparseops {
 
-inline constexpr size_t kMaxTables = 1 << 16;
-
 // Holds a server's tables by name. It is thread-safe. A table that is removed lives on until the
 // last call lets go of it.
 class Catalog {

@@ -66,7 +66,7 @@ absl::StatusOr<Device*> Placement::Demanded(std::string_view device) const {
           gpu_ != nullptr ? Cat("the server uses ", gpu_->name()) : no_gpu_reason_));
 }
 
-absl::StatusOr<TablePtr> Placement::NewTable(std::string_view name, const TableSpec& spec,
+absl::StatusOr<TablePtr> Placement::NewTable(std::string_view name, const ParsedSpec& spec,
                                              std::string_view device, Table::Start start,
                                              int64_t expected_keys) const {
   const auto create = [&](Device& on) -> absl::StatusOr<TablePtr> {

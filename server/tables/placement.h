@@ -32,7 +32,7 @@ class Placement {
 
   // Creates a table. Under "auto" it goes on the GPU if it fits there. A keyed table takes the
   // memory for `expected_keys` at once.
-  absl::StatusOr<TablePtr> NewTable(std::string_view name, const TableSpec& spec,
+  absl::StatusOr<TablePtr> NewTable(std::string_view name, const ParsedSpec& spec,
                                     std::string_view device, Table::Start start,
                                     int64_t expected_keys = 0) const;
 

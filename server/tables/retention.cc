@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/api/checks.h"
 #include "kernels/base/memory_meter.h"
 #include "server/rows/keyed_rows.h"
 
@@ -78,9 +79,7 @@ absl::Status RetentionPolicy::Reserve(int64_t keys) {
   if (!current_.recency) return absl::OkStatus();
   // A shard must not refuse, since the other shards may be applying their parts of the change. It
   // evicts instead, and its client has checked the total.
-  if (shard_.whole() && keys > MaxRows().value_or(keys)) {
-    return Invalid("there are ", keys, " distinct keys, but max_rows is ", *MaxRows());
-  }
+  if (shard_.whole()) RETURN_IF_ERROR(api::CheckMaxRows(keys, MaxRows().value_or(keys)));
   RETURN_IF_ERROR(MemoryMeter::SetAside(kPublishBytesPerKey * keys));
   return current_.recency->Reserve(keys, memory_);
 }

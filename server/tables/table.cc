@@ -35,24 +35,20 @@ absl::Status InitializeFixed(const Table& table, const FixedRows& rows) {
 
 }  // namespace
 
-absl::Status InTable(std::string_view name, const absl::Status& status) {
-  return status.ok() ? status : Within(Cat("table ", Quoted(name)), status);
-}
-
-Table::Table(const std::string& name, const TableSpec& spec, Device& device,
+Table::Table(const std::string& name, const ParsedSpec& spec, Device& device,
              TableResources resources)
     : TableIdentity(name),
       layout_(spec),
       fixed_rows_(spec.rows),
       device_(device),
       resources_(resources),
-      spec_(std::make_shared<const TableSpec>(spec)),
+      spec_(std::make_shared<const ParsedSpec>(spec)),
       defaults_(spec.defaults),
       retention_(resources.shard, resources.host_memory) {}
 
 Table::~Table() { host_memory().Release(kTableBytes); }
 
-absl::StatusOr<TablePtr> Table::Create(const std::string& name, const TableSpec& spec,
+absl::StatusOr<TablePtr> Table::Create(const std::string& name, const ParsedSpec& spec,
                                        Device& device, TableResources resources, Start start,
                                        int64_t expected_keys) {
   RETURN_IF_ERROR(CheckTableName(name));
@@ -77,7 +73,7 @@ absl::Status Table::CreateRows(Start start, int64_t expected_keys) {
   return start == Start::kBlank ? absl::OkStatus() : InitializeFixed(*this, *rows_->fixed());
 }
 
-std::shared_ptr<const TableSpec> Table::spec() const {
+std::shared_ptr<const ParsedSpec> Table::spec() const {
   const absl::ReaderMutexLock lock(&spec_mutex_);
   return spec_;
 }
@@ -88,7 +84,7 @@ void Table::MakeReadOnly() {
   clock_.StopAt(clock_.Now());
 }
 
-absl::Status Table::CheckExpectation(const Expectation& expected) const {
+absl::Status Table::CheckExpectation(const api::Expectation& expected) const {
   if (expected.tag == 0) return absl::OkStatus();
   if (expected.tag != tag() || expected.confirmed > progress_.applied.get()) {
     return absl::FailedPreconditionError(
@@ -98,13 +94,8 @@ absl::Status Table::CheckExpectation(const Expectation& expected) const {
   return absl::OkStatus();
 }
 
-absl::Status Table::CheckLargestKey(uint64_t key) const {
-  if (!fixed_rows_ || key < static_cast<uint64_t>(*fixed_rows_)) return absl::OkStatus();
-  return Invalid("key ", static_cast<int64_t>(key), " is not in [0, ", *fixed_rows_, ")");
-}
-
 absl::Status Table::CheckInitialRecordsFit(int64_t keys, int64_t bytes_so_far) const {
-  const bool all_alike = spec()->init.kind == Initializer::Kind::kZeros;
+  const bool all_alike = spec()->init.kind == api::Initializer::Kind::kZeros;
   const int64_t bytes = bytes_so_far + (all_alike ? 0 : keys * layout_.record_bytes);
   if (bytes <= resources_.max_scratch_bytes) return absl::OkStatus();
   return absl::ResourceExhaustedError(Cat("the call's initial rows and their slots need ", bytes,
@@ -113,7 +104,7 @@ absl::Status Table::CheckInitialRecordsFit(int64_t keys, int64_t bytes_so_far) c
 }
 
 absl::StatusOr<Records> Table::Find(const ReadAccess& /*access*/, Stream& stream, IndexName name,
-                                    std::span<const int64_t> keys, Missing missing) const {
+                                    std::span<const int64_t> keys, api::Missing missing) const {
   absl::StatusOr<Records> found = rows_->Find(name, keys);
   if (found.ok() && found->missing > 0) {
     if (absl::Status status = AddStandIns(stream, keys, missing, *found); !status.ok()) {
@@ -123,19 +114,20 @@ absl::StatusOr<Records> Table::Find(const ReadAccess& /*access*/, Stream& stream
   return found;
 }
 
-absl::Status Table::AddStandIns(Stream& stream, std::span<const int64_t> keys, Missing missing,
+absl::Status Table::AddStandIns(Stream& stream, std::span<const int64_t> keys, api::Missing missing,
                                 Records& found) const {
   Buffer<int64_t> absent;
   absent.reserve(found.missing);
   for (size_t i = 0; i < keys.size(); ++i) {
     if (found.addresses[i] == 0) absent.push_back(keys[i]);
   }
-  if (missing == Missing::kError) return absl::NotFoundError(Cat("key ", absent[0], " has no row"));
+  if (missing == api::Missing::kError)
+    return absl::NotFoundError(Cat("key ", absent[0], " has no row"));
   const UniqueKeys distinct = Unique(absent);
   const int64_t count = std::ssize(distinct.values);
-  if (missing == Missing::kInitial) RETURN_IF_ERROR(CheckInitialRecordsFit(count));
+  if (missing == api::Missing::kInitial) RETURN_IF_ERROR(CheckInitialRecordsFit(count));
   const RecordMaker maker = NewRecordMaker(stream);
-  ASSIGN_OR_RETURN(const Records stand_ins, missing == Missing::kZeros
+  ASSIGN_OR_RETURN(const Records stand_ins, missing == api::Missing::kZeros
                                                 ? maker.Zeros(count)
                                                 : maker.Initial(distinct.values));
   found.scratch = stand_ins.scratch;
@@ -148,7 +140,7 @@ absl::Status Table::AddStandIns(Stream& stream, std::span<const int64_t> keys, M
 
 absl::StatusOr<Tensor> Table::Gather(const ReadAccess& access, Stream& stream,
                                      std::span<const int64_t> keys) const {
-  ASSIGN_OR_RETURN(const Records found, Find(access, stream, {"keys"}, keys, Missing::kZeros));
+  ASSIGN_OR_RETURN(const Records found, Find(access, stream, {"keys"}, keys, api::Missing::kZeros));
   return DownloadRecords(stream, found.list, layout_.record_bytes);
 }
 
@@ -221,12 +213,13 @@ void Table::Erase(const PublishAccess& access, Stream& stream, std::span<const i
   if (rows.arena().IsWasteful()) upkeep_.due = 0;
 }
 
-absl::StatusOr<Table::Alteration> Table::PrepareAlter(const WriteAccess& /*access*/, TableSpec spec,
+absl::StatusOr<Table::Alteration> Table::PrepareAlter(const WriteAccess& /*access*/,
+                                                      ParsedSpec spec,
                                                       RetentionPolicy::Order order) {
   RETURN_IF_ERROR(spec.Check());
   ASSIGN_OR_RETURN(RetentionPolicy::Prepared retention,
                    retention_.Prepare(spec.retention, rows_->keyed(), order, change_time_));
-  return Alteration{std::make_shared<const TableSpec>(std::move(spec)), std::move(retention)};
+  return Alteration{std::make_shared<const ParsedSpec>(std::move(spec)), std::move(retention)};
 }
 
 void Table::Alter(const PublishAccess& access, Alteration& alteration) {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
-#include "common/api/expectation.h"
+#include "common/api/checks.h"
 #include "kernels/ops/finite.h"
 #include "server/rows/row_store.h"
 #include "server/tables/access.h"
@@ -28,7 +28,7 @@ struct TableResources {
 
 // All that a table stores apart from what it has for each key.
 struct TableState {
-  TableSpec spec;
+  ParsedSpec spec;
   int64_t step = 0;
   int64_t clock = 0;
 };
@@ -56,12 +56,12 @@ class Table : public TableIdentity {
 
   // A keyed table takes the memory for `expected_keys` at once.
   static absl::StatusOr<std::shared_ptr<Table>> Create(const std::string& name,
-                                                       const TableSpec& spec, Device& device,
+                                                       const ParsedSpec& spec, Device& device,
                                                        TableResources resources, Start start,
                                                        int64_t expected_keys);
   ~Table();
 
-  std::shared_ptr<const TableSpec> spec() const;
+  std::shared_ptr<const ParsedSpec> spec() const;
   const RecordLayout& layout() const { return layout_; }
   bool keyed() const { return !fixed_rows_; }
   Device& device() const { return device_; }
@@ -85,14 +85,11 @@ class Table : public TableIdentity {
 
   // Refuses a call that was meant for another table or other settings. Otherwise it notes the
   // progress that the call confirms.
-  absl::Status CheckExpectation(const Expectation& expected) const;
-  // Refuses a key that the table can never hold, unless it is `except`.
-  absl::Status CheckKeys(IndexName name, std::span<const int64_t> keys,
-                         std::optional<int64_t> except = std::nullopt) const {
-    return rows_->CheckKeys(name, keys, except);
+  absl::Status CheckExpectation(const api::Expectation& expected) const;
+  // Describes the table for the checks in common/api. Only those of a batch need its `defaults`.
+  api::TableTraits Traits(const ParsedDefaults& defaults = {}) const {
+    return {name(), layout_.dim, fixed_rows_, shard(), defaults};
   }
-  // Refuses a call whose largest key, over all shards, is beyond the end of the table.
-  absl::Status CheckLargestKey(uint64_t key) const;
   // Refuses if the initial records of so many `keys`, added to `bytes_so_far`, are too much for one
   // call.
   absl::Status CheckInitialRecordsFit(int64_t keys, int64_t bytes_so_far = 0) const;
@@ -102,11 +99,11 @@ class Table : public TableIdentity {
   // Reading.
 
   // This equals spec()->defaults, but saves a lookup from taking the spec's lock.
-  const LookupDefaults& defaults(const ReadAccess& /*access*/) const { return defaults_; }
+  const ParsedDefaults& defaults(const ReadAccess& /*access*/) const { return defaults_; }
   const RowStore& rows(const ReadAccess& /*access*/) const { return *rows_; }
   // Finds the record of each key. For a key without one it makes a stand-in, as `missing` says.
   absl::StatusOr<Records> Find(const ReadAccess& access, Stream& stream, IndexName name,
-                               std::span<const int64_t> keys, Missing missing) const;
+                               std::span<const int64_t> keys, api::Missing missing) const;
   // Copies the keys' records into the rows of a host tensor.
   absl::StatusOr<Tensor> Gather(const ReadAccess& access, Stream& stream,
                                 std::span<const int64_t> keys) const;
@@ -134,10 +131,10 @@ class Table : public TableIdentity {
 
   // New settings, which keep the layout of the records, with the memory that they need.
   struct Alteration {
-    std::shared_ptr<const TableSpec> spec;
+    std::shared_ptr<const ParsedSpec> spec;
     RetentionPolicy::Prepared retention;
   };
-  absl::StatusOr<Alteration> PrepareAlter(const WriteAccess& access, TableSpec spec,
+  absl::StatusOr<Alteration> PrepareAlter(const WriteAccess& access, ParsedSpec spec,
                                           RetentionPolicy::Order order);
 
   // Making a change visible, which cannot fail.
@@ -151,10 +148,10 @@ class Table : public TableIdentity {
   void Alter(const PublishAccess& access, Alteration& alteration);
 
  private:
-  Table(const std::string& name, const TableSpec& spec, Device& device, TableResources resources);
+  Table(const std::string& name, const ParsedSpec& spec, Device& device, TableResources resources);
 
   absl::Status CreateRows(Start start, int64_t expected_keys);
-  absl::Status AddStandIns(Stream& stream, std::span<const int64_t> keys, Missing missing,
+  absl::Status AddStandIns(Stream& stream, std::span<const int64_t> keys, api::Missing missing,
                            Records& found) const;
   void NotifyObservers(const WriteAccess& access, Stream& stream, std::span<const int64_t> keys);
 
@@ -166,10 +163,10 @@ class Table : public TableIdentity {
 
   // A mutex guards the spec because GCC 12's atomic shared_ptr has a race.
   mutable absl::Mutex spec_mutex_;
-  std::shared_ptr<const TableSpec> spec_ ABSL_GUARDED_BY(spec_mutex_);
+  std::shared_ptr<const ParsedSpec> spec_ ABSL_GUARDED_BY(spec_mutex_);
 
   // Lookups read these two.
-  LookupDefaults defaults_;
+  ParsedDefaults defaults_;
   std::unique_ptr<RowStore> rows_;
 
   mutable TableClock clock_;
@@ -189,7 +186,7 @@ class Table : public TableIdentity {
 using TablePtr = std::shared_ptr<Table>;
 
 // These put a table's name before an error's message.
-absl::Status InTable(std::string_view name, const absl::Status& status);
+using api::InTable;
 inline absl::Status InTable(const Table& table, const absl::Status& status) {
   return InTable(table.name(), status);
 }

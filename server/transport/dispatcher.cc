@@ -1,13 +1,10 @@
 #include "server/transport/dispatcher.h"
 
+#include "common/wire/methods.h"
+
 #include <utility>
 
 namespace sparseops {
-namespace {
-
-constexpr std::string_view kNativeService = "/sparseops.v1.SparseOps/";
-
-}  // namespace
 
 Dispatcher::Dispatcher(const TransportParts& parts, const TransportOptions& options,
                        MethodList methods)
@@ -15,14 +12,14 @@ Dispatcher::Dispatcher(const TransportParts& parts, const TransportOptions& opti
   for (const Method& method : methods_.methods) {
     Route& route = AddRoute(method.path, method.name, method.access, NewRequestCall);
     route.method = &method;
-    if (const std::string_view path = method.path; path.starts_with(kNativeService)) {
-      resources_.session_routes[path.substr(kNativeService.size())] = &route;
+    if (const std::string_view path = method.path; path.starts_with(kNativePathPrefix)) {
+      resources_.session_routes[path.substr(kNativePathPrefix.size())] = &route;
     }
   }
   for (const StreamMethod& method : methods_.stream_methods) {
     AddRoute(method.path, method.name, method.access, NewStreamCall).stream_method = &method;
   }
-  AddRoute("/sparseops.v1.SparseOps/Session", "session", Access::kRead, NewSessionCall);
+  AddRoute(kSessionPath, "session", Access::kRead, NewSessionCall);
 }
 
 // This registers a method as a generated service class would, which takes the server's only use of
@@ -39,7 +36,7 @@ Route& Dispatcher::AddRoute(const char* path, const char* name, Access access,
   route.name = name;
   route.access = access;
   route.changes_tables =
-      access >= Access::kWrite && std::string_view(path).starts_with(kNativeService);
+      access >= Access::kWrite && std::string_view(path).starts_with(kNativePathPrefix);
   route.metrics = resources_.parts.metrics.ForMethod(name);
   route.await_call = [this, index, new_call, &route] {
     Call* const call = new_call(resources_, route);

@@ -15,15 +15,18 @@ using namespace nb::literals;
 
 using Lengths = std::optional<Array<int32_t>>;
 
-Batch BatchOf(const Names& tables, const Array<int64_t>& keys, const Lengths& lengths,
-              const std::string& pooling) {
+std::vector<api::Feature> FeaturesOf(const Names& tables, const std::string& pooling) {
   if (pooling != "sum" && pooling != "max") throw nb::value_error("pooling must be sum or max");
-  Batch batch = {.keys = ViewOf(keys)};
-  if (lengths) batch.lengths = ViewOf(*lengths);
+  std::vector<api::Feature> features;
   for (const std::string& table : tables) {
-    batch.features.push_back({table, pooling == "sum" ? Pooling::kSum : Pooling::kMax});
+    features.push_back({table, pooling == "sum" ? api::Pooling::kSum : api::Pooling::kMax});
   }
-  return batch;
+  return features;
+}
+
+api::Batch BatchOf(std::span<const api::Feature> features, const Array<int64_t>& keys,
+                   const Lengths& lengths) {
+  return {features, ViewOf(keys), lengths ? std::optional(ViewOf(*lengths)) : std::nullopt};
 }
 
 std::unique_ptr<Engine> OpenEngine() {
@@ -34,7 +37,7 @@ std::unique_ptr<Engine> OpenEngine() {
 class BoundOp {
  public:
   BoundOp(std::string op, const nb::dict& inputs, Attributes attributes)
-      : op_(std::move(op)), request_{.op = op_, .attributes = std::move(attributes)} {
+      : request_{.op = std::move(op), .attributes = std::move(attributes)} {
     request_.inputs = CopiesOf(inputs);
   }
 
@@ -46,18 +49,17 @@ class BoundOp {
 
  private:
   std::unique_ptr<Engine> engine_ = OpenEngine();
-  std::string op_;
-  OpRequest request_;
+  api::OpRequest request_;
 };
 
 class LocalClient {
  public:
   void CreateTable(const std::string& name, int64_t dim, std::optional<int64_t> rows,
                    const std::string& dtype, nb::handle optimizer) {
-    TableSpec spec = {.dim = dim, .rows = rows, .format = OrRaise(ParseRowFormat(dtype))};
+    api::TableSpec spec = {.dim = dim, .rows = rows, .dtype = dtype};
     if (!optimizer.is_none()) {
-      spec.optimizer = OrRaise(Optimizer::Make(nb::cast<std::string>(optimizer.attr("name")),
-                                               nb::cast<Attributes>(optimizer.attr("__dict__"))));
+      spec.optimizer = {nb::cast<std::string>(optimizer.attr("name")),
+                        nb::cast<Attributes>(optimizer.attr("__dict__"))};
     }
     OrRaise(engine_->CreateTable({.name = name, .spec = spec}));
   }
@@ -68,7 +70,8 @@ class LocalClient {
 
   nb::ndarray<nb::numpy, float> Lookup(const Names& tables, const Array<int64_t>& keys,
                                        const Lengths& lengths, const std::string& pooling) {
-    const Reply reply = OrRaise(engine_->Lookup({BatchOf(tables, keys, lengths, pooling)}));
+    const api::Reply reply =
+        OrRaise(engine_->Lookup({BatchOf(FeaturesOf(tables, pooling), keys, lengths)}));
     auto* pooled = new Tensor(reply.tensors[0].tensor);
     const nb::capsule owner(pooled, [](void* p) noexcept { delete static_cast<Tensor*>(p); });
     return {pooled->data(), {static_cast<size_t>(pooled->size())}, owner};
@@ -77,7 +80,7 @@ class LocalClient {
   void Update(const Names& tables, const Array<int64_t>& keys, const Array<float>& gradient,
               const Lengths& lengths, const std::string& pooling) {
     const std::string request_id = Cat(++updates_);
-    OrRaise(engine_->Update({.batch = BatchOf(tables, keys, lengths, pooling),
+    OrRaise(engine_->Update({.batch = BatchOf(FeaturesOf(tables, pooling), keys, lengths),
                              .grads = {ViewOf(gradient)},
                              .request_id = request_id}));
   }

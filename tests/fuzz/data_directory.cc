@@ -31,8 +31,7 @@ const Stages& Original() {
       Must(engine->Snapshot());
       stages.with_snapshot = disk->Copy();
     }
-    Must(
-        engine->AlterTable({"capped", {"max_rows"}, {}, {.max_rows = 1}}));  // This logs evictions.
+    Must(engine->AlterTable({"capped", {"max_rows"}, {.max_rows = 1}}));  // This logs evictions.
     stages.with_log = disk->Copy();
     return stages;
   }();

@@ -6,8 +6,8 @@
 #include "common/checkpoint/export_writer.h"
 #include "common/checkpoint/shares.h"
 #include "common/checkpoint/table_reader.h"
+#include "common/wire/messages.h"
 #include "server/preload.h"
-#include "server/protocols/native/messages.h"
 #include "tests/fuzz/message_mutator.h"
 #include "tests/server/durability/history.h"
 #include "tests/support/tensors.h"
@@ -65,7 +65,7 @@ std::string Safetensors(std::string header, const std::string& manifest) {
 absl::Status WriteExport(const fs::path& path, const std::string& wire, std::string_view data) {
   v1::TableHeader header;
   if (!header.ParseFromString(wire)) return Invalid("not a header");
-  ASSIGN_OR_RETURN(const TableHeader checked, FromWire(header));
+  ASSIGN_OR_RETURN(const api::TableHeader checked, FromWire(header));
   std::vector<NamedTensor> columns;
   for (const auto& [name, dtype, shape] : checked.columns) {
     if (Must(ByteSize(dtype, shape)) > 64 << 10) return Invalid("too large to write");
@@ -117,10 +117,11 @@ std::string Part(Kind kind, const std::string& text) { return char{kind} + text;
 // Adds a table's export to the seeds, in each form that an input can take.
 void AddExport(const Engine& engine, std::string_view name, std::vector<Parts>& seeds) {
   Export cut = Must(engine.BeginExport({&name, 1}, TableCut::Content::kEverything));
-  v1::TableHeader header = ToWire(cut.headers()[0]);
+  v1::TableHeader header;
+  ToWire(cut.headers()[0], header);
   mutator.Learn(header);
   std::map<std::string, std::string> columns;
-  while (const std::optional<TableBlock> block = Must(cut.Next())) {
+  while (const std::optional<api::TableBlock> block = Must(cut.Next())) {
     for (const auto& [column, tensor] : block->columns) {
       columns[column].append(static_cast<const char*>(tensor.data()), tensor.bytes());
     }
@@ -166,8 +167,8 @@ std::vector<Parts> Seeds() {
 
   const auto engine = Must(OpenEngine());
   for (const auto& change : MakeHistory(1, 6, 1)) Must(change(*engine));
-  Must(engine->CreateTable({"packed", {.dim = 6, .rows = 3, .format = RowFormat::kInt4}}));
-  for (const TablePtr& table : engine->ListTables()) AddExport(*engine, table->name(), seeds);
+  Must(engine->CreateTable({"packed", {.dim = 6, .rows = 3, .dtype = "int4"}}));
+  for (const TablePtr& table : engine->AllTables()) AddExport(*engine, table->name(), seeds);
   return seeds;
 }
 

@@ -24,8 +24,7 @@ MessageMutator mutator;
 MethodList MethodsOf(Engine& engine) {
   MethodList list;
   AddNativeMethods(engine, list);
-  AddKserveMethods(
-      engine, [] { return true; }, {}, list);
+  AddKserveMethods(engine, {}, list);
   AddNativeStreamMethods(engine, list);
   return list;
 }

@@ -52,9 +52,10 @@ size_t Join(const Parts& parts, char* out, size_t max_size) {
 }
 
 void UseTable(Engine& engine, const Table& table) {
-  const std::string_view name = table.name();
+  const std::string& name = table.name();
   const Tensor keys = Longs({0, 1, 2, 1});
-  const Batch batch = {{{name}}, keys, Longs({4})};
+  const api::Feature features[] = {{name}};
+  const api::Batch batch = {features, keys, Longs({4})};
   const int64_t dim = table.layout().dim;
   const Buffer<float> ones(4 * dim, 1);
   const auto rows = [&](int64_t count) {
@@ -64,7 +65,8 @@ void UseTable(Engine& engine, const Table& table) {
   engine.Update({.batch = batch, .grads = {rows(1)}, .request_id = name}).IgnoreError();
   engine.Write({name, Longs({3, 40, 50, 60}), rows(4)}).IgnoreError();
   engine.Delete({name, keys}).IgnoreError();
-  absl::StatusOr<Export> cut = engine.BeginExport({&name, 1}, TableCut::Content::kEverything);
+  const std::string_view names[] = {name};
+  absl::StatusOr<Export> cut = engine.BeginExport(names, TableCut::Content::kEverything);
   while (cut.ok() && cut->Next().value_or(std::nullopt)) continue;
 }
 
@@ -104,7 +106,7 @@ absl::StatusOr<std::unique_ptr<Engine>> OpenEngine(const std::shared_ptr<FaultyD
 }
 
 void UseTables(Engine& engine) {
-  for (const TablePtr& table : engine.ListTables()) UseTable(engine, *table);
+  for (const TablePtr& table : engine.AllTables()) UseTable(engine, *table);
 }
 
 void Require(const absl::Status& status) {

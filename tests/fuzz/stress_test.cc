@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t kDim = 64;
 constexpr int64_t kRows = 2000;
-constexpr std::string_view kTables[] = {"fixed", "keyed", "capped", "brief"};
+constexpr const char* kTables[] = {"fixed", "keyed", "capped", "brief"};
 
 std::unique_ptr<Engine> Open(const std::shared_ptr<FaultyDisk>& disk) {
   return Must(Engine::Open({.threads = 3,
@@ -24,10 +24,14 @@ std::unique_ptr<Engine> Open(const std::shared_ptr<FaultyDisk>& disk) {
                             .lock_directory = [&](const std::string& /*path*/) { return disk; }}));
 }
 
-TableSpec SpecOf(std::string_view name) {
-  TableSpec spec = {.dim = kDim, .optimizer = Must(Optimizer::Make("adagrad", {{"lr", 0.1}}))};
+api::TableSpec SpecOf(std::string_view name) {
+  api::TableSpec spec = {.dim = kDim, .optimizer = {{"adagrad", {{"lr", 0.1}}}}};
   if (name == "fixed") spec.rows = kRows;
-  if (name == "capped") spec.retention = {.max_rows = kRows / 4, .ttl = 0.05, .admit_after = 2};
+  if (name == "capped") {
+    spec.max_rows = kRows / 4;
+    spec.ttl = 0.05;
+    spec.admit_after = 2;
+  }
   return spec;
 }
 
@@ -53,37 +57,39 @@ class Caller {
   }
 
   absl::Status Program() {
-    const ProgramStep lookup = {LookupRequest{{{{AnyTable()}}}}, {{"keys", "k"}}, {"rows"}};
-    const ProgramStep update = {UpdateRequest{{{{AnyTable()}}}}, {{"keys", "k"}, {"grad", "rows"}}};
+    const std::span<const api::Feature> features = AnyFeatures();
+    const api::ProgramStep lookup = {
+        api::LookupRequest{{features.first(1)}}, {{"keys", "k"}}, {"rows"}};
+    const api::ProgramStep update = {api::UpdateRequest{{features.last(1)}},
+                                     {{"keys", "k"}, {"grad", "rows"}}};
     return engine_.RunProgram({{{"k", Keys(20)}}, {lookup, update}, {"rows"}}).status();
   }
 
   absl::Status Alter() {
-    AlterTableRequest request = {
-        "keyed", {"optimizer", "max_rows"}, OptimizerSettings{"adagrad", {{"lr", 0.1}}}};
-    if (random_() % 2 == 0) request.retention.max_rows = kRows / 2;
+    api::AlterTableRequest request = {"keyed", {"optimizer", "max_rows"}, SpecOf("keyed")};
+    if (random_() % 2 == 0) request.spec.max_rows = kRows / 2;
     return engine_.AlterTable(request).status();
   }
 
   absl::Status DropAndCreate() {
     RETURN_IF_ERROR(engine_.CreateTable({"brief", SpecOf("brief"), "", true}).status());
     RETURN_IF_ERROR(Update());
-    return engine_.DropTable("brief", "").status();
+    return engine_.DropTable({"brief"}).status();
   }
 
   // Replaces a table with its own export. Some are given up half way, as by a client that left.
   absl::Status ExportAndImport() {
     const std::string_view name = kTables[random_() % 3];
     ASSIGN_OR_RETURN(Export cut, engine_.BeginExport({&name, 1}, TableCut::Content::kEverything));
-    const auto next = [&]() -> absl::StatusOr<std::optional<TableBlock>> {
+    const auto next = [&]() -> absl::StatusOr<std::optional<api::TableBlock>> {
       if (random_() % 8 == 0) return absl::CancelledError("");
       return cut.Next();
     };
-    return engine_.Import({cut.headers(), next, Catalog::Replace::kSameNames}).status();
+    return engine_.ImportTables({cut.headers(), next, /*replace=*/true}).status();
   }
 
  private:
-  std::string_view AnyTable() { return kTables[random_() % std::size(kTables)]; }
+  const char* AnyTable() { return kTables[random_() % std::size(kTables)]; }
   // No more distinct ones than the lowest max_rows.
   Tensor Keys(int64_t count) {
     Int64s keys = RandomIndices(random_, count, kRows / 4);
@@ -93,14 +99,18 @@ class Caller {
   }
   Tensor Rows(int64_t count) { return RandomTensor(random_, DType::kFloat32, {count, kDim}); }
 
+  // Returns two features, which stay valid until the next call.
+  std::span<const api::Feature> AnyFeatures() { return features_ = {{AnyTable()}, {AnyTable()}}; }
+
   // Some are large enough to be split among the workers.
-  Batch AnyBatch() {
+  api::Batch AnyBatch() {
     const int64_t length = random_() % 8 == 0 ? 1000 : 4;
-    return {{{AnyTable()}, {AnyTable()}}, Keys(8 * length), Longs(Int64s(8, length))};
+    return {AnyFeatures(), Keys(8 * length), Longs(Int64s(8, length))};
   }
 
   Engine& engine_;
   std::mt19937 random_;
+  std::vector<api::Feature> features_;
   int repeats_ = 0;
 };
 
@@ -116,7 +126,7 @@ TEST(StressTest, EveryCallRunsBesideEveryOtherAndWhatIsLeftOpensAgain) {
   auto disk = std::make_shared<FaultyDisk>();
   for (int round = 0; round < 6; ++round) {
     auto engine = Open(disk);
-    for (const std::string_view name : kTables) {
+    for (const char* name : kTables) {
       if (!engine->FindTable(name).ok()) Must(engine->CreateTable({name, SpecOf(name)}));
     }
     std::atomic<size_t> behind = std::size(kCalls);
@@ -138,7 +148,7 @@ TEST(StressTest, EveryCallRunsBesideEveryOtherAndWhatIsLeftOpensAgain) {
     threads.clear();
 
     // The sweeper and the snapshotter are still at work as it closes or, every other time, dies.
-    Must(engine->DropTable("capped", ""));
+    Must(engine->DropTable({"capped"}));
     const std::string state = Describe(*engine);
     if (round % 2 == 0) Must(engine->Close());
     engine.reset();

@@ -56,7 +56,7 @@ struct RowsCall {
   absl::Status Check(const CachedTables& tables) const {
     RETURN_IF_ERROR(batch->SplitFor(tables));
     if (!request.rows) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const api::ParsedSpec spec, api::ParseSpec(tables[0]->spec));
+    ASSIGN_OR_RETURN(const ParsedSpec spec, ParseSpec(tables[0]->spec));
     absl::Status status = api::CheckWriteShape(RecordLayout(spec), request).status();
     if (status.ok()) status = api::CheckWriteValues(spec, request).status();
     RETURN_IF_ERROR(api::InTable(request.table, status));

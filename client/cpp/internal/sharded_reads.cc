@@ -125,9 +125,9 @@ class Gatherer : public std::enable_shared_from_this<Gatherer> {
   // report.
   absl::StatusOr<bool> MatchesDefaults(const api::Reply& reply) const {
     for (size_t f = 0; cluster_.replicated() && f < reply.versions.size(); ++f) {
-      api::ParsedDefaults defaults;
+      ParsedDefaults defaults;
       if (f < reply.defaults.size()) {
-        ASSIGN_OR_RETURN(defaults, api::ParseDefaults(reply.defaults[f]));
+        ASSIGN_OR_RETURN(defaults, ParseDefaults(reply.defaults[f]));
       }
       if (!batch().checked().Matches(f, defaults)) return false;
     }

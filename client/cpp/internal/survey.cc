@@ -108,7 +108,7 @@ absl::Status TableShares::Compare(const CachedTable* earlier, bool trust_confirm
 
   const auto table = std::make_shared<CachedTable>();
   table->spec = reference().spec;
-  ASSIGN_OR_RETURN(table->defaults, api::ParseDefaults(table->spec.defaults));
+  ASSIGN_OR_RETURN(table->defaults, ParseDefaults(table->spec.defaults));
   table->last_answered.Raise(Clock::now().time_since_epoch().count());
   table->origin = reference().share.origin;
   if (earlier != nullptr && earlier->origin == table->origin) {

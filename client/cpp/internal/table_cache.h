@@ -28,7 +28,7 @@ struct CachedTable {
   api::Expectation ExpectationFor(int shard) const { return {tags[shard], confirmed.get()}; }
 
   TableSpec spec;
-  api::ParsedDefaults defaults;  // those of the spec
+  ParsedDefaults defaults;  // those of the spec
   uint64_t origin = 0;
   std::vector<uint64_t> tags;  // by shard
   Disagreement disagreement = Disagreement::kNone;

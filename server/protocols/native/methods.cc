@@ -1,140 +1,141 @@
 #include "server/protocols/native/methods.h"
 
-#include <set>
+#include <algorithm>
 
-#include "common/wire/lookup_defaults.h"
+#include "common/wire/messages.h"
 #include "common/wire/on_stack.h"
-#include "kernels/base/work_scope.h"
 #include "kernels/ops/registry.h"
-#include "server/engine/arguments.h"
-#include "server/engine/engine.h"
-#include "server/protocols/native/messages.h"
 
 namespace sparseops {
 namespace {
 
-absl::StatusOr<Message> ReplyMessage(absl::StatusOr<Reply> reply) {
+using api::TableService;
+
+// Encodes a reply that has no tensors as the message `Wire`.
+template <typename Wire, typename Reply>
+absl::StatusOr<Message> ReplyAs(const absl::StatusOr<Reply>& reply) {
   RETURN_IF_ERROR(reply.status());
-  v1::TensorsReply message;  // a ChangeReply is the same without tensors
-  message.set_device(reply->device);
-  message.set_repeated(reply->repeated);
-  message.mutable_versions()->Add(reply->versions.begin(), reply->versions.end());
-  message.mutable_origins()->Add(reply->origins.begin(), reply->origins.end());
-  message.set_read_only(reply->read_only);
-  for (const LookupDefaults& own : reply->defaults) *message.add_defaults() = ToWire(own);
-  message.mutable_changes()->Add(reply->changes.begin(), reply->changes.end());
-  return Message(message, std::move(reply->tensors));
+  Wire wire;
+  ToWire(*reply, wire);
+  return Message(wire);
 }
 
-absl::StatusOr<Message> TableMessage(const absl::StatusOr<TablePtr>& table) {
-  RETURN_IF_ERROR(table.status());
-  return Message(ToWire(**table));
-}
-
-absl::StatusOr<Message> Handle(Engine& engine, const v1::CreateTableRequest& wire) {
-  ASSIGN_OR_RETURN(TableSpec spec, Within("create_table", FromWire(wire.spec())));
-  return TableMessage(engine.CreateTable(
-      {wire.name(), std::move(spec), wire.device(), wire.exist_ok(), wire.request_id(),
-       wire.has_origin() ? std::optional(wire.origin()) : std::nullopt}));
-}
-
-absl::StatusOr<Message> Handle(Engine& engine, const v1::AlterTableRequest& wire) {
-  ASSIGN_OR_RETURN(const AlterTableRequest request, Within("alter_table", FromWire(wire)));
-  ASSIGN_OR_RETURN(const AlterReply reply, engine.AlterTable(request));
-  v1::TableInfo info = ToWire(*reply.table);
-  info.set_unaltered(!reply.altered);
-  return Message(info);
-}
-
-absl::StatusOr<Message> Handle(Engine& engine, const v1::RenameTableRequest& wire) {
-  const std::span tags(wire.tags().data(), wire.tags_size());
-  return ReplyMessage(
-      engine.RenameTable({wire.name(), wire.new_name(), wire.replace(), tags, wire.request_id()}));
-}
-
-absl::StatusOr<Message> Handle(Engine& engine, const v1::DropTableRequest& wire) {
-  return ReplyMessage(engine.DropTable(wire.name(), wire.request_id()));
-}
-
-absl::StatusOr<Message> Handle(Engine& engine, const v1::GetTableRequest& wire) {
-  return TableMessage(engine.FindTable(wire.name()));
-}
-
-absl::StatusOr<Message> Handle(Engine& engine, const v1::ListTablesRequest& wire) {
-  constexpr int kFewTables = 256;
-  if (wire.names().empty() || wire.names_size() > kFewTables) {
-    RETURN_IF_ERROR(WorkScope::Check(WorkScope::kLong));
-  }
-  v1::ListTablesReply reply;
-  // This is read before the tables, so that an import that ends meanwhile shows in one of the two.
-  reply.set_importing(engine.is_importing());
-  // Each table is listed once, so that a small request cannot ask for a huge reply.
-  for (const std::string& name : std::set(wire.names().begin(), wire.names().end())) {
-    const absl::StatusOr<TablePtr> table = engine.FindTable(name);
-    if (!table.ok() && !wire.missing_ok()) return table.status();
-    if (table.ok()) *reply.add_tables() = ToWire(**table);
-  }
-  if (!wire.names().empty()) return Message(reply);
-  for (const TablePtr& table : engine.ListTables()) *reply.add_tables() = ToWire(*table);
-  return Message(reply);
-}
-
-absl::StatusOr<Message> Handle(Engine& /*engine*/, const v1::ListOpsRequest& /*wire*/) {
-  v1::ListOpsReply reply;
-  for (const OpDef& op : AllOps()) *reply.add_ops() = ToWire(op);
-  return Message(reply);
-}
-
-// The handler of a method whose request has no tensors.
-template <typename Wire>
-absl::StatusOr<Message> WithoutTensors(Engine& engine, const CallContext& /*context*/,
+// The handler of a method that has no tensors, and that is one call of the service.
+template <typename Wire, auto kCall, typename WireReply>
+absl::StatusOr<Message> WithoutTensors(TableService& service, const CallContext& /*context*/,
                                        Message& message) {
   Wire wire;
   RETURN_IF_ERROR(Decode(message, wire).status());
-  return Handle(engine, wire);
+  ASSIGN_OR_RETURN(const auto request, FromWire(wire));
+  return ReplyAs<WireReply>((service.*kCall)(request));
 }
 
-// The handler of a method whose request has tensors, and which is one call of the engine.
+// The handler of a method whose request has tensors.
 template <typename Wire, auto kCall>
-absl::StatusOr<Message> WithTensors(Engine& engine, const CallContext& context, Message& message) {
+absl::StatusOr<Message> WithTensors(TableService& service, const CallContext& context,
+                                    Message& message) {
   OnStack<Wire> wire;
   ASSIGN_OR_RETURN(std::vector<NamedTensor> tensors, Decode(message, *wire));
   message = {};
-  ASSIGN_OR_RETURN(auto request, FromWire(*wire));
-  RETURN_IF_ERROR(SetTensors(request, std::move(tensors)));
-  if constexpr (std::is_same_v<Wire, v1::LookupRequest>) {  // it can compute into the region
-    request.room = context.region.data;
-    request.room_bytes = context.region.size;
+  FeatureStorage features;
+  const auto convert = [&] {
+    if constexpr (requires { FromWire(*wire, features); }) {
+      return FromWire(*wire, features);
+    } else {
+      return FromWire(*wire);
+    }
+  };
+  ASSIGN_OR_RETURN(auto request, convert());
+  RETURN_IF_ERROR(api::SetTensors(request, std::move(tensors)));
+  if constexpr (std::is_same_v<Wire, v1::LookupRequest>) {
+    request.output_buffer = context.region.data;
+    request.output_capacity = context.region.size;
   }
-  return ReplyMessage((engine.*kCall)(request));
+  ASSIGN_OR_RETURN(api::Reply reply, std::invoke(kCall, service, request));
+  v1::TensorsReply wire_reply;
+  ToWire(reply, wire_reply);
+  return Message(wire_reply, std::move(reply.tensors));
+}
+
+// The method RunProgram needs only the right to read, and may run on a network thread.
+absl::StatusOr<api::Reply> RunReadOnlyProgram(TableService& service,
+                                              const api::ProgramRequest& request) {
+  for (const api::ProgramStep& step : request.steps) {
+    if (std::holds_alternative<api::UpdateRequest>(step.call)) {
+      return Invalid("program: it has updates, so it must go to RunUpdateProgram");
+    }
+  }
+  return service.RunProgram(request);
+}
+
+absl::StatusOr<Message> GetTable(TableService& service, const CallContext& /*context*/,
+                                 Message& message) {
+  v1::GetTableRequest wire;
+  RETURN_IF_ERROR(Decode(message, wire).status());
+  return ReplyAs<v1::TableInfo>(service.GetTable(wire.name()));
+}
+
+api::OpInfo DescribeOp(const OpDef& op) {
+  api::OpInfo info = {.name = std::string(op.name),
+                      .summary = std::string(op.summary),
+                      .outputs = {op.outputs.begin(), op.outputs.end()},
+                      .notes = std::string(op.notes),
+                      .host_only = op.host_only};
+  for (const InputSpec& input : op.inputs) {
+    info.inputs.push_back({.name = std::string(input.name), .optional = input.optional});
+    std::ranges::copy_if(kDTypes, std::back_inserter(info.inputs.back().dtypes),
+                         [&](DType dtype) { return input.dtypes.contains(dtype); });
+  }
+  for (const AttributeSpec& spec : op.attributes) {
+    info.attributes.push_back({.name = std::string(spec.name),
+                               .type = ToString(spec.type),
+                               .default_value = spec.default_value,
+                               .choices = {spec.choices.begin(), spec.choices.end()},
+                               .optional = spec.optional});
+  }
+  return info;
+}
+
+absl::StatusOr<Message> ListOps(TableService& /*service*/, const CallContext& /*context*/,
+                                Message& message) {
+  v1::ListOpsRequest wire;
+  RETURN_IF_ERROR(Decode(message, wire).status());
+  v1::ListOpsReply reply;
+  for (const OpDef& op : AllOps()) ToWire(DescribeOp(op), *reply.add_ops());
+  return Message(reply);
 }
 
 }  // namespace
 
-void AddNativeMethods(Engine& engine, MethodList& list) {
-  using enum Access;
-  const auto add = [&](const char* path, const char* name, Access access, auto* handle) {
-    list.methods.push_back({path, name, access, std::bind_front(handle, std::ref(engine))});
+Access AccessFor(Rpc rpc) {
+  if (!IsChange(rpc)) return Access::kRead;
+  return InfoOf(rpc).effect == Effect::kChangesRows ? Access::kWrite : Access::kAdmin;
+}
+
+void AddNativeMethods(TableService& service, MethodList& list) {
+  const auto add = [&](Rpc rpc, auto* handle) {
+    list.methods.push_back({InfoOf(rpc).path, InfoOf(rpc).name, AccessFor(rpc),
+                            std::bind_front(handle, std::ref(service))});
   };
-#define PATH(method) "/sparseops.v1.SparseOps/" method
-  add(PATH("CreateTable"), "create_table", kAdmin, WithoutTensors<v1::CreateTableRequest>);
-  add(PATH("AlterTable"), "alter_table", kAdmin, WithoutTensors<v1::AlterTableRequest>);
-  add(PATH("RenameTable"), "rename_table", kAdmin, WithoutTensors<v1::RenameTableRequest>);
-  add(PATH("DropTable"), "drop_table", kAdmin, WithoutTensors<v1::DropTableRequest>);
-  add(PATH("GetTable"), "get_table", kRead, WithoutTensors<v1::GetTableRequest>);
-  add(PATH("ListTables"), "list_tables", kRead, WithoutTensors<v1::ListTablesRequest>);
-  add(PATH("Lookup"), "lookup", kRead, WithTensors<v1::LookupRequest, &Engine::Lookup>);
-  add(PATH("Update"), "update", kWrite, WithTensors<v1::UpdateRequest, &Engine::Update>);
-  add(PATH("Read"), "read", kRead, WithTensors<v1::ReadRequest, &Engine::Read>);
-  add(PATH("Write"), "write", kWrite, WithTensors<v1::WriteRequest, &Engine::Write>);
-  add(PATH("Delete"), "delete", kWrite, WithTensors<v1::DeleteRequest, &Engine::Delete>);
-  add(PATH("CallOp"), "op", kRead, WithTensors<v1::CallOpRequest, &Engine::CallOp>);
-  add(PATH("RunProgram"), "program", kRead,
-      WithTensors<v1::RunProgramRequest, &Engine::RunReadOnlyProgram>);
-  add(PATH("RunUpdateProgram"), "update_program", kWrite,
-      WithTensors<v1::RunProgramRequest, &Engine::RunProgram>);
-  add(PATH("ListOps"), "list_ops", kRead, WithoutTensors<v1::ListOpsRequest>);
-#undef PATH
+  using Service = TableService;
+  add(Rpc::kCreateTable,
+      WithoutTensors<v1::CreateTableRequest, &Service::CreateTable, v1::TableInfo>);
+  add(Rpc::kAlterTable, WithoutTensors<v1::AlterTableRequest, &Service::AlterTable, v1::TableInfo>);
+  add(Rpc::kRenameTable,
+      WithoutTensors<v1::RenameTableRequest, &Service::RenameTable, v1::TensorsReply>);
+  add(Rpc::kDropTable, WithoutTensors<v1::DropTableRequest, &Service::DropTable, v1::TensorsReply>);
+  add(Rpc::kGetTable, GetTable);
+  add(Rpc::kListTables,
+      WithoutTensors<v1::ListTablesRequest, &Service::ListTables, v1::ListTablesReply>);
+  add(Rpc::kLookup, WithTensors<v1::LookupRequest, &Service::Lookup>);
+  add(Rpc::kUpdate, WithTensors<v1::UpdateRequest, &Service::Update>);
+  add(Rpc::kRead, WithTensors<v1::ReadRequest, &Service::Read>);
+  add(Rpc::kWrite, WithTensors<v1::WriteRequest, &Service::Write>);
+  add(Rpc::kDelete, WithTensors<v1::DeleteRequest, &Service::Delete>);
+  add(Rpc::kCallOp, WithTensors<v1::CallOpRequest, &Service::CallOp>);
+  add(Rpc::kRunProgram, WithTensors<v1::RunProgramRequest, RunReadOnlyProgram>);
+  add(Rpc::kRunUpdateProgram, WithTensors<v1::RunProgramRequest, &Service::RunProgram>);
+  add(Rpc::kListOps, ListOps);
 }
 
 }  // namespace sparseops

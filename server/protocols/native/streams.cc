@@ -1,6 +1,6 @@
 // The streaming methods of the native protocol: Export and Import.
-#include "server/engine/engine.h"
-#include "server/protocols/native/messages.h"
+#include "absl/time/clock.h"
+#include "common/wire/messages.h"
 #include "server/protocols/native/methods.h"
 
 namespace sparseops {
@@ -24,26 +24,25 @@ absl::Status Send(MessageStream& stream, const google::protobuf::MessageLite& pr
   return absl::CancelledError("the client has gone");
 }
 
-absl::Status HandleExport(Engine& engine, const CallContext& /*context*/, MessageStream& stream) {
-  v1::ExportRequest request;
-  RETURN_IF_ERROR(Receive(stream, request).status());
-  const std::vector<std::string_view> names(request.tables().begin(), request.tables().end());
-  ASSIGN_OR_RETURN(Export tables,
-                   engine.BeginExport(names, request.keys_only() ? TableCut::Content::kKeys
-                                                                 : TableCut::Content::kEverything));
-  v1::TablesPart part;
-  for (const TableHeader& header : tables.headers()) *part.add_headers() = ToWire(header);
-  part.set_shards(engine.shard().count);
-  part.mutable_origins()->Add(tables.origins().begin(), tables.origins().end());
-  part.set_read_only(tables.read_only());
-  RETURN_IF_ERROR(Send(stream, part));
-  part.Clear();
-  for (Pacer pacer = engine.NewPacer();; pacer.Rest()) {
-    ASSIGN_OR_RETURN(const std::optional<TableBlock> block, tables.Next());
-    if (!block) return absl::OkStatus();
-    part.set_table(static_cast<int>(block->table));
-    RETURN_IF_ERROR(Send(stream, part, block->columns));
-  }
+absl::Status HandleExport(api::TableService& service, const CallContext& /*context*/,
+                          MessageStream& stream) {
+  v1::ExportRequest wire;
+  RETURN_IF_ERROR(Receive(stream, wire).status());
+  api::ExportRequest request = {{wire.tables().begin(), wire.tables().end()}, wire.keys_only()};
+  request.on_start = [&](const api::ExportStart& start) {
+    v1::TablesPart part;
+    for (const api::TableHeader& header : start.headers) ToWire(header, *part.add_headers());
+    part.set_shards(service.shard().count);
+    part.mutable_origins()->Add(start.origins.begin(), start.origins.end());
+    part.set_read_only(start.read_only);
+    return Send(stream, part);
+  };
+  request.on_block = [&](api::TableBlock block) {
+    v1::TablesPart part;
+    part.set_table(static_cast<int>(block.table));
+    return Send(stream, part, std::move(block.columns));
+  };
+  return service.ExportTables(request);
 }
 
 // Receives an import's next message. It skips the empty ones that clients send while they wait.
@@ -59,7 +58,7 @@ absl::StatusOr<std::vector<NamedTensor>> ReceivePart(MessageStream& stream,
 // Receives the tables' headers, which may span several messages. Returns the first message, which
 // has the import's settings.
 absl::StatusOr<v1::ImportRequest> ReceiveHeaders(MessageStream& stream,
-                                                 std::vector<TableHeader>& headers) {
+                                                 std::vector<api::TableHeader>& headers) {
   std::optional<v1::ImportRequest> first;
   for (bool more = true; more;) {
     v1::ImportRequest part;
@@ -80,8 +79,8 @@ absl::StatusOr<v1::ImportRequest> ReceiveHeaders(MessageStream& stream,
 
 // Tells the client that the import is prepared, and waits for it to commit. A client of several
 // shards commits only once all of them are prepared.
-absl::StatusOr<ImportCommit> ReceiveCommit(MessageStream& stream,
-                                           std::span<const int64_t> versions) {
+absl::StatusOr<api::ImportCommit> ReceiveCommit(MessageStream& stream,
+                                                std::span<const int64_t> versions) {
   v1::ImportReply prepared;
   prepared.set_prepared(true);
   prepared.mutable_versions()->Add(versions.begin(), versions.end());
@@ -89,32 +88,28 @@ absl::StatusOr<ImportCommit> ReceiveCommit(MessageStream& stream,
   v1::ImportRequest last;
   ASSIGN_OR_RETURN(const std::vector<NamedTensor> tensors, ReceivePart(stream, last));
   if (!last.commit() || !tensors.empty()) return Invalid("only a commit may follow prepare");
-  if (!v1::ImportRequest::Role_IsValid(last.role())) return Invalid("unknown role ", +last.role());
-  static_assert(static_cast<int>(ImportCommit::Role::kRestore) == v1::ImportRequest::ROLE_RESTORE);
-  ImportCommit commit = {static_cast<ImportCommit::Role>(last.role())};
-  for (const v1::ImportRequest::Identity& identity : last.identities()) {
-    commit.tables.push_back({identity.origin(), identity.version(), identity.changes()});
-  }
+  ASSIGN_OR_RETURN(api::ImportCommit commit, CommitFromWire(last));
   stream.Commit();
   return commit;
 }
 
-absl::Status HandleImport(Engine& engine, const CallContext& /*context*/, MessageStream& stream) {
-  ImportRequest request;
+absl::Status HandleImport(api::TableService& service, const CallContext& /*context*/,
+                          MessageStream& stream) {
+  api::ImportRequest request;
   ASSIGN_OR_RETURN(const v1::ImportRequest first, ReceiveHeaders(stream, request.headers));
-  request.replace = first.replace() ? Catalog::Replace::kSameNames : Catalog::Replace::kNothing;
+  request.replace = first.replace();
   request.device = first.device();
   request.request_id = first.request_id();
   request.estimated = first.estimated();
 
   bool owes_reply = false;  // each block is acknowledged before the next is read
   bool prepares = false;
-  request.next_block = [&]() -> absl::StatusOr<std::optional<TableBlock>> {
+  request.next_block = [&]() -> absl::StatusOr<std::optional<api::TableBlock>> {
     if (std::exchange(owes_reply, true)) RETURN_IF_ERROR(Send(stream, v1::ImportReply()));
     v1::ImportRequest part;
     ASSIGN_OR_RETURN(std::vector<NamedTensor> columns, ReceivePart(stream, part));
     if (!part.commit() && !part.prepare()) {
-      return TableBlock{static_cast<size_t>(part.table()), std::move(columns)};
+      return api::TableBlock{static_cast<size_t>(part.table()), std::move(columns)};
     }
     if (!columns.empty()) return Invalid("the message that commits has no tensors");
     prepares = !part.commit();
@@ -122,7 +117,7 @@ absl::Status HandleImport(Engine& engine, const CallContext& /*context*/, Messag
     return std::nullopt;
   };
   request.await_commit = [&](std::span<const int64_t> versions) {
-    return prepares ? ReceiveCommit(stream, versions) : ImportCommit();
+    return prepares ? ReceiveCommit(stream, versions) : api::ImportCommit();
   };
   // A client's timeout runs from the last message that it received, so keep sending some.
   request.still_working = [&, last = absl::Now()]() mutable {
@@ -130,25 +125,21 @@ absl::Status HandleImport(Engine& engine, const CallContext& /*context*/, Messag
     last = absl::Now();
     Send(stream, v1::ImportReply()).IgnoreError();
   };
-  ASSIGN_OR_RETURN(const ImportReply result, engine.Import(request));
+  ASSIGN_OR_RETURN(const api::ImportReply result, service.ImportTables(request));
   v1::ImportReply reply;
-  reply.set_repeated(result.repeated);
-  for (const TableImport::Result& imported : result.tables) {
-    v1::ImportReply::Table& table = *reply.add_tables();
-    *table.mutable_info() = ToWire(*imported.table);
-    table.set_max_error(imported.max_error);
-    table.set_rms_error(imported.rms_error);
-  }
+  ToWire(result, reply);
   return Send(stream, reply);
 }
 
 }  // namespace
 
-void AddNativeStreamMethods(Engine& engine, MethodList& list) {
-  list.stream_methods.push_back({"/sparseops.v1.SparseOps/Export", "export", Access::kRead,
-                                 std::bind_front(HandleExport, std::ref(engine))});
-  list.stream_methods.push_back({"/sparseops.v1.SparseOps/Import", "import", Access::kAdmin,
-                                 std::bind_front(HandleImport, std::ref(engine))});
+void AddNativeStreamMethods(api::TableService& service, MethodList& list) {
+  const auto add = [&](Rpc rpc, auto* handle) {
+    list.stream_methods.push_back({InfoOf(rpc).path, InfoOf(rpc).name, AccessFor(rpc),
+                                   std::bind_front(handle, std::ref(service))});
+  };
+  add(Rpc::kExport, HandleExport);
+  add(Rpc::kImport, HandleImport);
 }
 
 }  // namespace sparseops

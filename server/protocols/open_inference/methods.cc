@@ -15,15 +15,11 @@ using inference::ModelInferResponse;
 
 // What all of the protocol's methods share. Thread-safe.
 struct Service {
-  Service(const Engine& engine, std::function<bool()> ready, const KserveOptions& options)
-      : engine(engine),
-        ready(std::move(ready)),
-        max_message_bytes(options.max_message_bytes),
-        regions(options.allow_shared_memory) {}
+  Service(const api::TableService& tables, const KserveOptions& options)
+      : tables(tables), options(options), regions(options.allow_shared_memory) {}
 
-  const Engine& engine;
-  const std::function<bool()> ready;
-  const int64_t max_message_bytes;
+  const api::TableService& tables;
+  const KserveOptions options;
   Regions regions;
   Statistics statistics;
 };
@@ -36,13 +32,13 @@ struct Context {
 
 absl::StatusOr<Message> Handle(Context context, const inference::ServerLiveRequest& /*request*/) {
   inference::ServerLiveResponse response;
-  response.set_live(!context.service.engine.storage_stats().log_broken);
+  response.set_live(context.service.options.live());
   return Message(response);
 }
 
 absl::StatusOr<Message> Handle(Context context, const inference::ServerReadyRequest& /*request*/) {
   inference::ServerReadyResponse response;
-  response.set_ready(context.service.ready());
+  response.set_ready(context.service.options.ready());
   return Message(response);
 }
 
@@ -60,19 +56,19 @@ absl::StatusOr<Message> Handle(Context context,
 
 absl::StatusOr<Message> Handle(Context context, const inference::ModelReadyRequest& request) {
   inference::ModelReadyResponse response;
-  response.set_ready(Model::Find(context.service.engine, request.name(), request.version()).ok());
+  response.set_ready(Model::Find(context.service.tables, request.name(), request.version()).ok());
   return Message(response);
 }
 
 absl::StatusOr<Message> Handle(Context context, const inference::ModelMetadataRequest& request) {
   ASSIGN_OR_RETURN(const Model model,
-                   Model::Find(context.service.engine, request.name(), request.version()));
+                   Model::Find(context.service.tables, request.name(), request.version()));
   return Message(model.Metadata());
 }
 
 absl::StatusOr<Message> Handle(Context context, const inference::ModelConfigRequest& request) {
   ASSIGN_OR_RETURN(const Model model,
-                   Model::Find(context.service.engine, request.name(), request.version()));
+                   Model::Find(context.service.tables, request.name(), request.version()));
   inference::ModelConfigResponse response;
   *response.mutable_config() = model.Config();
   return Message(response);
@@ -82,10 +78,11 @@ absl::StatusOr<Message> Handle(Context context, const inference::ModelStatistics
   const bool all = request.name().empty();
   if (all) RETURN_IF_ERROR(WorkScope::Check(WorkScope::kLong));
   inference::ModelStatisticsResponse response;
-  for (const std::string& name :
-       all ? Model::Names(context.service.engine) : std::vector{request.name()}) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> names,
+                   all ? Model::Names(context.service.tables) : std::vector{request.name()});
+  for (const std::string& name : names) {
     const absl::StatusOr<Model> model =
-        Model::Find(context.service.engine, name, request.version());
+        Model::Find(context.service.tables, name, request.version());
     if (!all) RETURN_IF_ERROR(model.status());
     if (!model.ok()) continue;
     *response.add_model_stats() = context.service.statistics.Report(name, model->version());
@@ -100,8 +97,9 @@ absl::StatusOr<Message> Handle(Context context, const inference::RepositoryIndex
   }
   RETURN_IF_ERROR(WorkScope::Check(WorkScope::kLong));
   inference::RepositoryIndexResponse response;
-  for (const std::string& name : Model::Names(context.service.engine)) {
-    const absl::StatusOr<Model> found = Model::Find(context.service.engine, name, "");
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, Model::Names(context.service.tables));
+  for (const std::string& name : names) {
+    const absl::StatusOr<Model> found = Model::Find(context.service.tables, name, "");
     if (request.ready() && !found.ok()) continue;
     auto& model = *response.add_models();
     model.set_name(name);
@@ -155,17 +153,17 @@ void MarkFinal(ModelInferResponse& response) {
 template <bool kInStream>
 absl::StatusOr<Message> Infer(Context context, Message& message) {
   const grpc::ByteBuffer& buffer = message.encoded;
-  const Engine& engine = context.service.engine;
+  const api::TableService& tables = context.service.tables;
   Statistics::Times times;
   OnStack<ModelInferRequest> request;
   ASSIGN_OR_RETURN(const FieldRanges raw, DecodeRequest(buffer, *request));
   const std::string& name = request->model_name();
-  ASSIGN_OR_RETURN(const Model model, Model::Find(engine, name, request->model_version()));
+  ASSIGN_OR_RETURN(const Model model, Model::Find(tables, name, request->model_version()));
 
   absl::StatusOr<Message> reply = [&]() -> absl::StatusOr<Message> {
     RETURN_IF_ERROR(Within(name, model.CheckRequest(*request)));
     SharedTensors shared(context.service.regions, context.call, message.size(),
-                         context.service.max_message_bytes);
+                         context.service.options.max_message_bytes);
     RETURN_IF_ERROR(Within(name, shared.OpenOutputs(*request)));
     const auto key_input = model.is_table() ? std::optional("keys") : std::nullopt;
     ASSIGN_OR_RETURN(auto inputs,
@@ -173,7 +171,7 @@ absl::StatusOr<Message> Infer(Context context, Message& message) {
     message = {};
     times.decoded = Statistics::Clock::now();
     OnStack<ModelInferResponse> response;
-    ASSIGN_OR_RETURN(const auto outputs, model.Run(engine, *request, std::move(inputs), *response));
+    ASSIGN_OR_RETURN(const auto outputs, model.Run(tables, *request, std::move(inputs), *response));
     times.computed = Statistics::Clock::now();
     RETURN_IF_ERROR(Within(name, shared.Write(outputs)));
     response->set_model_name(name);
@@ -183,7 +181,7 @@ absl::StatusOr<Message> Infer(Context context, Message& message) {
   }();
   if (WorkScope::WillRestart()) return reply;
   context.service.statistics.Count(name, times, reply.ok(), [&](const std::string& other) {
-    return Model::Find(engine, other, "").ok();
+    return Model::Find(tables, other, "").ok();
   });
   return reply;
 }
@@ -201,11 +199,11 @@ grpc::ByteBuffer StreamError(const Message& request, const absl::Status& status)
 
 namespace sparseops {
 
-void AddKserveMethods(const Engine& engine, std::function<bool()> ready,
-                      const KserveOptions& options, MethodList& list) {
+void AddKserveMethods(const api::TableService& tables, const KserveOptions& options,
+                      MethodList& list) {
   using enum Access;
   using kserve::Parsed;
-  const auto service = std::make_shared<kserve::Service>(engine, std::move(ready), options);
+  const auto service = std::make_shared<kserve::Service>(tables, options);
   const auto add = [&](const char* path, const char* name, Access access, auto* handle) {
     const auto bound = [service, handle](const CallContext& call, Message& request) {
       return handle({*service, call}, request);

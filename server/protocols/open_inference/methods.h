@@ -3,21 +3,23 @@
 
 #include <functional>
 
+#include "common/api/table_service.h"
 #include "server/transport/method.h"
 
 namespace sparseops {
-
-class Engine;
 
 inline constexpr char kKserveServiceName[] = "inference.GRPCInferenceService";
 
 struct KserveOptions {
   bool allow_shared_memory = false;
   int64_t max_message_bytes = 0;  // inputs in shared memory count towards it
+  // These answer ServerLive and ServerReady, on any thread.
+  std::function<bool()> live = [] { return true; };
+  std::function<bool()> ready = [] { return true; };
 };
 
-// `ready` answers ServerReady. It and the engine must outlive the methods.
-void AddKserveMethods(const Engine& engine, std::function<bool()> ready,
-                      const KserveOptions& options, MethodList& list);
+// The service must outlive the methods.
+void AddKserveMethods(const api::TableService& tables, const KserveOptions& options,
+                      MethodList& list);
 
 }  // namespace sparseops

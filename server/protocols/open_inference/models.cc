@@ -22,6 +22,9 @@ constexpr std::string_view kTablePrefix = "table.";
 constexpr std::string_view kBagsPrefix = "bags.";
 constexpr int64_t kAnySize = -1;
 
+// Returns the name of the table that a model's name with either prefix stands for.
+std::string_view TableOf(std::string_view model) { return model.substr(model.find('.') + 1); }
+
 // The one dtype that metadata lists for an input that takes several.
 DType UsualDType(DTypeSet dtypes) {
   for (const DType usual : {DType::kFloat32, DType::kInt64}) {
@@ -135,32 +138,33 @@ absl::StatusOr<std::vector<NamedTensor>> SelectOutputs(std::vector<NamedTensor> 
 
 }  // namespace
 
-absl::StatusOr<Model> Model::Find(const Engine& engine, std::string_view name,
+absl::StatusOr<Model> Model::Find(const api::TableService& tables, std::string_view name,
                                   std::string_view version) {
   if (!name.starts_with(kTablePrefix) && !name.starts_with(kBagsPrefix)) {
     if (const auto op = FindOp(name); op.ok()) {
       RETURN_IF_ERROR(CheckVersion(name, version, 1));
-      return Model(name, **op, nullptr);
+      return Model(name, **op, std::nullopt);
     }
     return absl::NotFoundError(Cat("there is no model ", Quoted(name),
                                    "; a model is an op's name, or table.NAME for a table"));
   }
-  ASSIGN_OR_RETURN(TablePtr table, engine.FindTable(name.substr(name.find('.') + 1)));
-  if (const Shard& shard = engine.shard(); shard.count > 1) {
+  ASSIGN_OR_RETURN(const api::TableSummary table, tables.GetSummary(TableOf(name)));
+  if (const Shard& shard = tables.shard(); shard.count > 1) {
     return absl::FailedPreconditionError(
         Cat("model ", Quoted(name), ": this server is shard ", shard.index, "/", shard.count,
             " and has only some of the rows; use a sparseops client with every shard's address"));
   }
-  RETURN_IF_ERROR(CheckVersion(name, version, table->version()));
-  return Model(name, TableSignature(), std::move(table));
+  RETURN_IF_ERROR(CheckVersion(name, version, table.version));
+  return Model(name, TableSignature(), table);
 }
 
-std::vector<std::string> Model::Names(const Engine& engine) {
+absl::StatusOr<std::vector<std::string>> Model::Names(const api::TableService& tables) {
   std::vector<std::string> names;
   for (const OpDef& op : AllOps()) names.emplace_back(op.name);
-  for (const TablePtr& table : engine.ListTables()) {
+  ASSIGN_OR_RETURN(const api::ListTablesReply listed, tables.ListTables({}));
+  for (const api::TableInfo& table : listed.tables) {
     for (const std::string_view prefix : {kTablePrefix, kBagsPrefix})
-      names.push_back(Cat(prefix, table->name()));
+      names.push_back(Cat(prefix, table.name));
   }
   std::ranges::sort(names);
   return names;
@@ -199,7 +203,7 @@ inference::ModelConfig Model::Config() const {
     output.set_name(Cat(name));
     output.set_data_type(ToWire(OutputDType(name)));
     output.add_dims(kAnySize);
-    if (is_table()) output.add_dims(table_->layout().dim);
+    if (is_table()) output.add_dims(table_->dim);
   }
   return config;
 }
@@ -242,17 +246,17 @@ absl::Status Model::CheckRequest(const ModelInferRequest& request) const {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<NamedTensor>> Model::Run(const Engine& engine,
+absl::StatusOr<std::vector<NamedTensor>> Model::Run(const api::TableService& tables,
                                                     const ModelInferRequest& request,
                                                     std::vector<NamedTensor> inputs,
                                                     ModelInferResponse& response) const {
   ASSIGN_OR_RETURN(Parameters given, Within(name_, ReadParameters(*signature_, request)));
   Attributes& attributes = given.attributes;
-  ASSIGN_OR_RETURN(
-      Reply reply,
-      is_table() ? Within(name_, RunTable(engine, table_->name(), std::move(attributes),
-                                          std::move(inputs)))
-                 : engine.CallOp({name_, std::move(inputs), std::move(attributes), given.device}));
+  ASSIGN_OR_RETURN(api::Reply reply,
+                   is_table() ? Within(name_, RunTable(tables, TableOf(name_),
+                                                       std::move(attributes), std::move(inputs)))
+                              : tables.CallOp({std::string(name_), std::move(inputs),
+                                               std::move(attributes), std::string(given.device)}));
   // The table may have been replaced since it was found.
   const int64_t served = is_table() ? reply.versions[0] : version();
   RETURN_IF_ERROR(CheckVersion(name_, request.model_version(), served));

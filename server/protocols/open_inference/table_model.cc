@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "kernels/base/work_scope.h"
-#include "server/engine/arguments.h"
 
 namespace sparseops::kserve {
 namespace {
@@ -21,7 +20,7 @@ std::optional<Enum> EnumAttribute(const BoundAttributes& attributes, std::string
 }
 
 // Turns keys of shape [B, L] into B bags of L keys each.
-absl::Status FlattenBags(Batch& batch) {
+absl::Status FlattenBags(api::Batch& batch) {
   const Shape shape = batch.keys.shape();
   if (batch.lengths || batch.offsets) {
     return Invalid("keys has shape ", shape, ", but must be 1-D when lengths or offsets is given");
@@ -66,26 +65,26 @@ const OpDef& TableSignature() {
   return *signature;
 }
 
-absl::StatusOr<Reply> RunTable(const Engine& engine, std::string_view table, Attributes given,
-                               std::vector<NamedTensor> inputs) {
+absl::StatusOr<api::Reply> RunTable(const api::TableService& tables, std::string_view table,
+                                    Attributes given, std::vector<NamedTensor> inputs) {
   ASSIGN_OR_RETURN(const auto attributes,
                    BoundAttributes::Bind(TableSignature().attributes, std::move(given)));
-  Feature feature = {.table = table,
-                     .pooling = EnumAttribute<Pooling>(attributes, "pooling"),
-                     .no_padding = attributes.Bool("no_padding")};
+  api::Feature feature = {.table = std::string(table),
+                          .pooling = EnumAttribute<api::Pooling>(attributes, "pooling"),
+                          .no_padding = attributes.Bool("no_padding")};
   if (attributes.Has("padding_key")) feature.padding_key = attributes.Int("padding_key");
-  LookupRequest request = {.batch = {.features = {feature}},
-                           .missing = EnumAttribute<Missing>(attributes, "missing"),
-                           .dtype = ParseDType(attributes.String("dtype")).value_or(DType{})};
-  RETURN_IF_ERROR(SetTensors(request, std::move(inputs)));
+  api::LookupRequest request = {.batch = {.features = {&feature, 1}},
+                                .missing = EnumAttribute<api::Missing>(attributes, "missing"),
+                                .dtype = ParseDType(attributes.String("dtype")).value_or(DType{})};
+  RETURN_IF_ERROR(api::SetTensors(request, std::move(inputs)));
   const Shape keys = request.batch.keys.shape();
   if (keys.size() == 2) {
     RETURN_IF_ERROR(FlattenBags(request.batch));
   } else if (keys.size() != 1) {
     return Invalid("keys has shape ", keys, ", but must be [n] or [B, L]");
   }
-  ASSIGN_OR_RETURN(Reply reply, engine.Lookup(request));
-  if (keys.size() == 2 && feature.pooling == Pooling::kNone) {
+  ASSIGN_OR_RETURN(api::Reply reply, tables.Lookup(request));
+  if (keys.size() == 2 && feature.pooling == api::Pooling::kNone) {
     Tensor& rows = reply.tensors[0].tensor;
     const Shape shape = {keys[0], keys[1], rows.dim(1)};
     RETURN_IF_ERROR(ByteSize(rows.dtype(), shape).status());

@@ -4,15 +4,15 @@
 #include <string_view>
 #include <vector>
 
+#include "common/api/table_service.h"
 #include "kernels/ops/op.h"
-#include "server/engine/engine.h"
 
 namespace sparseops::kserve {
 
 // The lookup's inputs, attributes and outputs. Its `run` is not set; use RunTable.
 const OpDef& TableSignature();
 
-absl::StatusOr<Reply> RunTable(const Engine& engine, std::string_view table, Attributes given,
-                               std::vector<NamedTensor> inputs);
+absl::StatusOr<api::Reply> RunTable(const api::TableService& tables, std::string_view table,
+                                    Attributes given, std::vector<NamedTensor> inputs);
 
 }  // namespace sparseops::kserve

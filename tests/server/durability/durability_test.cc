@@ -6,6 +6,7 @@
 #include "server/durability/recovery.h"
 #include "server/engine/replay.h"
 #include "tests/server/durability/history.h"
+#include "tests/server/engine/features.h"
 #include "tests/support/backends.h"
 #include "tests/support/faulty_disk.h"
 #include "tests/support/tensors.h"
@@ -211,7 +212,7 @@ TEST_P(DurabilityTest, ATornEndOfTheLogIsACleanEnd) {
   {
     const auto engine = Open(disk);
     EXPECT_EQ(Describe(*engine), state);
-    Must(engine->DropTable("fixed", ""));
+    Must(engine->DropTable({"fixed"}));
     state = Describe(*engine);
   }
   EXPECT_EQ(Describe(*Open(disk)), state);
@@ -234,7 +235,7 @@ TEST_P(DurabilityTest, AServerWithNoMemoryLeftTakesASnapshotAndOpensItAgain) {
   memory_limit_ = 6 << 20;
   const auto disk = std::make_shared<FaultyDisk>();
   const auto engine = Open(disk);
-  Must(engine->CreateTable({"t", {.dim = 1, .retention = {.ttl = 1e6}}, "cpu"}));
+  Must(engine->CreateTable({"t", {.dim = 1, .ttl = 1e6}, "cpu"}));
   const Tensor rows = RandomTensor(random_, DType::kFloat32, {500, 1});
   absl::Status status;
   while (status.ok()) {
@@ -268,15 +269,15 @@ TEST_P(DurabilityTest, WhatACallAcceptsRecoveryAcceptsToo) {
   const auto disk = std::make_shared<FaultyDisk>();
   const auto engine = Open(disk);
   EXPECT_TRUE(Refused(engine->CreateTable({"t", {.dim = 1, .init = {.low = NAN}}}), {"NaN"}));
-  const TableSpec spec = {.dim = 1, .optimizer = Must(Optimizer::Make("adam", {{"lr", 0.1}}))};
-  const TableHeader header = {
+  const ParsedSpec spec = {.dim = 1, .optimizer = Must(Optimizer::Make("adam", {{"lr", 0.1}}))};
+  const api::TableHeader header = {
       .name = "t",
       .spec = spec,
       .columns = {{"rows", DType::kFloat32, {0, 1}}, {"keys", DType::kInt64, {0}}},
       .step = kMaxImportedCount,
       .clock = kMaxImportedCount};
-  Must(engine->Import({{header}, [] { return std::optional<TableBlock>(); }}));
-  Must(engine->Update({{{{"t"}}, Longs({1})}, {Floats({1}, {1, 1})}}));
+  Must(engine->ImportTables({{header}, [] { return std::optional<api::TableBlock>(); }}));
+  Must(engine->Update({{Features({{"t"}}), Longs({1})}, {Floats({1}, {1, 1})}}));
   EXPECT_EQ(Describe(*Open(disk->Copy())), Describe(*engine));
   Must(engine->Close());
   EXPECT_EQ(Describe(*Open(disk)), Describe(*engine));
@@ -285,7 +286,8 @@ TEST_P(DurabilityTest, WhatACallAcceptsRecoveryAcceptsToo) {
 TEST_P(DurabilityTest, AnExportHoldsNothingThatAPowerLossTakesBack) {
   const auto disk = std::make_shared<FaultyDisk>();
   const auto engine = Open(disk);
-  const TablePtr table = Must(engine->CreateTable({"t", {.dim = 1}}));
+  Must(engine->CreateTable({"t", {.dim = 1}}));
+  const TablePtr table = Must(engine->FindTable("t"));
   disk->before_sync = [] { absl::SleepFor(absl::Milliseconds(200)); };
   const std::jthread writer([&] { Must(engine->Write({"t", Longs({1}), Floats({5}, {1, 1})})); });
   while (table->size() == 0) std::this_thread::yield();
@@ -320,7 +322,8 @@ TEST_P(DurabilityTest, NoSnapshotIsPutInPlaceOnceAChangeMayBeHalfApplied) {
 TEST_P(DurabilityTest, AChangeDuringASnapshotIsCountedOnceAfterARestart) {
   const auto disk = std::make_shared<FaultyDisk>();
   const auto engine = Open(disk);
-  const TablePtr table = Must(engine->CreateTable({"t", {.dim = 1}}));
+  Must(engine->CreateTable({"t", {.dim = 1}}));
+  const TablePtr table = Must(engine->FindTable("t"));
   const auto write = [&] { Must(engine->Write({"t", Longs({1}), Floats({5}, {1, 1})})); };
   write();
   disk->before_write = [&](const std::string& name) {
@@ -389,7 +392,8 @@ TEST_P(DurabilityTest, ALookupDoesNotWaitForTheDisk) {
     writer = std::jthread([&] { Must(engine->Write({"t", Longs({1}), Floats({5}, {1, 1})})); });
   }
   absl::SleepFor(absl::Milliseconds(50));  // for them to take what they can
-  EXPECT_EQ(Values(Must(engine->Lookup({{{{"t"}}, Longs({1})}})).tensors[0].tensor), Doubles{0});
+  EXPECT_EQ(Values(Must(engine->Lookup({{Features({{"t"}}), Longs({1})}})).tensors[0].tensor),
+            Doubles{0});
   looked_up.Notify();
 }
 
@@ -398,18 +402,18 @@ TEST_P(DurabilityTest, ConcurrentChangesAndDropsLeaveABoundedLogThatReplays) {
   snapshot_after_ = kLogBytes;
   const auto disk = std::make_shared<FaultyDisk>();
   const auto engine = Open(disk);
-  const TableSpec spec = {.dim = 64, .optimizer = Must(Optimizer::Make("adam", {{"lr", 0.1}}))};
+  const api::TableSpec spec = {.dim = 64, .optimizer = {{"adam", {{"lr", 0.1}}}}};
   Must(engine->CreateTable({"t", spec}));
   const auto train = [&](int seed) {
     std::mt19937 random(seed);
     const Tensor grad = RandomTensor(random, DType::kFloat32, {16, 128});
     while (engine->storage_stats().snapshots < 4) {
       engine->CreateTable({.name = "brief", .spec = spec, .exist_ok = true}).IgnoreError();
-      const Batch batch = {
-          {{"t"}, {"brief"}}, Longs(RandomIndices(random, 32, 200)), Longs(Int64s(32, 1))};
+      const api::Batch batch = {Features({{"t"}, {"brief"}}), Longs(RandomIndices(random, 32, 200)),
+                                Longs(Int64s(32, 1))};
       const absl::Status status = engine->Update({batch, {grad}}).status();
       EXPECT_TRUE(status.ok() || absl::IsNotFound(status)) << status;
-      if (random() % 4 == 0) engine->DropTable("brief", "").IgnoreError();
+      if (random() % 4 == 0) engine->DropTable({"brief"}).IgnoreError();
     }
   };
   { const std::jthread first(train, 1), second(train, 2), third(train, 3); }

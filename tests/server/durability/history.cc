@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/engine/fingerprints.h"
+#include "tests/server/engine/features.h"
 #include "tests/support/tensors.h"
 
 namespace sparseops {
@@ -19,7 +20,8 @@ class Author {
   Author(int seed, int64_t rows) : random_(seed), rows_(rows) {}
 
   void Start() {
-    const Initializer normal = {.kind = Initializer::Kind::kNormal, .stddev = 1, .seed = 5};
+    const api::Initializer normal = {
+        .kind = api::Initializer::Kind::kNormal, .stddev = 1, .seed = 5};
     Create("fixed", {.dim = kDim, .rows = rows_, .optimizer = Make("ftrl"), .init = normal});
     Create("keyed", {.dim = kDim, .format = RowFormat::kBFloat16, .optimizer = Make("adam")});
     Create("capped", {.dim = kDim,
@@ -30,7 +32,10 @@ class Author {
   }
 
   void Round(int round) {
-    Update({{"fixed", Pooling::kMean}, {"keyed", Pooling::kSqrtn, 3}, {"fixed"}, {"imported"}},
+    Update({{"fixed", api::Pooling::kMean},
+            {"keyed", api::Pooling::kSqrtN, 3},
+            {"fixed"},
+            {"imported"}},
            true);
     Update({{"capped"}}, false);
     Write("keyed", 9, round % 2 == 0 ? "" : "m");
@@ -42,15 +47,15 @@ class Author {
     Update({{"capped"}, {"keyed"}}, true);
     Alter({.name = "keyed",
            .fields = {"optimizer"},
-           .optimizer = OptimizerSettings{"adam", {{"lr", 0.01 * round}}}});
+           .spec = {.optimizer = api::Optimizer{"adam", {{"lr", 0.01 * round}}}}});
     // A ttl that nothing reaches still turns the stamps on, and the next round off.
     const auto ttl = round % 2 == 0 ? std::optional(1e6) : std::nullopt;
-    Alter({.name = "keyed", .fields = {"ttl"}, .retention = {.ttl = ttl}});
+    Alter({.name = "keyed", .fields = {"ttl"}, .spec = {.ttl = ttl}});
     Create("brief", {.dim = kDim, .format = RowFormat::kInt8});
     Write("brief", 5, "");
     round % 2 == 0 ? Import() : ProgramUpdate();
     Add([](Engine& engine, const std::string& id) {
-      return engine.DropTable("brief", id).status();
+      return engine.DropTable({"brief", id}).status();
     });
   }
 
@@ -65,15 +70,15 @@ class Author {
   Tensor Keys(int64_t count) { return Longs(RandomIndices(random_, count, rows_)); }
   Tensor Matrix(const Shape& shape) { return RandomTensor(random_, DType::kFloat32, shape); }
 
-  void Create(const char* name, const TableSpec& spec) {
+  void Create(const char* name, const ParsedSpec& spec) {
     Add([=](Engine& engine, const std::string& id) {
-      return engine.CreateTable({.name = name, .spec = spec, .request_id = id}).status();
+      return engine.CreateTable({.name = name, .spec = Unparse(spec), .request_id = id}).status();
     });
   }
 
-  void Alter(const AlterTableRequest& request) {
+  void Alter(const api::AlterTableRequest& request) {
     Add([=](Engine& engine, const std::string& id) {
-      AlterTableRequest named = request;
+      api::AlterTableRequest named = request;
       named.request_id = id;
       return engine.AlterTable(named).status();
     });
@@ -88,20 +93,20 @@ class Author {
     });
   }
 
-  void Update(const std::vector<Feature>& features, bool pooled) {
+  void Update(const std::vector<api::Feature>& features, bool pooled) {
     const int64_t count = std::ssize(features);
     const int64_t samples = std::max<int64_t>(rows_ / 64, 3);
     const Int64s lengths = RandomIndices(random_, count * samples, 4);
     int64_t keys = 0;
     for (const int64_t length : lengths) keys += length;
-    UpdateRequest request = {{features, Keys(keys)},
-                             {Matrix({pooled ? samples : keys, count * kDim})}};
+    api::UpdateRequest request = {{Features(features), Keys(keys)},
+                                  {Matrix({pooled ? samples : keys, count * kDim})}};
     if (pooled) request.batch.lengths = Longs(lengths);
     if (count > 2) request.batch.weights = Matrix({keys});
     request.in_order = !pooled;
     if (count == 2) request.lr = 0.25;
     Add([=](Engine& engine, const std::string& id) {
-      UpdateRequest named = request;
+      api::UpdateRequest named = request;
       named.request_id = id;
       return engine.Update(named).status();
     });
@@ -110,8 +115,10 @@ class Author {
   // Steps rows by their own values.
   void ProgramUpdate() {
     Add([keys = Keys(6)](Engine& engine, const std::string& id) {
-      const ProgramStep lookup = {LookupRequest{{{{"fixed"}}}}, {{"keys", "k"}}, {"rows"}};
-      const ProgramStep update = {UpdateRequest{{{{"keyed"}}}}, {{"keys", "k"}, {"grad", "rows"}}};
+      const api::ProgramStep lookup = {
+          api::LookupRequest{{Features({{"fixed"}})}}, {{"keys", "k"}}, {"rows"}};
+      const api::ProgramStep update = {api::UpdateRequest{{Features({{"keyed"}})}},
+                                       {{"keys", "k"}, {"grad", "rows"}}};
       return engine
           .RunProgram({.inputs = {{"k", keys}}, .steps = {lookup, update}, .request_id = id})
           .status();
@@ -120,13 +127,13 @@ class Author {
 
   void Import() {
     Add([rows = Matrix({rows_, kDim})](Engine& engine, const std::string& id) {
-      const TableSpec spec = {.dim = kDim, .rows = rows.dim(0), .optimizer = Make("sgd")};
-      std::optional<TableBlock> block = TableBlock{0, {{"rows", rows}}};
+      const ParsedSpec spec = {.dim = kDim, .rows = rows.dim(0), .optimizer = Make("sgd")};
+      std::optional<api::TableBlock> block = api::TableBlock{0, {{"rows", rows}}};
       return engine
-          .Import({.headers = {{"imported", spec, {{"rows", rows.dtype(), rows.shape()}}}},
-                   .next_block = [&] { return std::exchange(block, std::nullopt); },
-                   .replace = Catalog::Replace::kSameNames,
-                   .request_id = id})
+          .ImportTables({.headers = {{"imported", spec, {{"rows", rows.dtype(), rows.shape()}}}},
+                         .next_block = [&] { return std::exchange(block, std::nullopt); },
+                         .replace = true,
+                         .request_id = id})
           .status();
     });
   }
@@ -146,14 +153,14 @@ History MakeHistory(int seed, int64_t rows, int rounds) {
 
 std::string Describe(const Engine& engine) {
   std::string text;
-  for (const TablePtr& table : engine.ListTables()) {
+  for (const TablePtr& table : engine.AllTables()) {
     const std::string_view name = table->name();
     Export cut = Must(engine.BeginExport({&name, 1}, TableCut::Content::kEverything));
     Fingerprint digest = FingerprintOf(cut.headers());
     std::vector<std::pair<int64_t, size_t>> stamps;  // only their order is the same in each run
-    while (const std::optional<TableBlock> block = Must(cut.Next())) {
+    while (const std::optional<api::TableBlock> block = Must(cut.Next())) {
       for (const auto& [column, tensor] : block->columns) {
-        if (column != kChangedColumn) {
+        if (column != api::kChangedColumn) {
           digest.Add(tensor.data(), tensor.bytes());
           continue;
         }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "server/engine/engine.h"
+#include "tests/server/engine/features.h"
 #include "tests/support/backends.h"
 #include "tests/support/tensors.h"
 
@@ -24,22 +25,23 @@ class EngineTest : public testing::TestWithParam<Backend> {
 
   static Optimizer Sgd() { return Must(Optimizer::Make("sgd", {{"lr", 1.0}})); }
 
-  TablePtr Create(std::string_view name, TableSpec spec, std::string_view device = "") {
-    return Must(engine_->CreateTable({name, std::move(spec), device}));
+  TablePtr Create(const std::string& name, const ParsedSpec& spec, const std::string& device = "") {
+    Must(engine_->CreateTable({name, Unparse(spec), device}));
+    return Must(engine_->FindTable(name));
   }
-  void Write(std::string_view table, const Int64s& keys, const Doubles& rows,
-             std::string_view slot = "") {
+  void Write(const std::string& table, const Int64s& keys, const Doubles& rows,
+             const std::string& slot = "") {
     const Shape shape = {std::ssize(keys), std::ssize(rows) / std::ssize(keys)};
     Must(engine_->Write({table, Longs(keys), Floats(rows, shape), slot}));
   }
-  Doubles Read(std::string_view table, const Int64s& keys, std::string_view slot = "") {
+  Doubles Read(const std::string& table, const Int64s& keys, const std::string& slot = "") {
     return Values(Must(engine_->Read({table, Longs(keys), {}, slot})).tensors[0].tensor);
   }
   // A gradient row for each key.
-  absl::StatusOr<Reply> Push(std::string_view table, const Int64s& keys, const Doubles& grad,
-                             std::string_view request_id = "") {
+  absl::StatusOr<api::Reply> Push(const std::string& table, const Int64s& keys, const Doubles& grad,
+                                  const std::string& request_id = "") {
     const Shape shape = {std::ssize(keys), std::ssize(grad) / std::ssize(keys)};
-    return engine_->Update({.batch = {{{table}}, Longs(keys)},
+    return engine_->Update({.batch = {Features({{table}}), Longs(keys)},
                             .grads = {Floats(grad, shape)},
                             .request_id = request_id});
   }

@@ -148,10 +148,10 @@ class RefusedChangeTest : public testing::Test {
   void RefuseEverywhere(const std::function<absl::Status(Engine&)>& change) {
     const auto disk = std::make_shared<FaultyDisk>();
     const auto engine = Open(disk);
-    const TableSpec spec = {.dim = 1,
-                            .optimizer = Must(Optimizer::Make("sgd", {{"lr", 1.0}})),
-                            .retention = {.max_rows = kKeys + 1000}};
-    Must(engine->CreateTable({"t", spec}));
+    const ParsedSpec spec = {.dim = 1,
+                             .optimizer = Must(Optimizer::Make("sgd", {{"lr", 1.0}})),
+                             .retention = {.max_rows = kKeys + 1000}};
+    Must(engine->CreateTable({"t", Unparse(spec)}));
     Must(engine->Write({"t", Keys(kKeys / 2), ones_}));
     const Doubles before = State(*engine);
     int64_t refusals = 0;
@@ -174,8 +174,10 @@ class RefusedChangeTest : public testing::Test {
 };
 
 TEST_F(RefusedChangeTest, AnUpdateChangesNothing) {
+  const api::Feature features[] = {{"t"}};
   RefuseEverywhere([&](Engine& engine) {
-    return engine.Update({.batch = {{{"t"}}, keys_}, .grads = {ones_}, .request_id = "a"}).status();
+    return engine.Update({.batch = {features, keys_}, .grads = {ones_}, .request_id = "a"})
+        .status();
   });
 }
 

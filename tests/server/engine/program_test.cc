@@ -7,17 +7,18 @@ namespace {
 
 using testing::ElementsAre;
 
-ProgramStep Binary(std::string_view op, std::string_view a, std::string_view b,
-                   std::string_view y) {
-  return {OpRequest{op}, {{"a", a}, {"b", b}}, {y}};
+api::ProgramStep Binary(const std::string& op, const std::string& a, const std::string& b,
+                        const std::string& y) {
+  return {api::OpRequest{op}, {{"a", a}, {"b", b}}, {y}};
 }
 
-ProgramStep Lookup(std::string_view table, std::string_view rows) {
-  return {LookupRequest{{{{table}}}}, {{"keys", "keys"}}, {rows}};
+api::ProgramStep Lookup(const std::string& table, const std::string& rows) {
+  return {api::LookupRequest{{Features({{table}})}}, {{"keys", "keys"}}, {rows}};
 }
 
-ProgramStep Update(std::string_view table, std::string_view grad, std::string_view keys = "keys") {
-  return {UpdateRequest{{{{table}}}}, {{"keys", keys}, {"grad", grad}}};
+api::ProgramStep Update(const std::string& table, const std::string& grad,
+                        const std::string& keys = "keys") {
+  return {api::UpdateRequest{{Features({{table}})}}, {{"keys", keys}, {"grad", grad}}};
 }
 
 class ProgramTest : public EngineTest {
@@ -31,8 +32,9 @@ class ProgramTest : public EngineTest {
     Write("b", {1}, {5});
   }
 
-  absl::StatusOr<Reply> Run(std::vector<ProgramStep> steps, std::vector<std::string_view> outputs,
-                            std::string_view request_id = "") {
+  absl::StatusOr<api::Reply> Run(std::vector<api::ProgramStep> steps,
+                                 std::vector<std::string> outputs,
+                                 const std::string& request_id = "") {
     return engine().RunProgram({.inputs = {{"keys", Longs({1})},
                                            {"bad_keys", Longs({2})},
                                            {"one", Floats({1})},
@@ -45,9 +47,9 @@ class ProgramTest : public EngineTest {
 };
 
 TEST_P(ProgramTest, ChainsLookupsAndOpsAndReturnsOnlyWhatIsAsked) {
-  const Reply reply = Must(Run({Lookup("a", "x"), Lookup("b", "y"), Binary("mul", "x", "y", "z"),
-                                Binary("sub", "z", "x", "w")},
-                               {"w", "x"}));
+  const api::Reply reply = Must(Run({Lookup("a", "x"), Lookup("b", "y"),
+                                     Binary("mul", "x", "y", "z"), Binary("sub", "z", "x", "w")},
+                                    {"w", "x"}));
   ASSERT_EQ(reply.tensors.size(), 2);
   EXPECT_EQ(reply.tensors[0].name, "w");
   EXPECT_THAT(Values(reply.tensors[0].tensor), ElementsAre(12));
@@ -67,7 +69,7 @@ TEST_P(ProgramTest, ARetryRecomputesItsOutputsAndUpdatesNothing) {
   const auto run = [&] { return Must(Run({Lookup("b", "y"), Update("b", "y")}, {"y"}, "id")); };
   EXPECT_THAT(Values(run().tensors[0].tensor), ElementsAre(5));
   Write("b", {1}, {7});
-  const Reply retry = run();
+  const api::Reply retry = run();
   EXPECT_TRUE(retry.repeated);
   EXPECT_THAT(Values(retry.tensors[0].tensor), ElementsAre(7));
   EXPECT_THAT(Read("b", {1}), ElementsAre(7));

@@ -17,8 +17,8 @@ class RetentionTest : public EngineTest {
   }
   // Adds 1 to each row.
   void Count(const Int64s& keys) { Must(Push("t", keys, Doubles(keys.size(), -1))); }
-  absl::Status Alter(std::string_view field, Retention retention) {
-    return engine().AlterTable({"t", {field}, std::nullopt, retention}).status();
+  absl::Status Alter(const std::string& field, const api::TableSpec& spec) {
+    return engine().AlterTable({"t", {field}, spec}).status();
   }
 };
 

@@ -12,11 +12,12 @@ using testing::Each;
 using testing::ElementsAre;
 using testing::Pointwise;
 
-constexpr Initializer kUniform = {.kind = Initializer::Kind::kUniform, .low = -1, .high = 1};
+constexpr api::Initializer kUniform = {
+    .kind = api::Initializer::Kind::kUniform, .low = -1, .high = 1};
 
 class TablesTest : public EngineTest {
  protected:
-  Doubles Pool(const Batch& batch, Missing missing = Missing::kInitial) {
+  Doubles Pool(const api::Batch& batch, api::Missing missing = api::Missing::kInitial) {
     return Values(Must(engine().Lookup({batch, missing})).tensors[0].tensor);
   }
 };
@@ -26,23 +27,25 @@ TEST_P(TablesTest, OneCallPoolsTablesOfMixedDimsKindsAndDevices) {
   Create("b", {.dim = 2}, "cpu");
   Write("a", {0, 1, 2}, {1, 2, 4});
   Write("b", {-1, INT64_MIN}, {1, -2, 3, -4});
-  const Batch batch = {
-      .features = {{"a", Pooling::kMean, /*padding_key=*/-7}, {"b", Pooling::kMax}, {"a"}},
+  const api::Batch batch = {
+      .features = Features(
+          {{"a", api::Pooling::kMean, /*padding_key=*/-7}, {"b", api::Pooling::kMax}, {"a"}}),
       .keys = Longs({0, -7, 2, -1, INT64_MIN, 1, 1, 1}),
       .lengths = Longs({3, 0, 0, 2, 1, 2})};
   EXPECT_THAT(Pool(batch), ElementsAre(2.5, 0, 0, 2, 0, 3, -2, 4));
 }
 
 TEST_P(TablesTest, WeightedPoolingAndItsGradientShareTheirDivisor) {
-  for (const auto& [pooling, divisor] :
-       {std::pair(Pooling::kSum, 1.0), {Pooling::kMean, 7.0}, {Pooling::kSqrtn, 5.0}}) {
+  for (const auto& [pooling, divisor] : {std::pair(api::Pooling::kSum, 1.0),
+                                         {api::Pooling::kMean, 7.0},
+                                         {api::Pooling::kSqrtN, 5.0}}) {
     const std::string name = Cat(divisor);
     Create(name, {.dim = 1, .optimizer = Sgd()});
     Write(name, {5, 6}, {1, 2});
-    const Batch batch = {.features = {{name, pooling}},
-                         .keys = Longs({5, 6, 5}),
-                         .lengths = Longs({2, 1}),
-                         .weights = Floats({3, 4, 0})};
+    const api::Batch batch = {.features = Features({{name, pooling}}),
+                              .keys = Longs({5, 6, 5}),
+                              .lengths = Longs({2, 1}),
+                              .weights = Floats({3, 4, 0})};
     EXPECT_THAT(Pool(batch), Pointwise(DoubleNear(1e-6), {11 / divisor, 0.0}));
     Must(engine().Update({batch, {Floats({1, 1}, {2, 1})}}));
     EXPECT_THAT(Read(name, {5, 6}),
@@ -55,10 +58,10 @@ TEST_P(TablesTest, AKeyWithoutARowReadsAsTheValueItsFirstUpdateStartsFrom) {
   Create("fixed", {.dim = 3, .rows = 10, .init = kUniform});
   Doubles row = Read("fixed", {7});
   EXPECT_NE(row, Read("fixed", {8}));
-  const Batch batch = {{{"keyed"}}, Longs({7})};
+  const api::Batch batch = {Features({{"keyed"}}), Longs({7})};
   EXPECT_EQ(Pool(batch), row);
-  EXPECT_THAT(Pool(batch, Missing::kZeros), Each(0));
-  EXPECT_TRUE(Refused(engine().Lookup({batch, Missing::kError}), {"table 'keyed'", "key 7"},
+  EXPECT_THAT(Pool(batch, api::Missing::kZeros), Each(0));
+  EXPECT_TRUE(Refused(engine().Lookup({batch, api::Missing::kError}), {"table 'keyed'", "key 7"},
                       absl::StatusCode::kNotFound));
   EXPECT_EQ(keyed->size(), 0);
 
@@ -71,7 +74,8 @@ TEST_P(TablesTest, AKeyWithoutARowReadsAsTheValueItsFirstUpdateStartsFrom) {
 }
 
 TEST_P(TablesTest, InitialValuesHaveTheirDistribution) {
-  Create("t", {.dim = 101, .init = {.kind = Initializer::Kind::kNormal, .stddev = 2, .seed = 5}});
+  Create("t",
+         {.dim = 101, .init = {.kind = api::Initializer::Kind::kNormal, .stddev = 2, .seed = 5}});
   Int64s keys(300);
   std::iota(keys.begin(), keys.end(), 0);
   const Doubles x = Read("t", keys);
@@ -89,7 +93,7 @@ TEST_P(TablesTest, FtrlKeepsWrittenWeightsUntilTheyGetAGradient) {
     Write("t", {1}, {3, -2, 0});
     Must(Push("t", {1}, {0, 0, 0}));
     EXPECT_THAT(Read("t", {1}), Pointwise(DoubleNear(1e-5), {3.0, -2.0, 0.0}));
-    Must(engine().DropTable("t", ""));
+    Must(engine().DropTable({"t"}));
   }
 }
 
@@ -110,8 +114,8 @@ TEST_P(TablesTest, ARefusedUpdateChangesNoTable) {
   const TablePtr keyed = Create("keyed", {.dim = 1, .optimizer = Sgd()});
   Create("fixed", {.dim = 1, .rows = 4, .optimizer = Sgd()});
   const auto update = [&](int64_t key, double grad) {
-    return engine().Update(
-        {{{{"keyed"}, {"fixed"}}, Longs({9, 0, key}), Longs({1, 2})}, {Floats({1, grad}, {1, 2})}});
+    return engine().Update({{Features({{"keyed"}, {"fixed"}}), Longs({9, 0, key}), Longs({1, 2})},
+                            {Floats({1, grad}, {1, 2})}});
   };
   EXPECT_TRUE(Refused(update(7, 1), {"update: table 'fixed': keys[2] = 7 is not in [0, 4)"}));
   EXPECT_TRUE(Refused(update(1, NAN), {"grad[0, 1] = nan is not finite"}));
@@ -122,16 +126,16 @@ TEST_P(TablesTest, ARefusedUpdateChangesNoTable) {
 
 TEST_P(TablesTest, WeightsThatCancelAreRefusedIfTheirScalesOverflow) {
   const TablePtr table = Create("t", {.dim = 1, .optimizer = Sgd()});
-  const auto update = [&](Pooling pooling) {
-    return engine().Update({{.features = {{"t", pooling}},
+  const auto update = [&](api::Pooling pooling) {
+    return engine().Update({{.features = Features({{"t", pooling}}),
                              .keys = Longs({1, 2, 3}),
                              .lengths = Longs({3}),
                              .weights = Floats({3e38, -3e38, 1e-30})},
                             {Floats({1e-3}, {1, 1})}});
   };
-  EXPECT_TRUE(Refused(update(Pooling::kMean), {"divided by its bag's divisor is not finite"}));
+  EXPECT_TRUE(Refused(update(api::Pooling::kMean), {"divided by its bag's divisor is not finite"}));
   EXPECT_EQ(table->size(), 0);
-  Must(update(Pooling::kSum));
+  Must(update(api::Pooling::kSum));
   EXPECT_EQ(table->size(), 3);
 }
 
@@ -140,8 +144,9 @@ TEST_P(TablesTest, RunningOutOfMemoryChangesNoTable) {
   const TablePtr huge = Create("huge", {.dim = 1 << 16, .optimizer = Sgd()}, "cpu");
   Int64s keys(2001);
   std::iota(keys.begin(), keys.end(), 0);
-  const UpdateRequest request = {{{{"small"}, {"huge"}}, Longs(keys), Longs({1, 2000})},
-                                 {Floats(Doubles(65537, 1), {1, 65537})}};
+  const api::UpdateRequest request = {
+      {Features({{"small"}, {"huge"}}), Longs(keys), Longs({1, 2000})},
+      {Floats(Doubles(65537, 1), {1, 65537})}};
   EXPECT_TRUE(Refused(engine().Update(request), {"table 'huge'", "--memory-limit"},
                       absl::StatusCode::kResourceExhausted));
   EXPECT_EQ(small->size(), 0);
@@ -156,9 +161,9 @@ TEST_P(TablesTest, InitialRowsAreBoundedForTheWholeCall) {
   Int64s keys(9000);  // 35 MiB of rows, in features of 12
   std::iota(keys.begin(), keys.end(), 0);
   const auto exhausted = absl::StatusCode::kResourceExhausted;
-  EXPECT_TRUE(
-      Refused(engine().Lookup({{{{"t"}, {"t"}, {"t"}}, Longs(keys), Longs({3000, 3000, 3000})}}),
-              {"--max-message-size"}, exhausted));
+  EXPECT_TRUE(Refused(
+      engine().Lookup({{Features({{"t"}, {"t"}, {"t"}}), Longs(keys), Longs({3000, 3000, 3000})}}),
+      {"--max-message-size"}, exhausted));
   EXPECT_TRUE(Refused(engine().Delete({"fixed", Longs(keys)}), {"--max-message-size"}, exhausted));
 }
 
@@ -182,12 +187,12 @@ TEST_P(TablesTest, LookupsNeverSeeHalfAnUpdateAndNoUpdateIsLost) {
       std::iota(keys.begin() + 3, keys.end(), first_new_key + 20 * i);
       keys[1] = 99;
       EXPECT_TRUE(engine()
-                      .Update({{{{"a"}, {"b"}}, Longs(keys), Longs({2, 21})},
+                      .Update({{Features({{"a"}, {"b"}}), Longs(keys), Longs({2, 21})},
                                {Floats(Doubles(8, -1), {1, 8})}})
                       .ok());
     }
   };
-  const Batch batch = {{{"b"}, {"a"}, {"a"}}, Longs({0, 0, 99}), Longs({1, 1, 1})};
+  const api::Batch batch = {Features({{"b"}, {"a"}, {"a"}}), Longs({0, 0, 99}), Longs({1, 1, 1})};
   {
     const std::jthread first(train, 1'000), second(train, 1'000'000);
     for (int i = 0; i < 200; ++i) {

@@ -15,15 +15,15 @@ class TransferTest : public EngineTest {
   }
 
   // Calls `meanwhile` before each block.
-  absl::StatusOr<ImportReply> Copy(
+  absl::StatusOr<api::ImportReply> Copy(
       Export& from, const std::string& name, const std::function<void()>& meanwhile = [] {}) {
-    ImportRequest request = {.headers = from.headers(), .replace = Catalog::Replace::kSameNames};
+    api::ImportRequest request = {.headers = from.headers(), .replace = true};
     request.headers[0].name = name;
     request.next_block = [&] {
       meanwhile();
       return from.Next();
     };
-    return engine().Import(request);
+    return engine().ImportTables(request);
   }
 
   static Int64s Range(int64_t first, int64_t count, int64_t stride = 1) {
@@ -36,7 +36,7 @@ class TransferTest : public EngineTest {
 TEST_P(TransferTest, AnExportIsOneMomentWhateverChangesMeanwhile) {
   constexpr int64_t kDim = 1000, kRows = 400;  // several blocks
   for (const bool keyed : {false, true}) {
-    TableSpec spec = {.dim = kDim, .optimizer = Sgd()};
+    ParsedSpec spec = {.dim = kDim, .optimizer = Sgd()};
     (keyed ? spec.retention.max_rows : spec.rows) = kRows;
     Create("t", spec);
     Write("t", Range(0, kRows), Doubles(kRows * kDim, 1));
@@ -50,7 +50,7 @@ TEST_P(TransferTest, AnExportIsOneMomentWhateverChangesMeanwhile) {
     EXPECT_GT(round, 3);
     EXPECT_EQ(Read("copy", Range(0, kRows)), Doubles(kRows * kDim, 1));
     EXPECT_EQ(Must(engine().FindTable("copy"))->size(), kRows);
-    Must(engine().DropTable("t", ""));
+    Must(engine().DropTable({"t"}));
   }
 }
 
@@ -59,9 +59,9 @@ TEST_P(TransferTest, ACopyTrainsOnExactlyLikeItsOriginal) {
     Create("t", {.dim = 3,
                  .format = format,
                  .optimizer = Must(Optimizer::Make("adam", {{"lr", 0.01}})),
-                 .init = {.kind = Initializer::Kind::kNormal, .stddev = 1, .seed = 9},
+                 .init = {.kind = api::Initializer::Kind::kNormal, .stddev = 1, .seed = 9},
                  .retention = {.max_rows = 20, .admit_after = 2}});
-    const auto train = [&](std::string_view table, int seed) {
+    const auto train = [&](const std::string& table, int seed) {
       std::mt19937 random(seed);
       for (int step = 0; step < 12; ++step) {
         const Int64s keys = RandomIndices(random, 10, 50);
@@ -76,7 +76,7 @@ TEST_P(TransferTest, ACopyTrainsOnExactlyLikeItsOriginal) {
     for (const char* slot : {"", "m", "v"}) {
       EXPECT_EQ(Read("copy", Range(0, 50), slot), Read("t", Range(0, 50), slot)) << slot;
     }
-    Must(engine().DropTable("t", ""));
+    Must(engine().DropTable({"t"}));
   }
 }
 
@@ -84,10 +84,10 @@ TEST_P(TransferTest, AnExportWithMoreRowsThanItsLimitImportsTheNewest) {
   Create("t", {.dim = 1, .retention = {.max_rows = 3}});
   Write("t", {3, 1, 2}, {3, 1, 2});
   Export cut = Begin("t");
-  ImportRequest request = {.headers = cut.headers(), .next_block = [&] { return cut.Next(); }};
+  api::ImportRequest request = {.headers = cut.headers(), .next_block = [&] { return cut.Next(); }};
   request.headers[0].name = "copy";
   request.headers[0].spec.retention.max_rows = 2;
-  Must(engine().Import(request));
+  Must(engine().ImportTables(request));
   EXPECT_THAT(Read("copy", {1, 2, 3}), ElementsAre(1, 2, 0));
 }
 
@@ -96,8 +96,8 @@ TEST_P(TransferTest, AnExportGivesItsMemoryUpToAnUpdate) {
   Create("t", {.dim = kDim, .optimizer = Sgd()}, "cpu");
   Create("ballast", {.dim = kDim, .rows = 4 * 216}, "cpu");
   const auto update = [&](int64_t first) {
-    return engine().Update(
-        {{{{"t"}}, Longs(Range(first, 64)), Longs({64})}, {Floats(Doubles(kDim, 1), {1, kDim})}});
+    return engine().Update({{Features({{"t"}}), Longs(Range(first, 64)), Longs({64})},
+                            {Floats(Doubles(kDim, 1), {1, kDim})}});
   };
   Must(update(0));
   Export cut = Begin("t");
@@ -109,14 +109,14 @@ TEST_P(TransferTest, AnExportGivesItsMemoryUpToAnUpdate) {
 TEST_P(TransferTest, ImportQuantizesAndReportsTheError) {
   const Tensor rows = Floats({0, 1.25, 15, 30, 0, 10}, {2, 3});
   bool sent = false;
-  const ImportReply reply =
-      Must(engine().Import({.headers = {{"t",
-                                         {.dim = 3, .rows = 2, .format = RowFormat::kInt4},
-                                         {{"rows", DType::kFloat32, {2, 3}}}}},
-                            .next_block = [&]() -> std::optional<TableBlock> {
-                              if (std::exchange(sent, true)) return std::nullopt;
-                              return TableBlock{0, {{"rows", rows}}};
-                            }}));
+  const api::ImportReply reply =
+      Must(engine().ImportTables({.headers = {{"t",
+                                               {.dim = 3, .rows = 2, .format = RowFormat::kInt4},
+                                               {{"rows", DType::kFloat32, {2, 3}}}}},
+                                  .next_block = [&]() -> std::optional<api::TableBlock> {
+                                    if (std::exchange(sent, true)) return std::nullopt;
+                                    return api::TableBlock{0, {{"rows", rows}}};
+                                  }}));
   EXPECT_THAT(Read("t", {0, 1}), ElementsAre(0, 1, 15, 30, 0, 10));
   EXPECT_EQ(reply.tables[0].max_error, 0.25);
   EXPECT_DOUBLE_EQ(reply.tables[0].rms_error, std::sqrt(0.0625 / 6));
@@ -127,17 +127,17 @@ TEST_P(TransferTest, ABadImportLeavesTheOldTableServing) {
   Write("t", {1}, {5});
   const auto import = [&](const std::vector<Int64s>& blocks) {
     size_t next = 0;
-    return engine().Import(
+    return engine().ImportTables(
         {.headers = {{"t",
                       {.dim = 1},
                       {{"rows", DType::kFloat32, {2, 1}}, {"keys", DType::kInt64, {2}}}}},
-         .next_block = [&]() -> std::optional<TableBlock> {
+         .next_block = [&]() -> std::optional<api::TableBlock> {
            if (next == blocks.size()) return std::nullopt;
            const Int64s& keys = blocks[next++];
            const Tensor rows = Floats(Doubles(keys.size(), 6), {std::ssize(keys), 1});
-           return TableBlock{0, {{"keys", Longs(keys)}, {"rows", rows}}};
+           return api::TableBlock{0, {{"keys", Longs(keys)}, {"rows", rows}}};
          },
-         .replace = Catalog::Replace::kSameNames});
+         .replace = true});
   };
   EXPECT_TRUE(Refused(import({{1}}), {"table 't'", "only 1"}));
   EXPECT_TRUE(Refused(import({{1}, {2, 3}}), {"more than"}));
@@ -146,7 +146,7 @@ TEST_P(TransferTest, ABadImportLeavesTheOldTableServing) {
   EXPECT_THAT(Read("t", {1}), ElementsAre(5));
 
   Must(import({{2}, {1}}));
-  const Reply reply = Must(engine().Lookup({{{{"t"}}, Longs({1, 2})}}));
+  const api::Reply reply = Must(engine().Lookup({{Features({{"t"}}), Longs({1, 2})}}));
   EXPECT_THAT(Values(reply.tensors[0].tensor), Each(6));
   EXPECT_THAT(reply.versions, ElementsAre(2));
 }

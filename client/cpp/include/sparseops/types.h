@@ -207,12 +207,7 @@ struct Change {
 };
 
 struct Imported {
-  struct Table {
-    TableInfo info;
-    // How far the stored values are from the source's. Both are 0 unless they were converted.
-    double max_error = 0;
-    double rms_error = 0;
-  };
+  using Table = api::ImportedTable;
 
   std::vector<Table> tables;
   std::string request_id;

@@ -165,6 +165,14 @@ struct Column {
   bool operator==(const Column&) const = default;
 };
 
+// A table that has just been imported.
+struct ImportedTable {
+  TableInfo info;
+  // How far the stored values are from the source's. Both are 0 unless they were converted.
+  double max_error = 0;
+  double rms_error = 0;
+};
+
 // An op as the server describes it.
 struct OpInfo {
   struct Input {
