@@ -1,4 +1,5 @@
 add_subdirectory(api)
 add_subdirectory(wire)
+add_subdirectory(sharding)
 add_subdirectory(checkpoint)
 add_subdirectory(flags)

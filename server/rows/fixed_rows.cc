@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "common/api/checks.h"
+
 namespace sparseops {
 
 absl::Status FixedRows::CheckKeys(IndexName name, std::span<const int64_t> keys,
                                   std::optional<int64_t> except) const {
-  RETURN_IF_ERROR(CheckIndices(name, keys, rows_, except));
-  return RowStore::CheckKeys(name, keys, except);
+  return api::CheckKeys({.rows = rows_, .shard = shard_}, name, keys, except);
 }
 
 absl::StatusOr<Records> FixedRows::Find(IndexName name, std::span<const int64_t> keys) const {
