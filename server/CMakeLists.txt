@@ -9,7 +9,7 @@ add_subdirectory(security)
 add_subdirectory(transport)
 add_subdirectory(protocols)
 
-sparseops_library(sparseops_server SOURCES preload.cc reports.cc server.cc
+sparseops_library(sparseops_server SOURCES engine_metrics.cc preload.cc server.cc
   LINK sparseops_engine sparseops_protocols sparseops_checkpoint)
 
 # All of the program but its CUDA back end.

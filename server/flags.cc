@@ -116,7 +116,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   app.add_flag("--ephemeral", ephemeral, "Keep nothing on disk");
   add({"--shard", StoreParsed(engine.shard, ParseShard), "I/N",
        "This server's share of the keys. Default: 0/1"});
-  app.add_option("--load", flags.load, "Serve a checkpoint as read-only tables. Repeatable")
+  app.add_option("--load", flags.preload, "Serve a checkpoint as read-only tables. Repeatable")
       ->type_name("[NAME=]FILE[:TENSOR]");
   app.add_option("--device", engine.device.name, "auto, cpu, cuda or cuda:N")
       ->capture_default_str();

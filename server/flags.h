@@ -14,7 +14,7 @@ namespace sparseops {
 struct Flags {
   EngineOptions engine;
   ServerOptions server;
-  std::vector<std::string> load;  // the files to preload, as given to --load
+  std::vector<std::string> preload;  // the files given to --load
   std::string metrics_listen;
   LogFormat log_format = LogFormat::kText;
   std::vector<std::string> unknown_variables;  // SPARSEOPS_* variables that are not ours, to log

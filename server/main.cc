@@ -3,11 +3,11 @@
 
 #include <csignal>
 
+#include "server/engine_metrics.h"
 #include "server/flags.h"
 #include "server/monitoring/http.h"
 #include "server/net/acceptor.h"
 #include "server/preload.h"
-#include "server/reports.h"
 #include "server/signals.h"
 
 namespace sparseops {
@@ -98,7 +98,7 @@ absl::Status Serve(const Flags& flags) {
                                       [&](MetricWriter& out) { ReportEngine(*engine, out); });
   const Probes::Check alive(probes, Probes::Kind::kLiveness, [&] { return CheckAlive(*engine); });
   const auto preload_tables = [&] {
-    return PreloadTables(*engine, flags.load, [&] { return signals.stopping(); });
+    return PreloadTables(*engine, flags.preload, [&] { return signals.stopping(); });
   };
   RETURN_IF_ERROR(preload_tables());
 

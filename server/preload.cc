@@ -72,14 +72,14 @@ absl::StatusOr<std::vector<TableReader>> OpenTables(const PreloadArgument& prelo
 class ShareReader {
  public:
   ShareReader(TableReader reader, Shard shard)
-      : reader_(std::move(reader)), shard_(shard), dealer_(reader_.header(), shard.count) {}
+      : reader_(std::move(reader)), shard_(shard), splitter_(reader_.header(), shard.count) {}
 
   // Returns the next block's columns, or none after the last block.
   absl::StatusOr<std::vector<NamedTensor>> Next() {
     ASSIGN_OR_RETURN(std::vector<NamedTensor> block, reader_.Next());
     if (block.empty() || shard_.whole()) return block;
     for (const auto& [name, tensor] : block) checksums_[name].Add(tensor.data(), tensor.bytes());
-    ASSIGN_OR_RETURN(auto shares, dealer_.Deal(block, shard_.index));
+    ASSIGN_OR_RETURN(auto shares, splitter_.Split(block, shard_.index));
     return std::move(shares[0]);
   }
 
@@ -96,7 +96,7 @@ class ShareReader {
  private:
   TableReader reader_;
   Shard shard_;
-  BlockDealer dealer_;
+  BlockSplitter splitter_;
   std::map<std::string, Checksum> checksums_;  // by column
 };
 

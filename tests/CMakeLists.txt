@@ -17,7 +17,7 @@ endfunction()
 
 # The tests that run on every back end. A program links them with its own Backends().
 add_library(sparseops_backend_suite OBJECT
-  kernels/bookkeeping_test.cc
+  kernels/indices_test.cc
   kernels/embedding_backward_test.cc
   kernels/embedding_test.cc
   kernels/jagged_test.cc

@@ -34,8 +34,8 @@ absl::StatusOr<Tensor> TakeEntries(const Tensor& tensor, std::span<const int64_t
   return taken;
 }
 
-absl::StatusOr<std::vector<Block>> BlockDealer::Deal(const Block& block,
-                                                     std::optional<int64_t> only) {
+absl::StatusOr<std::vector<Block>> BlockSplitter::Split(const Block& block,
+                                                        std::optional<int64_t> only) {
   if (shards_ == 1) return std::vector<Block>(1, block);
   const Tensor* keys = FindKeys(block);
   if (!fixed_ && keys == nullptr) return Invalid("the int64 column 'keys' is missing");

@@ -24,13 +24,13 @@ absl::StatusOr<Tensor> TakeEntries(const Tensor& tensor, std::span<const int64_t
 
 // Splits the blocks of one table among its shards. It must get the blocks in order, because a fixed
 // table's keys are the positions of its rows. It is not thread-safe, and does not keep the header.
-class BlockDealer {
+class BlockSplitter {
  public:
-  BlockDealer(const v1::TableHeader& header, int64_t shards)
+  BlockSplitter(const v1::TableHeader& header, int64_t shards)
       : fixed_(header.spec().has_rows()), shards_(shards) {}
 
   // Returns a block for each shard, or only for the shard `only`. A block may have zero entries.
-  absl::StatusOr<std::vector<Block>> Deal(const Block& block, std::optional<int64_t> only = {});
+  absl::StatusOr<std::vector<Block>> Split(const Block& block, std::optional<int64_t> only = {});
 
  private:
   bool fixed_;

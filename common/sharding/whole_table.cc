@@ -62,7 +62,7 @@ absl::Status CheckOverflow(const api::CheckedBatch& batch, std::span<const Batch
     const std::optional<api::Optimizer>& optimizer = spec_of(f).optimizer;
     if (!optimizer) return false;
     const double rate = request.lr.value_or(LearningRateOf(*optimizer));
-    return request.in_order || !(largest_sum * std::max(rate, 1.0) < kSafeGradient);
+    return request.in_order || !(largest_sum * std::max(rate, 1.0) < kNoOverflowGradient);
   };
   for (const auto& [table, features] : FeaturesByTable(batch, may_overflow)) {
     std::vector<BagGradients> sources;

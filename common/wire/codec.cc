@@ -77,7 +77,7 @@ class MeteredInput final : public google::protobuf::io::ZeroCopyInputStream {
       : bytes_(bytes.data(), static_cast<int>(bytes.size()), kPieceBytes) {}
 
   bool Next(const void** data, int* size) override {
-    status_.Update(MemoryMeter::Admit(0));
+    status_.Update(MemoryMeter::Reserve(0));
     return status_.ok() && bytes_.Next(data, size);
   }
   void BackUp(int count) override { bytes_.BackUp(count); }

@@ -17,7 +17,7 @@ namespace sparseops {
 
 // An ordered queue of work on one device, which a call leases for as long as it computes.
 //
-// On a GPU the methods only enqueue work. It is complete when Finish or Export returns, or when the
+// On a GPU the methods only enqueue work. It is complete when Finish or ToHost returns, or when the
 // stream is destroyed. On the CPU each method does its work before it returns, and no tensor is
 // ever copied between host and device.
 //
@@ -31,10 +31,10 @@ class Stream {
   virtual absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) = 0;
   // Returns the tensor on this device, and uploads it if it is not there yet. Keep the result alive
   // until the kernels that read it have been enqueued.
-  virtual absl::StatusOr<Tensor> Import(const Tensor& tensor) = 0;
+  virtual absl::StatusOr<Tensor> ToDevice(const Tensor& tensor) = 0;
   // Waits for the enqueued work and returns the tensor on the host. A tensor from a GPU is copied
   // into memory that outlives the stream.
-  virtual absl::StatusOr<Tensor> Export(const Tensor& tensor) = 0;
+  virtual absl::StatusOr<Tensor> ToHost(const Tensor& tensor) = 0;
   // Waits for the enqueued work.
   virtual absl::Status Finish() = 0;
 

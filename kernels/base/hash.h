@@ -18,9 +18,9 @@ inline uint64_t Mix(uint64_t x) {
 // Maps keys to the buckets of a hash table. Each instance has its own random seed, so neither
 // chosen keys nor keys in the order of another table can cause long probe sequences. No result of a
 // call depends on the seed. An instance is immutable, so threads may share it.
-class SlotHash {
+class BucketHash {
  public:
-  SlotHash() {
+  BucketHash() {
     thread_local uint64_t state = uint64_t{std::random_device()()} << 32;
     seed_ = Mix(++state);
   }

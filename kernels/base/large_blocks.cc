@@ -84,7 +84,7 @@ class BlockCache {
 }  // namespace
 
 absl::StatusOr<Memory> AllocateLargeBlock(int64_t bytes) {
-  RETURN_IF_ERROR(MemoryMeter::Admit(bytes));
+  RETURN_IF_ERROR(MemoryMeter::Reserve(bytes));
   ASSIGN_OR_RETURN(Block block, BlockCache::Get().Take(bytes));
   MemoryMeter::Count(block.bytes);
   void* const data = block.memory.get();

@@ -49,7 +49,7 @@ bool MemoryBudget::WouldRefuseAgain(const absl::Status& status, int64_t bytes) {
 
 absl::StatusOr<Memory> MapPages(int64_t bytes, MemoryBudget& budget) {
   constexpr size_t kHugePage = 2 << 20;
-  RETURN_IF_ERROR(MemoryMeter::Admit(0));  // returns what the call has freed to the budget
+  RETURN_IF_ERROR(MemoryMeter::Reserve(0));  // returns what the call has freed to the budget
   RETURN_IF_ERROR(budget.Reserve(bytes));
   // The slack, which is never touched, lets the block start on a huge page.
   const size_t alignment = static_cast<size_t>(bytes) >= kHugePage ? kHugePage : 1;

@@ -59,7 +59,7 @@ class MemoryMeter {
   // size of every release.
   static void Count(int64_t bytes) { thread.unreported += bytes; }
   // Asks for `bytes`, before an allocation that may be refused.
-  static absl::Status Admit(int64_t bytes) {
+  static absl::Status Reserve(int64_t bytes) {
     return FitsBatch(bytes) ? absl::OkStatus() : Settle(bytes);
   }
   // The same, but throws a Refusal.

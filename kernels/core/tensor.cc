@@ -40,7 +40,7 @@ absl::StatusOr<Tensor> Tensor::Allocate(DType dtype, Shape shape) {
   }
   // Aligning by hand keeps to malloc's fast path, which reuses freed blocks.
   const int64_t padded = bytes + kAlignment;
-  RETURN_IF_ERROR(MemoryMeter::Admit(padded));
+  RETURN_IF_ERROR(MemoryMeter::Reserve(padded));
   size_t space = padded;
   void* data = std::malloc(space);
   if (data == nullptr) {

@@ -21,7 +21,7 @@ absl::StatusOr<UniqueKeys> UniqueWith(std::span<const int64_t> keys, size_t buck
   uint32_t* const inverse = unique.inverse.data();
 
   std::vector<Entry> table(buckets);
-  const SlotHash hash;
+  const BucketHash hash;
   for (size_t i = 0; i < size; ++i) inverse[i] = hash(keys[i], buckets);
 
   // In real traffic it is unpredictable whether a key is new, so only a collision takes a branch.

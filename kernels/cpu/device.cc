@@ -14,8 +14,8 @@ class CpuStream final : public Stream {
   absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) override {
     return Tensor::Allocate(dtype, std::move(shape));
   }
-  absl::StatusOr<Tensor> Import(const Tensor& tensor) override { return tensor; }
-  absl::StatusOr<Tensor> Export(const Tensor& tensor) override { return tensor; }
+  absl::StatusOr<Tensor> ToDevice(const Tensor& tensor) override { return tensor; }
+  absl::StatusOr<Tensor> ToHost(const Tensor& tensor) override { return tensor; }
   absl::Status Finish() override { return absl::OkStatus(); }
 
   absl::Status Copy(const CopyJob& job) override { return Run(cpu::Copy, job); }

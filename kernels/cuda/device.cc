@@ -32,13 +32,13 @@ class CudaStream final : public Stream {
     RETURN_IF_ERROR(context_.Enter());
     return workspace_.Allocate(dtype, std::move(shape));
   }
-  absl::StatusOr<Tensor> Import(const Tensor& tensor) override {
+  absl::StatusOr<Tensor> ToDevice(const Tensor& tensor) override {
     RETURN_IF_ERROR(context_.Enter());
-    return workspace_.Import(tensor);
+    return workspace_.ToDevice(tensor);
   }
-  absl::StatusOr<Tensor> Export(const Tensor& tensor) override {
+  absl::StatusOr<Tensor> ToHost(const Tensor& tensor) override {
     RETURN_IF_ERROR(context_.Enter());
-    return workspace_.Export(tensor);
+    return workspace_.ToHost(tensor);
   }
   absl::Status Finish() override {
     RETURN_IF_ERROR(context_.Enter());

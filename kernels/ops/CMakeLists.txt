@@ -3,7 +3,7 @@ sparseops_library(sparseops_ops
     activations.cc
     attributes.cc
     binary.cc
-    bookkeeping.cc
+    indices.cc
     cast.cc
     embedding.cc
     embedding_backward.cc

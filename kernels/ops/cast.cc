@@ -5,7 +5,7 @@
 namespace sparseops {
 
 absl::StatusOr<Tensor> CastCopy(Stream& stream, const Tensor& x, DType dtype) {
-  ASSIGN_OR_RETURN(const Tensor from, stream.Import(x));
+  ASSIGN_OR_RETURN(const Tensor from, stream.ToDevice(x));
   ASSIGN_OR_RETURN(Tensor to, stream.Allocate(dtype, x.shape()));
   // 16-bit floats are copied as bytes, since converting to float32 and back can change a NaN's
   // bits.

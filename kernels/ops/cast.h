@@ -11,7 +11,7 @@ absl::StatusOr<Tensor> CastCopy(Stream& stream, const Tensor& x, DType dtype);
 
 // Like CastCopy, but makes no copy if `x` is already on the device with that dtype.
 inline absl::StatusOr<Tensor> Cast(Stream& stream, const Tensor& x, DType dtype) {
-  return x.dtype() == dtype ? stream.Import(x) : CastCopy(stream, x, dtype);
+  return x.dtype() == dtype ? stream.ToDevice(x) : CastCopy(stream, x, dtype);
 }
 
 }  // namespace sparseops

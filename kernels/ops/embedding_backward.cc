@@ -117,7 +117,7 @@ absl::Status ZeroAtPadding(Stream& stream, const CallBags& bags, const Tensor& d
   for (int64_t i = 0; i < std::ssize(indices); ++i) {
     if (indices[i] == bags.padding) padded.push_back(RowsOf(dots).Address(i));
   }
-  ASSIGN_OR_RETURN(const Tensor zero, stream.Import(Tensor::Of(std::vector<double>{0})));
+  ASSIGN_OR_RETURN(const Tensor zero, stream.ToDevice(Tensor::Of(std::vector<double>{0})));
   return stream.Copy(
       {.from = RowList::Consecutive(Strided::Over(zero.data(), 0), std::ssize(padded)),
        .to = RowList::At(padded),

@@ -66,7 +66,7 @@ absl::StatusOr<CallBags> ReadBags(const OpCall& call) {
     if (weights.dtype() != args.number) {
       ASSIGN_OR_RETURN(weights, Cast(call.stream(), weights, args.number));
     }
-    ASSIGN_OR_RETURN(weights, call.stream().Export(weights));
+    ASSIGN_OR_RETURN(weights, call.stream().ToHost(weights));
     args.weights = weights.data();
   }
   return CallBags{std::move(indices), std::move(weights), std::move(offsets), args.padding_key,

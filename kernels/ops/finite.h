@@ -49,7 +49,7 @@ std::optional<Bounds> BoundSteps(const StepPlan& plan, int64_t dim, double gradi
 
 // A step cannot overflow by itself if its gradients, and their products with its learning rate, are
 // below this.
-inline constexpr double kSafeGradient = 0x1p50;
+inline constexpr double kNoOverflowGradient = 0x1p50;
 
 // Refuses an update that would overflow even on new rows of zeros. A sharded client calls it so
 // that no shard gets a part of such an update. The gradients are float32 on the host, and no key's

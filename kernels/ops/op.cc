@@ -33,7 +33,7 @@ absl::StatusOr<std::vector<std::optional<Tensor>>> OrderInputs(const OpDef& op,
 
 }  // namespace
 
-absl::Status OutputBudget::Admit(DType dtype, const Shape& shape) {
+absl::Status OutputBudget::Reserve(DType dtype, const Shape& shape) {
   ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(dtype, shape));
   if (bytes > limit_ - used_) {
     return absl::ResourceExhaustedError(Cat("the results need ", used_ + bytes,
@@ -88,7 +88,7 @@ absl::StatusOr<Tensors> OpCall::Run(Stream& stream, OutputBudget& budget) {
 }
 
 absl::Status OpCall::ReserveOutput(DType dtype, const Shape& shape) const {
-  RETURN_IF_ERROR(budget_->Admit(dtype, shape));
+  RETURN_IF_ERROR(budget_->Reserve(dtype, shape));
   return WorkScope::Check(*ByteSize(dtype, shape));
 }
 
@@ -97,11 +97,11 @@ const std::optional<Tensor>& OpCall::Find(std::string_view name) const {
 }
 
 absl::StatusOr<Tensor> OpCall::OnDevice(std::string_view name) const {
-  return stream_->Import(Input(name));
+  return stream_->ToDevice(Input(name));
 }
 
 absl::StatusOr<Tensor> OpCall::OnHost(std::string_view name) const {
-  return stream_->Export(Input(name));
+  return stream_->ToHost(Input(name));
 }
 
 absl::StatusOr<Tensor> OpCall::Indices(std::string_view name) const {

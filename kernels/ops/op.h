@@ -47,7 +47,7 @@ class OutputBudget {
   OutputBudget(int64_t limit, std::string_view flag) : limit_(limit), flag_(flag) {}
 
   // Counts a result against the limit, or returns RESOURCE_EXHAUSTED.
-  absl::Status Admit(DType dtype, const Shape& shape);
+  absl::Status Reserve(DType dtype, const Shape& shape);
 
  private:
   int64_t limit_;

@@ -26,12 +26,12 @@ int64_t CountRows(const Tensor& x) { return ViewAlong(x.shape(), x.rank() - 1).o
 // If the kernel flagged a row that it could not encode, returns an error that names the first one
 // and the reason.
 absl::Status CheckFit(Stream& stream, const Tensor& x, const Tensor& flags, int bits) {
-  ASSIGN_OR_RETURN(const Tensor unfit, stream.Export(flags));
+  ASSIGN_OR_RETURN(const Tensor unfit, stream.ToHost(flags));
   const auto* const first = static_cast<const uint8_t*>(unfit.data());
   const int64_t row = std::find(first, first + unfit.size(), 1) - first;
   if (row == unfit.size()) return absl::OkStatus();
 
-  ASSIGN_OR_RETURN(const Tensor on_host, stream.Export(x));
+  ASSIGN_OR_RETURN(const Tensor on_host, stream.ToHost(x));
   const int64_t dim = x.shape().back();
   const auto values = on_host.span<const float>().subspan(row * dim, dim);
   const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });

@@ -7,9 +7,9 @@ namespace sparseops {
 std::span<const OpDef> AllOps() {
   static const auto* const ops = [] {
     constexpr std::vector<OpDef> (*kFamilies[])() = {
-        ActivationOps,  BinaryOps,  EmbeddingOps,   EmbeddingBackwardOps,
-        SparseApplyOps, SegmentOps, BookkeepingOps, JaggedOps,
-        QuantizeOps,    ReduceOps,  TopKOps,        UnaryOps,
+        ActivationOps,  BinaryOps,  EmbeddingOps, EmbeddingBackwardOps,
+        SparseApplyOps, SegmentOps, IndexOps,     JaggedOps,
+        QuantizeOps,    ReduceOps,  TopKOps,      UnaryOps,
     };
     auto* all = new std::vector<OpDef>;
     for (const auto family : kFamilies) std::ranges::move(family(), std::back_inserter(*all));

@@ -23,7 +23,7 @@ std::vector<OpDef> EmbeddingOps();
 std::vector<OpDef> SparseApplyOps();
 std::vector<OpDef> SegmentOps();
 std::vector<OpDef> EmbeddingBackwardOps();
-std::vector<OpDef> BookkeepingOps();
+std::vector<OpDef> IndexOps();
 std::vector<OpDef> JaggedOps();
 std::vector<OpDef> QuantizeOps();
 std::vector<OpDef> ReduceOps();

@@ -68,7 +68,7 @@ absl::Status Transaction::Apply(Change& change, std::span<const TablePtr> writte
     status.Update(locks_.streams().Finish());
     RETURN_IF_ERROR(status);
     for (const Table* table : publishing.tables()) {
-      HighWater& applied = table->progress().applied;
+      HighWaterMark& applied = table->progress().applied;
       if (counts_) applied.Raise(applied.get() + 1);
     }
   }

@@ -33,7 +33,7 @@ absl::Status Database::WaitUntilDurable(std::span<const TablePtr> tables) {
     WorkScope::BeginWaiting();
     RETURN_IF_ERROR(store_->log().Sync());
   }
-  for (size_t i = 0; i < tables.size(); ++i) tables[i]->progress().safe.Raise(applied[i]);
+  for (size_t i = 0; i < tables.size(); ++i) tables[i]->progress().durable.Raise(applied[i]);
   return absl::OkStatus();
 }
 

@@ -70,7 +70,7 @@ absl::Status RestoreProgress(const Table& table, const std::optional<Progress>& 
   const auto [changes, confirmed] = progress.value_or(Progress{table.step() + 1, 0});
   RETURN_IF_ERROR(CheckCounts({changes, confirmed}));
   table.progress().applied.Raise(changes);
-  table.progress().safe.Raise(changes);
+  table.progress().durable.Raise(changes);
   table.progress().confirmed.Raise(confirmed);
   return absl::OkStatus();
 }

@@ -128,7 +128,7 @@ absl::StatusOr<api::Reply> Engine::ChangeOnce(
   };
   ASSIGN_OR_RETURN(api::Reply reply, database_->Durably(tables, change));
   for (size_t i = 0; i < tables.size() && !shard().whole(); ++i) {
-    reply.changes.push_back(tables[i]->progress().safe.get());
+    reply.changes.push_back(tables[i]->progress().durable.get());
   }
   return reply;
 }
@@ -279,7 +279,7 @@ absl::StatusOr<api::Reply> Engine::Run(const Program& program, const api::Progra
       {.device = placement().Describe(program.tables(), device), .repeated = repeat});
   OutputBudget reply_budget = ReplyBudget();
   for (size_t i = 0; i < outputs.size(); ++i) {
-    RETURN_IF_ERROR(reply_budget.Admit(outputs[i].dtype(), outputs[i].shape()));
+    RETURN_IF_ERROR(reply_budget.Reserve(outputs[i].dtype(), outputs[i].shape()));
     ASSIGN_OR_RETURN(Tensor host, streams.ToHost(outputs[i]));
     reply.tensors.push_back({request.outputs[i], std::move(host)});
   }

@@ -62,7 +62,7 @@ api::TableInfo Engine::InfoOf(const Table& table) {
           .lookups = table.counters().lookups,
           .misses = table.counters().misses,
           .evictions = table.counters().evictions,
-          .share = {table.origin(), tag, table.progress().safe.get(),
+          .share = {table.origin(), tag, table.progress().durable.get(),
                     table.progress().confirmed.get()}};
 }
 

@@ -34,7 +34,7 @@ absl::Status CheckCommit(const api::ImportCommit& commit, size_t tables) {
 
 // Returns which of the existing tables an import takes the place of.
 Catalog::Replace ReplaceOf(const api::ImportRequest& request) {
-  if (request.preload) return Catalog::Replace::kLoaded;
+  if (request.preload) return Catalog::Replace::kPreloaded;
   return request.replace ? Catalog::Replace::kSameNames : Catalog::Replace::kNothing;
 }
 
@@ -74,7 +74,7 @@ absl::Status CommitImport(Database& database, RequestLedger::Claim& claim,
     table->SetOrigin(origin);
     table->SetVersion(commit.role == Role::kLead ? std::max(version, old_version + 1) : version);
     table->progress().applied.Raise(changes);
-    table->progress().safe.Raise(changes);
+    table->progress().durable.Raise(changes);
     table->history().imported = true;
     // The leading shard has ordered this import before another one, which reached this shard first.
     if (commit.role == Role::kFollow && old_version > version) {

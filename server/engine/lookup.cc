@@ -82,7 +82,7 @@ absl::StatusOr<Tensors> PoolBatch(const ReadAccess& access, const api::LookupReq
   Stream& first = on_gpu > 0 ? *streams.gpu() : streams.cpu();
   Tensors outputs;
   for (const Shape& shape : batch.output_shapes()) {
-    RETURN_IF_ERROR(budget.Admit(request.dtype, shape));
+    RETURN_IF_ERROR(budget.Reserve(request.dtype, shape));
     if (on_gpu == 0 && FitsClientBuffer(request, batch.output_shapes())) {
       outputs.emplace_back(DType::kFloat32, shape, request.output_buffer);
     } else {

@@ -62,7 +62,7 @@ class Overwrite final : public Change {
   absl::StatusOr<Records> Source(Stream& stream) const {
     const RecordMaker maker = table_.NewRecordMaker(stream);
     if (!rows_) return maker.Initial(keys_.values);
-    ASSIGN_OR_RETURN(const Tensor rows, whole() ? *rows_ : stream.Import(*rows_));
+    ASSIGN_OR_RETURN(const Tensor rows, whole() ? *rows_ : stream.ToDevice(*rows_));
     ASSIGN_OR_RETURN(const RowList last,
                      RowList::Indexed(RowsOf(rows), rows.dim(0), {"rows"}, last_row_));
     if (whole()) return maker.From(last);
@@ -140,7 +140,7 @@ absl::StatusOr<Tensor> ReadRows(const ReadLocks& locks, const Table& table,
   ASSIGN_OR_RETURN(const Tensor keys,
                    api::CheckRowKeys(table.Traits(), request, /*is_write=*/false));
   const Shape shape = {keys.size(), field.width};
-  RETURN_IF_ERROR(budget.Admit(DType::kFloat32, shape));
+  RETURN_IF_ERROR(budget.Reserve(DType::kFloat32, shape));
   ASSIGN_OR_RETURN(const Records records,
                    table.Find(locks, stream, {"keys"}, keys.span<int64_t>(), request.missing));
   ASSIGN_OR_RETURN(const Tensor rows, stream.Allocate(DType::kFloat32, shape));
@@ -153,7 +153,7 @@ absl::StatusOr<Tensor> ReadRows(const ReadLocks& locks, const Table& table,
                  .out = RowsOf(rows)};
   if (field.slot.empty()) SetRowFormat(job, table.layout().format);
   RETURN_IF_ERROR(stream.Pool({&job, 1}));
-  return stream.Export(rows);
+  return stream.ToHost(rows);
 }
 
 absl::StatusOr<std::unique_ptr<Change>> CheckWrite(Table& table, const api::RowsRequest& request) {

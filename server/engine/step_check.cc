@@ -39,7 +39,7 @@ absl::StatusOr<Bounds> TryStep(const ParsedSpec& spec, Stream& stream, const Ste
     RETURN_IF_ERROR(stream.Copy({trial.rows, rows.Slice(0, count), layout.record_bytes}));
     SetRecords(trial, rows.Slice(0, count), layout);
     RETURN_IF_ERROR(StepRows(stream, {&trial, 1}));
-    ASSIGN_OR_RETURN(const Tensor host, stream.Export(copies));
+    ASSIGN_OR_RETURN(const Tensor host, stream.ToHost(copies));
     const Tensor stepped = Tensor::View(DType::kUInt8, {count, layout.record_bytes}, host.data());
     const auto name_of = [&](int64_t i) { return DescribeRefusedStep(keys[first + i]); };
     ASSIGN_OR_RETURN(const Bounds bounds, CheckRecords(spec, stepped, name_of));

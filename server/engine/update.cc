@@ -55,7 +55,7 @@ absl::Status UpdateChange::Add(const api::UpdateRequest& request, std::span<cons
     const bool on_gpu = streams.IsGpu(tables[f]->device());
     while (on_gpu && gpu_grads.size() < host_grads.size()) {
       ASSIGN_OR_RETURN(gpu_grads.emplace_back(),
-                       streams.gpu()->Import(request.grads[gpu_grads.size()]));
+                       streams.gpu()->ToDevice(request.grads[gpu_grads.size()]));
       tensors_.push_back(gpu_grads.back());
     }
     ASSIGN_OR_RETURN(TableStep * step, StepOf(*tables[f], request));
@@ -83,7 +83,7 @@ absl::Status UpdateChange::Add(const stored::Step& logged, Table& table, const S
     if (host.size() != std::ssize(of_bags) || (scales && scales->size() != keys.size())) {
       return Invalid("the gradients do not match the keys");
     }
-    ASSIGN_OR_RETURN(tensors_.emplace_back(), streams.On(table.device()).Import(host));
+    ASSIGN_OR_RETURN(tensors_.emplace_back(), streams.On(table.device()).ToDevice(host));
     const BagSet::Args bags = {
         .keys = keys, .bags = offsets.bags(), .weights = scales ? scales->data() : nullptr};
     step->sources.push_back({&logged_bags_.emplace_back(bags), RowsOf(tensors_.back())});

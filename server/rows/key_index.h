@@ -66,7 +66,7 @@ class KeyIndex {
     return position;
   }
 
-  SlotHash hash_;
+  BucketHash hash_;
   Memory memory_;
   std::span<Entry> entries_;
   int64_t size_ = 0;

@@ -18,7 +18,7 @@ absl::StatusOr<Records> UploadRepeated(Stream& stream, const Tensor& host, int64
 }  // namespace
 
 absl::StatusOr<Records> UploadRecords(Stream& stream, const Tensor& host) {
-  ASSIGN_OR_RETURN(Tensor scratch, stream.Import(host));
+  ASSIGN_OR_RETURN(Tensor scratch, stream.ToDevice(host));
   return Records{.list = RowList::Consecutive(RowsOf(scratch), scratch.dim(0)), .scratch = scratch};
 }
 
@@ -26,7 +26,7 @@ absl::StatusOr<Tensor> DownloadRecords(Stream& stream, RowList records, int64_t 
   ASSIGN_OR_RETURN(const Tensor copy, stream.Allocate(DType::kUInt8, {records.size(), bytes}));
   RETURN_IF_ERROR(
       stream.Copy({records, RowList::Consecutive(RowsOf(copy), records.size()), bytes}));
-  return stream.Export(copy);
+  return stream.ToHost(copy);
 }
 
 // `row_of(i, space)` gives row i, and may build it in `space`. An error names the row by its id.

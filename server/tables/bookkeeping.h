@@ -8,7 +8,7 @@
 #include <string>
 
 #include "absl/synchronization/mutex.h"
-#include "kernels/base/high_water.h"
+#include "kernels/base/high_water_mark.h"
 
 namespace sparseops {
 
@@ -61,9 +61,9 @@ struct TableCounters {
 //
 // An import counts as a change. Creation, alteration and eviction do not.
 struct TableProgress {
-  HighWater applied;
-  HighWater safe;       // This many of the applied changes are durable.
-  HighWater confirmed;  // Every shard is known to have had this many.
+  HighWaterMark applied;
+  HighWaterMark durable;    // This many of the applied changes are durable.
+  HighWaterMark confirmed;  // Every shard is known to have had this many.
 };
 
 // Where a table came from, and what the data directory holds of it.

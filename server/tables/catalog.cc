@@ -83,7 +83,7 @@ absl::Status Catalog::Install(std::span<const TablePtr> tables, Replace replace)
   for (const TablePtr& table : tables) {
     if (auto entry = tables_.extract(table->name())) old.push_back(std::move(entry.mapped()));
   }
-  if (replace == Replace::kLoaded) {
+  if (replace == Replace::kPreloaded) {
     for (const auto& [name, table] : tables_) {
       if (table->read_only()) old.push_back(table);
     }

@@ -34,7 +34,7 @@ class Catalog {
   enum class Replace : uint8_t {
     kNothing,
     kSameNames,  // Those of the same names are replaced, unless they are read-only.
-    kLoaded,     // All the preloaded tables are replaced, and no others.
+    kPreloaded,  // All the preloaded tables are replaced, and no others.
   };
   // Puts tables of distinct names in place at one moment.
   absl::Status Install(std::span<const TablePtr> tables, Replace replace);

@@ -30,7 +30,7 @@ class Streams {
   Stream& On(const Device& device) const { return IsGpu(device) ? *gpu_ : *cpu_; }
 
   absl::StatusOr<Tensor> ToHost(const Tensor& tensor) const {
-    return tensor.on_host() ? tensor : gpu_->Export(tensor);
+    return tensor.on_host() ? tensor : gpu_->ToHost(tensor);
   }
 
   absl::Status Finish() const { return gpu_ != nullptr ? gpu_->Finish() : absl::OkStatus(); }

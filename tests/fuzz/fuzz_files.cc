@@ -105,7 +105,7 @@ absl::Status SplitAmongShards(const fs::path& path) {
   reader.DropSlots();
   std::ignore = ShareOf(reader.header(), {1, 2});
   ASSIGN_OR_RETURN(const std::vector<NamedTensor> block, reader.Next());
-  return block.empty() ? absl::OkStatus() : BlockDealer(reader.header(), 2).Deal(block).status();
+  return block.empty() ? absl::OkStatus() : BlockSplitter(reader.header(), 2).Split(block).status();
 }
 
 std::string Contents(const fs::path& path) {

@@ -64,7 +64,7 @@ class Model {
     ASSIGN_OR_RETURN(const Tensor pattern, Read(w_.folder / "pattern", DType::kFloat32));
     const int64_t period = pattern.size() / w_.dim;
     ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, device_.Lease());
-    ASSIGN_OR_RETURN(const Tensor on_device, stream->Import(pattern));
+    ASSIGN_OR_RETURN(const Tensor on_device, stream->ToDevice(pattern));
     const RowList from = RowList::Consecutive(Strided::Over(on_device.data(), row_bytes()), period);
     const RowList to = RowList::Consecutive(Table(0), w_.tables * w_.rows);
     for (int64_t first = 0; first < to.size(); first += period) {
@@ -79,12 +79,12 @@ class Model {
     ASSIGN_OR_RETURN(const Tensor out, stream->Allocate(DType::kFloat32, gradient_.shape()));
     ASSIGN_OR_RETURN(const std::vector<PoolJob> jobs, PoolJobs(out));
     RETURN_IF_ERROR(PoolRows(*stream, jobs));
-    return stream->Export(out);
+    return stream->ToHost(out);
   }
 
   absl::Status Update() {
     ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, device_.Lease());
-    ASSIGN_OR_RETURN(const Tensor gradient, stream->Import(gradient_));
+    ASSIGN_OR_RETURN(const Tensor gradient, stream->ToDevice(gradient_));
     ASSIGN_OR_RETURN(const std::vector<StepJob> jobs, StepJobs(gradient));
     RETURN_IF_ERROR(StepRows(*stream, jobs));
     return stream->Finish();
@@ -97,7 +97,7 @@ class Model {
   }
 
   absl::StatusOr<cuda::Launches> PrepareUpdate(cuda::Workspace& workspace) {
-    ASSIGN_OR_RETURN(const Tensor gradient, workspace.Import(gradient_));
+    ASSIGN_OR_RETURN(const Tensor gradient, workspace.ToDevice(gradient_));
     ASSIGN_OR_RETURN(const std::vector<StepJob> jobs, StepJobs(gradient));
     return cuda::PrepareStep(jobs, workspace);
   }

@@ -157,7 +157,7 @@ TEST(RoundingTest, KeepsWhatCanBeStoredAndNeverOverflows) {
 class StoredRowsTest : public BackendTest {
  protected:
   Bytes Fetch(Stream& stream, const Tensor& tensor) {
-    const Tensor on_host = Must(stream.Export(tensor));
+    const Tensor on_host = Must(stream.ToHost(tensor));
     const auto* first = static_cast<const uint8_t*>(on_host.data());
     return {first, first + on_host.bytes()};
   }
@@ -166,7 +166,7 @@ class StoredRowsTest : public BackendTest {
   Bytes Pooled(RowFormat format, const Bytes& table, int64_t skipped, int64_t dim,
                const BagSet& bags) {
     const auto stream = Must(device().Lease());
-    const Tensor placed = Must(stream->Import(Tensor::Of(table)));
+    const Tensor placed = Must(stream->ToDevice(Tensor::Of(table)));
     const Strided layout = Strided::Over(placed.data(), RowBytes(format, dim)).Shifted(skipped);
     const RowList rows =
         Must(RowList::Indexed(layout, std::ssize(table) / layout.stride, {"keys"}, bags.keys()));
@@ -195,8 +195,8 @@ class StoredRowsTest : public BackendTest {
 
   Bytes Stepped(const Bytes& records, const Update& update) {
     const auto stream = Must(device().Lease());
-    const Tensor placed = Must(stream->Import(Tensor::Of(records)));
-    const Tensor gradients = Must(stream->Import(Tensor::Of(update.gradients)));
+    const Tensor placed = Must(stream->ToDevice(Tensor::Of(records)));
+    const Tensor gradients = Must(stream->ToDevice(Tensor::Of(update.gradients)));
     const Strided layout = Strided::Over(placed.data(), update.record_bytes());
     Int64s ids(update.keys.size());
     std::iota(ids.begin(), ids.end(), 0);

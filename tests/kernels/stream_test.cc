@@ -48,13 +48,13 @@ class StreamTest : public BackendTest {
   // Rows of `stride` bytes, from byte `skipped` of a copy that the stream may change.
   Strided Place(const Tensor& tensor, int64_t stride, int64_t skipped = 0) {
     const Tensor copy = Tensor::Of(BytesOf(tensor));
-    placed.push_back(Must(stream->Import(copy)));
+    placed.push_back(Must(stream->ToDevice(copy)));
     return Strided::Over(placed.back().data(), stride).Shifted(skipped);
   }
 
   Tensor Fetch(const Tensor& tensor, DType dtype) {
     Tensor values = Must(Tensor::Allocate(dtype, {tensor.bytes() / SizeOf(dtype)}));
-    std::memcpy(values.data(), Must(stream->Export(tensor)).data(), tensor.bytes());
+    std::memcpy(values.data(), Must(stream->ToHost(tensor)).data(), tensor.bytes());
     return values;
   }
 
@@ -67,10 +67,10 @@ TEST_P(StreamTest, TensorsOfAnySizeSurviveTheRoundTrip) {
   std::vector<Bytes> sent;
   for (const int64_t size : {0, 1, 63, 700'001, 700'001, 1 << 20, (9 << 20) + 5, 3}) {
     sent.push_back(RandomBytes(random, size));
-    placed.push_back(Must(stream->Import(Tensor::Of(sent.back()))));
+    placed.push_back(Must(stream->ToDevice(Tensor::Of(sent.back()))));
   }
   for (size_t i = 0; i < sent.size(); ++i) {
-    EXPECT_TRUE(BytesOf(Must(stream->Export(placed[i]))) == sent[i]) << sent[i].size();
+    EXPECT_TRUE(BytesOf(Must(stream->ToHost(placed[i]))) == sent[i]) << sent[i].size();
   }
 }
 
@@ -101,7 +101,7 @@ TEST_P(StreamTest, CopyMovesOnlyItsBytesAtEveryAlignment) {
       for (int64_t i = 0; i < kRows; ++i) {
         std::copy_n(&source[i * bytes], bytes, &expected[ids[i] * stride + skipped]);
       }
-      EXPECT_EQ(BytesOf(Must(stream->Export(placed.back()))), expected) << bytes << " " << skipped;
+      EXPECT_EQ(BytesOf(Must(stream->ToHost(placed.back()))), expected) << bytes << " " << skipped;
     }
   }
 }

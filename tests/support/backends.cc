@@ -36,7 +36,7 @@ absl::StatusOr<Tensors> BackendTest::Call(std::string_view op,
   OutputBudget budget(256 << 20, "the test's limit");
   ASSIGN_OR_RETURN(Tensors outputs, call.Run(*stream, budget));
   for (Tensor& output : outputs) {
-    ASSIGN_OR_RETURN(output, stream->Export(output));
+    ASSIGN_OR_RETURN(output, stream->ToHost(output));
   }
   return outputs;
 }

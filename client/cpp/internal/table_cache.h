@@ -9,7 +9,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "common/api/checks.h"
-#include "kernels/base/high_water.h"
+#include "kernels/base/high_water_mark.h"
 #include "sparseops/types.h"
 
 namespace sparseops::client {
@@ -32,8 +32,9 @@ struct CachedTable {
   uint64_t origin = 0;
   std::vector<uint64_t> tags;  // by shard
   Disagreement disagreement = Disagreement::kNone;
-  mutable HighWater confirmed;      // every shard has had at least this many changes
-  mutable HighWater last_answered;  // when all shards last accepted these tags, in ticks of Clock
+  mutable HighWaterMark confirmed;  // every shard has had at least this many changes
+  mutable HighWaterMark
+      last_answered;  // when all shards last accepted these tags, in ticks of Clock
 };
 
 // The table of each feature of a call, or none at all while they are not known.

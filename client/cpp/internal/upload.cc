@@ -150,11 +150,11 @@ class Upload {
   absl::Status SendTable(int table, const TableSource& source, ProgressMeter& meter) {
     v1::ImportRequest part;
     part.set_table(table);
-    BlockDealer dealer(source.header, shards_);
+    BlockSplitter splitter(source.header, shards_);
     while (true) {
       ASSIGN_OR_RETURN(const Block block, source.next());
       if (block.empty()) return absl::OkStatus();
-      ASSIGN_OR_RETURN(const std::vector<Block> shares, Within(subject_, dealer.Deal(block)));
+      ASSIGN_OR_RETURN(const std::vector<Block> shares, Within(subject_, splitter.Split(block)));
       for (ImportStream& stream : streams_) {
         RETURN_IF_ERROR(InShard(stream.shard(), stream.Send(part, shares[stream.shard()])));
         RETURN_IF_ERROR(InShard(stream.shard(), stream.AwaitBlocks(kBlocksInFlight - 1)));

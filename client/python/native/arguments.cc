@@ -18,7 +18,7 @@ bool IsNumpyArray(nb::handle value) {
 
 bool IsFromPandas(nb::handle value) { return !IsNumpyArray(value) && nb::hasattr(value, "iloc"); }
 
-// The formats are those of Python's struct module. It has none for bfloat16, so _convert.py passes
+// The formats are those of Python's struct module. It has none for bfloat16, so _convert passes
 // that as uint16, which we have no other use for.
 std::optional<DType> DTypeOf(const Py_buffer& buffer) {
   std::string_view format = buffer.format;

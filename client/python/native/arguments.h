@@ -30,7 +30,7 @@ void Def(nb::class_<Class>& type, const char* name, Result (*method)(Self&, Para
 }
 
 // Reads the arguments of one call, and raises an error that names a bad one. A value that already
-// has the right form is read directly, and any other goes through sparseops/_convert.py.
+// has the right form is read directly, and any other goes through sparseops/_convert.
 //
 // The tensors that it returns are views, which stay valid for as long as it lives. Every method
 // needs the GIL, and so does the destructor.
@@ -97,7 +97,7 @@ class Arguments {
 
  private:
   [[noreturn]] void RefuseWith(const std::string& problem) const;
-  // Calls the function of that name in _convert.py.
+  // Calls the function of that name in _convert.
   nb::object Convert(const char* converter, const char* name, nb::handle value) const;
   // Converts `value`, unless it is a NumPy array with one of the dtypes `as_is`.
   Tensor Array(const char* converter, const char* name, nb::handle value, DTypeSet as_is);

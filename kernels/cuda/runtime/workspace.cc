@@ -10,7 +10,7 @@ absl::StatusOr<Tensor> Workspace::Allocate(DType dtype, Shape shape) {
   return Tensor(dtype, std::move(shape), {std::shared_ptr<void>(), data}, Location::kDevice);
 }
 
-absl::StatusOr<Tensor> Workspace::Import(const Tensor& tensor) {
+absl::StatusOr<Tensor> Workspace::ToDevice(const Tensor& tensor) {
   if (!tensor.on_host()) return tensor;
   ASSIGN_OR_RETURN(Tensor on_device, Allocate(tensor.dtype(), tensor.shape()));
   UploadList uploads;
@@ -21,7 +21,7 @@ absl::StatusOr<Tensor> Workspace::Import(const Tensor& tensor) {
   return on_device;
 }
 
-absl::StatusOr<Tensor> Workspace::Export(const Tensor& tensor) {
+absl::StatusOr<Tensor> Workspace::ToHost(const Tensor& tensor) {
   if (tensor.on_host()) {
     RETURN_IF_ERROR(Finish());
     return tensor;

@@ -34,8 +34,8 @@ class Workspace {
   // These implement the Stream methods of the same names. Tensors on the device are valid until
   // Reset.
   absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape);
-  absl::StatusOr<Tensor> Import(const Tensor& tensor);
-  absl::StatusOr<Tensor> Export(const Tensor& tensor);
+  absl::StatusOr<Tensor> ToDevice(const Tensor& tensor);
+  absl::StatusOr<Tensor> ToHost(const Tensor& tensor);
   absl::Status Finish();
 
   // The Prepare functions in kernels.h call these two. The memory is valid until the kernels of the

@@ -28,7 +28,7 @@ class TwoRows {
 
   // Subtracts 1 from every weight.
   absl::Status Step(Stream& stream) const {
-    ASSIGN_OR_RETURN(const Tensor gradient, stream.Import(Floats({1, 1, 1, 1})));
+    ASSIGN_OR_RETURN(const Tensor gradient, stream.ToDevice(Floats({1, 1, 1, 1})));
     const Offsets one = Offsets::Uniform(1, 1);
     const Int64s addresses = {layout().Address(0), layout().Address(1)};
     const auto job = [&](int64_t row, StepRule rule) {
@@ -48,7 +48,7 @@ class TwoRows {
     const Tensor out = Must(stream.Allocate(DType::kFloat32, {2, 4}));
     Must(stream.Copy({RowList::Consecutive(layout(), 2),
                       RowList::Consecutive(Strided::Over(out.data(), kRowBytes), 2), kRowBytes}));
-    return Values(Must(stream.Export(out)));
+    return Values(Must(stream.ToHost(out)));
   }
 
  private:
@@ -79,8 +79,8 @@ class CudaDeviceTest : public testing::Test {
     const std::unique_ptr<Stream> stream = Lease();
     std::mt19937 random(bytes);
     const Tensor sent = Longs(RandomIndices(random, bytes / 8, 1000));
-    ASSIGN_OR_RETURN(const Tensor imported, stream->Import(sent));
-    ASSIGN_OR_RETURN(const Tensor exported, stream->Export(imported));
+    ASSIGN_OR_RETURN(const Tensor imported, stream->ToDevice(sent));
+    ASSIGN_OR_RETURN(const Tensor exported, stream->ToHost(imported));
     EXPECT_TRUE(std::ranges::equal(exported.span<int64_t>(), sent.span<int64_t>()));
     return absl::OkStatus();
   }
@@ -156,7 +156,7 @@ TEST_F(CudaDeviceTest, ManyThreadsShareFewStreams) {
 TEST_F(CudaDeviceTest, AllFeaturesTakeOneCopyAndOneLaunch) {
   Open();
   const std::unique_ptr<Stream> stream = Lease();
-  const Tensor table = Must(stream->Import(Floats(Doubles(64, 1))));
+  const Tensor table = Must(stream->ToDevice(Floats(Doubles(64, 1))));
   const Tensor out = Must(stream->Allocate(DType::kFloat32, {26, 64}));
   const Int64s addresses(2, Strided::Over(table.data(), 0).base);
   const Offsets bag = Offsets::Uniform(1, 2);
@@ -208,7 +208,7 @@ TEST_F(CudaDeviceTest, KernelsOfALongLeaseShareTheirScratch) {
   const Tensor out = Must(stream->Allocate(DType::kInt64, {1000}));
   const RowList to = RowList::Consecutive(Strided::Over(out.data(), 8), 1000);
   for (int call = 0; call < 30; ++call) Must(stream->Copy({RowList::At(from), to, 8}));
-  EXPECT_THAT(Values(Must(stream->Export(out))), Each(0));
+  EXPECT_THAT(Values(Must(stream->ToHost(out))), Each(0));
 }
 
 TEST_F(CudaDeviceTest, AWorkspaceKeepsAtMostAQuarterOfItsShare) {
@@ -288,7 +288,7 @@ TEST_F(CudaDeviceTest, AStickyErrorFailsEveryCallAndWakesThoseWhoWait) {
   const TwoRows rows(*device);
   std::unique_ptr<Stream> faulty = Lease();
   const std::unique_ptr<Stream> bystander = Lease();
-  const Tensor tensor = Must(bystander->Import(Floats({1})));
+  const Tensor tensor = Must(bystander->ToDevice(Floats({1})));
   std::vector<std::future<absl::Status>> waiting(4);
   for (auto& lease : waiting) {
     lease = std::async(std::launch::async, [&] { return device->Lease().status(); });
@@ -298,7 +298,7 @@ TEST_F(CudaDeviceTest, AStickyErrorFailsEveryCallAndWakesThoseWhoWait) {
   Must(rows.Step(*faulty));
   const std::vector<std::string> words = {"cuda:0 is lost", "cudaErrorIllegalAddress"};
   EXPECT_TRUE(Refused(faulty->Finish(), words, kUnavailable));
-  EXPECT_TRUE(Refused(bystander->Export(tensor), words, kUnavailable));
+  EXPECT_TRUE(Refused(bystander->ToHost(tensor), words, kUnavailable));
   EXPECT_TRUE(Refused(device->AllocateRows(64), words, kUnavailable));
   faulty.reset();
   for (auto& lease : waiting) EXPECT_TRUE(Refused(lease.get(), words, kUnavailable));

@@ -26,7 +26,7 @@ TEST(SnapshotCutTest, CountsTheRowsThatChangeAheadOfItUntilTheyAreHandedOut) {
   const Placement placement =
       Must(Placement::Open({"cpu", std::nullopt, nullptr}, {workers, memory, 1 << 20}));
   const Streams streams = Must(placement.Lease({}));
-  for (const TableSpec& spec : {TableSpec{.dim = 256}, TableSpec{.dim = 256, .rows = 1000}}) {
+  for (const ParsedSpec& spec : {ParsedSpec{.dim = 256}, ParsedSpec{.dim = 256, .rows = 1000}}) {
     const TablePtr table = Must(placement.NewTable("t", spec, "", Table::Start::kInitialized));
     Touch(table, streams, 0, 900);
     std::atomic<int64_t> held = 0;

@@ -8,14 +8,14 @@ namespace {
 
 using testing::ElementsAre;
 
-class BookkeepingTest : public BackendTest {
+class IndicesTest : public BackendTest {
  protected:
   absl::StatusOr<Tensors> Cumsum(const Tensor& x, const char* kind) {
     return Call("cumsum", {{"x", x}}, {{"kind", kind}});
   }
 };
 
-TEST_P(BookkeepingTest, CumsumKindsInEveryDType) {
+TEST_P(IndicesTest, CumsumKindsInEveryDType) {
   for (const DType dtype : kDTypes) {
     if (!(kFloatTypes | kIndexTypes).contains(dtype)) continue;
     const Tensor x = MakeTensor(dtype, {1, 2, 3, -4, 5, 6}, {2, 3});
@@ -28,14 +28,14 @@ TEST_P(BookkeepingTest, CumsumKindsInEveryDType) {
   }
 }
 
-TEST_P(BookkeepingTest, CumsumWrapsIntegersAndKeepsFloatsAccurate) {
+TEST_P(IndicesTest, CumsumWrapsIntegersAndKeepsFloatsAccurate) {
   EXPECT_THAT(Values(Run("cumsum", {{"x", Tensor::Of<int32_t>({INT32_MAX, 1})}})),
               ElementsAre(INT32_MAX, INT32_MIN));
   const Tensor sums = Run("cumsum", {{"x", Tensor::Of(std::vector<float>(1'000'000, 0.1f))}});
   EXPECT_FLOAT_EQ(sums.span<float>().back(), 100'000);
 }
 
-TEST_P(BookkeepingTest, CumsumOfNothing) {
+TEST_P(IndicesTest, CumsumOfNothing) {
   EXPECT_THAT(Values(Must(Cumsum(Longs({}), "complete"))[0]), ElementsAre(0));
   const Tensor many = Longs({}).Reshaped({int64_t{1} << 40, 0});
   EXPECT_EQ(Must(Cumsum(many, "exclusive"))[0].shape(), many.shape());
@@ -43,7 +43,7 @@ TEST_P(BookkeepingTest, CumsumOfNothing) {
   EXPECT_TRUE(Refused(Cumsum(Floats({1}, {}), "complete"), {"1-D or 2-D"}));
 }
 
-TEST_P(BookkeepingTest, UniqueKeepsTheOrderOfFirstOccurrence) {
+TEST_P(IndicesTest, UniqueKeepsTheOrderOfFirstOccurrence) {
   for (const DType dtype : kDTypes) {
     if (dtype == DType::kBool) continue;
     const Tensors unique =
@@ -57,7 +57,7 @@ TEST_P(BookkeepingTest, UniqueKeepsTheOrderOfFirstOccurrence) {
   EXPECT_TRUE(Refused(Call("unique", {{"x", Floats({1}, {1, 1})}}), {"1-D"}));
 }
 
-TEST_P(BookkeepingTest, UniqueComparesValuesNotBits) {
+TEST_P(IndicesTest, UniqueComparesValuesNotBits) {
   const Tensors unique = Must(Call("unique", {{"x", Floats({-0.0, NAN, 0.0, NAN})}}));
   EXPECT_TRUE(std::signbit(Values(unique[0])[0]));
   EXPECT_THAT(Values(unique[1]), ElementsAre(0, 1, 0, 2));
@@ -66,7 +66,7 @@ TEST_P(BookkeepingTest, UniqueComparesValuesNotBits) {
               ElementsAre(1, 0));
 }
 
-INSTANTIATE_ON_BACKENDS(BookkeepingTest);
+INSTANTIATE_ON_BACKENDS(IndicesTest);
 
 }  // namespace
 }  // namespace sparseops

@@ -6,7 +6,7 @@
 namespace sparseops {
 
 // Holds the largest value that it has been given, starting from 0. It is thread-safe.
-class HighWater {
+class HighWaterMark {
  public:
   void Raise(int64_t value) {
     for (int64_t old = value_; old < value && !value_.compare_exchange_weak(old, value);) {

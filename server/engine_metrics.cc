@@ -1,4 +1,4 @@
-#include "server/reports.h"
+#include "server/engine_metrics.h"
 
 #include <unistd.h>
 

@@ -107,7 +107,7 @@ absl::StatusOr<Tensors> UniqueOp(OpCall& call) {
 
 }  // namespace
 
-std::vector<OpDef> BookkeepingOps() {
+std::vector<OpDef> IndexOps() {
   return {
       {.name = "unique",
        .summary = "The distinct values of a vector, in order of first occurrence, with the "
