@@ -1,7 +1,5 @@
 #include "common/wire/envelope.h"
 
-#include <google/protobuf/empty.pb.h>
-
 #include <climits>
 
 #include "common/wire/slices.h"
@@ -121,30 +119,6 @@ absl::Status TakeFromRegion(const Region& region, const SharedTensors& shared, M
     if (!tensor.ok()) return Within(Cat("tensor ", Quoted(wire.name())), tensor.status());
     message.tensors.push_back({wire.name(), *std::move(tensor)});
   }
-  return absl::OkStatus();
-}
-
-void MoveToRegion(const Region& region, grpc::ByteBuffer& encoded, SharedTensors& shared) {
-  const auto size = static_cast<int64_t>(encoded.Length());
-  if (size < kMinSharedBytes || size > region.size) return;
-  google::protobuf::Empty fields;  // keeps the fields that it does not know
-  RegionLayout layout(region);
-  auto tensors = Decode(encoded, fields, [&](DType dtype, Shape shape) {
-    return layout.Next(dtype, std::move(shape));
-  });
-  if (!tensors.ok()) return;
-  Message message(fields, *std::move(tensors));
-  if (!BelongsInRegion(region, message)) return;
-  MoveToRegion(region, message, shared);
-  encoded.Swap(&message.encoded);
-}
-
-absl::Status TakeFromRegion(const Region& region, const SharedTensors& shared,
-                            grpc::ByteBuffer& encoded) {
-  Message message;
-  RETURN_IF_ERROR(TakeFromRegion(region, shared, message));
-  // The tensors go first, so that no field of the sender's can make a parser read into the region.
-  if (!shared.empty()) encoded = Join(Encode(google::protobuf::Empty(), message.tensors), encoded);
   return absl::OkStatus();
 }
 

@@ -40,9 +40,4 @@ void MoveToRegion(const Region& region, Message& message, SharedTensors& shared)
 // and keep it alive.
 absl::Status TakeFromRegion(const Region& region, const SharedTensors& shared, Message& message);
 
-// The same two for a message whose tensors are encoded, which costs a further decoding or encoding.
-void MoveToRegion(const Region& region, grpc::ByteBuffer& encoded, SharedTensors& shared);
-absl::Status TakeFromRegion(const Region& region, const SharedTensors& shared,
-                            grpc::ByteBuffer& encoded);
-
 }  // namespace sparseops

@@ -420,15 +420,11 @@ void ToWire(const api::LookupRequest& request, v1::LookupRequest& wire) {
 }
 
 absl::StatusOr<api::LookupRequest> FromWire(v1::LookupRequest& wire, FeatureStorage& features) {
-  api::LookupRequest request;
-  if (wire.dtype() != v1::DATA_TYPE_UNSPECIFIED) {
-    ASSIGN_OR_RETURN(request.dtype, ReadDType(wire.dtype()));
-  }
-  ASSIGN_OR_RETURN(request.batch.features, ReadFeatures(*wire.mutable_features(), features));
-  if (wire.has_missing()) {
-    ASSIGN_OR_RETURN(request.missing, ReadMissing(wire.missing()));
-  }
-  return request;
+  const bool has_dtype = wire.dtype() != v1::DATA_TYPE_UNSPECIFIED;
+  ASSIGN_OR_RETURN(const DType dtype, has_dtype ? ReadDType(wire.dtype()) : DType::kFloat32);
+  ASSIGN_OR_RETURN(const auto own_features, ReadFeatures(*wire.mutable_features(), features));
+  ASSIGN_OR_RETURN(const api::Missing missing, ReadMissing(wire.missing()));
+  return api::LookupRequest{{own_features}, If(wire.has_missing(), missing), dtype};
 }
 
 void ToWire(const api::UpdateRequest& request, v1::UpdateRequest& wire) {

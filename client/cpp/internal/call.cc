@@ -47,7 +47,7 @@ void Call::OnAttemptDone(const Attempt* done) {
     return;
   }
   if (outcome.status.ok()) {
-    replies_[i].emplace().Swap(&attempt->reply);
+    replies_[i] = std::move(attempt->reply);
     state.answered = std::move(attempt);
     return Close(state);
   }

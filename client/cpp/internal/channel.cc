@@ -43,7 +43,7 @@ void Channel::StartCall(Rpc rpc, const grpc::ByteBuffer& request, Attempt& attem
       channel_.get(), queue.get(), methods_->by_rpc[static_cast<size_t>(rpc)], &attempt.context,
       request);
   reader->StartCall();
-  reader->Finish(&attempt.reply, &attempt.status, &attempt);
+  reader->Finish(&attempt.reply.encoded, &attempt.status, &attempt);
 }
 
 void Channel::StartStream(Rpc rpc, Attempt& attempt, Queue& queue) const {

@@ -22,6 +22,7 @@ absl::StatusOr<std::shared_ptr<const Cluster>> Cluster::Open(
   const std::shared_ptr<Cluster> cluster(new Cluster, [](const Cluster* closed) {
     if (!Forked()) delete closed;  // in a child, this would shut down its parent's sockets
   });
+  cluster->shared_memory_ = options.shared_memory;
   for (const std::string& address : addresses) {
     Connection::Role role = {.replica = address.find('|') != std::string::npos};
     if (addresses.size() > 1 || role.replica) {

@@ -26,6 +26,7 @@ class Cluster {
   size_t replicas(int shard) const { return shards_[shard].replicas.size(); }
   const std::string& address(int shard) const { return shards_[shard].address; }
   bool replicated() const { return replicated_; }
+  bool shared_memory() const { return shared_memory_; }
 
   // Returns the shard's replicas in turn, and skips those that are lost unless all are.
   const Connection& Pick(int shard) const;
@@ -51,6 +52,7 @@ class Cluster {
 
   std::deque<ShardServers> shards_;
   bool replicated_ = false;
+  bool shared_memory_ = false;
   mutable std::atomic<size_t> turn_ = 0;
   mutable TableCache tables_;
   mutable std::array<std::atomic<bool>, kRpcs.size()> was_quick_ = {};

@@ -16,7 +16,7 @@ namespace {
 
 // The size of a request this large is sent ahead in its metadata, so that an overloaded server can
 // refuse it before it arrives.
-constexpr size_t kLargeRequestBytes = 256 << 10;
+constexpr int64_t kLargeRequestBytes = 256 << 10;
 // After a session fails, plain calls are used for this long.
 constexpr std::chrono::seconds kSessionPause(1);
 // Idle sessions count against a proxy's limit on streams, which is often 100.
@@ -126,11 +126,10 @@ std::unique_ptr<Attempt> Connection::NewAttempt(Rpc rpc, Timeout time_left) cons
   return attempt;
 }
 
-std::unique_ptr<Session> Connection::SessionFor(const grpc::ByteBuffer& request,
-                                                Queue& queue) const {
+std::unique_ptr<Session> Connection::SessionFor(const Message& request, Queue& queue) const {
   if (Clock::now() < no_sessions_until_.load(std::memory_order_relaxed)) return nullptr;
   // gRPC spreads whole streams over a replica's servers, so a session would stay with one of them.
-  if (!shared_memory_ && (replica_ || request.Length() >= kLargeRequestBytes)) return nullptr;
+  if (!shared_memory_ && (replica_ || request.size() >= kLargeRequestBytes)) return nullptr;
   if (std::unique_ptr<Attempt> idle = queue.Reuse(*this)) {
     return std::unique_ptr<Session>(static_cast<Session*>(idle.release()));
   }
@@ -142,17 +141,20 @@ std::unique_ptr<Session> Connection::SessionFor(const grpc::ByteBuffer& request,
   return session;
 }
 
-std::unique_ptr<Attempt> Connection::StartCall(Rpc rpc, const grpc::ByteBuffer& request,
-                                               Timeout time_left, Queue& queue) const {
+std::unique_ptr<Attempt> Connection::StartCall(Rpc rpc, const Message& request, Timeout time_left,
+                                               Queue& queue) const {
   if (std::unique_ptr<Session> session = SessionFor(request, queue)) {
     session->Start(rpc, request, time_left, guard_);
     return session;
   }
   std::unique_ptr<Attempt> attempt = NewAttempt(rpc, time_left);
-  if (const size_t bytes = request.Length(); bytes >= kLargeRequestBytes) {
+  if (const int64_t bytes = request.size(); bytes >= kLargeRequestBytes) {
     attempt->context.AddMetadata("sparseops-request-bytes", Cat(bytes));
   }
-  dialer_->Current()->StartCall(rpc, request, *attempt, queue);
+  // A plain call has no region, so it must carry any tensors that were left for one.
+  std::optional<Message> whole;
+  if (!request.tensors.empty()) whole.emplace(request).EncodeTensors();
+  dialer_->Current()->StartCall(rpc, whole ? whole->encoded : request.encoded, *attempt, queue);
   return attempt;
 }
 

@@ -25,7 +25,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   // Sends a request, in a session if that is faster. The attempt comes back on `queue` with its
   // reply and its status. The server is told of `time_left`.
-  std::unique_ptr<Attempt> StartCall(Rpc rpc, const grpc::ByteBuffer& request, Timeout time_left,
+  std::unique_ptr<Attempt> StartCall(Rpc rpc, const Message& request, Timeout time_left,
                                      Queue& queue) const;
   // The attempt comes back on `queue` when its stream can be used.
   std::unique_ptr<Attempt> StartStream(Rpc rpc, Queue& queue) const;
@@ -50,7 +50,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // Makes an attempt that is not in a session.
   std::unique_ptr<Attempt> NewAttempt(Rpc rpc, Timeout time_left) const;
   // Returns null if the request should be a plain call.
-  std::unique_ptr<Session> SessionFor(const grpc::ByteBuffer& request, Queue& queue) const;
+  std::unique_ptr<Session> SessionFor(const Message& request, Queue& queue) const;
   // Tells `guard_` how an attempt has ended. Returns true for a change that was refused only
   // because its deadline was set too early, and that should be sent again.
   bool UpdateGuard(const Attempt& attempt) const;

@@ -62,8 +62,8 @@ absl::StatusOr<std::shared_ptr<Download>> Download::Begin(Transfer& transfer, co
   for (int shard = 0; shard < shards; ++shard) {
     Cursor& cursor = download->cursors_[shard];
     v1::TablesPart& first = firsts[shard];
-    ASSIGN_OR_RETURN(const auto buffer, cursor.stream->Read());
-    if (buffer) RETURN_IF_ERROR(DecodeReply(*buffer, first).status());
+    ASSIGN_OR_RETURN(const auto message, cursor.stream->Read());
+    if (message) RETURN_IF_ERROR(DecodeReply(*message, first).status());
     if (first.headers_size() != request.tables_size() ||
         first.origins_size() > first.headers_size()) {
       return MalformedExport();
@@ -114,10 +114,10 @@ absl::Status Download::Cursor::Fill() {
   while (block.empty() || position == block[0].tensor.dim(0)) {
     block.clear();
     position = 0;
-    ASSIGN_OR_RETURN(const auto buffer, stream->Read());
-    if (!buffer) break;
+    ASSIGN_OR_RETURN(const auto message, stream->Read());
+    if (!message) break;
     v1::TablesPart part;
-    ASSIGN_OR_RETURN(Block next, DecodeReply(*buffer, part));
+    ASSIGN_OR_RETURN(Block next, DecodeReply(*message, part));
     if (!HasEvenColumns(next)) return MalformedExport();
     block = std::move(next);
     if (std::exchange(table, part.table()) != part.table()) entries_done = 0;

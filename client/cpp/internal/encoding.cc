@@ -1,8 +1,9 @@
 #include "client/cpp/internal/encoding.h"
 
 #include <climits>
-#include <cstring>
 
+#include "client/cpp/internal/cluster.h"
+#include "common/wire/on_stack.h"
 #include "kernels/base/buffer.h"
 
 namespace sparseops::client {
@@ -47,38 +48,51 @@ absl::Status CheckSize(std::span<const NamedTensor> tensors) {
 }
 
 template <typename Wire, typename Request>
-Encoded EncodeWith(const Request& request, std::span<const NamedTensor> tensors) {
+Encoded EncodeWith(const PlanContext& context, const Request& request,
+                   std::span<const NamedTensor> tensors) {
   RETURN_IF_ERROR(CheckSize(tensors));
   OnStack<Wire> wire;
   ToWire(request, *wire);
-  return Encode(*wire, tensors);
+  Message message;
+  if (!context.cluster.shared_memory()) {
+    Encode(*wire, tensors).Swap(&message.encoded);
+    return message;
+  }
+  Encode(*wire).Swap(&message.encoded);
+  message.tensors.reserve(tensors.size());
+  for (const auto& [name, tensor] : tensors) {
+    ASSIGN_OR_RETURN(Tensor retained, Retain(context, tensor));
+    message.tensors.push_back({name, std::move(retained)});
+  }
+  return message;
 }
 
 }  // namespace
 
-Encoded EncodeRequest(const api::LookupRequest& request) {
-  return EncodeWith<v1::LookupRequest>(request, NarrowedTensorsOf(request));
+Encoded EncodeRequest(const PlanContext& context, const api::LookupRequest& request) {
+  return EncodeWith<v1::LookupRequest>(context, request, NarrowedTensorsOf(request));
 }
 
-Encoded EncodeRequest(const api::UpdateRequest& request) {
-  return EncodeWith<v1::UpdateRequest>(request, NarrowedTensorsOf(request));
+Encoded EncodeRequest(const PlanContext& context, const api::UpdateRequest& request) {
+  return EncodeWith<v1::UpdateRequest>(context, request, NarrowedTensorsOf(request));
 }
 
-Encoded EncodeRequest(Rpc rpc, const api::RowsRequest& request) {
-  if (rpc == Rpc::kRead) return EncodeWith<v1::ReadRequest>(request, NarrowedTensorsOf(request));
-  if (rpc == Rpc::kWrite) return EncodeWith<v1::WriteRequest>(request, NarrowedTensorsOf(request));
-  return EncodeWith<v1::DeleteRequest>(request, NarrowedTensorsOf(request));
+Encoded EncodeRequest(const PlanContext& context, Rpc rpc, const api::RowsRequest& request) {
+  const std::vector<NamedTensor> tensors = NarrowedTensorsOf(request);
+  if (rpc == Rpc::kRead) return EncodeWith<v1::ReadRequest>(context, request, tensors);
+  if (rpc == Rpc::kWrite) return EncodeWith<v1::WriteRequest>(context, request, tensors);
+  return EncodeWith<v1::DeleteRequest>(context, request, tensors);
 }
 
-Encoded EncodeRequest(const api::OpRequest& request) {
-  return EncodeWith<v1::CallOpRequest>(request, request.inputs);
+Encoded EncodeRequest(const PlanContext& context, const api::OpRequest& request) {
+  return EncodeWith<v1::CallOpRequest>(context, request, request.inputs);
 }
 
-Encoded EncodeRequest(const api::ProgramRequest& request) {
-  return EncodeWith<v1::RunProgramRequest>(request, request.inputs);
+Encoded EncodeRequest(const PlanContext& context, const api::ProgramRequest& request) {
+  return EncodeWith<v1::RunProgramRequest>(context, request, request.inputs);
 }
 
-absl::StatusOr<std::vector<NamedTensor>> DecodeReply(const grpc::ByteBuffer& buffer,
+absl::StatusOr<std::vector<NamedTensor>> DecodeReply(const Message& message,
                                                      google::protobuf::MessageLite& wire,
                                                      const Tensor* out) {
   const auto allocate = [&](DType dtype, Shape shape) -> absl::StatusOr<Tensor> {
@@ -86,15 +100,15 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeReply(const grpc::ByteBuffer& buf
     if (first != nullptr && first->dtype() == dtype && first->shape() == shape) return *first;
     return Tensor::Allocate(dtype, std::move(shape));
   };
-  auto tensors = Decode(buffer, wire, allocate, INT_MAX);
+  auto tensors = Decode(message, wire, allocate, INT_MAX);
   if (tensors.ok() || !absl::IsInvalidArgument(tensors.status())) return tensors;
   return absl::InternalError(Cat("the server's reply: ", tensors.status().message()));
 }
 
-absl::StatusOr<api::Reply> DecodeResult(const grpc::ByteBuffer& buffer, std::optional<size_t> count,
+absl::StatusOr<api::Reply> DecodeResult(const Message& message, std::optional<size_t> count,
                                         const Tensor* out) {
   OnStack<v1::TensorsReply> wire;
-  ASSIGN_OR_RETURN(std::vector<NamedTensor> tensors, DecodeReply(buffer, *wire, out));
+  ASSIGN_OR_RETURN(std::vector<NamedTensor> tensors, DecodeReply(message, *wire, out));
   if (count && tensors.size() != *count) {
     return absl::InternalError(
         Cat("the server's reply has ", tensors.size(), " tensors, not ", *count));
@@ -106,8 +120,13 @@ absl::StatusOr<api::Reply> DecodeResult(const grpc::ByteBuffer& buffer, std::opt
 
 absl::StatusOr<Tensor> CopyOf(const Tensor& tensor) {
   ASSIGN_OR_RETURN(Tensor copy, Tensor::Allocate(tensor.dtype(), tensor.shape()));
-  if (tensor.bytes() > 0) std::memcpy(copy.data(), tensor.data(), tensor.bytes());
+  CopyData(tensor, copy);
   return copy;
+}
+
+absl::StatusOr<Tensor> Retain(const PlanContext& context, const Tensor& tensor) {
+  RETURN_IF_ERROR(ByteSize(tensor.dtype(), tensor.shape()).status());
+  return context.async && !tensor.owns_data() ? CopyOf(tensor) : tensor;
 }
 
 }  // namespace sparseops::client

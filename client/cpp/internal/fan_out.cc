@@ -48,7 +48,7 @@ absl::Status PartlyApplied(const absl::Status& status, const std::vector<int>& a
   return WithAppliedShards(partial, applied);
 }
 
-Round ToEveryShard(const Cluster& cluster, Rpc rpc, const grpc::ByteBuffer& message) {
+Round ToEveryShard(const Cluster& cluster, Rpc rpc, const Message& message) {
   Round round = {rpc};
   for (int shard = 0; shard < cluster.shards(); ++shard) round.requests.push_back({shard, message});
   return round;

@@ -25,7 +25,7 @@ absl::Status FirstFailure(std::span<const ShardStatus> statuses, int shards);
 absl::Status PartlyApplied(const absl::Status& status, const std::vector<int>& applied, int shards);
 
 // Returns a round with one request for each shard, in order.
-Round ToEveryShard(const Cluster& cluster, Rpc rpc, const grpc::ByteBuffer& message);
+Round ToEveryShard(const Cluster& cluster, Rpc rpc, const Message& message);
 
 // These take a reply from each shard: to any call, to a change, and to a call that returns a table.
 absl::Status CheckAnswered(const Replies& replies);

@@ -3,8 +3,6 @@
 // the caller's thread or in the background; see call.h.
 #pragma once
 
-#include <grpcpp/support/byte_buffer.h>
-
 #include <chrono>
 #include <functional>
 #include <optional>
@@ -12,6 +10,7 @@
 #include <vector>
 
 #include "client/cpp/internal/request_id.h"
+#include "common/wire/codec.h"
 #include "common/wire/methods.h"
 #include "kernels/base/status.h"
 
@@ -28,7 +27,7 @@ struct PlanContext {
 
 struct ShardRequest {
   int shard = 0;
-  grpc::ByteBuffer message;
+  Message message;
 };
 
 // Requests that are sent together, after `delay`. Each of them is retried on its own.
@@ -40,7 +39,7 @@ struct Round {
 
 // A reply for each request of a round. A timeout or a cancellation is the error of each request
 // that it cut short.
-using Replies = std::vector<absl::StatusOr<grpc::ByteBuffer>>;
+using Replies = std::vector<absl::StatusOr<Message>>;
 
 // A plan as the code that carries it out sees it. It is for one thread at a time.
 class AnyPlan {

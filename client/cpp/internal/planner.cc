@@ -36,9 +36,8 @@ auto PlanChange(const PlanContext& context, std::string& request_id, MakePlan ma
 template <typename T, typename Finish>
 Plan<T> SendOne(const PlanContext& context, Rpc rpc, Encoded message, Finish finish) {
   RETURN_IF_ERROR(message.status());
-  Round round = {rpc, std::vector<ShardRequest>(1)};
-  round.requests[0].shard = context.cluster.AnyShard();
-  round.requests[0].message.Swap(&*message);
+  Round round = {rpc};
+  round.requests.push_back({context.cluster.AnyShard(), *std::move(message)});
   return {std::move(round), [finish = std::move(finish)](const Replies& replies) -> Plan<T> {
             RETURN_IF_ERROR(replies[0].status());
             return finish(replies);
@@ -81,7 +80,7 @@ Plan<TableInfo> PlanCreateTable(const PlanContext& context, api::CreateTableRequ
 
 Plan<TableInfo> PlanAlterTable(const PlanContext& context, api::AlterTableRequest request) {
   return PlanChange(context, request.request_id, [&] {
-    if (IsSharded(context)) return sharded::AlterTable(context.cluster, request);
+    if (IsSharded(context)) return sharded::AlterTable(context, request);
     return SendOne<TableInfo>(context, Rpc::kAlterTable, EncodeAs<v1::AlterTableRequest>(request),
                               MergeInfo);
   });
@@ -107,7 +106,7 @@ Plan<TableInfo> PlanGetTable(const PlanContext& context, const std::string& name
   if (IsSharded(context)) return sharded::GetTable(context.cluster, name);
   v1::GetTableRequest request;
   request.set_name(name);
-  return SendOne<TableInfo>(context, Rpc::kGetTable, Encode(request), MergeInfo);
+  return SendOne<TableInfo>(context, Rpc::kGetTable, Message(request), MergeInfo);
 }
 
 Plan<std::vector<TableInfo>> PlanListTables(const PlanContext& context) {
@@ -128,26 +127,26 @@ Plan<Outputs> PlanLookup(const PlanContext& context, const api::LookupRequest& r
     RETURN_IF_ERROR(CheckDType("lookup: out", *out, {request.dtype}));
   }
   if (IsSharded(context)) return sharded::Lookup(context, request, out);
-  return SendForOutputs(context, Rpc::kLookup, EncodeRequest(request),
+  return SendForOutputs(context, Rpc::kLookup, EncodeRequest(context, request),
                         api::OutputCount(request.batch), out);
 }
 
 Plan<Change> PlanUpdate(const PlanContext& context, api::UpdateRequest request) {
   return PlanChange(context, request.request_id, [&] {
     if (IsSharded(context)) return sharded::Update(context, request);
-    return SendChange(context, Rpc::kUpdate, EncodeRequest(request), request.request_id);
+    return SendChange(context, Rpc::kUpdate, EncodeRequest(context, request), request.request_id);
   });
 }
 
 Plan<Outputs> PlanRead(const PlanContext& context, const api::RowsRequest& request) {
   if (IsSharded(context)) return sharded::Read(context, request);
-  return SendForOutputs(context, Rpc::kRead, EncodeRequest(Rpc::kRead, request), 1);
+  return SendForOutputs(context, Rpc::kRead, EncodeRequest(context, Rpc::kRead, request), 1);
 }
 
 Plan<Change> PlanChangeRows(const PlanContext& context, Rpc rpc, api::RowsRequest request) {
   return PlanChange(context, request.request_id, [&] {
     if (IsSharded(context)) return sharded::ChangeRows(context, rpc, request);
-    return SendChange(context, rpc, EncodeRequest(rpc, request), request.request_id);
+    return SendChange(context, rpc, EncodeRequest(context, rpc, request), request.request_id);
   });
 }
 
@@ -164,9 +163,10 @@ Plan<Outputs> PlanRun(const PlanContext& context, const BuiltProgram& program,
   std::ranges::sort(inputs, {}, &NamedTensor::name);
   inputs.insert(inputs.end(), program.constants.begin(), program.constants.end());
   const auto send = [&](Rpc rpc) -> Plan<Outputs> {
-    ASSIGN_OR_RETURN(const grpc::ByteBuffer message, EncodeRequest(request));
+    ASSIGN_OR_RETURN(Message message, EncodeRequest(context, request));
     const grpc::Slice steps(program.encoded_steps);
-    return SendForOutputs(context, rpc, Join({&steps, 1}, message), program.output_count);
+    Join({&steps, 1}, message.encoded).Swap(&message.encoded);
+    return SendForOutputs(context, rpc, std::move(message), program.output_count);
   };
   if (program.has_updates) {
     return PlanChange(context, request.request_id, [&] { return send(Rpc::kRunUpdateProgram); });
@@ -176,7 +176,7 @@ Plan<Outputs> PlanRun(const PlanContext& context, const BuiltProgram& program,
 }
 
 Plan<Outputs> PlanCallOp(const PlanContext& context, const api::OpRequest& request) {
-  return SendForOutputs(context, Rpc::kCallOp, EncodeRequest(request), std::nullopt);
+  return SendForOutputs(context, Rpc::kCallOp, EncodeRequest(context, request), std::nullopt);
 }
 
 Plan<std::vector<OpInfo>> PlanListOps(const PlanContext& context) {
@@ -187,7 +187,8 @@ Plan<std::vector<OpInfo>> PlanListOps(const PlanContext& context) {
     for (const v1::OpInfo& op : reply.ops()) ops.push_back(FromWire(op));
     return ops;
   };
-  return SendOne<std::vector<OpInfo>>(context, Rpc::kListOps, Encode(v1::ListOpsRequest()), finish);
+  return SendOne<std::vector<OpInfo>>(context, Rpc::kListOps, Message(v1::ListOpsRequest()),
+                                      finish);
 }
 
 }  // namespace sparseops::client

@@ -47,7 +47,7 @@ bool Queue::Drained() {
 }
 
 void Queue::KeepIfReusable(std::unique_ptr<Attempt> attempt) {
-  attempt->reply.Clear();
+  attempt->reply = {};
   if (attempt->Reusable(Clock::now())) idle_.push_back(std::move(attempt));
 }
 

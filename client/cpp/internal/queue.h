@@ -12,6 +12,7 @@
 
 #include "client/cpp/internal/change_guard.h"
 #include "client/cpp/internal/retries.h"
+#include "common/wire/codec.h"
 
 namespace sparseops::client {
 
@@ -50,7 +51,7 @@ struct Attempt {
   Clock::time_point start = Clock::now();
   grpc::ClientContext context;
   std::unique_ptr<grpc::ClientAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>> stream;
-  grpc::ByteBuffer reply;
+  Message reply;
   grpc::Status status;
   std::optional<SentChange> change;
   bool succeeded = false;             // whether its last operation did

@@ -107,11 +107,9 @@ absl::StatusOr<std::vector<Restored>> Client::RestoreShard(int shard,
 
   Restoration restoration = {shard};
   for (const TableInfo* live : lost) {
-    v1::ImportRequest::Identity& identity = restoration.identities.emplace_back();
-    identity.set_origin(live->share.origin);
-    identity.set_version(live->version);
-    identity.set_changes(
-        std::max(live->share.changes, found.at(live->name).cached()->confirmed.get()));
+    const int64_t confirmed = found.at(live->name).cached()->confirmed.get();
+    restoration.identities.push_back(
+        {live->share.origin, live->version, std::max(live->share.changes, confirmed)});
   }
   RETURN_IF_ERROR(Import({cluster_, options_}, call, open,
                          {.replace = true, .progress = options.progress}, &restoration)

@@ -22,8 +22,8 @@ bool IsStaleTable(const absl::Status& status) {
 // The state of one change. Its plan keeps it alive.
 class Scatterer : public std::enable_shared_from_this<Scatterer> {
  public:
-  Scatterer(const Cluster& cluster, ScatteredChange change)
-      : cluster_(cluster), change_(std::move(change)), replies_(cluster.shards()) {}
+  Scatterer(const PlanContext& context, ScatteredChange change)
+      : context_(context), change_(std::move(change)), replies_(cluster_.shards()) {}
 
   Plan<Replies> Start() {
     const CachedTables tables = cluster_.tables().Get(change_.features, Disagreement::kNone);
@@ -53,7 +53,7 @@ class Scatterer : public std::enable_shared_from_this<Scatterer> {
     Round round = {Rpc::kRead};
     for (int shard = 0; shard < cluster_.shards(); ++shard) {
       request.expected = tables[feature]->ExpectationFor(shard);
-      ASSIGN_OR_RETURN(auto message, EncodeRequest(Rpc::kRead, request));
+      ASSIGN_OR_RETURN(auto message, EncodeRequest(context_, Rpc::kRead, request));
       round.requests.push_back({shard, std::move(message)});
     }
     return {std::move(round),
@@ -126,7 +126,7 @@ class Scatterer : public std::enable_shared_from_this<Scatterer> {
             }};
   }
 
-  void SetReply(int shard, const Replies::value_type& reply) {
+  void SetReply(int shard, const absl::StatusOr<Message>& reply) {
     auto& last = replies_[shard];
     // A refusal of this attempt does not show that an earlier one was not applied.
     if (last && IsOutcomeUnknown(last->status()) && !reply.ok()) {
@@ -202,18 +202,19 @@ class Scatterer : public std::enable_shared_from_this<Scatterer> {
     return PartlyApplied(status, applied, cluster_.shards());
   }
 
-  const Cluster& cluster_;
+  const PlanContext context_;
+  const Cluster& cluster_ = context_.cluster;
   const ScatteredChange change_;
   CachedTables checked_;
   CachedTables current_;
-  bool any_name_ = false;                                    // as in Expectation
-  std::vector<std::optional<Replies::value_type>> replies_;  // the latest of each shard
+  bool any_name_ = false;                                        // as in Expectation
+  std::vector<std::optional<absl::StatusOr<Message>>> replies_;  // the latest of each shard
 };
 
 }  // namespace
 
-Plan<Replies> Scatter(const Cluster& cluster, ScatteredChange change) {
-  return std::make_shared<Scatterer>(cluster, std::move(change))->Start();
+Plan<Replies> Scatter(const PlanContext& context, ScatteredChange change) {
+  return std::make_shared<Scatterer>(context, std::move(change))->Start();
 }
 
 }  // namespace sparseops::client

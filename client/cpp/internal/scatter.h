@@ -43,6 +43,6 @@ struct ScatteredChange {
 //
 // The result has a reply from each shard, once all have applied the change. It has none for an
 // alteration to the settings that all shards have already.
-Plan<Replies> Scatter(const Cluster& cluster, ScatteredChange change);
+Plan<Replies> Scatter(const PlanContext& context, ScatteredChange change);
 
 }  // namespace sparseops::client

@@ -34,8 +34,7 @@ Session::Session(bool shared_memory, std::shared_ptr<const void> token)
   context.set_initial_metadata_corked(true);  // the metadata is sent with the first request
 }
 
-void Session::Start(Rpc rpc, const grpc::ByteBuffer& request, Timeout time_left,
-                    ChangeGuard& guard) {
+void Session::Start(Rpc rpc, const Message& request, Timeout time_left, ChangeGuard& guard) {
   pushback.reset();
   server_time.reset();
   rpc_ = rpc;
@@ -43,7 +42,7 @@ void Session::Start(Rpc rpc, const grpc::ByteBuffer& request, Timeout time_left,
   deadline_ = time_left ? std::optional(Later(Clock::now(), time_left)) : std::nullopt;
   change_attempt_.Clear();
   change = IsChange(rpc) ? std::optional(guard.Begin(deadline_, change_attempt_)) : std::nullopt;
-  largest_message_ = std::max<int64_t>(largest_message_, request.Length());
+  largest_message_ = std::max(largest_message_, request.size());
   Send(RegionWanted() > 0 ? State::kAskingForOffer : State::kCalling);
 }
 
@@ -57,18 +56,18 @@ int64_t Session::RegionWanted() const {
 void Session::Send(State state) {
   state_ = state;
   v1::SessionRequest envelope;
-  grpc::ByteBuffer message;
+  Message message;
   if (state != State::kAskingForOffer) {
     envelope.set_method(std::string(ProtoNameOf(rpc_)));
     if (deadline_) envelope.set_timeout(Seconds(*deadline_ - Clock::now()).count());
     if (change) *envelope.mutable_attempt() = std::move(change_attempt_);
     envelope.set_attach(state == State::kAttaching);
-    message.Swap(&request_);
+    message = std::move(request_);
     MoveToRegion(region_, message, *envelope.mutable_shared());
   }
   pending_operations_ = 2;
-  stream->Write(Wrap(envelope, message), this);
-  stream->Read(&reply, this);
+  stream->Write(Wrap(envelope, message.encoded), this);
+  stream->Read(&reply.encoded, this);
 }
 
 bool Session::OnOperationDone(bool ok) {
@@ -89,15 +88,16 @@ bool Session::OnOperationDone(bool ok) {
   }
   ever_answered_ = true;
   v1::SessionReply envelope;
-  absl::StatusOr<grpc::ByteBuffer> message = Unwrap(reply, envelope, INT_MAX);
+  absl::StatusOr<grpc::ByteBuffer> message = Unwrap(reply.encoded, envelope, INT_MAX);
   if (!message.ok()) return Break(BadReplyError(message.status()));
-  reply.Swap(&*message);
+  reply.encoded.Swap(&*message);
   if (envelope.has_time()) server_time = envelope.time();
   return state_ == State::kAskingForOffer ? OnOffer(envelope) : OnReply(envelope);
 }
 
 void Session::OnLate() {
-  const bool only_reading = pending_operations_ == 1 && failed_operations_ == 0 && !reply.Valid();
+  const bool only_reading =
+      pending_operations_ == 1 && failed_operations_ == 0 && !reply.encoded.Valid();
   const bool has_request = state_ == State::kAttaching || state_ == State::kCalling;
   if (!only_reading || !has_request || half_closed_) return;
   half_closed_ = true;
@@ -128,7 +128,7 @@ bool Session::OnReply(const v1::SessionReply& envelope) {
   }
   const absl::Status taken = TakeFromRegion(region_, envelope.shared(), reply);
   if (!taken.ok()) return Break(BadReplyError(taken));
-  largest_message_ = std::max<int64_t>(largest_message_, reply.Length());
+  largest_message_ = std::max(largest_message_, reply.size());
   status = ToWire(StatusOf(envelope));
   return true;
 }

@@ -15,7 +15,7 @@ class Session final : public Attempt {
   Session(bool shared_memory, std::shared_ptr<const void> token);
 
   // Starts the next attempt.
-  void Start(Rpc rpc, const grpc::ByteBuffer& request, Timeout time_left, ChangeGuard& guard);
+  void Start(Rpc rpc, const Message& request, Timeout time_left, ChangeGuard& guard);
 
   bool OnOperationDone(bool ok) override;
   void OnLate() override;
@@ -52,7 +52,7 @@ class Session final : public Attempt {
 
   // The current attempt, until it has been sent.
   Rpc rpc_ = Rpc::kLookup;
-  grpc::ByteBuffer request_;
+  Message request_;
   std::optional<Clock::time_point> deadline_;
   v1::ChangeAttempt change_attempt_;
 };

@@ -13,7 +13,7 @@ namespace sparseops::client::sharded {
 
 // These are in sharded_tables.cc.
 Plan<TableInfo> CreateTable(const Cluster& cluster, const api::CreateTableRequest& request);
-Plan<TableInfo> AlterTable(const Cluster& cluster, const api::AlterTableRequest& request);
+Plan<TableInfo> AlterTable(const PlanContext& context, const api::AlterTableRequest& request);
 Plan<Change> RenameTable(const Cluster& cluster, const api::RenameTableRequest& request);
 Plan<Change> DropTable(const Cluster& cluster, const api::DropTableRequest& request);
 Plan<TableInfo> GetTable(const Cluster& cluster, const std::string& name);

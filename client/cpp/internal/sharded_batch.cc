@@ -5,11 +5,6 @@
 
 namespace sparseops::client {
 
-absl::StatusOr<Tensor> Retain(const PlanContext& context, const Tensor& tensor) {
-  RETURN_IF_ERROR(ByteSize(tensor.dtype(), tensor.shape()).status());
-  return context.async && !tensor.owns_data() ? CopyOf(tensor) : tensor;
-}
-
 absl::StatusOr<std::shared_ptr<ShardedBatch>> ShardedBatch::Make(const PlanContext& context,
                                                                  Batch batch, Use use) {
   const std::shared_ptr<ShardedBatch> self(

@@ -10,9 +10,6 @@
 
 namespace sparseops::client {
 
-// Returns a tensor with the same data that a plan's later rounds can still read.
-absl::StatusOr<Tensor> Retain(const PlanContext& context, const Tensor& tensor);
-
 // The batch of one call, checked and split for the tables as the client last saw them. If those
 // turn out to have changed, it can be split again. It belongs to the call's plan, and is for one
 // thread at a time.

@@ -44,9 +44,10 @@ struct UpdateCall {
     own.batch = features.size() == kept.size()
                     ? part.ToBatch(features)
                     : sharding::SelectFeatures(part, kept).ToBatch(features);
-    return EncodeRequest(own);
+    return EncodeRequest(context, own);
   }
 
+  PlanContext context;
   api::UpdateRequest request;  // without its batch
   std::shared_ptr<ShardedBatch> batch;
 };
@@ -71,20 +72,21 @@ struct RowsCall {
     if (request.rows) {
       ASSIGN_OR_RETURN(own.rows, TakeEntries(*request.rows, part.positions));
     }
-    return EncodeRequest(rpc, own);
+    return EncodeRequest(context, rpc, own);
   }
 
+  PlanContext context;
   Rpc rpc;
   api::RowsRequest request;  // only the shape of its keys may be read, since they may be a view
   std::shared_ptr<ShardedBatch> batch;
 };
 
 template <typename Call>
-Plan<Change> Apply(const Cluster& cluster, Rpc rpc, Call owned) {
+Plan<Change> Apply(Rpc rpc, Call owned) {
   const auto call = std::make_shared<const Call>(std::move(owned));
   const std::span<const Feature> features = call->batch->features();
   return Scatter(
-             cluster,
+             call->context,
              {.rpc = rpc,
               .features = {features.begin(), features.end()},
               .check = [call](const CachedTables& tables) { return call->Check(tables); },
@@ -97,23 +99,23 @@ Plan<Change> Apply(const Cluster& cluster, Rpc rpc, Call owned) {
 }  // namespace
 
 Plan<Change> Update(const PlanContext& context, const api::UpdateRequest& request) {
-  UpdateCall call = {request};
+  UpdateCall call = {context, request};
   ASSIGN_OR_RETURN(call.batch, Within("update", ShardedBatch::Make(
                                                     context, std::exchange(call.request.batch, {}),
                                                     ShardedBatch::Use::kUpdate)));
   for (Tensor& grad : call.request.grads) {
     ASSIGN_OR_RETURN(grad, Within("update: grad", Retain(context, grad)));
   }
-  return Apply(context.cluster, Rpc::kUpdate, std::move(call));
+  return Apply(Rpc::kUpdate, std::move(call));
 }
 
 Plan<Change> ChangeRows(const PlanContext& context, Rpc rpc, const api::RowsRequest& request) {
-  RowsCall call = {rpc, request};
+  RowsCall call = {context, rpc, request};
   ASSIGN_OR_RETURN(call.batch, ShardedBatch::OfKeys(context, rpc, request));
   if (request.rows) {
     ASSIGN_OR_RETURN(call.request.rows, Within("write: rows", Retain(context, *request.rows)));
   }
-  return Apply(context.cluster, rpc, std::move(call));
+  return Apply(rpc, std::move(call));
 }
 
 }  // namespace sparseops::client::sharded

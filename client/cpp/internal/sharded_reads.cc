@@ -214,8 +214,8 @@ Plan<Outputs> Lookup(const PlanContext& context, const api::LookupRequest& reque
   ASSIGN_OR_RETURN(auto batch, Within("lookup", ShardedBatch::Make(context, request.batch,
                                                                    ShardedBatch::Use::kLookup)));
   RETURN_IF_ERROR(Within("lookup", api::CheckLookupDType(request.dtype)));
-  const auto make_request = [missing = request.missing](const Batch& part, DType dtype) {
-    return EncodeRequest(api::LookupRequest{part, missing, dtype});
+  const auto make_request = [context, missing = request.missing](const Batch& part, DType dtype) {
+    return EncodeRequest(context, api::LookupRequest{part, missing, dtype});
   };
   Gatherer::Call call = {Rpc::kLookup, std::move(batch), make_request, request.dtype, out};
   return std::make_shared<Gatherer>(context, std::move(call))->Start();
@@ -223,10 +223,10 @@ Plan<Outputs> Lookup(const PlanContext& context, const api::LookupRequest& reque
 
 Plan<Outputs> Read(const PlanContext& context, const api::RowsRequest& request) {
   ASSIGN_OR_RETURN(auto batch, ShardedBatch::OfKeys(context, Rpc::kRead, request));
-  const auto make_request = [own = request](const Batch& part, DType /*dtype*/) mutable {
+  const auto make_request = [context, own = request](const Batch& part, DType /*dtype*/) mutable {
     own.keys = part.keys;
     own.expected = part.features[0].expected;
-    return EncodeRequest(Rpc::kRead, own);
+    return EncodeRequest(context, Rpc::kRead, own);
   };
   Gatherer::Call call = {Rpc::kRead, std::move(batch), make_request};
   return std::make_shared<Gatherer>(context, std::move(call))->Start();

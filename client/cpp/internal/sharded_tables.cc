@@ -62,7 +62,8 @@ absl::StatusOr<std::vector<ShardRequest>> RenameRequests(const SurveyResult& fou
 
 // Sends the requests that are left, once the first shard has replied with `first`.
 Plan<Change> RenameOnRest(int shards, const std::string& request_id,
-                          const Replies::value_type& first, const std::vector<ShardRequest>& rest) {
+                          const absl::StatusOr<Message>& first,
+                          const std::vector<ShardRequest>& rest) {
   if (rest.empty()) return MergeChange({first}, request_id);
   return {{Rpc::kRenameTable, rest}, [=](const Replies& replies) {
             Replies all(shards, first);
@@ -108,16 +109,17 @@ Plan<TableInfo> CreateTable(const Cluster& cluster, const api::CreateTableReques
   return Survey(cluster, {request.name}, is_usable).AndThen<TableInfo>(create);
 }
 
-Plan<TableInfo> AlterTable(const Cluster& cluster, const api::AlterTableRequest& request) {
+Plan<TableInfo> AlterTable(const PlanContext& context, const api::AlterTableRequest& request) {
   const auto check = [](const CachedTables& /*tables*/) { return absl::OkStatus(); };
   const auto make_request = [own = request](const ScatterTarget& to) mutable {
     own.expected = to.ExpectationFor(0);
     return EncodeAs<v1::AlterTableRequest>(own);
   };
-  return Scatter(cluster, {Rpc::kAlterTable, {{request.name}}, check, make_request})
-      .AndThen<TableInfo>([&cluster, name = request.name](const Replies& replies) {
-        return replies.empty() ? GetTable(cluster, name) : Plan<TableInfo>(MergeInfo(replies));
-      });
+  return Scatter(context, {Rpc::kAlterTable, {{request.name}}, check, make_request})
+      .AndThen<TableInfo>(
+          [&cluster = context.cluster, name = request.name](const Replies& replies) {
+            return replies.empty() ? GetTable(cluster, name) : Plan<TableInfo>(MergeInfo(replies));
+          });
 }
 
 Plan<Change> RenameTable(const Cluster& cluster, const api::RenameTableRequest& request) {

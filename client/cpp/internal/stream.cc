@@ -43,7 +43,7 @@ absl::StatusOr<bool> MessageStream::Await(bool reading) {
       if (options_->interrupted()) break;
     }
     if (queue_->Next(std::min<Seconds>(deadline - now, kInterruptPeriod)) != nullptr) {
-      return reading ? attempt_->reply.Valid() : attempt_->succeeded;
+      return reading ? attempt_->reply.encoded.Valid() : attempt_->succeeded;
     }
     if (now >= deadline) {
       outcome_.status = TimedOut(server_.address(), options_->timeout);
@@ -75,7 +75,7 @@ bool MessageStream::ShouldSwitchReplica(Clock::time_point since) const {
 
 void MessageStream::SendEmptyMessage() {
   const bool only_reading =
-      !attempt_->has_second_operation && attempt_->succeeded && !attempt_->reply.Valid();
+      !attempt_->has_second_operation && attempt_->succeeded && !attempt_->reply.encoded.Valid();
   if (half_closed_ || !only_reading) return;
   const grpc::Slice nothing;
   attempt_->has_second_operation = true;
@@ -92,16 +92,12 @@ absl::StatusOr<bool> MessageStream::Write(const grpc::ByteBuffer& message, bool 
   return Await();
 }
 
-absl::StatusOr<std::optional<grpc::ByteBuffer>> MessageStream::Read() {
+absl::StatusOr<std::optional<Message>> MessageStream::Read() {
   RETURN_IF_ERROR(CheckNotForked());
   if (attempt_) {
-    attempt_->stream->Read(&attempt_->reply, attempt_.get());
+    attempt_->stream->Read(&attempt_->reply.encoded, attempt_.get());
     ASSIGN_OR_RETURN(const bool received, Await(/*reading=*/true));
-    if (received) {
-      grpc::ByteBuffer message;
-      message.Swap(&attempt_->reply);
-      return message;
-    }
+    if (received) return std::move(attempt_->reply);
     attempt_->stream->Finish(&attempt_->status, attempt_.get());
     RETURN_IF_ERROR(Await().status());
     outcome_ = server_.Finish(*attempt_, committing_);

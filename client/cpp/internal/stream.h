@@ -1,8 +1,6 @@
 // The streaming calls, which are imports and exports, and their retries.
 #pragma once
 
-#include <grpcpp/support/byte_buffer.h>
-
 #include <functional>
 #include <memory>
 #include <optional>
@@ -11,6 +9,7 @@
 
 #include "client/cpp/internal/cluster.h"
 #include "client/cpp/internal/retries.h"
+#include "common/wire/codec.h"
 
 namespace sparseops::client {
 
@@ -33,7 +32,7 @@ class MessageStream {
   // Returns false if the server has ended the call. Read then says how it ended.
   absl::StatusOr<bool> Write(const grpc::ByteBuffer& message, bool last = false);
   // Returns the next message. After the last one, it returns the server's error or nothing.
-  absl::StatusOr<std::optional<grpc::ByteBuffer>> Read();
+  absl::StatusOr<std::optional<Message>> Read();
 
   // Call this before writing the message that commits a change.
   void MarkCommitting() { committing_ = true; }

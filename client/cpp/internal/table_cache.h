@@ -51,7 +51,6 @@ class TableCache {
   using Map = std::unordered_map<std::string, std::shared_ptr<const CachedTable>>;
 
   void Put(const std::string& name, std::shared_ptr<const CachedTable> table) {
-    constexpr size_t kMaxTables = 1 << 16;
     const absl::MutexLock lock(&mutex_);
     if (tables_.size() > kMaxTables) tables_.clear();  // or dropped tables would pile up
     tables_[name] = std::move(table);

@@ -15,7 +15,7 @@ namespace {
 constexpr int kBlocksInFlight = 8;
 constexpr size_t kHeaderBytesPerMessage = 512 << 10;
 
-using Identity = v1::ImportRequest::Identity;
+using Role = api::ImportCommit::Role;
 
 // The import stream to one shard.
 class ImportStream {
@@ -29,11 +29,17 @@ class ImportStream {
   const v1::ImportReply& reply() const { return reply_; }
 
   absl::Status Send(const v1::ImportRequest& message, const Block& block = {}) {
-    if (message.commit()) stream_->MarkCommitting();
     ASSIGN_OR_RETURN(const bool open,
                      stream_->Write(Encode(message, block), /*last=*/message.commit()));
     if (!block.empty()) ++unacknowledged_;
     return open ? absl::OkStatus() : ReadWhile([] { return true; });
+  }
+
+  absl::Status Commit(const api::ImportCommit& commit) {
+    v1::ImportRequest message;
+    ToWire(commit, message);
+    stream_->MarkCommitting();
+    return Send(message);
   }
 
   // Waits until no more than `allowed` blocks are unacknowledged.
@@ -56,12 +62,12 @@ class ImportStream {
   }
 
   absl::Status ReadReply() {
-    ASSIGN_OR_RETURN(const auto buffer, stream_->Read());
-    ended_ = !buffer;
+    ASSIGN_OR_RETURN(const auto received, stream_->Read());
+    ended_ = !received;
     --unacknowledged_;
-    if (!buffer || buffer->Length() == 0) return absl::OkStatus();
+    if (!received || received->size() == 0) return absl::OkStatus();
     reply_.Clear();
-    RETURN_IF_ERROR(DecodeReply(*buffer, reply_).status());
+    RETURN_IF_ERROR(DecodeReply(*received, reply_).status());
     applied_ = !reply_.tables().empty();
     return absl::OkStatus();
   }
@@ -100,8 +106,9 @@ class Upload {
     }
 
     // A source checks its file as it gives its last block, so none can fail after this.
-    for (ImportStream& stream : streams_)
+    for (ImportStream& stream : streams_) {
       RETURN_IF_ERROR(InShard(stream.shard(), stream.AwaitBlocks(0)));
+    }
     if (shards_ > 1) RETURN_IF_ERROR(Prepare());
     for (const TableSource& source : sources) {
       if (source.confirm) RETURN_IF_ERROR(source.confirm());
@@ -159,29 +166,24 @@ class Upload {
   absl::Status Prepare() {
     v1::ImportRequest prepare;
     prepare.set_prepare(true);
-    for (ImportStream& stream : streams_)
+    for (ImportStream& stream : streams_) {
       RETURN_IF_ERROR(InShard(stream.shard(), stream.Send(prepare)));
-    for (ImportStream& stream : streams_)
+    }
+    for (ImportStream& stream : streams_) {
       RETURN_IF_ERROR(InShard(stream.shard(), stream.AwaitPrepared()));
+    }
     return absl::OkStatus();
   }
 
-  v1::ImportRequest FirstCommit() const {
-    v1::ImportRequest commit;
-    commit.set_commit(true);
-    if (restoration_ != nullptr) {
-      commit.set_role(v1::ImportRequest::ROLE_RESTORE);
-      commit.mutable_identities()->Add(restoration_->identities.begin(),
-                                       restoration_->identities.end());
-      return commit;
-    }
+  api::ImportCommit FirstCommit() const {
+    if (restoration_ != nullptr) return {Role::kRestore, restoration_->identities};
     // The new version must be above that of every shard, even if the first has lost the table.
+    api::ImportCommit commit;
     for (const ImportStream& stream : streams_) {
       for (int table = 0; table < stream.reply().versions_size(); ++table) {
-        if (table == commit.identities_size()) commit.add_identities()->set_origin(NewOrigin());
-        Identity& identity = *commit.mutable_identities(table);
-        identity.set_version(std::max(identity.version(), stream.reply().versions(table) + 1));
-        identity.set_changes(1);
+        if (table == std::ssize(commit.tables)) commit.tables.push_back({NewOrigin()});
+        int64_t& version = commit.tables[table].version;
+        version = std::max(version, stream.reply().versions(table) + 1);
       }
     }
     return commit;
@@ -191,20 +193,19 @@ class Upload {
   // the identities that it gave the tables.
   absl::Status Commit() {
     ImportStream& leader = streams_.front();
-    v1::ImportRequest commit = FirstCommit();
-    RETURN_IF_ERROR(InShard(leader.shard(), leader.Send(commit)));
+    api::ImportCommit commit = FirstCommit();
+    RETURN_IF_ERROR(InShard(leader.shard(), leader.Commit(commit)));
     RETURN_IF_ERROR(InShard(leader.shard(), leader.Finish()));
-    commit.set_role(v1::ImportRequest::ROLE_FOLLOW);
-    for (int table = 0; table < std::min(commit.identities_size(), leader.reply().tables_size());
-         ++table) {
-      const v1::TableInfo& info = leader.reply().tables(table).info();
-      commit.mutable_identities(table)->set_origin(info.origin());
-      commit.mutable_identities(table)->set_version(info.version());
+    ASSIGN_OR_RETURN(const api::ImportReply first, FromWire(leader.reply()));
+    commit.role = Role::kFollow;
+    for (size_t table = 0; table < std::min(commit.tables.size(), first.tables.size()); ++table) {
+      commit.tables[table].origin = first.tables[table].info.share.origin;
+      commit.tables[table].version = first.tables[table].info.version;
     }
 
     std::vector<ShardStatus> statuses;
     for (ImportStream& stream : std::span(streams_).subspan(1)) {
-      statuses.push_back({stream.shard(), stream.Send(commit)});
+      statuses.push_back({stream.shard(), stream.Commit(commit)});
     }
     for (auto& [shard, status] : statuses) {
       if (status.ok()) status = streams_[shard].Finish();
@@ -216,22 +217,21 @@ class Upload {
   absl::StatusOr<Imported> Result(size_t tables) const {
     Imported imported = {std::vector<Imported::Table>(tables), request_id_, true};
     for (const ImportStream& stream : streams_) {
-      const v1::ImportReply& reply = stream.reply();
-      if (static_cast<size_t>(reply.tables_size()) != tables) {
+      ASSIGN_OR_RETURN(const api::ImportReply reply, FromWire(stream.reply()));
+      if (reply.tables.size() != tables) {
         return absl::InternalError(
-            Cat("the server's reply has ", reply.tables_size(), " tables, not ", tables));
+            Cat("the server's reply has ", reply.tables.size(), " tables, not ", tables));
       }
-      imported.repeated &= reply.repeated();
-      for (int i = 0; i < reply.tables_size(); ++i) {
-        const v1::ImportReply::Table& share = reply.tables(i);
+      imported.repeated &= reply.repeated;
+      for (size_t i = 0; i < tables; ++i) {
+        const auto& [info, max_error, rms_error] = reply.tables[i];
         Imported::Table& whole = imported.tables[i];
-        ASSIGN_OR_RETURN(const TableInfo info, FromWire(share.info()));
         sharding::AddShare(whole.info, info);
-        whole.max_error = std::max(whole.max_error, share.max_error());
+        whole.max_error = std::max(whole.max_error, max_error);
         const double weight = static_cast<double>(info.size) /
                               static_cast<double>(std::max<int64_t>(whole.info.size, 1));
-        whole.rms_error = std::hypot(std::sqrt(1 - weight) * whole.rms_error,
-                                     std::sqrt(weight) * share.rms_error());
+        whole.rms_error =
+            std::hypot(std::sqrt(1 - weight) * whole.rms_error, std::sqrt(weight) * rms_error);
       }
     }
     return imported;

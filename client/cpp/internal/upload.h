@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/cpp/internal/stream.h"
+#include "common/api/transfer.h"
 #include "common/checkpoint/block.h"
 #include "sparseops/v1/service.pb.h"
 
@@ -37,7 +38,7 @@ using OpenSources = std::function<absl::StatusOr<std::vector<TableSource>>(Trans
 // Limits an import to one shard, which takes on the identities that the other shards have.
 struct Restoration {
   int shard;
-  std::vector<v1::ImportRequest::Identity> identities;  // one for each source
+  std::vector<api::ImportCommit::Identity> identities;  // one for each source
 };
 
 // No shard commits until all of them have everything and are prepared. `subject` goes before the

@@ -25,12 +25,6 @@ grpc::ByteBuffer ThreeTensors() {
                            {"c", Tensor::Of(std::vector<int32_t>(5000, 7), {50, 100})}}});
 }
 
-std::string Canonical(const grpc::ByteBuffer& buffer) {
-  v1::CallOpRequest request;
-  EXPECT_TRUE(request.ParseFromString(Flattened(buffer)));
-  return request.SerializeAsString();
-}
-
 TEST(Envelope, WrapsAsProtobufWould) {
   v1::SessionRequest envelope;
   envelope.set_method("Read");
@@ -62,17 +56,6 @@ TEST(Envelope, WhatItAcceptsOfDamagedInputProtobufReadsTheSame) {
   EXPECT_LT(accepted, 4500);
 }
 
-TEST(Envelope, TensorsPassThroughARegionUnchanged) {
-  const Region region = NewRegion(1 << 15);
-  grpc::ByteBuffer message = ThreeTensors();
-  SharedTensors shared;
-  MoveToRegion(region, message, shared);
-  EXPECT_EQ(Flattened(message), "\x0a\x05where");
-  EXPECT_EQ(region.data.get()[64], std::byte{7});
-  ASSERT_TRUE(TakeFromRegion(region, shared, message).ok());
-  EXPECT_EQ(Canonical(message), Canonical(ThreeTensors()));
-}
-
 TEST(Envelope, AMessagesTensorsAreCopiedOnlyByDecode) {
   const Region region = NewRegion(1 << 15);
   v1::CallOpRequest request;
@@ -83,6 +66,7 @@ TEST(Envelope, AMessagesTensorsAreCopiedOnlyByDecode) {
   MoveToRegion(region, message, shared);
   EXPECT_EQ(Flattened(message.encoded), "\x0a\x05where");
   EXPECT_TRUE(message.tensors.empty());
+  EXPECT_EQ(region.data.get()[64], std::byte{7});
 
   ASSERT_TRUE(TakeFromRegion(region, shared, message).ok());
   ASSERT_EQ(message.tensors.size(), 3);
@@ -110,16 +94,6 @@ TEST(Envelope, AMessageThatDoesNotFitIsEncodedAndLeavesTheRegionAlone) {
     EXPECT_TRUE(shared.empty());
     EXPECT_EQ(Flattened(message.encoded), Flattened(ThreeTensors()));
     EXPECT_EQ(std::count(region.data.get(), region.data.get() + size, std::byte{0}), size);
-  }
-}
-
-TEST(Envelope, TensorsThatDoNotFitStayInTheMessage) {
-  for (const int64_t size : {0, 20'000, 20'063}) {
-    grpc::ByteBuffer message = ThreeTensors();
-    SharedTensors shared;
-    MoveToRegion(NewRegion(size), message, shared);
-    EXPECT_TRUE(shared.empty());
-    EXPECT_EQ(Flattened(message), Flattened(ThreeTensors()));
   }
 }
 
