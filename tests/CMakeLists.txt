@@ -68,8 +68,8 @@ set_tests_properties(IgnoringAStatusDoesNotCompile PROPERTIES
   PASS_REGULAR_EXPRESSION "error: ignoring return.*error: ignoring return")
 
 sparseops_test(wire_tests
-  SOURCES common/wire/codec_test.cc common/wire/envelope_test.cc
-  LINK sparseops_wire gRPC::grpc++)
+  SOURCES common/wire/codec_test.cc common/wire/envelope_test.cc common/wire/messages_test.cc
+  LINK sparseops_messages gRPC::grpc++)
 
 sparseops_test(transport_tests SOURCES server/transport/queue_test.cc LINK sparseops_transport)
 

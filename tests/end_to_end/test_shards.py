@@ -267,6 +267,7 @@ BAD_CALLS = [
     lambda c: c.write("small", [0, 1, 2, 3], ONES),
     lambda c: c.write("t", [0, 1, 2, 3], ONES * [[1], [1], [1], [1e9]]),
     lambda c: c.write("t", [0, 1, 2, 3], ONES * [[1], [1], [1], [np.nan]]),
+    lambda c: c.write("t", [0, 1, 2, 0], ONES * [[1e9], [1], [1], [1]]),  # though it is overwritten
     lambda c: c.write("t", [0, 1, 2], ONES),
     lambda c: c.write("t", [0, 1, 2, 3], ONES, slot="v"),
     lambda c: c.delete("t", [0, 1, 2, 9]),

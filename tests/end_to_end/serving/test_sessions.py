@@ -163,6 +163,16 @@ def test_shared_memory_gives_what_the_socket_gives(front, count):
         np.testing.assert_array_equal(values[inverse], picks)
 
 
+def test_an_asynchronous_call_does_not_read_its_arrays_after_it_returns(front):
+    client, x = front.connect(shared_memory=True), np.empty(50_000, np.float32)
+    futures = []
+    for i in range(8):
+        x[:] = i
+        futures.append(client.futures.ops.neg(x=x))
+    x[:] = 100
+    assert [set(future.result().tolist()) for future in futures] == [{-i} for i in range(8)]
+
+
 def test_large_tensors_stay_off_the_socket(front):
     client, x = front.connect(shared_memory=True), np.ones(2 * MIB, np.float32)
 
