@@ -86,7 +86,7 @@ Plan<Change> Apply(Rpc rpc, Call owned) {
   const auto call = std::make_shared<const Call>(std::move(owned));
   const std::span<const Feature> features = call->batch->features();
   return Scatter(
-             cluster,
+             call->context,
              {.rpc = rpc,
               .features = {features.begin(), features.end()},
               .check = [call](const CachedTables& tables) { return call->Check(tables); },

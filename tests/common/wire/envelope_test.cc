@@ -25,12 +25,6 @@ grpc::ByteBuffer ThreeTensors() {
                            {"c", Tensor::Of(std::vector<int32_t>(5000, 7), {50, 100})}}});
 }
 
-std::string Canonical(const grpc::ByteBuffer& buffer) {
-  v1::CallOpRequest request;
-  EXPECT_TRUE(request.ParseFromString(Flattened(buffer)));
-  return request.SerializeAsString();
-}
-
 TEST(Envelope, WrapsAsProtobufWould) {
   v1::SessionRequest envelope;
   envelope.set_method("Read");
