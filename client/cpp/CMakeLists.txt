@@ -14,7 +14,6 @@ sparseops_library(sparseops_client_base
     internal/driver.cc
     internal/encoding.cc
     internal/fan_out.cc
-    internal/planner.cc
     internal/process.cc
     internal/queue.cc
     internal/restore.cc

@@ -4,8 +4,8 @@
 #include <deque>
 #include <set>
 
+#include "client/cpp/internal/built_program.h"
 #include "client/cpp/internal/encoding.h"
-#include "client/cpp/internal/planner.h"
 
 namespace sparseops::client {
 

@@ -85,8 +85,8 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const std::string& 
   if (role.replica) arguments.SetLoadBalancingPolicyName("round_robin");
   std::shared_ptr<grpc::ChannelCredentials> credentials = grpc::InsecureChannelCredentials();
   if (options.tls) {
-    ASSIGN_OR_RETURN(const Pems pems, ReadPems(*options.tls));
-    credentials = grpc::SslCredentials({pems.ca, pems.key, pems.cert});
+    ASSIGN_OR_RETURN(const grpc::SslCredentialsOptions pems, ReadPems(*options.tls));
+    credentials = grpc::SslCredentials(pems);
     const std::string& name = options.tls->server_name;
     if (!name.empty()) arguments.SetSslTargetNameOverride(name);
   }

@@ -3,7 +3,6 @@
 #include <climits>
 
 #include "client/cpp/internal/cluster.h"
-#include "common/wire/on_stack.h"
 #include "kernels/base/buffer.h"
 
 namespace sparseops::client {
@@ -24,16 +23,6 @@ void Narrow(Tensor& indices) {
   if (all_bits <= INT32_MAX) indices = Tensor::Of(std::move(narrow), indices.shape());
 }
 
-template <typename Request>
-std::vector<NamedTensor> NarrowedTensorsOf(const Request& request) {
-  std::vector<NamedTensor> tensors = api::TensorsOf(request);
-  for (auto& [name, tensor] : tensors) {
-    const std::string_view view = name;
-    if (view == "keys" || view == "lengths" || view == "offsets") Narrow(tensor);
-  }
-  return tensors;
-}
-
 absl::Status CheckSize(std::span<const NamedTensor> tensors) {
   constexpr int64_t kMaxTensorBytes = INT_MAX - 2 * kMaxFieldBytes;
   int64_t bytes = 0;
@@ -47,49 +36,31 @@ absl::Status CheckSize(std::span<const NamedTensor> tensors) {
   return absl::OkStatus();
 }
 
-template <typename Wire, typename Request>
-Encoded EncodeWith(const PlanContext& context, const Request& request,
-                   std::span<const NamedTensor> tensors) {
+}  // namespace
+
+std::vector<NamedTensor> NarrowIndices(std::vector<NamedTensor> tensors) {
+  for (auto& [name, tensor] : tensors) {
+    const std::string_view view = name;
+    if (view == "keys" || view == "lengths" || view == "offsets") Narrow(tensor);
+  }
+  return tensors;
+}
+
+Encoded EncodeWithTensors(const PlanContext& context, const google::protobuf::MessageLite& wire,
+                          std::span<const NamedTensor> tensors) {
   RETURN_IF_ERROR(CheckSize(tensors));
-  OnStack<Wire> wire;
-  ToWire(request, *wire);
   Message message;
   if (!context.cluster.shared_memory()) {
-    Encode(*wire, tensors).Swap(&message.encoded);
+    Encode(wire, tensors).Swap(&message.encoded);
     return message;
   }
-  Encode(*wire).Swap(&message.encoded);
+  Encode(wire).Swap(&message.encoded);
   message.tensors.reserve(tensors.size());
   for (const auto& [name, tensor] : tensors) {
     ASSIGN_OR_RETURN(Tensor retained, Retain(context, tensor));
     message.tensors.push_back({name, std::move(retained)});
   }
   return message;
-}
-
-}  // namespace
-
-Encoded EncodeRequest(const PlanContext& context, const api::LookupRequest& request) {
-  return EncodeWith<v1::LookupRequest>(context, request, NarrowedTensorsOf(request));
-}
-
-Encoded EncodeRequest(const PlanContext& context, const api::UpdateRequest& request) {
-  return EncodeWith<v1::UpdateRequest>(context, request, NarrowedTensorsOf(request));
-}
-
-Encoded EncodeRequest(const PlanContext& context, Rpc rpc, const api::RowsRequest& request) {
-  const std::vector<NamedTensor> tensors = NarrowedTensorsOf(request);
-  if (rpc == Rpc::kRead) return EncodeWith<v1::ReadRequest>(context, request, tensors);
-  if (rpc == Rpc::kWrite) return EncodeWith<v1::WriteRequest>(context, request, tensors);
-  return EncodeWith<v1::DeleteRequest>(context, request, tensors);
-}
-
-Encoded EncodeRequest(const PlanContext& context, const api::OpRequest& request) {
-  return EncodeWith<v1::CallOpRequest>(context, request, request.inputs);
-}
-
-Encoded EncodeRequest(const PlanContext& context, const api::ProgramRequest& request) {
-  return EncodeWith<v1::RunProgramRequest>(context, request, request.inputs);
 }
 
 absl::StatusOr<std::vector<NamedTensor>> DecodeReply(const Message& message,

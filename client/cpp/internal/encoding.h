@@ -6,6 +6,7 @@
 
 #include "client/cpp/internal/plan.h"
 #include "common/wire/messages.h"
+#include "common/wire/on_stack.h"
 #include "sparseops/types.h"
 
 namespace sparseops::client {
@@ -20,14 +21,27 @@ Message EncodeAs(const Request& request) {
   return Message(wire);
 }
 
-// These refuse a request that is too large for protobuf. Keys, lengths and offsets travel as int32
-// if they all fit, which halves their bytes. For a client of shared memory the message holds its
-// tensors by reference, so that a session can copy them straight into its region.
-Encoded EncodeRequest(const PlanContext& context, const api::LookupRequest& request);
-Encoded EncodeRequest(const PlanContext& context, const api::UpdateRequest& request);
-Encoded EncodeRequest(const PlanContext& context, Rpc rpc, const api::RowsRequest& request);
-Encoded EncodeRequest(const PlanContext& context, const api::OpRequest& request);
-Encoded EncodeRequest(const PlanContext& context, const api::ProgramRequest& request);
+// Makes long keys, lengths and offsets int32 if they all fit, which halves their bytes.
+std::vector<NamedTensor> NarrowIndices(std::vector<NamedTensor> tensors);
+
+// Refuses a request that is too large for protobuf. For a client of shared memory the message holds
+// its tensors by reference, so that a session can copy them straight into its region.
+Encoded EncodeWithTensors(const PlanContext& context, const google::protobuf::MessageLite& wire,
+                          std::span<const NamedTensor> tensors);
+
+// Encodes any request as the message `Wire`, together with its tensors.
+template <typename Wire, typename Request>
+Encoded EncodeRequest(const PlanContext& context, const Request& request) {
+  OnStack<Wire> wire;
+  ToWire(request, *wire);
+  if constexpr (requires { api::TensorsOf(request); }) {
+    return EncodeWithTensors(context, *wire, NarrowIndices(api::TensorsOf(request)));
+  } else if constexpr (requires { request.inputs; }) {
+    return EncodeWithTensors(context, *wire, request.inputs);  // ops must see the given dtypes
+  } else {
+    return Message(*wire);
+  }
+}
 
 // Decodes a reply into `wire`, and returns its tensors. A malformed reply is the server's fault, so
 // the error is INTERNAL. The first tensor is decoded into `out` if it has that dtype and shape.

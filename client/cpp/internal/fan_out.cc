@@ -63,9 +63,9 @@ absl::Status CheckAnswered(const Replies& replies) {
   return FirstFailure(failures, shards);
 }
 
-absl::StatusOr<Change> MergeChange(const Replies& replies, const std::string& request_id) {
+absl::StatusOr<Change> MergeChange(const Replies& replies) {
   RETURN_IF_ERROR(CheckApplied(replies));
-  Change change = {.request_id = request_id, .repeated = true};
+  Change change = {.repeated = true};
   for (const auto& message : replies) {
     ASSIGN_OR_RETURN(const api::Reply reply, DecodeResult(*message));
     sharding::AddDevice(change.device, reply.device);

@@ -29,7 +29,7 @@ Round ToEveryShard(const Cluster& cluster, Rpc rpc, const Message& message);
 
 // These take a reply from each shard: to any call, to a change, and to a call that returns a table.
 absl::Status CheckAnswered(const Replies& replies);
-absl::StatusOr<Change> MergeChange(const Replies& replies, const std::string& request_id);
+absl::StatusOr<Change> MergeChange(const Replies& replies);
 absl::StatusOr<TableInfo> MergeInfo(const Replies& replies);
 
 // Refuses a call through replicas unless it only reads, and its tables are `read_only`.

@@ -7,12 +7,14 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "client/cpp/internal/request_id.h"
 #include "common/wire/codec.h"
 #include "common/wire/methods.h"
 #include "kernels/base/status.h"
+#include "sparseops/types.h"
 
 namespace sparseops::client {
 
@@ -30,7 +32,8 @@ struct ShardRequest {
   Message message;
 };
 
-// Requests that are sent together, after `delay`. Each of them is retried on its own.
+// Requests that are sent together, after `delay`. Each of them is retried on its own. A round
+// may be empty.
 struct Round {
   Rpc rpc = Rpc::kGetTable;
   std::vector<ShardRequest> requests;
@@ -65,7 +68,7 @@ class Plan final : public AnyPlan {
   // NOLINTEND(google-explicit-constructor)
   Plan(Round round, Continuation then) : round_(std::move(round)), then_(std::move(then)) {}
 
-  // Marks the plan as that of a change, so that its error will carry the request id.
+  // Marks the plan as that of a change, so that its Change or its error will carry the request id.
   Plan WithRequestId(std::string request_id) && {
     request_id_ = std::move(request_id);
     return std::move(*this);
@@ -105,6 +108,9 @@ class Plan final : public AnyPlan {
   }
 
   absl::StatusOr<T> result() && {
+    if constexpr (std::is_same_v<T, Change>) {
+      if (result_->ok()) result_->value().request_id = request_id_;
+    }
     if (result_->ok() || request_id_.empty()) return *std::move(result_);
     return client::WithRequestId(result_->status(), request_id_);
   }

@@ -53,7 +53,7 @@ class Scatterer : public std::enable_shared_from_this<Scatterer> {
     Round round = {Rpc::kRead};
     for (int shard = 0; shard < cluster_.shards(); ++shard) {
       request.expected = tables[feature]->ExpectationFor(shard);
-      ASSIGN_OR_RETURN(auto message, EncodeRequest(context_, Rpc::kRead, request));
+      ASSIGN_OR_RETURN(auto message, EncodeRequest<v1::ReadRequest>(context_, request));
       round.requests.push_back({shard, std::move(message)});
     }
     return {std::move(round),

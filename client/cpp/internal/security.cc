@@ -53,12 +53,12 @@ absl::Status CheckToken(const ClientOptions& options, std::string_view address) 
                  " in clear text; set tls, or set insecure if the network is trusted");
 }
 
-absl::StatusOr<Pems> ReadPems(const TlsOptions& options) {
+absl::StatusOr<grpc::SslCredentialsOptions> ReadPems(const TlsOptions& options) {
   if (options.cert.empty() != options.key.empty()) return Invalid("tls: cert and key go together");
-  Pems pems;
-  ASSIGN_OR_RETURN(pems.ca, ReadPem("ca", options.ca, "CERTIFICATE"));
-  ASSIGN_OR_RETURN(pems.cert, ReadPem("cert", options.cert, "CERTIFICATE"));
-  ASSIGN_OR_RETURN(pems.key, ReadPem("key", options.key, "PRIVATE KEY"));
+  grpc::SslCredentialsOptions pems;
+  ASSIGN_OR_RETURN(pems.pem_root_certs, ReadPem("ca", options.ca, "CERTIFICATE"));
+  ASSIGN_OR_RETURN(pems.pem_cert_chain, ReadPem("cert", options.cert, "CERTIFICATE"));
+  ASSIGN_OR_RETURN(pems.pem_private_key, ReadPem("key", options.key, "PRIVATE KEY"));
   return pems;
 }
 

@@ -12,10 +12,10 @@
 namespace sparseops::client::sharded {
 
 // These are in sharded_tables.cc.
-Plan<TableInfo> CreateTable(const Cluster& cluster, const api::CreateTableRequest& request);
-Plan<TableInfo> AlterTable(const PlanContext& context, const api::AlterTableRequest& request);
-Plan<Change> RenameTable(const Cluster& cluster, const api::RenameTableRequest& request);
-Plan<Change> DropTable(const Cluster& cluster, const api::DropTableRequest& request);
+Plan<TableInfo> Apply(const PlanContext& context, const api::CreateTableRequest& request);
+Plan<TableInfo> Apply(const PlanContext& context, const api::AlterTableRequest& request);
+Plan<Change> Apply(const PlanContext& context, const api::RenameTableRequest& request);
+Plan<Change> Apply(const PlanContext& context, const api::DropTableRequest& request);
 Plan<TableInfo> GetTable(const Cluster& cluster, const std::string& name);
 
 // These are in sharded_reads.cc.
@@ -23,8 +23,8 @@ Plan<Outputs> Lookup(const PlanContext& context, const api::LookupRequest& reque
                      const std::optional<Tensor>& out);
 Plan<Outputs> Read(const PlanContext& context, const api::RowsRequest& request);
 
-// These are in sharded_changes.cc. `rpc` is kWrite or kDelete.
-Plan<Change> Update(const PlanContext& context, const api::UpdateRequest& request);
-Plan<Change> ChangeRows(const PlanContext& context, Rpc rpc, const api::RowsRequest& request);
+// These are in sharded_changes.cc. A request with rows is a write, and one without is a delete.
+Plan<Change> Apply(const PlanContext& context, const api::UpdateRequest& request);
+Plan<Change> Apply(const PlanContext& context, const api::RowsRequest& request);
 
 }  // namespace sparseops::client::sharded

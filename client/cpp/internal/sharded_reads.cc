@@ -215,7 +215,7 @@ Plan<Outputs> Lookup(const PlanContext& context, const api::LookupRequest& reque
                                                                    ShardedBatch::Use::kLookup)));
   RETURN_IF_ERROR(Within("lookup", api::CheckLookupDType(request.dtype)));
   const auto make_request = [context, missing = request.missing](const Batch& part, DType dtype) {
-    return EncodeRequest(context, api::LookupRequest{part, missing, dtype});
+    return EncodeRequest<v1::LookupRequest>(context, api::LookupRequest{part, missing, dtype});
   };
   Gatherer::Call call = {Rpc::kLookup, std::move(batch), make_request, request.dtype, out};
   return std::make_shared<Gatherer>(context, std::move(call))->Start();
@@ -226,7 +226,7 @@ Plan<Outputs> Read(const PlanContext& context, const api::RowsRequest& request) 
   const auto make_request = [context, own = request](const Batch& part, DType /*dtype*/) mutable {
     own.keys = part.keys;
     own.expected = part.features[0].expected;
-    return EncodeRequest(context, Rpc::kRead, own);
+    return EncodeRequest<v1::ReadRequest>(context, own);
   };
   Gatherer::Call call = {Rpc::kRead, std::move(batch), make_request};
   return std::make_shared<Gatherer>(context, std::move(call))->Start();

@@ -60,18 +60,6 @@ absl::StatusOr<std::vector<ShardRequest>> RenameRequests(const SurveyResult& fou
   return requests;
 }
 
-// Sends the requests that are left, once the first shard has replied with `first`.
-Plan<Change> RenameOnRest(int shards, const std::string& request_id,
-                          const absl::StatusOr<Message>& first,
-                          const std::vector<ShardRequest>& rest) {
-  if (rest.empty()) return MergeChange({first}, request_id);
-  return {{Rpc::kRenameTable, rest}, [=](const Replies& replies) {
-            Replies all(shards, first);
-            for (size_t i = 0; i < rest.size(); ++i) all[rest[i].shard] = replies[i];
-            return MergeChange(all, request_id);
-          }};
-}
-
 // One shard goes first, so that a refusal changes nothing. This also completes a renaming that has
 // reached only some of the shards.
 Plan<Change> TryRename(const Cluster& cluster, const api::RenameTableRequest& request,
@@ -79,14 +67,20 @@ Plan<Change> TryRename(const Cluster& cluster, const api::RenameTableRequest& re
   const auto send_first = [&cluster, request, restarts](const SurveyResult& found) -> Plan<Change> {
     ASSIGN_OR_RETURN(const std::vector<ShardRequest> requests,
                      Within("rename_table", RenameRequests(found, cluster.shards(), request)));
+    const std::vector<ShardRequest> rest(requests.begin() + 1, requests.end());
     const auto send_rest = [&cluster, request, restarts,
-                            requests](const Replies& first) -> Plan<Change> {
+                            rest](const Replies& first) -> Plan<Change> {
       if (absl::IsFailedPrecondition(first[0].status()) && restarts < kMaxRenameRestarts) {
         return TryRename(cluster, request, restarts + 1);
       }
       RETURN_IF_ERROR(first[0].status());
-      return RenameOnRest(cluster.shards(), request.request_id, first[0],
-                          {requests.begin() + 1, requests.end()});
+      // The first reply also stands for the shards that had already renamed the table.
+      const auto merge =
+          [rest, all = Replies(cluster.shards(), first[0])](const Replies& replies) mutable {
+            for (size_t i = 0; i < rest.size(); ++i) all[rest[i].shard] = replies[i];
+            return MergeChange(all);
+          };
+      return {{Rpc::kRenameTable, rest}, merge};
     };
     return {{Rpc::kRenameTable, {requests[0]}}, send_rest};
   };
@@ -96,7 +90,8 @@ Plan<Change> TryRename(const Cluster& cluster, const api::RenameTableRequest& re
 
 }  // namespace
 
-Plan<TableInfo> CreateTable(const Cluster& cluster, const api::CreateTableRequest& request) {
+Plan<TableInfo> Apply(const PlanContext& context, const api::CreateTableRequest& request) {
+  const Cluster& cluster = context.cluster;
   const auto is_usable = [](const TableShares& shares) {
     return shares.disagreement() <= Disagreement::kFiles || shares.IsAsCreated();
   };
@@ -109,7 +104,7 @@ Plan<TableInfo> CreateTable(const Cluster& cluster, const api::CreateTableReques
   return Survey(cluster, {request.name}, is_usable).AndThen<TableInfo>(create);
 }
 
-Plan<TableInfo> AlterTable(const PlanContext& context, const api::AlterTableRequest& request) {
+Plan<TableInfo> Apply(const PlanContext& context, const api::AlterTableRequest& request) {
   const auto check = [](const CachedTables& /*tables*/) { return absl::OkStatus(); };
   const auto make_request = [own = request](const ScatterTarget& to) mutable {
     own.expected = to.ExpectationFor(0);
@@ -122,23 +117,23 @@ Plan<TableInfo> AlterTable(const PlanContext& context, const api::AlterTableRequ
           });
 }
 
-Plan<Change> RenameTable(const Cluster& cluster, const api::RenameTableRequest& request) {
-  return TryRename(cluster, request, 0);
+Plan<Change> Apply(const PlanContext& context, const api::RenameTableRequest& request) {
+  return TryRename(context.cluster, request, 0);
 }
 
-Plan<Change> DropTable(const Cluster& cluster, const api::DropTableRequest& request) {
-  const auto merge = [id = request.request_id](Replies replies) {
+Plan<Change> Apply(const PlanContext& context, const api::DropTableRequest& request) {
+  const auto merge = [](Replies replies) {
     // A creation that failed half-way has left the table on only some of the shards.
     const auto dropped = std::ranges::find_if(replies, &Replies::value_type::ok);
     for (auto& reply : replies) {
       if (dropped != replies.end() && absl::IsNotFound(reply.status())) reply = *dropped;
     }
-    return MergeChange(replies, id);
+    return MergeChange(replies);
   };
   const Round round =
-      ToEveryShard(cluster, Rpc::kDropTable, EncodeAs<v1::DropTableRequest>(request));
+      ToEveryShard(context.cluster, Rpc::kDropTable, EncodeAs<v1::DropTableRequest>(request));
   // The survey shows that every shard is up and in its place, before any drops its share.
-  return Survey(cluster, {request.name}, Tolerate(Disagreement::kRows))
+  return Survey(context.cluster, {request.name}, Tolerate(Disagreement::kRows))
       .AndThen<Change>(
           [round, merge](const SurveyResult& /*found*/) { return Plan<Change>(round, merge); });
 }

@@ -172,9 +172,9 @@ class Calls {
   std::shared_ptr<const ClientOptions> options_;
 
  private:
-  // Carries out the plan that `make_plan` returns for `arguments`.
-  template <typename T, typename MakePlan, typename... Arguments>
-  Result<T> Execute(MakePlan make_plan, Arguments&&... arguments) const;
+  // Carries out the plan that `make_plan` returns.
+  template <typename T, typename MakePlan>
+  Result<T> Execute(MakePlan make_plan) const;
 };
 
 // A client whose calls return at once, while one background thread does their I/O. Calls that are
