@@ -32,6 +32,8 @@ struct Message {
   Message() = default;
   explicit Message(const google::protobuf::MessageLite& proto,
                    std::vector<NamedTensor> tensors = {});
+  // Takes over bytes that already hold the whole message.
+  explicit Message(grpc::ByteBuffer&& whole) { encoded.Swap(&whole); }
   Message(const Message&) = default;
   // ByteBuffer cannot be moved, and a copy of it allocates, so these swap it.
   Message(Message&& other) noexcept : tensors(std::move(other.tensors)) {

@@ -115,9 +115,7 @@ Message EncodeResponse(ModelInferResponse& response, std::span<const NamedTensor
     for (const grpc::Slice& slice : slices) size += slice.size();
     slices.insert(slices.begin(), FieldHeader(kResponseTag, size));
   }
-  Message message;
-  grpc::ByteBuffer(slices.data(), slices.size()).Swap(&message.encoded);
-  return message;
+  return Message(grpc::ByteBuffer(slices.data(), slices.size()));
 }
 
 }  // namespace sparseops::kserve

@@ -105,5 +105,17 @@ TEST_F(SharedMemoryTest, ALookupIsComputedInTheRegion) {
   EXPECT_EQ(copies_, 0);
 }
 
+TEST_F(SharedMemoryTest, WithoutARegionAReplyNeedsNoSecondEncoding) {
+  v1::CallOpRequest fields;
+  fields.set_op("neg");
+  Message request(fields, {{"x", Floats({1, 2}, {2})}});
+  const auto method = std::ranges::find(list_.methods, std::string_view("op"), &Method::name);
+  const Message reply = Must(method->handle(CallContext(), request));
+  EXPECT_TRUE(reply.tensors.empty());
+  v1::TensorsReply decoded;
+  EXPECT_EQ(Values(Must(Decode(reply, decoded)).at(0).tensor), (Doubles{-1, -2}));
+  EXPECT_EQ(decoded.device(), "cpu");
+}
+
 }  // namespace
 }  // namespace sparseops
