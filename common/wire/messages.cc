@@ -295,28 +295,6 @@ absl::StatusOr<api::ImportReply> FromWire(const v1::ImportReply& wire) {
   return reply;
 }
 
-void ToWire(const api::OpInfo& op, v1::OpInfo& wire) {
-  wire.set_name(op.name);
-  wire.set_summary(op.summary);
-  for (const api::OpInfo::Input& input : op.inputs) {
-    v1::OpInfo::Input& added = *wire.add_inputs();
-    added.set_name(input.name);
-    for (const DType dtype : input.dtypes) added.add_dtypes(static_cast<v1::DataType>(dtype));
-    added.set_optional(input.optional);
-  }
-  for (const api::OpInfo::Setting& setting : op.attributes) {
-    v1::OpInfo::Setting& added = *wire.add_attributes();
-    added.set_name(setting.name);
-    added.set_type(setting.type);
-    if (setting.default_value) *added.mutable_default_value() = ToWire(*setting.default_value);
-    Append(setting.choices, added.mutable_choices());
-    added.set_optional(setting.optional);
-  }
-  Append(op.outputs, wire.mutable_outputs());
-  wire.set_notes(op.notes);
-  wire.set_host_only(op.host_only);
-}
-
 api::OpInfo FromWire(const v1::OpInfo& wire) {
   api::OpInfo op = {.name = wire.name(),
                     .summary = wire.summary(),

@@ -37,7 +37,7 @@ absl::StatusOr<api::ImportCommit> CommitFromWire(const v1::ImportRequest& wire);
 void ToWire(const api::ImportReply& reply, v1::ImportReply& wire);
 absl::StatusOr<api::ImportReply> FromWire(const v1::ImportReply& wire);
 
-void ToWire(const api::OpInfo& op, v1::OpInfo& wire);
+// This has no ToWire, because a server describes its ops straight from their registry.
 api::OpInfo FromWire(const v1::OpInfo& wire);
 
 void ToWire(const api::CreateTableRequest& request, v1::CreateTableRequest& wire);

@@ -1,7 +1,8 @@
 #include "server/protocols/native/methods.h"
 
-#include <algorithm>
+#include <functional>
 
+#include "common/wire/convert.h"
 #include "common/wire/messages.h"
 #include "common/wire/on_stack.h"
 #include "kernels/ops/registry.h"
@@ -77,25 +78,28 @@ absl::StatusOr<Message> GetTable(TableService& service, const CallContext& /*con
   return ReplyAs<v1::TableInfo>(service.GetTable(wire.name()));
 }
 
-api::OpInfo DescribeOp(const OpDef& op) {
-  api::OpInfo info = {.name = std::string(op.name),
-                      .summary = std::string(op.summary),
-                      .outputs = {op.outputs.begin(), op.outputs.end()},
-                      .notes = std::string(op.notes),
-                      .host_only = op.host_only};
-  for (const InputSpec& input : op.inputs) {
-    info.inputs.push_back({.name = std::string(input.name), .optional = input.optional});
-    std::ranges::copy_if(kDTypes, std::back_inserter(info.inputs.back().dtypes),
-                         [&](DType dtype) { return input.dtypes.contains(dtype); });
+void DescribeOp(const OpDef& op, v1::OpInfo& wire) {
+  wire.set_name(std::string(op.name));
+  wire.set_summary(std::string(op.summary));
+  wire.set_notes(std::string(op.notes));
+  wire.set_host_only(op.host_only);
+  for (const InputSpec& spec : op.inputs) {
+    v1::OpInfo::Input& input = *wire.add_inputs();
+    input.set_name(std::string(spec.name));
+    input.set_optional(spec.optional);
+    for (const DType dtype : kDTypes) {
+      if (spec.dtypes.contains(dtype)) input.add_dtypes(static_cast<v1::DataType>(dtype));
+    }
   }
   for (const AttributeSpec& spec : op.attributes) {
-    info.attributes.push_back({.name = std::string(spec.name),
-                               .type = ToString(spec.type),
-                               .default_value = spec.default_value,
-                               .choices = {spec.choices.begin(), spec.choices.end()},
-                               .optional = spec.optional});
+    v1::OpInfo::Setting& setting = *wire.add_attributes();
+    setting.set_name(std::string(spec.name));
+    setting.set_type(ToString(spec.type));
+    setting.set_optional(spec.optional);
+    if (spec.default_value) *setting.mutable_default_value() = ToWire(*spec.default_value);
+    for (const std::string_view choice : spec.choices) setting.add_choices(std::string(choice));
   }
-  return info;
+  for (const std::string_view output : op.outputs) wire.add_outputs(std::string(output));
 }
 
 absl::StatusOr<Message> ListOps(TableService& /*service*/, const CallContext& /*context*/,
@@ -103,7 +107,7 @@ absl::StatusOr<Message> ListOps(TableService& /*service*/, const CallContext& /*
   v1::ListOpsRequest wire;
   RETURN_IF_ERROR(Decode(message, wire).status());
   v1::ListOpsReply reply;
-  for (const OpDef& op : AllOps()) ToWire(DescribeOp(op), *reply.add_ops());
+  for (const OpDef& op : AllOps()) DescribeOp(op, *reply.add_ops());
   return Message(reply);
 }
 

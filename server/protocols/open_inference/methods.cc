@@ -50,7 +50,7 @@ absl::StatusOr<Message> Handle(Context context,
   for (const char* extension : {"model_configuration", "parameters", "statistics"}) {
     response.add_extensions(extension);
   }
-  if (context.service.regions.allowed()) response.add_extensions("system_shared_memory");
+  if (context.service.options.allow_shared_memory) response.add_extensions("system_shared_memory");
   return Message(response);
 }
 

@@ -92,14 +92,10 @@ absl::StatusOr<Attribute> ReadAttribute(const AttributeSpec& spec, const InferPa
   return Invalid("parameter ", spec.name, " has no value");
 }
 
-struct Parameters {
-  Attributes attributes;
-  std::string_view device = "auto";
-};
-
-absl::StatusOr<Parameters> ReadParameters(const OpDef& signature,
-                                          const ModelInferRequest& request) {
-  Parameters read;
+// Returns a call that has the attributes and the device that the request's parameters give.
+absl::StatusOr<api::OpRequest> ReadParameters(const OpDef& signature,
+                                              const ModelInferRequest& request) {
+  api::OpRequest read;
   for (const auto& [name, value] : request.parameters()) {
     const auto spec = std::ranges::find(signature.attributes, name, &AttributeSpec::name);
     if (spec != signature.attributes.end()) {
@@ -250,13 +246,12 @@ absl::StatusOr<std::vector<NamedTensor>> Model::Run(const api::TableService& tab
                                                     const ModelInferRequest& request,
                                                     std::vector<NamedTensor> inputs,
                                                     ModelInferResponse& response) const {
-  ASSIGN_OR_RETURN(Parameters given, Within(name_, ReadParameters(*signature_, request)));
-  Attributes& attributes = given.attributes;
+  ASSIGN_OR_RETURN(api::OpRequest call, Within(name_, ReadParameters(*signature_, request)));
+  call.op = signature_->name;
+  call.inputs = std::move(inputs);
   ASSIGN_OR_RETURN(api::Reply reply,
-                   is_table() ? Within(name_, RunTable(tables, TableOf(name_),
-                                                       std::move(attributes), std::move(inputs)))
-                              : tables.CallOp({std::string(name_), std::move(inputs),
-                                               std::move(attributes), std::string(given.device)}));
+                   is_table() ? Within(name_, RunTable(tables, TableOf(name_), std::move(call)))
+                              : tables.CallOp(call));
   // The table may have been replaced since it was found.
   const int64_t served = is_table() ? reply.versions[0] : version();
   RETURN_IF_ERROR(CheckVersion(name_, request.model_version(), served));

@@ -42,8 +42,6 @@ class Regions {
 
   explicit Regions(bool allowed) : allowed_(allowed) {}
 
-  bool allowed() const { return allowed_; }
-
   // These all refuse a client on another host. To Unregister and Status, an empty name stands for
   // all regions.
   absl::Status Register(const CallContext& call, const inference::SharedMemoryRegion& wanted);

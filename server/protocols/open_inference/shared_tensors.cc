@@ -78,18 +78,18 @@ const Window* SharedTensors::FindOutput(std::string_view name) const {
   return nullptr;
 }
 
-bool SharedTensors::HasOutput(std::string_view name) const { return FindOutput(name) != nullptr; }
-
 absl::Status SharedTensors::Write(std::span<const NamedTensor> outputs) const {
+  int64_t bytes = 0;
   for (const auto& [name, tensor] : outputs) {
     const Window* window = FindOutput(name);
-    if (window == nullptr || tensor.bytes() <= window->bytes()) continue;
-    return InOutput(name, Invalid("it has ", tensor.bytes(), " bytes, but ", kByteSize, " is ",
-                                  window->bytes()));
+    if (window == nullptr) continue;
+    if (tensor.bytes() > window->bytes()) {
+      return InOutput(name, Invalid("it has ", tensor.bytes(), " bytes, but ", kByteSize, " is ",
+                                    window->bytes()));
+    }
+    bytes += tensor.bytes();
   }
   // An output may overwrite an input, so the call cannot run again from here on.
-  int64_t bytes = 0;
-  for (const auto& [name, tensor] : outputs) bytes += HasOutput(name) ? tensor.bytes() : 0;
   if (bytes > 0) RETURN_IF_ERROR(WorkScope::BeginEffects(bytes));
   for (const auto& [name, tensor] : outputs) {
     if (const Window* window = FindOutput(name)) {

@@ -28,7 +28,7 @@ class SharedTensors {
 
   // Finds the places of the outputs that the request wants in shared memory.
   absl::Status OpenOutputs(const inference::ModelInferRequest& request);
-  bool HasOutput(std::string_view name) const;
+  bool HasOutput(std::string_view name) const { return FindOutput(name) != nullptr; }
   // Writes the outputs that are shared, or none if one does not fit or the call has been given up.
   absl::Status Write(std::span<const NamedTensor> outputs) const;
 

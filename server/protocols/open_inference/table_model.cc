@@ -66,9 +66,9 @@ const OpDef& TableSignature() {
 }
 
 absl::StatusOr<api::Reply> RunTable(const api::TableService& tables, std::string_view table,
-                                    Attributes given, std::vector<NamedTensor> inputs) {
+                                    api::OpRequest call) {
   ASSIGN_OR_RETURN(const auto attributes,
-                   BoundAttributes::Bind(TableSignature().attributes, std::move(given)));
+                   BoundAttributes::Bind(TableSignature().attributes, std::move(call.attributes)));
   api::Feature feature = {.table = std::string(table),
                           .pooling = EnumAttribute<api::Pooling>(attributes, "pooling"),
                           .no_padding = attributes.Bool("no_padding")};
@@ -76,7 +76,7 @@ absl::StatusOr<api::Reply> RunTable(const api::TableService& tables, std::string
   api::LookupRequest request = {.batch = {.features = {&feature, 1}},
                                 .missing = EnumAttribute<api::Missing>(attributes, "missing"),
                                 .dtype = ParseDType(attributes.String("dtype")).value_or(DType{})};
-  RETURN_IF_ERROR(api::SetTensors(request, std::move(inputs)));
+  RETURN_IF_ERROR(api::SetTensors(request, std::move(call.inputs)));
   const Shape keys = request.batch.keys.shape();
   if (keys.size() == 2) {
     RETURN_IF_ERROR(FlattenBags(request.batch));

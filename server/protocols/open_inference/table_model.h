@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string_view>
-#include <vector>
 
 #include "common/api/table_service.h"
 #include "kernels/ops/op.h"
@@ -12,7 +11,8 @@ namespace sparseops::kserve {
 // The lookup's inputs, attributes and outputs. Its `run` is not set; use RunTable.
 const OpDef& TableSignature();
 
+// Looks up `table` with the call's inputs and attributes.
 absl::StatusOr<api::Reply> RunTable(const api::TableService& tables, std::string_view table,
-                                    Attributes given, std::vector<NamedTensor> inputs);
+                                    api::OpRequest call);
 
 }  // namespace sparseops::kserve
