@@ -42,7 +42,12 @@ def project(prefix, tmp_path_factory):
         target_include_directories(consumer PRIVATE .)
         target_link_libraries(consumer PRIVATE sparseops::client)
     """
-    files = {"CMakeLists.txt": cmake, "main.cc": main, "async.inc": fragment, "program.inc": program}
+    files = {
+        "CMakeLists.txt": cmake,
+        "main.cc": main,
+        "async.inc": fragment,
+        "program.inc": program,
+    }
     for name, text in files.items():
         (source / name).write_text(text)
     build = source / "build"
