@@ -17,7 +17,7 @@ endfunction()
 
 # The tests that run on every back end. A program links them with its own Backends().
 add_library(sparseops_backend_suite OBJECT
-  kernels/bookkeeping_test.cc
+  kernels/indices_test.cc
   kernels/embedding_backward_test.cc
   kernels/embedding_test.cc
   kernels/jagged_test.cc
@@ -51,8 +51,10 @@ sparseops_test(base_tests
 sparseops_test(server_tests
   SOURCES
     server/durability/ledger_test.cc
+    server/durability/snapshot_cut_test.cc
     server/rows/key_index_test.cc
     server/tables/index_cut_test.cc
+    server/tables/locks_test.cc
   LINK sparseops_engine)
 
 sparseops_test(memory_tests

@@ -117,7 +117,7 @@ absl::Status ZeroAtPadding(Stream& stream, const CallBags& bags, const Tensor& d
   for (int64_t i = 0; i < std::ssize(indices); ++i) {
     if (indices[i] == bags.padding) padded.push_back(RowsOf(dots).Address(i));
   }
-  ASSIGN_OR_RETURN(const Tensor zero, stream.Import(Tensor::Of(std::vector<double>{0})));
+  ASSIGN_OR_RETURN(const Tensor zero, stream.ToDevice(Tensor::Of(std::vector<double>{0})));
   return stream.Copy(
       {.from = RowList::Consecutive(Strided::Over(zero.data(), 0), std::ssize(padded)),
        .to = RowList::At(padded),
@@ -185,8 +185,7 @@ std::vector<OpDef> EmbeddingBackwardOps() {
       "`rows` ascends and leaves out the padding. `grad_per_sample_weights` is returned only with "
       "`per_sample_weights`. With `max`, the first of equal values takes the whole gradient, and a "
       "NaN counts as the largest. `scale_grad_by_freq` divides by each row's own count in the "
-      "call, "
-      "as PyTorch does on CUDA.";
+      "call, as PyTorch does on CUDA.";
   return {op};
 }
 

@@ -70,15 +70,9 @@ absl::Status RestoreProgress(const Table& table, const std::optional<Progress>& 
   const auto [changes, confirmed] = progress.value_or(Progress{table.step() + 1, 0});
   RETURN_IF_ERROR(CheckCounts({changes, confirmed}));
   table.progress().applied.Raise(changes);
-  table.progress().safe.Raise(changes);
+  table.progress().durable.Raise(changes);
   table.progress().confirmed.Raise(confirmed);
   return absl::OkStatus();
-}
-
-int64_t RemovedTable(const TableAction& logged) {
-  if (const auto* import = std::get_if<Import>(&logged.action)) return import->replaced;
-  if (const auto* rename = std::get_if<Rename>(&logged.action)) return rename->replaced;
-  return std::holds_alternative<Drop>(logged.action) ? logged.table : 0;
 }
 
 std::vector<RequestLedger::Entry> Upgrade(std::span<const Version1Request> requests,

@@ -132,7 +132,7 @@ class Table : public TableIdentity {
   // New settings, which keep the layout of the records, with the memory that they need.
   struct Alteration {
     std::shared_ptr<const ParsedSpec> spec;
-    RetentionPolicy::Prepared retention;
+    std::shared_ptr<Recency> recency;
   };
   absl::StatusOr<Alteration> PrepareAlter(const WriteAccess& access, ParsedSpec spec,
                                           RetentionPolicy::Order order);
@@ -150,7 +150,6 @@ class Table : public TableIdentity {
  private:
   Table(const std::string& name, const ParsedSpec& spec, Device& device, TableResources resources);
 
-  absl::Status CreateRows(Start start, int64_t expected_keys);
   absl::Status AddStandIns(Stream& stream, std::span<const int64_t> keys, api::Missing missing,
                            Records& found) const;
   void NotifyObservers(const WriteAccess& access, Stream& stream, std::span<const int64_t> keys);
