@@ -5,7 +5,6 @@ sparseops_library(sparseops_durability
     forgotten_ids.cc
     format.cc
     ledger.cc
-    recovery.cc
     snapshot_cut.cc
     snapshotter.cc
     store.cc

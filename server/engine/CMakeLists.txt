@@ -13,6 +13,7 @@ sparseops_library(sparseops_engine
     import.cc
     lookup.cc
     program.cc
+    recovery.cc
     replay.cc
     rows.cc
     step_check.cc

@@ -1,9 +1,9 @@
 #include "server/engine/replay.h"
 
 #include "absl/cleanup/cleanup.h"
-#include "server/durability/recovery.h"
 #include "server/engine/alter.h"
 #include "server/engine/catalog_change.h"
+#include "server/engine/recovery.h"
 #include "server/engine/rows.h"
 #include "server/engine/update.h"
 #include "server/tables/upkeep.h"

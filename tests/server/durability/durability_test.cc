@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "server/durability/recovery.h"
+#include "server/engine/recovery.h"
 #include "server/engine/replay.h"
 #include "tests/server/durability/history.h"
 #include "tests/server/engine/features.h"

@@ -1,4 +1,4 @@
-#include "server/durability/recovery.h"
+#include "server/engine/recovery.h"
 
 #include <algorithm>
 
