@@ -7,5 +7,4 @@ sparseops_library(sparseops_rows
     mutexes.cc
     record_check.cc
     records.cc
-    row_store.cc
   LINK sparseops_api absl::synchronization)

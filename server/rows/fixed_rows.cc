@@ -6,18 +6,13 @@
 
 namespace sparseops {
 
-absl::Status FixedRows::CheckKeys(IndexName name, std::span<const int64_t> keys,
-                                  std::optional<int64_t> except) const {
-  return api::CheckKeys({.rows = rows_, .shard = shard_}, name, keys, except);
-}
-
 absl::StatusOr<Records> FixedRows::Find(IndexName name, std::span<const int64_t> keys) const {
   Records found;
   if (shard_.whole()) {
     ASSIGN_OR_RETURN(found.list, RowList::Indexed(layout(), rows_, name, keys));
     return found;
   }
-  RETURN_IF_ERROR(CheckKeys(name, keys, std::nullopt));
+  RETURN_IF_ERROR(api::CheckKeys({.rows = rows_, .shard = shard_}, name, keys));
   found.addresses.resize(keys.size());
   found.list = RowList::At(found.addresses);
   std::ranges::transform(

@@ -14,8 +14,6 @@ class FixedRows final : public RowStore {
 
   int64_t size() const override { return shard_.RowsOf(rows_); }
   int64_t bytes() const override { return size() * record_bytes_; }
-  absl::Status CheckKeys(IndexName name, std::span<const int64_t> keys,
-                         std::optional<int64_t> except) const override;
   absl::StatusOr<Records> Find(IndexName name, std::span<const int64_t> keys) const override;
   absl::StatusOr<NewKeys> Reserve(RowReservation& reservation, int64_t time) override;
   FixedRows* fixed() override { return this; }

@@ -4,6 +4,7 @@
 #include <bit>
 #include <mutex>
 
+#include "common/api/checks.h"
 #include "kernels/base/work_scope.h"
 
 namespace sparseops {
@@ -33,7 +34,7 @@ Buffer<KeyIndex::Entry> Renew(std::span<const int64_t> keys, std::span<int64_t> 
 }  // namespace
 
 absl::StatusOr<Records> KeyedRows::Find(IndexName name, std::span<const int64_t> keys) const {
-  RETURN_IF_ERROR(CheckKeys(name, keys, std::nullopt));
+  RETURN_IF_ERROR(api::CheckKeys({.shard = shard_}, name, keys));
   Records found;
   found.addresses.resize(keys.size());
   found.list = RowList::At(found.addresses);

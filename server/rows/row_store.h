@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -49,10 +48,8 @@ class RowStore {
   virtual int64_t size() const = 0;
   virtual int64_t bytes() const = 0;
 
-  // Refuses a key that the store can never hold, unless it is `except`. This needs no lock.
-  virtual absl::Status CheckKeys(IndexName name, std::span<const int64_t> keys,
-                                 std::optional<int64_t> except) const;
-  // Checks the keys and finds their records. A key that has none gets the address 0.
+  // Finds the records of the keys, and refuses a key that the store can never hold. Any other key
+  // that has no record gets the address 0.
   virtual absl::StatusOr<Records> Find(IndexName name, std::span<const int64_t> keys) const = 0;
   // Shortens the wait of a Find that follows soon.
   virtual void Prefetch(std::span<const int64_t> /*keys*/) const {}
