@@ -12,20 +12,7 @@ constexpr api::Initializer::Kind kInits[] = {api::Initializer::Kind::kZeros,
 }  // namespace
 
 Spec FromTableSpec(const ParsedSpec& spec) {
-  Spec stored = {.dim = spec.dim,
-                 .rows = spec.rows,
-                 .format = ToString(spec.format),
-                 .init = std::ranges::find(kInits, spec.init.kind) - kInits,
-                 .low = spec.init.low,
-                 .high = spec.init.high,
-                 .stddev = spec.init.stddev,
-                 .seed = spec.init.seed,
-                 .max_rows = spec.retention.max_rows,
-                 .ttl = spec.retention.ttl,
-                 .admit_after = spec.retention.admit_after,
-                 .pooling = std::string(spec.defaults.pooling_name()),
-                 .padding_key = spec.defaults.padding_key,
-                 .missing = std::string(spec.defaults.missing_name())};
+  Spec stored = {Unparse(spec), std::ranges::find(kInits, spec.init.kind) - kInits};
   if (!spec.optimizer) return stored;
   stored.optimizer = spec.optimizer->def().name;
   for (const auto& [name, value] : spec.optimizer->settings().values()) {
@@ -36,19 +23,15 @@ Spec FromTableSpec(const ParsedSpec& spec) {
 
 absl::StatusOr<ParsedSpec> ToTableSpec(const Spec& stored) {
   if (stored.init < 0 || stored.init >= std::ssize(kInits)) return Invalid("init is unknown");
-  ParsedSpec spec = {
-      .dim = stored.dim,
-      .rows = stored.rows,
-      .init = {kInits[stored.init], stored.low, stored.high, stored.stddev, stored.seed},
-      .retention = {stored.max_rows, stored.ttl, stored.admit_after}};
-  ASSIGN_OR_RETURN(spec.format, ParseRowFormat(stored.format));
-  ASSIGN_OR_RETURN(spec.defaults,
-                   ParseDefaults({stored.pooling, stored.padding_key, stored.missing}));
+  api::TableSpec plain = stored.plain;
+  plain.init.kind = kInits[stored.init];
   if (stored.optimizer) {
-    Attributes settings;
-    for (const auto& [name, value] : stored.settings) settings.emplace(name, value);
-    ASSIGN_OR_RETURN(spec.optimizer, Optimizer::Make(*stored.optimizer, std::move(settings)));
+    plain.optimizer = api::Optimizer{*stored.optimizer};
+    for (const auto& [name, value] : stored.settings) {
+      plain.optimizer->settings.emplace(name, value);
+    }
   }
+  ASSIGN_OR_RETURN(ParsedSpec spec, ParseSpec(plain));
   RETURN_IF_ERROR(spec.Check());
   return spec;
 }

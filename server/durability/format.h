@@ -44,26 +44,19 @@ struct Setting {
   auto Members() { return std::tie(name, value); }
 };
 
-// A ParsedSpec.
+// A table's settings. The optimizer and the kind of initializer are stored in forms of their own,
+// and not from `plain`.
 struct Spec {
-  int64_t dim;
-  std::optional<int64_t> rows;
-  std::string format;
+  api::TableSpec plain;
+  int64_t init;  // It is 0 for zeros, 1 for uniform and 2 for normal.
   std::optional<std::string> optimizer;
   std::vector<Setting> settings;
-  int64_t init;  // It is 0 for zeros, 1 for uniform and 2 for normal.
-  double low, high, stddev;
-  uint64_t seed;
-  std::optional<int64_t> max_rows;
-  std::optional<double> ttl;
-  int64_t admit_after;
-  std::string pooling;
-  std::optional<int64_t> padding_key;
-  std::string missing;
   static constexpr int kVersion1Members = 13;
   auto Members() {
-    return std::tie(dim, rows, format, optimizer, settings, init, low, high, stddev, seed, max_rows,
-                    ttl, admit_after, pooling, padding_key, missing);
+    return std::tie(plain.dim, plain.rows, plain.dtype, optimizer, settings, init, plain.init.low,
+                    plain.init.high, plain.init.stddev, plain.init.seed, plain.max_rows, plain.ttl,
+                    plain.admit_after, plain.defaults.pooling, plain.defaults.padding_key,
+                    plain.defaults.missing);
   }
 };
 
