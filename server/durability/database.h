@@ -21,7 +21,7 @@ class Database {
 
   // A data directory is opened in three steps: OpenStore, recovery, and StartSnapshots.
   void OpenStore(std::shared_ptr<Directory> directory) {
-    store_.emplace(std::move(directory), placement_.shard(), catalog_, ledger_, stats_);
+    store_.emplace(std::move(directory), placement_, catalog_, ledger_, stats_);
   }
   void StartSnapshots(Snapshotter::Options options) {
     snapshotter_.emplace(*store_, stats_, std::move(options));

@@ -29,23 +29,22 @@ stored::SnapshotTable Describe(const Table& table, int64_t file) {
 
 }  // namespace
 
-Store::Store(std::shared_ptr<Directory> directory, Shard shard, Catalog& catalog,
+Store::Store(std::shared_ptr<Directory> directory, const Placement& placement, Catalog& catalog,
              RequestLedger& ledger, StorageStats& stats)
     : directory_(std::move(directory)),
-      shard_(shard),
+      placement_(placement),
       catalog_(catalog),
       ledger_(ledger),
       stats_(stats),
       log_(*directory_, stats) {}
 
-absl::StatusOr<TablePtr> Store::Read(int64_t file, std::optional<uint64_t> origin,
-                                     const TableFactory& factory) {
+absl::StatusOr<TablePtr> Store::Read(int64_t file, std::optional<uint64_t> origin) {
   RETURN_IF_ERROR(stored::CheckCounts({file}));
   NoteNumber(file);
   const std::string name = NumberedName(stored::kTableFile, file);
   if (!directory_->Has(name)) return nullptr;
   ASSIGN_OR_RETURN(EntryReader reader, EntryReader::Open(*directory_, name));
-  ASSIGN_OR_RETURN(TablePtr table, ReadTable(reader, factory));
+  ASSIGN_OR_RETURN(TablePtr table, ReadTable(reader, placement_));
   table->SetOrigin(origin.value_or(table->origin()));
   table->history().file = file;
   const absl::MutexLock lock(&mutex_);
@@ -113,7 +112,7 @@ absl::Status Store::Tick(std::span<const TablePtr> tables) {
 }
 
 absl::Status Store::Snapshot(const Pause& pause) {
-  stored::Snapshot snapshot = {shard_.index, shard_.count};
+  stored::Snapshot snapshot = {placement_.shard().index, placement_.shard().count};
   std::vector<TablePtr> tables;
   // The tables' names by their ids. Any later renaming is in the log.
   HashMap<int64_t, std::string> names;

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "absl/functional/function_ref.h"
-#include "kernels/core/shard.h"
 #include "server/durability/format.h"
 #include "server/durability/table_file.h"
 #include "server/storage/log.h"
@@ -13,18 +12,14 @@
 namespace sparseops {
 
 // A data directory, which holds a snapshot of the catalog and the ledger, and a log of the changes
-// since then. format.h describes its files. A Recovery must read it before anything else uses it.
+// since then. format.h describes its files. It must be recovered before anything else uses it.
 // After that it is thread-safe.
 class Store {
  public:
   // The references outlive it.
-  Store(std::shared_ptr<Directory> directory, Shard shard, Catalog& catalog, RequestLedger& ledger,
-        StorageStats& stats);
+  Store(std::shared_ptr<Directory> directory, const Placement& placement, Catalog& catalog,
+        RequestLedger& ledger, StorageStats& stats);
 
-  Directory& directory() const { return *directory_; }
-  const Shard& shard() const { return shard_; }
-  Catalog& catalog() const { return catalog_; }
-  RequestLedger& ledger() const { return ledger_; }
   Log& log() { return log_; }
   // A change shares this from when it is logged until it has been applied. A snapshot takes it
   // exclusively, and so starts between two changes.
@@ -38,8 +33,7 @@ class Store {
 
   // Reads a table from the file of this number. `origin` overrides the one in the file. Returns
   // null if the file is gone, which is in order if the log goes on to drop or replace the table.
-  absl::StatusOr<TablePtr> Read(int64_t file, std::optional<uint64_t> origin,
-                                const TableFactory& factory);
+  absl::StatusOr<TablePtr> Read(int64_t file, std::optional<uint64_t> origin);
   // Returns whether it has read or written the table file of this number, and still has it.
   bool HasFile(int64_t file) const;
   // Writes a file for each table. The tables are not shared yet. Keep or Discard must follow for
@@ -81,7 +75,7 @@ class Store {
   void RemoveTableFile(int64_t number);
 
   const std::shared_ptr<Directory> directory_;
-  const Shard shard_;
+  const Placement& placement_;
   Catalog& catalog_;
   RequestLedger& ledger_;
   StorageStats& stats_;

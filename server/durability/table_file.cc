@@ -1,7 +1,5 @@
 #include "server/durability/table_file.h"
 
-#include <spdlog/spdlog.h>
-
 #include <algorithm>
 
 #include "server/durability/format.h"
@@ -17,19 +15,19 @@ namespace {
 constexpr int64_t kBytesPerSync = 16 << 20;
 
 absl::StatusOr<TableBuilder> BeginTable(const stored::TableHeader& header,
-                                        const TableFactory& factory) {
+                                        const Placement& placement) {
   ASSIGN_OR_RETURN(const ParsedSpec spec, stored::ToTableSpec(header.spec));
   const auto is_count = [](int64_t count) { return count >= 0 && count <= int64_t{1} << 40; };
   if (!is_count(header.size) || !is_count(header.index_capacity) ||
       !is_count(header.candidate_count) ||
       !std::ranges::all_of(header.candidate_capacities, is_count) ||
       !stored::CheckCounts({header.evictions}).ok() ||
-      (spec.rows && header.size != factory.placement.shard().RowsOf(*spec.rows))) {
+      (spec.rows && header.size != placement.shard().RowsOf(*spec.rows))) {
     return absl::DataLossError("its counts are out of range");
   }
   ASSIGN_OR_RETURN(const TablePtr table,
-                   factory.NewTable(header.name, TableBuilder::BlankSpec(spec), header.device,
-                                    Table::Start::kBlank, header.size));
+                   placement.RestoreTable(header.name, TableBuilder::BlankSpec(spec), header.device,
+                                          Table::Start::kBlank, header.size));
   table->SetOrigin(header.origin);
   table->history().sequence = table->history().file_sequence = header.sequence;
   table->counters().evictions = header.evictions;
@@ -60,19 +58,6 @@ absl::Status AddBlock(Fields fields, TableBuilder& builder, int64_t& items_left)
 
 }  // namespace
 
-absl::StatusOr<TablePtr> TableFactory::NewTable(const std::string& name, const ParsedSpec& spec,
-                                                const std::string& device, Table::Start start,
-                                                int64_t expected_keys) const {
-  absl::StatusOr<TablePtr> table =
-      placement.NewTable(name, spec, cpu_only ? "cpu" : device, start, expected_keys);
-  if (const absl::Status refusal = table.status(); !refusal.ok()) {
-    ASSIGN_OR_RETURN(table, placement.NewTable(name, spec, "cpu", start, expected_keys));
-    spdlog::warn("table {} goes on the CPU: {}", Quoted(name), Cat(refusal.message()));
-  }
-  (*table)->history().device = device;
-  return table;
-}
-
 absl::Status WriteTable(EntryWriter& file, SnapshotCut& cut, const Pause& pause) {
   RETURN_IF_ERROR(file.Append(ToEntry(cut.header())));
   for (int64_t synced = 0; !cut.done();) {
@@ -87,10 +72,10 @@ absl::Status WriteTable(EntryWriter& file, SnapshotCut& cut, const Pause& pause)
   return absl::OkStatus();
 }
 
-absl::StatusOr<TablePtr> ReadTable(EntryReader& file, const TableFactory& factory) {
+absl::StatusOr<TablePtr> ReadTable(EntryReader& file, const Placement& placement) {
   ASSIGN_OR_RETURN(const Fields fields, file.Expect());
   ASSIGN_OR_RETURN(const auto header, file.InFile(FromFields<stored::TableHeader>(fields)));
-  ASSIGN_OR_RETURN(TableBuilder builder, file.InFile(BeginTable(header, factory)));
+  ASSIGN_OR_RETURN(TableBuilder builder, file.InFile(BeginTable(header, placement)));
   for (int64_t items_left = header.size + header.candidate_count; items_left > 0;) {
     ASSIGN_OR_RETURN(const Fields block, file.Expect());
     RETURN_IF_ERROR(file.InFile(AddBlock(block, builder, items_left)));

@@ -9,18 +9,6 @@
 
 namespace sparseops {
 
-// Creates the tables that stored data describes. Stored data must always open, so a table whose GPU
-// is gone or full goes on the CPU. The placement outlives it.
-struct TableFactory {
-  // The arguments are those of Placement::NewTable.
-  absl::StatusOr<TablePtr> NewTable(const std::string& name, const ParsedSpec& spec,
-                                    const std::string& device, Table::Start start,
-                                    int64_t expected_keys = 0) const;
-
-  const Placement& placement;
-  bool cpu_only = false;
-};
-
 // Is called between the parts of a long job. It may rest, or stop the job with an error.
 using Pause = std::function<absl::Status()>;
 
@@ -28,6 +16,6 @@ using Pause = std::function<absl::Status()>;
 absl::Status WriteTable(EntryWriter& file, SnapshotCut& cut, const Pause& pause);
 
 // Returns a table whose clock is stopped.
-absl::StatusOr<TablePtr> ReadTable(EntryReader& file, const TableFactory& factory);
+absl::StatusOr<TablePtr> ReadTable(EntryReader& file, const Placement& placement);
 
 }  // namespace sparseops

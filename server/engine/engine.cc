@@ -10,7 +10,7 @@
 #include "server/engine/fingerprints.h"
 #include "server/engine/lookup.h"
 #include "server/engine/program.h"
-#include "server/engine/replay.h"
+#include "server/engine/recovery.h"
 #include "server/engine/rows.h"
 #include "server/engine/update.h"
 
@@ -72,10 +72,6 @@ Engine::Engine(const EngineOptions& options)
       memory_(options.memory_limit, "--memory-limit") {}
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& options) {
-  return Open(options, /*cpu_only=*/false);
-}
-
-absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& options, bool cpu_only) {
   std::unique_ptr<Engine> engine(new Engine(options));
   ASSIGN_OR_RETURN(
       Placement placement,
@@ -83,25 +79,26 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(const EngineOptions& option
                       {engine->workers_, engine->memory_,
                        kIntermediatesPerReply * options.max_message_bytes, options.shard}));
   engine->database_ = std::make_unique<Database>(std::move(placement), engine->memory_);
-  const absl::Status status =
-      options.data_dir ? engine->OpenStore(options, cpu_only) : absl::OkStatus();
+  const absl::Status status = options.data_dir ? engine->OpenStore(options) : absl::OkStatus();
   // A table that used to be on the CPU may have gone on the GPU this time, and then outgrown it
   // during replay.
-  if (absl::IsResourceExhausted(status) && engine->placement().has_gpu() && !cpu_only) {
+  if (absl::IsResourceExhausted(status) && engine->placement().has_gpu() &&
+      !options.device.restore_on_cpu) {
     spdlog::warn("trying again with the tables on the CPU: {}", Cat(status.message()));
     engine.reset();
-    return Open(options, /*cpu_only=*/true);
+    EngineOptions on_cpu = options;
+    on_cpu.device.restore_on_cpu = true;
+    return Open(on_cpu);
   }
   RETURN_IF_ERROR(Within("--data-dir", status));
   engine->sweeper_.emplace(*engine->database_);
   return engine;
 }
 
-absl::Status Engine::OpenStore(const EngineOptions& options, bool cpu_only) {
+absl::Status Engine::OpenStore(const EngineOptions& options) {
   const absl::Time start = absl::Now();
-  ASSIGN_OR_RETURN(std::shared_ptr<Directory> directory, options.lock_directory(*options.data_dir));
-  database_->OpenStore(std::move(directory));
-  RETURN_IF_ERROR(Recover(*database_, {placement(), cpu_only}, memory_));
+  ASSIGN_OR_RETURN(const auto directory, options.lock_directory(*options.data_dir));
+  RETURN_IF_ERROR(Recover(*database_, directory, memory_));
   spdlog::info("opened {} in {:.3f} s: {} tables, {} MiB of snapshot and {} MiB of log",
                Quoted(*options.data_dir), absl::ToDoubleSeconds(absl::Now() - start),
                database_->catalog().List().size(), storage_stats().snapshot_bytes >> 20,

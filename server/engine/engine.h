@@ -84,9 +84,7 @@ class Engine final : public api::TableService {
 
   explicit Engine(const EngineOptions& options);
 
-  // With `cpu_only`, all the stored tables go on the CPU.
-  static absl::StatusOr<std::unique_ptr<Engine>> Open(const EngineOptions& options, bool cpu_only);
-  absl::Status OpenStore(const EngineOptions& options, bool cpu_only);
+  absl::Status OpenStore(const EngineOptions& options);
 
   // Finds the table that a call names, and checks that it is the one that the call expects.
   absl::StatusOr<TablePtr> FindTable(std::string_view name, const api::Expectation& expected) const;

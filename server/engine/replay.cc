@@ -1,9 +1,7 @@
 #include "server/engine/replay.h"
 
-#include "absl/cleanup/cleanup.h"
 #include "server/engine/alter.h"
 #include "server/engine/catalog_change.h"
-#include "server/engine/recovery.h"
 #include "server/engine/rows.h"
 #include "server/engine/update.h"
 #include "server/tables/upkeep.h"
@@ -44,8 +42,7 @@ absl::StatusOr<std::unique_ptr<Change>> ChangeOf(
 
 }  // namespace
 
-Replayer::Replayer(Database& database, const TableFactory& factory)
-    : database_(database), factory_(factory) {
+Replayer::Replayer(Database& database) : database_(database) {
   for (const TablePtr& table : catalog_.List()) tables_[table->history().id] = table;
 }
 
@@ -119,15 +116,16 @@ absl::Status Replayer::ChangeCatalog(std::span<const stored::TableAction> action
 absl::StatusOr<TablePtr> Replayer::MakeTable(const stored::TableAction& logged) {
   if (const auto* create = std::get_if<stored::Create>(&logged.action)) {
     ASSIGN_OR_RETURN(const ParsedSpec spec, stored::ToTableSpec(create->spec));
-    ASSIGN_OR_RETURN(TablePtr table, factory_.NewTable(create->name, spec, create->device,
-                                                       Table::Start::kInitialized));
+    ASSIGN_OR_RETURN(TablePtr table,
+                     database_.placement().RestoreTable(create->name, spec, create->device,
+                                                        Table::Start::kInitialized));
     table->SetOrigin(create->origin);
     table->history().id = logged.table;
     table->clock().StopAt(logged.clock);
     return table;
   }
   const auto& import = std::get<stored::Import>(logged.action);
-  ASSIGN_OR_RETURN(TablePtr table, store_.Read(import.file, import.origin, factory_));
+  ASSIGN_OR_RETURN(TablePtr table, store_.Read(import.file, import.origin));
   if (table == nullptr) return table;
   // Format version 1 did not log the table's version.
   const TablePtr old = catalog_.FindOrNull(table->name());
@@ -165,22 +163,6 @@ absl::Status Replayer::ChangeTables(int64_t sequence,
     tables[i]->history().sequence = sequence;
   }
   return transaction.Redo(*change, tables);
-}
-
-absl::Status Recover(Database& database, const TableFactory& factory, MemoryBudget& memory) {
-  // Replay grows tables at other moments than the calls did, yet whatever fitted then must open
-  // now. So it borrows the memory that is set aside for calls, which do not need it yet.
-  const int64_t loan = std::min(memory.limit() / 4, INT64_MAX - memory.limit());
-  memory.Release(loan);
-  const absl::Cleanup repay = [&] { memory.Release(-loan); };
-
-  Recovery recovery(*database.store(), factory);
-  RETURN_IF_ERROR(recovery.LoadSnapshot());
-  Replayer replayer(database, factory);
-  RETURN_IF_ERROR(recovery.ReadLog([&](int64_t sequence, const stored::LogEntry& entry) {
-    return replayer.Apply(sequence, entry);
-  }));
-  return recovery.Finish();
 }
 
 }  // namespace sparseops

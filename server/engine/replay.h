@@ -11,10 +11,10 @@ namespace sparseops {
 // all. It logs nothing.
 //
 // It is for one thread, and nothing else may change the database while it lives. The database has a
-// store. Both arguments outlive it.
+// store, and outlives it.
 class Replayer {
  public:
-  Replayer(Database& database, const TableFactory& factory);
+  explicit Replayer(Database& database);
 
   // Applies the entry numbered `sequence`. A table's clock stops at the time of its latest entry.
   absl::Status Apply(int64_t sequence, const stored::LogEntry& entry);
@@ -28,13 +28,9 @@ class Replayer {
   absl::Status ChangeTables(int64_t sequence, std::span<const stored::TableAction> actions);
 
   Database& database_;
-  const TableFactory& factory_;
   Catalog& catalog_ = database_.catalog();
   Store& store_ = *database_.store();
   HashMap<int64_t, TablePtr> tables_;  // These are the catalog's tables, by their ids.
 };
-
-// Fills a new database from its data directory. `memory` is the budget of its tables.
-absl::Status Recover(Database& database, const TableFactory& factory, MemoryBudget& memory);
 
 }  // namespace sparseops

@@ -31,24 +31,23 @@ absl::StatusOr<DeviceName> ParseDevice(std::string_view text) {
 
 }  // namespace
 
-Placement::Placement(TableResources resources, std::unique_ptr<Device> gpu, bool gpu_by_default)
-    : resources_(resources),
-      cpu_(OpenCpuDevice(resources.workers, resources.host_memory)),
-      gpu_(std::move(gpu)),
-      gpu_by_default_(gpu_by_default) {}
+Placement::Placement(TableResources resources)
+    : resources_(resources), cpu_(OpenCpuDevice(resources.workers, resources.host_memory)) {}
 
 absl::StatusOr<Placement> Placement::Open(const DeviceOptions& options, TableResources resources) {
   ASSIGN_OR_RETURN(const DeviceName name, ParseDevice(options.name));
-  if (name.kind == DeviceName::Kind::kCpu) return Placement(resources, nullptr, false);
-  const bool demanded = name.kind == DeviceName::Kind::kCuda;
+  Placement placement(resources);
+  if (name.kind == DeviceName::Kind::kCpu) return placement;
+  placement.gpu_by_default_ = name.kind == DeviceName::Kind::kCuda;
+  placement.restore_on_cpu_ = options.restore_on_cpu;
   auto gpu =
       options.open_gpu({.index = name.index.value_or(0), .memory_limit = options.memory_limit});
   if (gpu.ok()) {
-    spdlog::info("using {}", (*gpu)->name());
-    return Placement(resources, *std::move(gpu), demanded);
+    placement.gpu_ = *std::move(gpu);
+    spdlog::info("using {}", placement.gpu_->name());
+    return placement;
   }
-  if (demanded) return Within(Cat("--device ", options.name), gpu.status());
-  Placement placement(resources, nullptr, false);
+  if (placement.gpu_by_default_) return Within(Cat("--device ", options.name), gpu.status());
   placement.no_gpu_reason_ = Cat(gpu.status().message());
   spdlog::info("using the CPU: {}", placement.no_gpu_reason_);
   return placement;
@@ -84,6 +83,19 @@ absl::StatusOr<TablePtr> Placement::NewTable(std::string_view name, const Parsed
                  gpu_->name(), Cat(table.status().message()));
   }
   return create(*cpu_);
+}
+
+absl::StatusOr<TablePtr> Placement::RestoreTable(std::string_view name, const ParsedSpec& spec,
+                                                 std::string_view device, Table::Start start,
+                                                 int64_t expected_keys) const {
+  absl::StatusOr<TablePtr> table =
+      NewTable(name, spec, restore_on_cpu_ ? "cpu" : device, start, expected_keys);
+  if (const absl::Status refusal = table.status(); !refusal.ok()) {
+    ASSIGN_OR_RETURN(table, NewTable(name, spec, "cpu", start, expected_keys));
+    spdlog::warn("table {} goes on the CPU: {}", Quoted(name), Cat(refusal.message()));
+  }
+  (*table)->history().device = device;
+  return table;
 }
 
 absl::StatusOr<Device*> Placement::ForOps(std::string_view device,

@@ -19,6 +19,7 @@ struct DeviceOptions {
   std::optional<int64_t> memory_limit;
   std::function<absl::StatusOr<std::unique_ptr<Device>>(const CudaOptions&)> open_gpu =
       OpenCudaDevice;
+  bool restore_on_cpu = false;  // With this, RestoreTable leaves the GPU out.
 };
 
 // Owns the server's devices, and decides which of them gets a table or a call. It is thread-safe,
@@ -35,6 +36,11 @@ class Placement {
   absl::StatusOr<TablePtr> NewTable(std::string_view name, const ParsedSpec& spec,
                                     std::string_view device, Table::Start start,
                                     int64_t expected_keys = 0) const;
+  // Does the same for a table that stored data describes. Stored data must always open, so a table
+  // whose GPU is gone or full goes on the CPU.
+  absl::StatusOr<TablePtr> RestoreTable(std::string_view name, const ParsedSpec& spec,
+                                        std::string_view device, Table::Start start,
+                                        int64_t expected_keys = 0) const;
 
   // Picks the device for ops. Under "auto" they run beside `tables`, and without tables on the CPU:
   // an op passes over its data about once, which costs less than copying the data to a GPU and
@@ -58,8 +64,7 @@ class Placement {
   absl::Status Health() const { return gpu_ != nullptr ? gpu_->Health() : absl::OkStatus(); }
 
  private:
-  // `gpu` may be null. With `gpu_by_default`, it is used unless a request says otherwise.
-  Placement(TableResources resources, std::unique_ptr<Device> gpu, bool gpu_by_default);
+  explicit Placement(TableResources resources);
 
   // Returns the device that was asked for, or null if the choice is left to the server.
   absl::StatusOr<Device*> Demanded(std::string_view device) const;
@@ -67,8 +72,9 @@ class Placement {
 
   TableResources resources_;
   std::unique_ptr<Device> cpu_;
-  std::unique_ptr<Device> gpu_;
-  bool gpu_by_default_;
+  std::unique_ptr<Device> gpu_;  // It may be null.
+  bool gpu_by_default_ = false;  // With this, it is used unless a request says otherwise.
+  bool restore_on_cpu_ = false;
   // Counts the GPU's streams that changes may still take.
   struct Turns {
     absl::Mutex mutex;

@@ -122,7 +122,9 @@ TEST_P(DurabilityTest, NothingAcknowledgedIsLostWhicheverOperationFails) {
       for (const double chance : {0.0, 0.5, 1.0}) {
         const auto engine = Open(disk->AfterPowerLoss(random_, chance));
         const std::string state = Describe(*engine);
-        if (!in_doubt || state != states[done + 1]) ASSERT_EQ(state, states[done]) << chance;
+        if (!in_doubt || state != states[done + 1]) {
+          ASSERT_EQ(state, states[done]) << chance;
+        }
         if (chance != 0.5) continue;
         for (size_t i = done; i < history.size(); ++i) Must(history[i](*engine));
         ASSERT_EQ(Describe(*engine), states.back());
@@ -265,6 +267,24 @@ TEST_P(DurabilityTest, TablesTakeNoMoreMemoryAfterARestart) {
   EXPECT_LE(Open(disk)->memory().used(), engine->memory().used());
 }
 
+TEST_P(DurabilityTest, ARestartNeedsNoMemoryForBothAnImportAndTheTableThatItReplaced) {
+  constexpr int64_t kRows = 1024, kDim = 1024;  // 4 MiB
+  const auto disk = std::make_shared<FaultyDisk>();
+  const auto engine = Open(disk);
+  Must(engine->CreateTable({"t", {.dim = kDim, .rows = kRows}, "cpu"}));
+  const api::TableHeader header = {.name = "t",
+                                   .spec = {.dim = kDim, .rows = kRows},
+                                   .columns = {{"rows", DType::kFloat32, {kRows, kDim}}}};
+  std::optional block =
+      api::TableBlock{0, {{"rows", RandomTensor(random_, DType::kFloat32, {kRows, kDim})}}};
+  Must(engine->ImportTables({.headers = {header},
+                             .next_block = [&] { return std::exchange(block, std::nullopt); },
+                             .replace = true,
+                             .device = "cpu"}));
+  memory_limit_ = 5 << 20;
+  EXPECT_EQ(Must(Open(disk->Copy())->FindTable("t"))->version(), 2);
+}
+
 TEST_P(DurabilityTest, WhatACallAcceptsRecoveryAcceptsToo) {
   const auto disk = std::make_shared<FaultyDisk>();
   const auto engine = Open(disk);
@@ -297,18 +317,16 @@ TEST_P(DurabilityTest, AnExportHoldsNothingThatAPowerLossTakesBack) {
 
 TEST_P(DurabilityTest, NoSnapshotIsPutInPlaceOnceAChangeMayBeHalfApplied) {
   const auto disk = std::make_shared<FaultyDisk>();
-  Catalog catalog;
   MemoryBudget memory(1 << 20, "");
-  RequestLedger ledger(100, memory);
-  StorageStats stats;
   ReversedWorkers workers;
-  const Placement placement =
-      Must(Placement::Open({"cpu", std::nullopt, nullptr}, {workers, memory, 1 << 20}));
-  Store store(disk, {}, catalog, ledger, stats);
-  Must(Recovery(store, {placement}).LoadSnapshot());
-  const TablePtr table = Must(placement.NewTable("t", {.dim = 1}, "", Table::Start::kInitialized));
+  Database database(
+      Must(Placement::Open({"cpu", std::nullopt, nullptr}, {workers, memory, 1 << 20})), memory);
+  Must(Recover(database, disk, memory));
+  Store& store = *database.store();
+  const TablePtr table =
+      Must(database.placement().NewTable("t", {.dim = 1}, "", Table::Start::kInitialized));
   table->history().id = store.NewNumber();
-  Must(catalog.Install({&table, 1}, Catalog::Replace::kNothing));
+  Must(database.catalog().Install({&table, 1}, Catalog::Replace::kNothing));
   const std::string before = disk->Contents("snapshot");
   const auto lose_gpu = [&] {
     store.log().Break(absl::UnavailableError("the GPU is lost"));
@@ -316,7 +334,6 @@ TEST_P(DurabilityTest, NoSnapshotIsPutInPlaceOnceAChangeMayBeHalfApplied) {
   };
   EXPECT_TRUE(Refused(store.Snapshot(lose_gpu), {"GPU is lost"}, StatusCode::kUnavailable));
   EXPECT_EQ(disk->Contents("snapshot"), before);
-  catalog.Remove("t");
 }
 
 TEST_P(DurabilityTest, AChangeDuringASnapshotIsCountedOnceAfterARestart) {
@@ -340,10 +357,8 @@ TEST_P(DurabilityTest, ReplayWaitsForAReaderOfTheTable) {
   ReversedWorkers workers;
   Database database(
       Must(Placement::Open({"cpu", std::nullopt, nullptr}, {workers, memory, 1 << 20})), memory);
-  const TableFactory factory = {database.placement()};
-  database.OpenStore(std::make_shared<FaultyDisk>());
-  Must(Recover(database, factory, memory));
-  Replayer replayer(database, factory);
+  Must(Recover(database, std::make_shared<FaultyDisk>(), memory));
+  Replayer replayer(database);
   int64_t sequence = 0;
   const auto apply = [&](const stored::Action& action) {
     Must(replayer.Apply(++sequence, {.actions = {{.table = 1, .action = action}}}));
