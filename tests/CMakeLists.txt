@@ -46,7 +46,8 @@ sparseops_test(base_tests
     kernels/base/large_blocks_test.cc
     kernels/base/machine_test.cc
     kernels/base/memory_test.cc
-    kernels/base/work_scope_test.cc)
+    kernels/base/work_scope_test.cc
+    kernels/magnitude_test.cc)
 
 sparseops_test(server_tests
   SOURCES

@@ -11,15 +11,17 @@ float BoundMagnitude(std::span<const float> values) {
   // Only the upper 16 bits of each float are compared, because the maximum of 16-bit integers is
   // one instruction on every CPU. The maxima of the lower halves are computed too, and ignored.
   using Halves = int16_t __attribute__((vector_size(16)));
-  constexpr size_t kFloats = sizeof(Halves) / sizeof(float);
+  const auto max = [](Halves a, Halves b) { return a > b ? a : b; };
+  const auto load = [&](size_t first) {
+    Halves halves;
+    std::memcpy(&halves, &values[first], sizeof(halves));
+    return halves & INT16_MAX;
+  };
   Halves largest = {};
   size_t i = 0;
-#pragma GCC unroll 4
-  for (const size_t end = values.size() / kFloats * kFloats; i < end; i += kFloats) {
-    Halves halves;
-    std::memcpy(&halves, &values[i], sizeof(halves));
-    halves &= INT16_MAX;
-    largest = largest > halves ? largest : halves;
+  // Four vectors are combined first, so that fewer maxima have to wait for the one before.
+  for (; i + 16 <= values.size(); i += 16) {
+    largest = max(largest, max(max(load(i), load(i + 4)), max(load(i + 8), load(i + 12))));
   }
   int32_t upper = std::max({largest[1], largest[3], largest[5], largest[7]});
   for (const float value : values.subspan(i)) {

@@ -16,8 +16,9 @@ from reader import Reader
 import sparseops as so
 
 BIN = Path(so.__file__).parents[2] / "bin"
-# Pages whose C++ and CMake blocks no test compiles yet. Remove a page once a test takes its blocks.
-UNCOMPILED = ["adding-an-op.md", "cpp.md", "programs.md"]
+# test_install.py compiles and runs the C++ and CMake of the first two pages. The code of the third
+# is quoted from the kernels, which test_adding_an_op.py checks.
+CPP_PAGES = ["cpp.md", "programs.md", "adding-an-op.md"]
 # A block that starts with one of these programs runs only where the program is installed.
 OPTIONAL_TOOLS = ["grpcurl", "perf_analyzer"]
 # Pages that need another server program.
@@ -35,9 +36,9 @@ def uses_the_run_script(block):
 
 
 def is_left_out(block):
-    uncompiled = block.language in ("cpp", "cmake") and block.page in UNCOMPILED
+    is_cpp = block.language in ("cpp", "cmake") and block.page in CPP_PAGES
     is_prose = block.language == "text" and not block.file
-    return is_prose or uncompiled or block in TAKEN or uses_the_run_script(block)
+    return is_prose or is_cpp or block in TAKEN or uses_the_run_script(block)
 
 
 def blocks_to_run(page):

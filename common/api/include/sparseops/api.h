@@ -124,7 +124,7 @@ struct Feature {
   std::optional<int64_t> padding_key;  // is left out of bags; without it, the table's default
   bool no_padding = false;             // treats the table's padding key like any other key
 
-  // Only a client of shards sets these two. Feature in service.proto describes them.
+  // These two are for clients of shards. Feature in service.proto describes them.
   std::optional<uint64_t> largest_key;
   Expectation expected;
 };
