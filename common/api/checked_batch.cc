@@ -68,15 +68,12 @@ absl::Status CheckedBatch::AddParts(TableOf table_of) {
     if (use_ == Use::kUpdate || rule.padding_key) {
       RETURN_IF_ERROR(InTable(table.name, CheckKeys(table, keys_name, keys, rule.padding_key)));
     }
-    parts_.push_back({.bags = BagSet({.keys = keys,
-                                      .bags = bags,
-                                      .pooling = static_cast<KernelPooling>(rule.pooling),
-                                      .weights = flat_.WeightsOf(bags),
-                                      .padding_key = rule.padding_key}),
-                      .rule = rule,
-                      .keys_name = keys_name,
-                      .missing = table.defaults.missing.value_or(Missing::kInitial),
-                      .dim = table.dim});
+    const BagSet::Args args = {.keys = keys,
+                               .bags = bags,
+                               .pooling = static_cast<KernelPooling>(rule.pooling),
+                               .weights = flat_.WeightsOf(bags),
+                               .padding_key = rule.padding_key};
+    parts_.emplace_back(args, rule, keys_name, table);
   }
   LayOutOutputs();
   return absl::OkStatus();

@@ -32,6 +32,14 @@ class CheckedBatch {
 
   // One feature of the batch.
   struct Part {
+    // Parts are built in place, because moving them is a noticeable share of a small lookup.
+    Part(const BagSet::Args& args, const Rule& rule, IndexName keys_name, const TableTraits& table)
+        : bags(args),
+          rule(rule),
+          keys_name(keys_name),
+          missing(table.defaults.missing.value_or(Missing::kInitial)),
+          dim(table.dim) {}
+
     // Returns the feature's columns in a lookup's outputs, or in their gradients.
     Strided Columns(const Tensors& outputs) const {
       return RowsOf(outputs[output]).Shifted(column * SizeOf(outputs[output].dtype()));

@@ -88,15 +88,21 @@ void WriteFeatures(std::span<const api::Feature> features, WireFeatures& list) {
 // Appends the features to `storage`, and returns where they are.
 absl::StatusOr<std::span<const api::Feature>> ReadFeatures(WireFeatures& list,
                                                            FeatureStorage& storage) {
-  storage.reserve(storage.size() + list.size());
-  for (v1::Feature& wire : list) {
+  // Copying a blank feature is faster than the `rep stos` with which GCC would zero each one.
+  storage.resize(storage.size() + list.size(), api::Feature());
+  const std::span features = std::span(storage).last(list.size());
+  for (int i = 0; i < list.size(); ++i) {
+    const v1::Feature& wire = list[i];
     if (!v1::Pooling_IsValid(wire.pooling())) return Invalid("unknown pooling ", +wire.pooling());
-    storage.push_back({std::move(*wire.mutable_table()),
-                       If(wire.has_pooling(), static_cast<api::Pooling>(wire.pooling())),
-                       If(wire.has_padding_key(), wire.padding_key()), wire.no_padding(),
-                       If(wire.has_largest_key(), wire.largest_key()), ReadExpectation(wire)});
+    api::Feature& feature = features[i];
+    feature.table.swap(*list[i].mutable_table());
+    if (wire.has_pooling()) feature.pooling = static_cast<api::Pooling>(wire.pooling());
+    if (wire.has_padding_key()) feature.padding_key = wire.padding_key();
+    feature.no_padding = wire.no_padding();
+    if (wire.has_largest_key()) feature.largest_key = wire.largest_key();
+    if (wire.has_expected()) feature.expected = ReadExpectation(wire);
   }
-  return std::span<const api::Feature>(storage).last(list.size());
+  return features;
 }
 
 void WriteStep(const api::ProgramStep& step, v1::Step& wire) {

@@ -5,6 +5,7 @@
 #if __has_include(<xxh_x86dispatch.h>)
 #include <xxh_x86dispatch.h>
 #endif
+#include <immintrin.h>
 
 #include <algorithm>
 #include <charconv>
@@ -37,10 +38,15 @@ RequestLedger::Entry Parse(std::string_view id) {
   return entry;
 }
 
+// xxHash leaves data in the upper halves of the AVX registers. Until they are cleared, every SSE
+// instruction on this thread waits for the one before it, and plain loops run at half their speed.
+[[gnu::target("avx")]] void ClearUpperRegisters() { _mm256_zeroupper(); }
+
 }  // namespace
 
 Fingerprint& Fingerprint::Add(const void* data, size_t bytes) {
   value_ = XXH3_64bits_withSeed(data, bytes, value_);
+  if (__builtin_cpu_supports("avx")) ClearUpperRegisters();
   return *this;
 }
 

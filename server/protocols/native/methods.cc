@@ -53,11 +53,11 @@ absl::StatusOr<Message> WithTensors(TableService& service, const CallContext& co
     request.output_capacity = context.region.size;
   }
   ASSIGN_OR_RETURN(api::Reply reply, std::invoke(kCall, service, request));
-  v1::TensorsReply wire_reply;
-  ToWire(reply, wire_reply);
+  OnStack<v1::TensorsReply> wire_reply;
+  ToWire(reply, *wire_reply);
   // Without a region the tensors go over the socket, and encoding all at once saves allocations.
-  if (context.region.size == 0) return Message(Encode(wire_reply, reply.tensors));
-  return Message(wire_reply, std::move(reply.tensors));
+  if (context.region.size == 0) return Message(Encode(*wire_reply, reply.tensors));
+  return Message(*wire_reply, std::move(reply.tensors));
 }
 
 // The method RunProgram needs only the right to read, and may run on a network thread.
