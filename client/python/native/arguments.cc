@@ -345,10 +345,9 @@ nb::object Arguments::PerFeature(const char* name, nb::handle value, size_t feat
 
 std::vector<client::Feature> Arguments::Features(nb::handle tables, nb::handle pooling,
                                                  nb::handle padding_key) const {
-  std::vector<client::Feature> features;
   std::vector<std::string> names = TableNames(tables);
-  features.reserve(names.size());
-  for (std::string& name : names) features.push_back({std::move(name)});
+  std::vector features(names.size(), client::Feature());
+  for (size_t i = 0; i < names.size(); ++i) features[i].table = std::move(names[i]);
 
   // Reads a setting that is given once or for each feature. `...` stands for the table's default.
   const auto fill = [&](const char* name, nb::handle value, auto read, auto set) {
