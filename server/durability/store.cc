@@ -68,7 +68,7 @@ absl::Status Store::Write(std::vector<TablePtr> tables, const Pause& pause, OnWr
                      EntryWriter::Create(*directory_, NumberedName(stored::kTableFile, number)));
     SnapshotCut cut(table, held_bytes_);
     RETURN_IF_ERROR(WriteTable(*file, cut, pause));
-    if (const absl::Status status = file->Publish(/*sync=*/in_turn); !status.ok()) {
+    if (absl::Status status = file->Publish(/*sync=*/in_turn); !status.ok()) {
       RemoveTableFile(number);  // The file may have got its final name all the same.
       return status;
     }

@@ -341,6 +341,26 @@ def test_one_cycle_leaves_the_tables_settings(client, refused, rule, own):
     assert client.table_info("t").optimizer == rule
 
 
+def test_a_local_optimizer_does_not_train_on_without_the_rows_momentum(client):
+    model = one_row(client, optimizer=so.Momentum(0.1, 0.9))
+    served = SGD(model.parameters(), 0.1, 0.9)
+    backward(model)
+    served.step()
+    local_model = nn.Sequential(nn.EmbeddingBag(1, 1), nn.Linear(1, 1, bias=False))
+    local = SGD(local_model.parameters(), 0.1, 0.9)
+    local.load_state_dict(served.state_dict())
+    backward(local_model)
+    with pytest.raises(RuntimeError, match="size|shape"):
+        local.step()
+
+    state = distributed_state.get_optimizer_state_dict(model, served)
+    distributed_state.set_optimizer_state_dict(model, served, state)
+    served.zero_grad()
+    backward(model)
+    served.step()
+    assert row(client) == pytest.approx(-0.29)
+
+
 def test_ctrl_c_during_a_scheduled_step_leaves_the_tables_momentum(client, monkeypatch):
     def interrupt(*arguments, **options):
         assert client.table_info("t").optimizer != rule

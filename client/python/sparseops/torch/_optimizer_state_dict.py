@@ -52,7 +52,10 @@ def _save(optimizer: torch.optim.Optimizer, state_dict: dict[str, Any]) -> None:
             for path, table in _tables(optimizer, module).items()
         )
         schedule = _rates.by_optimizer[optimizer].save(module)
-        entries = {_TABLES_ENTRY: histories, _SCHEDULE_ENTRY: schedule}
+        entries: dict[str, Any] = {_TABLES_ENTRY: histories, _SCHEDULE_ENTRY: schedule}
+        if any(history["optimizer"] == "momentum" for _, history in histories):
+            # A local SGD would start without the rows' momentum. This shape makes it raise instead.
+            entries["momentum_buffer"] = torch.zeros(0)
         state_dict["state"][key] = state_dict["state"].get(key, {}) | entries
 
 
