@@ -350,7 +350,7 @@ def test_a_local_optimizer_does_not_train_on_without_the_rows_momentum(client):
     local = SGD(local_model.parameters(), 0.1, 0.9)
     local.load_state_dict(served.state_dict())
     backward(local_model)
-    with pytest.raises(RuntimeError, match="size|shape"):
+    with pytest.raises(RuntimeError, match=r"size|shape"):
         local.step()
 
     state = distributed_state.get_optimizer_state_dict(model, served)
