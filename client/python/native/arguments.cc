@@ -242,6 +242,7 @@ int64_t Arguments::Bits(const char* name, nb::handle value) const {
 }
 
 int64_t Arguments::Key(const char* name, nb::handle value) const {
+  if (int64_t key = 0; PyLong_CheckExact(value.ptr()) && nb::try_cast(value, key)) return key;
   return nb::cast<int64_t>(Convert("key", name, value));
 }
 

@@ -36,8 +36,11 @@ def has_labels(value: Any) -> bool:
 
 
 def on_host(tensor: Any) -> Array:
-    """A torch tensor's values. It avoids `numpy(force=True)`, which some subclasses lack."""
-    array: Array = tensor.detach().cpu().resolve_neg().numpy()
+    """A torch tensor's values. `numpy(force=True)` is faster, but some subclasses lack it."""
+    plain = type(tensor).__module__ == "torch"
+    array: Array = (
+        tensor.numpy(force=True) if plain else tensor.detach().cpu().resolve_neg().numpy()
+    )
     return array
 
 

@@ -90,7 +90,8 @@ class EmbeddingBag(SingleTableModule, torch.nn.EmbeddingBag):
     ) -> torch.Tensor:
         """Pools the rows of a 2-D or ragged `input`, or of a 1-D one that `offsets` cuts up."""
         if per_sample_weights is not None or not self._only_reads(input):
-            return self._pool(input, offsets, per_sample_weights).to(self.anchor.dtype)
+            result, dtype = self._pool(input, offsets, per_sample_weights), self.anchor.dtype
+            return result if dtype is torch.float32 else result.to(dtype)
         # No backward pass will need the keys, and not copying them saves a fifth of a small call.
         self._guard.check()
         keys, all_offsets = self._flatten(on_host(input), offsets)

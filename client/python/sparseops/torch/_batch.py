@@ -154,13 +154,17 @@ def _fused(gradients: Sequence[Gradient]) -> Gradient:
         weights = np.concatenate(
             [np.ones(len(b.keys), np.float32) if b.weights is None else b.weights for b in batches]
         )
+    offsets, start = [batches[0].offsets[:1]], np.int64(0)
+    for batch in batches:
+        offsets.append(batch.offsets[1:] + start)
+        start += len(batch.keys)
     batch = Batch(
         [feature for batch in batches for feature in batch.features],
         np.concatenate([batch.keys for batch in batches]),
-        np.append(0, np.concatenate([np.diff(batch.offsets) for batch in batches]).cumsum()),
+        np.concatenate(offsets, dtype=np.int64, casting="unsafe"),
         weights,
     )
-    return Gradient(batch, np.hstack(values))
+    return Gradient(batch, np.concatenate(values, axis=1))
 
 
 def fused_update(gradients: Sequence[Gradient]) -> dict[str, Any]:

@@ -60,7 +60,7 @@ class TrainingState:
     stepped: bool = False  # whether there has been a step since the last backward pass
     unheld: bool = False  # whether no optimizer held the anchor at the last backward pass
     # The gradient while an optimizer is stepping, after that optimizer's id and its group's index.
-    hidden: tuple[int, int, Pending] | None = None
+    hidden: tuple[int, int, torch.Tensor] | None = None
     # The optimizer of the last step, to which the tables' slots belong, and its schedule.
     last_optimizer: weakref.ref[torch.optim.Optimizer] | None = None
     schedule: Schedule | None = None

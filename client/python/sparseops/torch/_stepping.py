@@ -16,7 +16,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from sparseops._error import Error
 from sparseops.torch import _optimizer_state_dict, _rates, _registry, _update
-from sparseops.torch._gradient import RowGradient, pending_of, set_pending
+from sparseops.torch._gradient import RowGradient, pending_of
 from sparseops.torch._module import ServedModule, live_modules
 from sparseops.torch._pending import Pending
 from sparseops.torch._schedule import Group
@@ -96,8 +96,9 @@ def _before_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> An
                 rates.schedule(optimizer, index, module)
             module._guard.unlock()  # some optimizers write to parameters without a gradient
         for module, index in held.items():
-            if (pending := take(module)) is not None:
-                module._state.hidden = id(optimizer), index, pending
+            gradient = module._held_anchor.grad
+            if take(module) is not None:
+                module._state.hidden = id(optimizer), index, gradient
 
     closure = args[1] if len(args) > 1 else kwargs.get("closure")
     if not callable(closure):
@@ -129,15 +130,16 @@ def _after_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> Non
         module._guard.lock_if_unlocked()
         if state.hidden is None or state.hidden[0] != id(optimizer):
             continue
-        _, index, found = state.hidden
+        _, index, gradient = state.hidden
         state.hidden, state.awaits_row_optimizer = None, False
-        pending = unscaled(optimizer, found)
+        pending = unscaled(optimizer, gradient.pending)
         if state.row_optimizers and pending is not None:
             # Keep it for the row optimizer, out of reach of this optimizer's zero_grad.
             earlier = state.set_aside
             state.set_aside = earlier.plus(pending) if earlier else pending
             continue
-        set_pending(module, pending or found)
+        gradient.pending = pending or gradient.pending
+        module._held_anchor.grad = gradient
         if pending is not None and not module._steps_in_backward:
             if optimizer.param_groups[index].get("maximize"):
                 pending = pending.times(-1)
