@@ -334,6 +334,18 @@ def test_large_calls_at_once_stay_inside_the_limit(limited):
         assert list(sizes) == [len(x)] * 16
 
 
+LATE_RESETS = pytest.mark.xfail(
+    reason="gRPC resets streams late, which sometimes takes the smallest server over its limit",
+    raises=AssertionError,
+    strict=False,
+)
+
+
+@pytest.mark.parametrize(
+    "full",
+    [pytest.param(LIMIT, id="usual"), pytest.param(64 * MIB, id="smallest", marks=LATE_RESETS)],
+    indirect=True,
+)
 def test_unannounced_requests_at_once_stay_inside_the_limit(full, encode):
     for size in (MIB // 16, MIB, 16 * MIB):
         request = encode("CallOp", {"x": ints(size // 4)}, op="neg")
